@@ -1,0 +1,1 @@
+"""A job queue for Playwright work on logged-in browser profiles."""

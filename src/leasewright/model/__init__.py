@@ -1,0 +1,1 @@
+"""Records, states and the rules between them. No I/O."""
