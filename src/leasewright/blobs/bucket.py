@@ -1,0 +1,139 @@
+"""Blobs kept in an S3 bucket, reached with the standard `AWS_*` variables."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from urllib.parse import urlsplit
+
+from leasewright.errors import InvalidInput, StorageError
+
+# Each request moves one part, so memory stays flat and one timeout suits files of any size.
+# S3 allows 10,000 parts, which makes the largest blob 80 GiB.
+PART_BYTES = 8 * 1024 * 1024
+PARTS_IN_FLIGHT = 3
+REQUEST_TIMEOUT = timedelta(seconds=60)
+CONNECT_TIMEOUT = timedelta(seconds=3)
+RETRY_TIMEOUT = timedelta(seconds=5)
+
+_LOCATION = re.compile(r"s3://(?P<bucket>[\w.-]+)(/(?P<prefix>[^?#]*))?")
+
+
+class Bucket:
+    def __init__(self, location: str) -> None:
+        # Imported here because most commands never touch S3.
+        from obstore.exceptions import BaseError
+        from obstore.store import S3Store
+
+        parts = _LOCATION.fullmatch(location)
+        if not parts:
+            raise InvalidInput(
+                "LEASEWRIGHT_BLOBS must look like s3://bucket/prefix. "
+                "Credentials and the endpoint go in the AWS_* variables."
+            )
+        self._location = location
+        endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+        if endpoint and urlsplit(endpoint).scheme not in ("http", "https"):
+            raise InvalidInput("AWS_ENDPOINT_URL must start with http:// or https://.")
+        try:
+            self._store = S3Store(
+                parts["bucket"],
+                prefix=(parts["prefix"] or "").strip("/") or None,
+                client_options={
+                    "allow_http": True,
+                    "connect_timeout": CONNECT_TIMEOUT,
+                    "timeout": REQUEST_TIMEOUT,
+                },
+                retry_config={
+                    "max_retries": 4,
+                    "retry_timeout": RETRY_TIMEOUT,
+                    "backoff": {
+                        "init_backoff": timedelta(milliseconds=100),
+                        "max_backoff": timedelta(seconds=1),
+                        "base": 2,
+                    },
+                },
+            )
+        except (BaseError, ValueError) as error:
+            raise InvalidInput(
+                f"Cannot use the blob store at {location}. Check its name and the AWS_* variables: "
+                f"{str(error).splitlines()[0]}"
+            ) from None
+
+    def create(self, name: str, data: bytes) -> None:
+        """Write `name`, unless someone else has written it first."""
+        from obstore.exceptions import AlreadyExistsError
+
+        with self._errors("create"), suppress(AlreadyExistsError):
+            self._store.put(name, data, mode="create")
+
+    def size(self, name: str) -> int | None:
+        with self._errors("read"):
+            try:
+                return self._store.head(name)["size"]
+            except FileNotFoundError:
+                return None
+
+    def read(self, name: str, start: int, end: int) -> Iterator[bytes]:
+        for offset in range(start, end, PART_BYTES):
+            with self._errors("read"):
+                part = self._store.get_range(name, start=offset, end=min(offset + PART_BYTES, end))
+            yield bytes(part)
+
+    def write(self, name: str, chunks: Iterable[bytes]) -> None:
+        """Upload the chunks. If they end in an error, nothing is published."""
+        rest = iter(chunks)
+        head = list(itertools.islice(rest, 2))
+        with self._errors("write to"):
+            if len(head) < 2:
+                self._store.put(name, b"".join(head))
+            else:
+                self._store.put(
+                    name,
+                    itertools.chain(head, rest),
+                    chunk_size=PART_BYTES,
+                    max_concurrency=PARTS_IN_FLIGHT,
+                )
+
+    def delete(self, name: str) -> None:
+        with self._errors("delete from"), suppress(FileNotFoundError):
+            self._store.delete(name)
+
+    def sweep_partials(self, older_than: float) -> int:
+        """Unfinished uploads are invisible; a lifecycle rule on the bucket reclaims their space."""
+        return 0
+
+    @contextmanager
+    def _errors(self, action: str) -> Iterator[None]:
+        from obstore.exceptions import BaseError
+
+        try:
+            yield
+        except (BaseError, OSError) as error:
+            # Never the original text: S3 echoes the key id and the session token in refusals.
+            raise StorageError(
+                f"Could not {action} the blob store at {self._location}: {_cause(error)}."
+            ) from None
+
+
+def _cause(error: Exception) -> str:
+    text = str(error)
+    code = re.search(r"<Code>(\w+)</Code>", text)
+    status = re.search(r"status code: (\d{3})", text)
+    answer = code[1] if code else f"HTTP {status[1]}" if status else None
+    if answer == "NoSuchBucket":
+        return "the bucket does not exist. Create it, or correct LEASEWRIGHT_BLOBS"
+    if status and status[1] in ("401", "403"):
+        return f"access was refused ({answer}). Check the AWS_* credentials and the bucket's policy"
+    if answer:
+        return f"the server answered {answer}"
+    if "redirect" in text.lower():
+        return "the bucket is in another region. Set AWS_REGION"
+    if "/latest/api/token" in text:
+        return "no credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+    if "certificate" in text.lower():
+        return "its TLS certificate is not trusted. Check AWS_ENDPOINT_URL and SSL_CERT_FILE"
+    problem = "did not answer in time" if "timed out" in text else "cannot be reached"
+    return f"the server {problem}. Check that it is up, and AWS_ENDPOINT_URL"
