@@ -1,0 +1,1 @@
+"""`leasewright demo`: a small generation site, and a batch of jobs run against it."""
