@@ -1,0 +1,1 @@
+"""Starting, watching and stopping Chromium on a profile's folder. It knows no store."""

@@ -1,0 +1,103 @@
+"""Which tabs are ours, which pop-ups each has opened, and closing them for certain."""
+
+import asyncio
+import weakref
+
+from playwright.async_api import BrowserContext, Page
+
+from leasewright.browser._bounded import in_background, succeeds
+
+_CLOSE_TIMEOUT = 10.0
+_CLOSE_AGAIN_AFTER = 0.5
+
+
+class Tabs:
+    def __init__(self, context: BrowserContext, *, attached: bool, window: bool) -> None:
+        self._context = context
+        self._attached = attached
+        self._window = window
+        self._families: dict[Page, list[Page]] = {}
+        self._crashed: weakref.WeakSet[Page] = weakref.WeakSet()
+        self._closing: set[Page] = set()
+        self._spare_lock = asyncio.Lock()
+        self._spare = context.pages[0] if context.pages and not attached else None
+
+    async def open(self) -> Page:
+        spare, self._spare = self._spare, None
+        if spare and not spare.is_closed() and spare.url == "about:blank":
+            page = spare
+        else:
+            page = await self.open_untracked()
+        self._families[page] = []
+        self._adopt(page, page)
+        return page
+
+    async def open_untracked(self) -> Page:
+        opening = in_background(self._context.new_page())
+        try:
+            return await asyncio.shield(opening)
+        except asyncio.CancelledError:
+            in_background(_close_when_open(opening))
+            raise
+
+    def crashed(self, page: Page) -> bool:
+        return page in self._crashed
+
+    async def close(self, page: Page) -> bool:
+        """Close a tab and its pop-ups. False if any may still be open."""
+        family = self._families.get(page, [page])
+        try:
+            while pages := [each for each in family if not each.is_closed()]:
+                if not await self._close_together(pages):
+                    return False
+            return True
+        finally:
+            self._families.pop(page, None)
+
+    async def close_all(self) -> bool:
+        pages = set(self._families)
+        if not self._attached:
+            pages.update(page for page in self._context.pages if page is not self._spare)
+        return all(await asyncio.gather(*map(self.close, pages)))
+
+    def _adopt(self, root: Page, page: Page) -> None:
+        if root not in self._families:
+            in_background(_close(page))
+            return
+        self._families[root].append(page)
+        page.on("popup", lambda popup: self._adopt(root, popup))
+        page.on("crash", lambda crashed: self._crashed.add(crashed))
+
+    async def _close_together(self, pages: list[Page]) -> bool:
+        self._closing.update(pages)
+        try:
+            if self._window:
+                await succeeds(self._keep_window_open(), _CLOSE_TIMEOUT)
+            closed = await asyncio.gather(*(succeeds(_close(p), _CLOSE_TIMEOUT) for p in pages))
+            return all(closed)
+        finally:
+            self._closing.difference_update(pages)
+
+    async def _keep_window_open(self) -> None:
+        """A browser with a window exits with its last tab."""
+        async with self._spare_lock:
+            if self._closing.issuperset(self._context.pages):
+                self._spare = await self.open_untracked()
+
+
+async def _close(page: Page) -> None:
+    closing = in_background(page.close())
+    # Chromium forgets a request to close that meets a navigation's commit.
+    while not (await asyncio.wait([closing], timeout=_CLOSE_AGAIN_AFTER))[0]:
+        await succeeds(_ask_again(page), _CLOSE_AGAIN_AFTER)
+    closing.result()
+
+
+async def _ask_again(page: Page) -> None:
+    session = await page.context.new_cdp_session(page)
+    target = (await session.send("Target.getTargetInfo"))["targetInfo"]["targetId"]
+    await session.send("Target.closeTarget", {"targetId": target})
+
+
+async def _close_when_open(opening: asyncio.Task[Page]) -> None:
+    await _close(await opening)
