@@ -59,15 +59,18 @@ class ForwardProxy(Listener):
 
         if not self._is_authorized(headers):
             log("unauthorized")
-            return _refuse(client, "407 Proxy Authentication Required")
+            _refuse(client, "407 Proxy Authentication Required")
+            return
         if address.hostname not in LOOPBACK_NAMES:
             log("forbidden")
-            return _refuse(client, "403 Forbidden")
+            _refuse(client, "403 Forbidden")
+            return
         try:
             upstream = connect(address.port or 80)
         except OSError:
             log("unreachable")
-            return _refuse(client, "502 Bad Gateway")
+            _refuse(client, "502 Bad Gateway")
+            return
         log("forwarded")
         with upstream:
             if method == "CONNECT":

@@ -39,6 +39,8 @@ class S3Server(ServerProcess):
         actions = ["Read", "Write", "List"]
         identity = {"name": "tests", "credentials": credentials, "actions": actions}
         (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        # One volume: making a second in the master's first 15 s stalls every write until then.
+        (self.folder / "master.toml").write_text("[master.volume_growth]\ncopy_1 = 1\n")
 
     def command(self):
         options = {
@@ -48,7 +50,7 @@ class S3Server(ServerProcess):
             "master.telemetry": "false",
             # With no peers there is no election to wait for.
             "master.peers": "none",
-            "master.volumeSizeLimitMB": 1024,
+            "master.volumeSizeLimitMB": 8192,
             "volume.max": 32,
             "volume.minFreeSpace": 0,
             "filer.localSocket": self.folder / "filer.sock",
