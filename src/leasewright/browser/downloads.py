@@ -147,9 +147,9 @@ class _Transfer:
 
         def on_download(found: Download) -> None:
             # The late answer to a click that was given up must not pass for this one's.
-            if not turns.abandoned or found.url == link or responses.saw(found.url):
-                settle(found)
-            elif origin_of(found.url) is None:
+            made_by_the_page = origin_of(found.url) is None
+            expected = made_by_the_page or found.url == link or responses.saw(found.url)
+            if expected or not turns.abandoned:
                 settle(found)
 
         def on_popup(popup: Page) -> None:

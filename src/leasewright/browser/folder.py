@@ -35,7 +35,7 @@ class ProfileFolder:
         self._idle = self._root / "idle"
 
     def check_out(self, snapshot: str | None, fetch: Callable[[Path], None]) -> Path:
-        """A folder for one launch that equals the snapshot. `fetch` writes its archive, if need be."""
+        """A copy of the snapshot for one launch. `fetch` writes its archive, if need be."""
         live = self._new_name("live")
         archive = self._new_name("archive")
         try:
