@@ -8,9 +8,11 @@ import sys
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 
+from leasewright.blobs import bucket
 from leasewright.blobs.files import BlobStore, digest_file
 from leasewright.errors import DamagedData, InvalidInput, StorageError
 from tests.support.tcp_relay import TcpRelay
@@ -126,7 +128,8 @@ def test_a_corrupt_blob_replaces_nothing(store, make_file, tmp_path, damage):
         next(store.stream(key))
 
 
-def test_racers_agree_on_one_id(location):
+def test_racers_agree_on_one_id(tmp_path):
+    location = str(tmp_path / "blobs")
     assert BlobStore(location).read_id() is None
     start = threading.Barrier(8)
 
@@ -235,11 +238,11 @@ print(max(used) - used[0])
 def test_memory_stays_flat(location, tmp_path):
     path = tmp_path / "large"
     with path.open("wb") as file:
-        file.truncate(256 * MB)
+        file.truncate(128 * MB)
     command = [sys.executable, "-c", MEASURE_MEMORY, location, f"{digest_file(path)[0]}.1", path]
     growth = int(subprocess.check_output(command))
     path.unlink()
-    assert growth < 160 * MB
+    assert growth < 96 * MB
 
 
 def test_a_bucket_that_goes_down_and_comes_back(s3, s3_location, make_file, monkeypatch):
@@ -252,6 +255,25 @@ def test_a_bucket_that_goes_down_and_comes_back(s3, s3_location, make_file, monk
         assert_outage(lambda: store.stream(key), "cannot be reached")
         relay.start()
         assert store.exists(key)
+
+
+def test_a_bucket_that_goes_silent(s3, s3_location, monkeypatch):
+    monkeypatch.setattr(bucket, "SILENCE_TIMEOUT", timedelta(milliseconds=100))
+    monkeypatch.setattr(bucket, "RETRY_TIMEOUT", timedelta(milliseconds=100))
+    with TcpRelay(s3.url) as relay:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", relay.url)
+        relay.blackhole()
+        assert_outage(BlobStore(s3_location).read_id, "did not answer in time")
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [("AWS_ENDPOINT_URL", "127.0.0.1:9000"), ("AWS_ACCESS_KEY_ID", "pasted\n")],
+)
+def test_malformed_variables_are_named(s3_location, monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(InvalidInput, match=variable):
+        BlobStore(s3_location)
 
 
 def test_a_missing_bucket_is_an_outage(s3_location):

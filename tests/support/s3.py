@@ -39,7 +39,7 @@ class S3Server(ServerProcess):
         actions = ["Read", "Write", "List"]
         identity = {"name": "tests", "credentials": credentials, "actions": actions}
         (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-        # One volume: making a second in the master's first 15 s stalls every write until then.
+        # One volume is enough, and is made at once.
         (self.folder / "master.toml").write_text("[master.volume_growth]\ncopy_1 = 1\n")
 
     def command(self):
@@ -70,12 +70,17 @@ class S3Server(ServerProcess):
             Path(f"/tmp/seaweedfs-{part}-grpc-{port}.sock").unlink(missing_ok=True)
 
     def is_ready(self):
-        """Write through the filer, which makes the bucket and proves that a volume is writable."""
+        """Write through the filer, which also makes the bucket.
+
+        Twice, because SeaweedFS takes one write and stalls the rest until it is 15 s old. No option
+        shortens that, and it is better waited out here than under a test's short lease.
+        """
         filer = f"http://{HOST}:{self._ports['filer.port']}"
         try:
             with httpx.Client(trust_env=False, verify=False, timeout=30) as http:
                 http.get(f"{self.url}/healthz").raise_for_status()
-                http.put(f"{filer}/buckets/{BUCKET}/ready", content=b"ready").raise_for_status()
+                for name in ("first", "second"):
+                    http.put(f"{filer}/buckets/{BUCKET}/{name}", content=b".").raise_for_status()
         except httpx.HTTPError:
             return False
         return True

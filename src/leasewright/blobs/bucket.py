@@ -6,26 +6,30 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING
 
 from leasewright.errors import InvalidInput, StorageError
+
+# obstore is imported where it is used, because most commands never touch S3.
+if TYPE_CHECKING:
+    from obstore.store import S3Store
 
 # Each request moves one part, so memory stays flat and one timeout suits files of any size.
 # S3 allows 10,000 parts, which makes the largest blob 80 GiB.
 PART_BYTES = 8 * 1024 * 1024
 PARTS_IN_FLIGHT = 3
-REQUEST_TIMEOUT = timedelta(seconds=60)
+REQUEST_TIMEOUT = timedelta(seconds=120)
+SILENCE_TIMEOUT = timedelta(seconds=10)
 CONNECT_TIMEOUT = timedelta(seconds=3)
 RETRY_TIMEOUT = timedelta(seconds=5)
 
 _LOCATION = re.compile(r"s3://(?P<bucket>[\w.-]+)(/(?P<prefix>[^?#]*))?")
+_ENDPOINT = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[\w./-]*)?", re.ASCII)
 
 
 class Bucket:
     def __init__(self, location: str) -> None:
-        # Imported here because most commands never touch S3.
         from obstore.exceptions import BaseError
-        from obstore.store import S3Store
 
         parts = _LOCATION.fullmatch(location)
         if not parts:
@@ -35,27 +39,17 @@ class Bucket:
             )
         self._location = location
         endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-        if endpoint and urlsplit(endpoint).scheme not in ("http", "https"):
-            raise InvalidInput("AWS_ENDPOINT_URL must start with http:// or https://.")
+        if endpoint and not _ENDPOINT.fullmatch(endpoint):
+            raise InvalidInput("AWS_ENDPOINT_URL must look like https://HOST or http://HOST:PORT.")
+        # obstore panics on these, as on a malformed endpoint, and prints them as it does.
+        for variable in ("AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN", "AWS_REGION"):
+            if not os.environ.get(variable, "").isprintable():
+                raise InvalidInput(f"{variable} holds a line break or the like. Remove it.")
+        prefix = (parts["prefix"] or "").strip("/") or None
         try:
-            self._store = S3Store(
-                parts["bucket"],
-                prefix=(parts["prefix"] or "").strip("/") or None,
-                client_options={
-                    "allow_http": True,
-                    "connect_timeout": CONNECT_TIMEOUT,
-                    "timeout": REQUEST_TIMEOUT,
-                },
-                retry_config={
-                    "max_retries": 4,
-                    "retry_timeout": RETRY_TIMEOUT,
-                    "backoff": {
-                        "init_backoff": timedelta(milliseconds=100),
-                        "max_backoff": timedelta(seconds=1),
-                        "base": 2,
-                    },
-                },
-            )
+            self._store = _connect(parts["bucket"], prefix, SILENCE_TIMEOUT)
+            # A server rightly says nothing while a part is on its way up.
+            self._uploads = _connect(parts["bucket"], prefix, REQUEST_TIMEOUT)
         except (BaseError, ValueError) as error:
             raise InvalidInput(
                 f"Cannot use the blob store at {location}. Check its name and the AWS_* variables: "
@@ -88,9 +82,9 @@ class Bucket:
         head = list(itertools.islice(rest, 2))
         with self._errors("write to"):
             if len(head) < 2:
-                self._store.put(name, b"".join(head))
+                self._uploads.put(name, b"".join(head))
             else:
-                self._store.put(
+                self._uploads.put(
                     name,
                     itertools.chain(head, rest),
                     chunk_size=PART_BYTES,
@@ -118,6 +112,30 @@ class Bucket:
             ) from None
 
 
+def _connect(bucket: str, prefix: str | None, silence: timedelta) -> "S3Store":
+    from obstore.store import S3Store
+
+    return S3Store(
+        bucket,
+        prefix=prefix,
+        client_options={
+            "allow_http": True,
+            "connect_timeout": CONNECT_TIMEOUT,
+            "read_timeout": silence,
+            "timeout": REQUEST_TIMEOUT,
+        },
+        retry_config={
+            "max_retries": 4,
+            "retry_timeout": RETRY_TIMEOUT,
+            "backoff": {
+                "init_backoff": timedelta(milliseconds=100),
+                "max_backoff": timedelta(seconds=1),
+                "base": 2,
+            },
+        },
+    )
+
+
 def _cause(error: Exception) -> str:
     text = str(error)
     code = re.search(r"<Code>(\w+)</Code>", text)
@@ -135,5 +153,7 @@ def _cause(error: Exception) -> str:
         return "no credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
     if "certificate" in text.lower():
         return "its TLS certificate is not trusted. Check AWS_ENDPOINT_URL and SSL_CERT_FILE"
-    problem = "did not answer in time" if "timed out" in text else "cannot be reached"
+    problem = (
+        "did not answer in time" if re.search("timed ?out", text, re.I) else "cannot be reached"
+    )
     return f"the server {problem}. Check that it is up, and AWS_ENDPOINT_URL"
