@@ -33,9 +33,9 @@ if [[ -n ${LEASEWRIGHT_BROWSER:-} ]]; then
 fi
 check_browser 2>/dev/null && exit
 
-echo "Downloading Playwright's Chromium"
+echo "Downloading Chromium with: .venv/bin/playwright install chromium"
 if PLAYWRIGHT_DOWNLOAD_CONNECTION_TIMEOUT=${PLAYWRIGHT_DOWNLOAD_CONNECTION_TIMEOUT:-5000} \
-    .venv/bin/playwright install chromium 2>/dev/null; then
+    .venv/bin/playwright install chromium >/dev/null 2>&1; then
     check_browser 2>/dev/null && exit
     if [[ $EUID == 0 ]] || sudo -n true 2>/dev/null; then
         .venv/bin/playwright install-deps chromium || true
