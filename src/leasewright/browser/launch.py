@@ -56,6 +56,7 @@ class Browser:
     context: BrowserContext
     endpoint: str
     """Where another CDP client can join: set with `debug_port` or `cdp_url`, else empty."""
+    _driver_exit: asyncio.Task[int]
 
     def __init__(self, options: LaunchOptions, scratch: Path) -> None:
         self.attached = options.cdp_url is not None

@@ -8,7 +8,7 @@ import re
 from typing import Any
 from urllib.parse import urljoin
 
-from playwright.async_api import APIResponse, Error, Page, Request, Route
+from playwright.async_api import APIResponse, CDPSession, Error, Page, Request, Route
 
 from leasewright.browser._bounded import first_line, in_background, succeeds
 from leasewright.browser._uploads import CannotSend, ChosenFiles
@@ -36,10 +36,11 @@ class SendOnce:
         page, context = self._page, self._page.context
         session = await context.new_cdp_session(page)
         session.on("Page.windowOpen", self._on_window_open)
-        session.on("Network.requestWillBeSent", self._on_request)
+        session.on("Fetch.requestPaused", lambda event: self._note_body(session, event))
         page.on("popup", self._on_popup)
         await asyncio.gather(
             session.send("Page.enable"),
+            session.send("Fetch.enable", {"patterns": [{"resourceType": "XHR"}]}),
             session.send("Network.enable", {"maxPostDataSize": 1}),
             # A service worker would send the request itself, out of our sight.
             session.send("Network.setBypassServiceWorker", {"bypass": True}),
@@ -64,9 +65,11 @@ class SendOnce:
         self._family.add(popup)
         popup.on("popup", self._on_popup)
 
-    def _on_request(self, event: dict[str, Any]) -> None:
+    def _note_body(self, session: CDPSession, event: dict[str, Any]) -> None:
+        """Playwright shows a streamed body as no body. Our session sees each request first."""
         request = event["request"]
-        if request.get("hasPostData") and not request.get("postDataEntries"):
+        in_background(session.send("Fetch.continueRequest", {"requestId": event["requestId"]}))
+        if request.get("hasPostData") and not any(request.get("postDataEntries", ())):
             self._hidden_bodies.add(request["url"])
         else:
             self._hidden_bodies.discard(request["url"])
@@ -97,8 +100,6 @@ class SendOnce:
     async def _body_of(self, request: Request, files: ChosenFiles) -> bytes | None:
         if body := request.post_data_buffer:
             return await files.complete(request.headers.get("content-type", ""), body)
-        # Our own session hears of the request a moment after Playwright does.
-        await asyncio.sleep(0.1)
         if request.url in self._hidden_bodies:
             raise CannotSend("Chromium does not show the request's body")
         return None

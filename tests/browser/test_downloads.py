@@ -1,0 +1,201 @@
+import asyncio
+import html
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from leasewright.browser.downloads import download
+from leasewright.errors import BrowserError, InvalidInput, LeasewrightError, TimedOut
+from leasewright.model.proxy import Proxy
+from tests.browser.browsers import on_both
+from tests.support.proxy import ForwardProxy
+from tests.support.waiting import until_async
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+LINKS = ["", "download", "target=_blank"]
+
+
+async def fetch(browser, page, source, timeout=60):
+    file, name = await download(browser, page, source, timeout)
+    try:
+        return file.read_text(), name
+    finally:
+        file.unlink()
+
+
+async def links(page, site, *urls, attribute=""):
+    await page.goto(site.url("/links"))
+    await page.set_content(
+        "".join(f'<a {attribute} href="{html.escape(u)}">get</a> ' for u in urls)
+    )
+    return [page.locator("a").nth(index) for index in range(len(urls))]
+
+
+def files_in(scratch):
+    return [*scratch.glob("download-*"), *scratch.glob("*/downloads/*")]
+
+
+@on_both
+async def test_a_url_is_fetched_with_the_login_and_leaves_the_page_alone(browser, page, site):
+    await page.goto(address := site.url("/home", set_cookie="login=1; SameSite=Strict"))
+    for kind in ("image/png", "video/mp4", "application/pdf", "text/html"):
+        relative = site.file("/out.dat", type=kind, body=kind).removeprefix(site.origin)
+        assert (await fetch(browser, page, relative))[0] == kind
+    assert [seen.headers["Cookie"] for seen in site.requests("/out.dat")] == ["login=1"] * 4
+    assert page.url == address
+    assert browser.context.pages == [page]
+
+
+async def test_the_name_comes_from_the_site_after_redirects(browser, site):
+    final = site.file(body="ok", content_disposition='inline; filename="fox.png"')
+    assert await fetch(browser, None, site.url(status=302, location=final)) == ("ok", "fox.png")
+
+
+@pytest.mark.parametrize(
+    ("browser", "attribute"),
+    [*(("shell", attribute) for attribute in LINKS), ("full", "target=_blank")],
+    indirect=["browser"],
+)
+async def test_a_link_gives_its_file_whether_inline_or_attached(browser, page, site, attribute):
+    inline = site.file("/a.png", type="image/png", body="inline")
+    attached = site.file("/b", body="attached", content_disposition="attachment; filename=b.txt")
+    first, second = await links(page, site, inline, attached, attribute=attribute)
+    assert await fetch(browser, page, first) == ("inline", "a.png")
+    assert await fetch(browser, page, second) == ("attached", "b.txt")
+    assert len(site.requests("/a.png")) == 1
+    assert page.url.endswith("/links")
+
+
+async def test_blob_and_data_urls(browser, page, site):
+    await page.goto(site.url())
+    blob = await page.evaluate("URL.createObjectURL(new Blob(['made here']))")
+    assert (await fetch(browser, page, blob))[0] == "made here"
+    assert await fetch(browser, None, "data:image/png;base64,aGk=") == ("hi", "download.png")
+
+
+@pytest.mark.parametrize("url", ["file:///nothing", "/relative", "data:nonsense"])
+async def test_other_addresses_are_refused(browser, url):
+    with pytest.raises(InvalidInput):
+        await fetch(browser, None, url)
+
+
+@pytest.mark.parametrize("attribute", [None, *LINKS])
+async def test_errors_and_short_bodies_give_no_file(browser, page, site, scratch, attribute):
+    bad = {
+        site.file(status=404): "HTTP 404",
+        site.file(cut=100, megabytes=1): "bytes|broke off|request failed",
+        site.file(cut=1, chunked=1, body="x" * 5000): "broke off|request failed",
+    }
+    sources = bad if attribute is None else await links(page, site, *bad, attribute=attribute)
+    for source, message in zip(sources, bad.values(), strict=True):
+        with pytest.raises(LeasewrightError, match=message):
+            await fetch(browser, page, source)
+    await until_async(lambda: not files_in(scratch))
+
+
+@on_both
+async def test_a_body_cut_off_after_the_download_began_gives_no_file(browser, site, scratch):
+    url = site.file(megabytes=1, cut=100, stall="cut")
+    job = asyncio.create_task(fetch(browser, None, url))
+    await until_async(lambda: files_in(scratch))
+    site.gates["cut"].set()
+    with pytest.raises(LeasewrightError, match=r"of 1000107 bytes|broke off"):
+        await job
+    await until_async(lambda: not files_in(scratch))
+
+
+async def test_one_name_finishing_out_of_order_in_one_tab_and_in_several(browser, page, site):
+    def url(key):
+        return site.file(megabytes=1, body=key, stall=key)
+
+    other = await browser.new_page()
+    sources = [*await links(page, site, url("a"), url("b")), *await links(other, site, url("c"))]
+    jobs = [asyncio.create_task(fetch(browser, page, s)) for s in (*sources, url("d"), url("e"))]
+    await until_async(lambda: len(site.requests("/result.bin")) == 5)
+    for key, job in zip("edcba", reversed(jobs), strict=True):
+        site.gates[key].set()
+        content, name = await job
+        assert (content.lstrip("x"), name) == (key, "result.bin")
+
+
+async def test_a_late_answer_to_an_abandoned_click_is_not_the_next_file(browser, page, site):
+    urls = site.file("/old", body="old", wait="old"), site.file("/new", body="new", wait="new")
+    old, new = await links(page, site, *urls, attribute="download")
+    first = asyncio.create_task(fetch(browser, page, old))
+    await until_async(lambda: site.requests("/old"))
+    first.cancel()
+    second = asyncio.create_task(fetch(browser, page, new))
+    await until_async(lambda: site.requests("/new"))
+    async with page.expect_download() as late:
+        site.gates["old"].set()
+    site.gates["new"].set()
+    assert (await second)[0] == "new"
+    await (await late.value).delete()
+
+
+async def test_a_neighbour_navigates_undisturbed(browser, page, site):
+    neighbour = await browser.new_page()
+    (link,) = await links(page, site, site.file(body="ours", wait="file"))
+    job = asyncio.create_task(fetch(browser, page, link))
+    await until_async(lambda: site.requests("/result.bin"))
+    assert (await neighbour.goto(site.url(status=404))).status == 404
+    slow = asyncio.create_task(neighbour.goto(site.url("/slow", type="text/plain", wait="page")))
+    await until_async(lambda: site.requests("/slow"))
+    site.gates["file"].set()
+    assert (await job)[0] == "ours"
+    site.gates["page"].set()
+    assert (await slow).ok
+
+
+async def test_cancel_and_timeout_leave_nothing(browser, site, scratch):
+    job = asyncio.create_task(fetch(browser, None, site.file(megabytes=2, stall="never")))
+    await until_async(lambda: files_in(scratch) and not browser.context.pages)
+    job.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await job
+    with pytest.raises(TimedOut, match="did not begin"):
+        await fetch(browser, None, site.file(wait="never"), timeout=0.3)
+    await until_async(lambda: not files_in(scratch) and not browser.context.pages)
+
+
+async def test_a_shutdown_in_the_middle_gives_no_file(launch, site, scratch):
+    browser = await launch()
+    job = asyncio.create_task(fetch(browser, None, site.file(megabytes=2, stall="never")))
+    await until_async(lambda: files_in(scratch))
+    await browser.kill()
+    with pytest.raises(BrowserError):
+        await job
+    assert not files_in(scratch)
+
+
+async def test_downloads_go_through_the_proxy(launch, site):
+    with ForwardProxy("user", "secret", headers={"X-Via": "proxy"}) as proxy:
+        browser = await launch(proxy=Proxy.parse(proxy.url))
+        assert (await fetch(browser, None, site.file(type="image/png", body="ok")))[0] == "ok"
+    assert [seen.headers["X-Via"] for seen in site.seen] == ["proxy"]
+
+
+async def test_300_megabytes_keep_memory_flat(launch, site, driver):
+    browser = await launch()
+    await fetch(browser, None, site.file())
+    watched = [psutil.Process(), psutil.Process(driver.pid), *launch.processes()]
+
+    def memory():
+        total = 0
+        for process in watched:
+            with suppress(psutil.Error):
+                total += process.memory_info().rss
+        return total
+
+    before, growth = memory(), 0
+    job = asyncio.create_task(
+        download(browser, None, site.file(type="video/mp4", megabytes=300, body="end"), 120)
+    )
+    while not (await asyncio.wait([job], timeout=0.02))[0]:
+        growth = max(growth, memory() - before)
+    file, _ = job.result()
+    size = file.stat().st_size
+    file.unlink()
+    assert size == 300_000_003
+    assert growth < 100_000_000
