@@ -156,6 +156,8 @@ def test_rows_are_numbered_as_in_a_spreadsheet_and_in_an_editor(read):
         ("a,b;c\n1,2;3\n", "both ',' and ';' could separate"),
         ("Jobs\nprompt,size\nfox,big\n", "cannot tell whether row 1 .* is the header"),
         ("prompt\nkey\nfox\n", "cannot tell whether row 1 .* is the header"),
+        ("```csv\na,b\n1,2\n```\n", "Markdown code block"),
+        ("a,b,c\nx,y,1\nx,y,2\nTotal,,3\n\n", "row 4 looks like a total"),
         ("fox,1\ncat,2\n", "row 1 should be the header"),
         pytest.param("a,b\n1," + "x" * 140_000, "row 2, column 2 .*longer than", id="long cell"),
         ("\x1b[2J,\x1b[2J\n", r"'\\x1b\[2J'"),

@@ -31,7 +31,10 @@ class TextSheet:
         self._path = path
         self._encoding = encoding or "utf-8-sig"
         with closing(self._lines()) as lines:
-            declared = _SEPARATOR_LINE.fullmatch(next(lines, ""))
+            first_line = next(lines, "")
+        if first_line.startswith("```"):
+            raise InvalidInput(f"{path} is in a Markdown code block. Delete the ``` lines.")
+        declared = _SEPARATOR_LINE.fullmatch(first_line)
         # Excel hides the sep= line, so it is a line and not a row.
         self._hidden_lines = 1 if declared else 0
         samples = {sep: self._sample(sep) for sep in (declared[1] if declared else _SEPARATORS)}
@@ -83,7 +86,7 @@ class TextSheet:
             with self._path.open(encoding=self._encoding) as file:
                 for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARS), ""), 1):
                     if "\0" in line:
-                        raise self._wrong_encoding()
+                        raise self._wrong_encoding(f" (line {number} has a NUL character)")
                     if len(line) == MAX_LINE_CHARS:
                         raise InvalidInput(
                             f"{self.source}, line {number} is longer than {MAX_LINE_CHARS:,} "
@@ -100,11 +103,11 @@ class TextSheet:
         except OSError as error:
             raise InvalidInput(f"Cannot read {self.source}: {error.strerror}.") from None
 
-    def _wrong_encoding(self) -> InvalidInput:
+    def _wrong_encoding(self, sign: str = "") -> InvalidInput:
         name = "UTF-8" if self._encoding == "utf-8-sig" else self._encoding
         return InvalidInput(
-            f"{self.source} is not text in the {name} encoding. Save it as CSV UTF-8, or name its "
-            "encoding with --encoding, such as --encoding cp1252 or --encoding utf-16."
+            f"{self.source} is not text in the {name} encoding{sign}. Save it as CSV UTF-8, "
+            "or name its encoding with --encoding, such as --encoding cp1252 or --encoding utf-16."
         )
 
     def _unreadable(self, number: int, line: int, text: str, error: csv.Error) -> InvalidInput:

@@ -32,6 +32,7 @@ MAX_COLUMNS = 1_000
 
 _EXCEL = {".xlsx", ".xlsm"}
 _OTHER_SPREADSHEETS = {".xls", ".xlsb", ".ods", ".numbers"}
+_TOTAL = re.compile(r"(grand )?totals?:?\t[\s.,-]*\d[\d\s.,-]*", re.IGNORECASE)
 # Where the list separator is a semicolon, Excel ignores our quotes and starts a cell after each
 # semicolon and line break, so those places need the guard as much as the start does.
 _FORMULA_START = re.compile(
@@ -84,6 +85,7 @@ class Table:
         return self._place(row, None if header is None else self._index[column_key(header)])
 
     def __iter__(self) -> Iterator[Row]:
+        count = 0
         with closing(self._sheet.records()) as records:
             for count, record in enumerate((row for row in records if not row.is_empty), 1):
                 if count > MAX_ROWS:
@@ -91,6 +93,11 @@ class Table:
                         f"{self._sheet.source} has more than {MAX_ROWS:,} rows. Split it."
                     )
                 yield self._row(record)
+        if count > 1 and _TOTAL.fullmatch("\t".join(record.cells).strip()):
+            raise InvalidInput(
+                f"{self._place(record, None)} looks like a total of the rows above it. "
+                "Delete it, or move it up if it is a row like the others."
+            )
 
     def _row(self, record: Record) -> Row:
         cells = {}
