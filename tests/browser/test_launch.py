@@ -128,6 +128,16 @@ async def test_a_tab_closes_with_its_popups_even_while_navigating(browser, site)
     assert not browser.dead.is_set()
 
 
+@pytest.mark.parametrize("browser", ["full"], indirect=True)
+async def test_no_job_sits_in_a_throttled_background_tab(browser):
+    async def window_of(page):
+        session = await browser.context.new_cdp_session(page)
+        return (await session.send("Browser.getWindowForTarget"))["windowId"]
+
+    pages = await asyncio.gather(*(browser.new_page() for _ in range(3)))
+    assert len({await window_of(page) for page in pages}) == 3
+
+
 async def test_a_crashed_tab_is_known_and_the_browser_carries_on(browser, page):
     assert not browser.crashed(page)
     with suppress(Exception):

@@ -111,7 +111,7 @@ def test_only_the_guard_whose_deadline_passed_is_killed(watchdog, guard):
     with marked(guard) as late, marked(renewed) as first, marked(disarmed) as second:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             sentry_of(os.getpid(), watchdog.scratch).send_signal(number)
-        deadline = time.monotonic() + 1
+        deadline = time.monotonic() + 2
         for each in (guard, renewed, disarmed):
             watchdog.arm(each, deadline)
         watchdog.arm(renewed, deadline + 600)

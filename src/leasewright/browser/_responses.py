@@ -14,6 +14,7 @@ from urllib.parse import urldefrag
 from playwright.async_api import CDPSession, Page
 
 from leasewright.browser._bounded import in_background, succeeds, to_the_end
+from leasewright.browser._tabs import target_id
 from leasewright.errors import BrowserError
 
 _PATTERNS = [{"resourceType": kind, "requestStage": "Response"} for kind in ("Document", "Other")]
@@ -115,9 +116,7 @@ async def watch_responses(
     """`link` is the address that is expected, if known. `pages_too` downloads HTML as well."""
     if page.context.browser is None:
         raise BrowserError("This browser does not let us watch its downloads.")
-    own = await page.context.new_cdp_session(page)
-    tab = (await own.send("Target.getTargetInfo"))["targetInfo"]["targetId"]
-    in_background(own.detach())
+    tab = await target_id(page)
     session = await page.context.browser.new_browser_cdp_session()
     try:
         responses = Responses(session, tab, link, pages_too)

@@ -1,18 +1,23 @@
 """Which tabs are ours, which pop-ups each has opened, and closing them for certain."""
 
 import asyncio
+import contextlib
 import weakref
 
-from playwright.async_api import BrowserContext, Page
+from playwright.async_api import BrowserContext, Error, Page
 
 from leasewright.browser._bounded import in_background, succeeds
 
+_OPEN_TIMEOUT = 30.0
 _CLOSE_TIMEOUT = 10.0
 _CLOSE_AGAIN_AFTER = 0.5
 
 
 class Tabs:
-    def __init__(self, context: BrowserContext, *, attached: bool, window: bool) -> None:
+    def __init__(
+        self, context: BrowserContext, *, attached: bool, window: bool, window_each: bool = False
+    ) -> None:
+        self._window_each = window_each
         self._context = context
         self._attached = attached
         self._window = window
@@ -33,7 +38,8 @@ class Tabs:
         return page
 
     async def open_untracked(self) -> Page:
-        opening = in_background(self._context.new_page())
+        context = self._context
+        opening = in_background(_new_window(context) if self._window_each else context.new_page())
         try:
             return await asyncio.shield(opening)
         except asyncio.CancelledError:
@@ -85,9 +91,42 @@ class Tabs:
                 self._spare = await self.open_untracked()
 
 
+async def target_id(page: Page) -> str:
+    session = await page.context.new_cdp_session(page)
+    try:
+        return str((await session.send("Target.getTargetInfo"))["targetInfo"]["targetId"])
+    finally:
+        in_background(session.detach())
+
+
+async def _new_window(context: BrowserContext) -> Page:
+    """Full Chromium draws a tab behind another once a second, so each click there takes two."""
+    assert context.browser
+    opened: asyncio.Queue[Page] = asyncio.Queue()
+
+    def on_page(page: Page) -> None:
+        opened.put_nowait(page)
+
+    session = await context.browser.new_browser_cdp_session()
+    context.on("page", on_page)
+    try:
+        async with asyncio.timeout(_OPEN_TIMEOUT):
+            request = {"url": "about:blank", "newWindow": True}
+            wanted = (await session.send("Target.createTarget", request))["targetId"]
+            while True:
+                page = await opened.get()
+                # Someone else's page may have closed already.
+                with contextlib.suppress(Error):
+                    if await target_id(page) == wanted:
+                        return page
+    finally:
+        context.remove_listener("page", on_page)
+        in_background(session.detach())
+
+
 async def _close(page: Page) -> None:
     closing = in_background(page.close())
-    # Chromium forgets a request to close that meets a navigation's commit.
+    # Chromium can forget a request to close that meets a navigation's commit.
     while not (await asyncio.wait([closing], timeout=_CLOSE_AGAIN_AFTER))[0]:
         await succeeds(_ask_again(page), _CLOSE_AGAIN_AFTER)
     closing.result()
@@ -95,8 +134,7 @@ async def _close(page: Page) -> None:
 
 async def _ask_again(page: Page) -> None:
     session = await page.context.new_cdp_session(page)
-    target = (await session.send("Target.getTargetInfo"))["targetInfo"]["targetId"]
-    await session.send("Target.closeTarget", {"targetId": target})
+    await session.send("Target.closeTarget", {"targetId": await target_id(page)})
 
 
 async def _close_when_open(opening: asyncio.Task[Page]) -> None:

@@ -27,10 +27,10 @@ def find_browser(configured: str | None, *, headless: bool) -> Path:
                 f"LEASEWRIGHT_BROWSER is {configured!r}, which is neither an executable file nor "
                 "a program on PATH. Correct it, or unset it to use an installed Chromium."
             )
-        if headless or not _is_shell(Path(found)):
+        if headless or not is_shell(Path(found)):
             return Path(found).absolute()
     for candidate in _candidates(headless):
-        if (found := shutil.which(candidate)) and (headless or not _is_shell(Path(found))):
+        if (found := shutil.which(candidate)) and (headless or not is_shell(Path(found))):
             return Path(found).absolute()
     if headless:
         raise BrowserError(f"No Chromium or Chrome was found. {_INSTALL}")
@@ -44,7 +44,7 @@ def has_display() -> bool:
     return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
 
 
-def _is_shell(executable: Path) -> bool:
+def is_shell(executable: Path) -> bool:
     names = f"{executable.name} {executable.resolve().name}"
     return "headless-shell" in names.replace("_", "-")
 

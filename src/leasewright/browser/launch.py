@@ -20,6 +20,7 @@ from leasewright.browser._sentry import guard_flag, kill_marked
 from leasewright.browser._storage import LocalStorage
 from leasewright.browser._tabs import Tabs
 from leasewright.browser.driver import Driver
+from leasewright.browser.finder import is_shell
 from leasewright.browser.login import Cookies, Storage
 from leasewright.errors import BrowserError
 from leasewright.model.proxy import Proxy
@@ -163,8 +164,14 @@ class Browser:
         else:
             await self._launch(playwright, folder, guard)
         self.context.on("close", self._mark_dead)
-        window = not self._options.headless and not self.attached
-        self._tabs = Tabs(self.context, attached=self.attached, window=window)
+        executable, headless = self._options.executable, self._options.headless
+        full = executable is not None and not is_shell(executable)
+        self._tabs = Tabs(
+            self.context,
+            attached=self.attached,
+            window=not headless and not self.attached,
+            window_each=full and headless and not self.attached,
+        )
         self._storage = LocalStorage(self.context, self._tabs)
 
     async def _launch(self, playwright: Playwright, folder: Path | None, guard: str) -> None:
