@@ -190,7 +190,7 @@ class _Transfer:
         if not finished.exists():
             raise _failed("the browser saved it where this machine cannot read it")
         await to_the_end(asyncio.to_thread(shutil.move, finished, self.file))
-        # Chromium calls a short body complete when it has no way to resume it.
+        # Chromium checks this too, but does not promise to, and users bring their own release.
         if self._promised not in (None, size := self.file.stat().st_size):
             raise _failed(f"the site sent {size} of {self._promised} bytes")
         return download.suggested_filename
