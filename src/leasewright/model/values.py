@@ -1,0 +1,193 @@
+"""Checks for the names, numbers, times and JSON values that users hand us."""
+
+import json
+import re
+import unicodedata
+from datetime import UTC, datetime, timedelta
+from pathlib import PurePosixPath
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from leasewright.errors import InvalidInput
+from leasewright.model import limits
+
+_NAME = re.compile(r"\w[\w.@+-]*")
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_UNSAFE_IN_FILE_NAME = re.compile(
+    '[\x00-\x1f\x7f-\x9f/\\\\:*?"<>|\u202a-\u202e\u2066-\u2069\ud800-\udfff]'
+)
+_DURATION = re.compile(r"(\d+(?:\.\d+)?)?\s*([a-z]*)")
+_UNITS = {
+    spelling: seconds
+    for seconds, spellings in {
+        1: "s sec second seconds",
+        60: "m min minute minutes",
+        3600: "h hr hour hours",
+        86400: "d day days",
+        604800: "w week weeks",
+    }.items()
+    for spelling in spellings.split()
+}
+
+
+def quoted(value: object) -> str:
+    """A value as an error message shows it: escaped, and cut if long."""
+    return clip(repr(value), 80)
+
+
+def clip(text: str, length: int = limits.MESSAGE_LENGTH) -> str:
+    """Text that both databases can store, no longer than `length`."""
+    text = _UNSTORABLE.sub("\ufffd", text)
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def check_name(what: str, name: object) -> str:
+    if (
+        not isinstance(name, str)
+        or not _NAME.fullmatch(name)
+        or len(name) > limits.NAME_LENGTH
+        or len(name.encode()) > limits.FILE_NAME_BYTES
+    ):
+        raise InvalidInput(
+            f"{quoted(name)} is not a valid {what} name. Use up to {limits.NAME_LENGTH} letters, "
+            "digits and . _ @ + -, starting with a letter or digit."
+        )
+    return name
+
+
+def check_line(what: str, text: object, length: int = limits.NAME_LENGTH) -> str:
+    if (
+        not isinstance(text, str)
+        or not 0 < len(text.strip()) <= length
+        or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in text)
+    ):
+        raise InvalidInput(
+            f"The {what} must be one line of 1 to {length} characters, not {quoted(text)}."
+        )
+    return text.strip()
+
+
+def check_integer(what: str, number: object, low: int, high: int) -> int:
+    if isinstance(number, bool) or not isinstance(number, int) or not low <= number <= high:
+        raise InvalidInput(
+            f"{what} must be a whole number from {low:,} to {high:,}, not {quoted(number)}."
+        )
+    return number
+
+
+def check_seconds(what: str, duration: object, low: float = 0) -> float:
+    """Seconds from a number, a timedelta or text such as `90`, `10m` or `30d`."""
+    seconds = duration
+    if isinstance(duration, timedelta):
+        seconds = duration.total_seconds()
+    elif isinstance(duration, str):
+        match = _DURATION.fullmatch(duration.strip().lower())
+        if match and any(match.groups()) and (unit := _UNITS.get(match[2] or "s")):
+            seconds = float(match[1] or 1) * unit
+    if (
+        isinstance(seconds, bool)
+        or not isinstance(seconds, int | float)
+        or not low <= seconds <= limits.SECONDS
+    ):
+        raise InvalidInput(
+            f"{what} must be a time from {low:g} seconds to a year, such as 90, 10m or 2h, "
+            f"not {quoted(duration)}."
+        )
+    return float(seconds)
+
+
+def check_rate(rate: object) -> tuple[int, float]:
+    """The count and the period of a rate such as `10/h` or `3/15m`."""
+    match = re.fullmatch(r"\s*(\d{1,9})\s*/(.+)", rate) if isinstance(rate, str) else None
+    if not match:
+        raise InvalidInput(f"Write the rate as 10/h, 200/day or 3/15m, not {quoted(rate)}.")
+    return (
+        check_integer("The rate's count", int(match[1]), 1, limits.COUNT),
+        check_seconds("The rate's period", match[2], 0.001),
+    )
+
+
+def spell_seconds(seconds: float) -> str:
+    """The shortest exact spelling that `check_seconds` reads back."""
+    for unit in "dhm":
+        if seconds and seconds % _UNITS[unit] == 0:
+            return f"{seconds / _UNITS[unit]:.0f}{unit}"
+    return f"{seconds:.10g}s"
+
+
+def check_time(what: str, time: object) -> float:
+    """A timestamp from a datetime or ISO 8601 text. One with no zone is in local time."""
+    try:
+        parsed = datetime.fromisoformat(time.strip()) if isinstance(time, str) else time
+        if isinstance(parsed, datetime):
+            return parsed.astimezone(UTC).timestamp()
+    except (ValueError, OverflowError, OSError):
+        pass
+    raise InvalidInput(
+        f"{what} must be an ISO 8601 time such as 2030-01-31T09:00:00+01:00, not {quoted(time)}."
+    )
+
+
+def moment(timestamp: float) -> datetime:
+    return datetime.fromtimestamp(timestamp, UTC)
+
+
+def moment_or_none(timestamp: float | None) -> datetime | None:
+    return None if timestamp is None else moment(timestamp)
+
+
+def spell_time(timestamp: float) -> str:
+    return f"{moment(timestamp):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def safe_file_name(name: str) -> str:
+    """A name that stays inside any folder it is written to, keeping its extension."""
+    last = name.replace("\\", "/").rpartition("/")[2]
+    path = PurePosixPath(_UNSAFE_IN_FILE_NAME.sub("_", last).strip().rstrip(". ") or "file")
+    suffix = path.suffix if len(path.suffix) <= 20 else ""
+    room = limits.FILE_NAME_BYTES - len(suffix.encode())
+    return path.name.removesuffix(suffix).encode()[:room].decode(errors="ignore") + suffix
+
+
+_encode = json.JSONEncoder(
+    allow_nan=False, separators=(",", ":"), default=to_jsonable_python
+).encode
+
+
+def to_json(what: str, value: Any, limit: int = limits.JSON_BYTES) -> str:
+    """The stored form of a user's value. Dates, decimals, models and the like become JSON."""
+    try:
+        text = _encode(value)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInput(f"{what} cannot be stored as JSON: {clip(str(error), 200)}.") from None
+    if len(text) > limit:
+        raise InvalidInput(
+            f"{what} takes {len(text):,} bytes as JSON, and the limit is {limit:,}. "
+            "Keep large data in a file."
+        )
+    if text.count("[") + text.count("{") > limits.JSON_DEPTH and _too_deep(json.loads(text)):
+        raise InvalidInput(f"{what} is nested more than {limits.JSON_DEPTH} levels deep.")
+    if "\\ud" in text and _has_half_a_pair(text):
+        raise InvalidInput(f"{what} holds text that is not valid Unicode.")
+    return text
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(limits.JSON_DEPTH):
+        level = [
+            child
+            for parent in level
+            if isinstance(parent, dict | list)
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+        ]
+    return any(isinstance(child, dict | list) for child in level)
+
+
+def _has_half_a_pair(text: str) -> bool:
+    return bool(re.search("[\ud800-\udfff]", json.dumps(json.loads(text), ensure_ascii=False)))
