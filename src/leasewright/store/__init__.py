@@ -1,0 +1,1 @@
+"""The only SQL. Each function takes a transaction, and runs on SQLite and PostgreSQL alike."""

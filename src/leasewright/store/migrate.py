@@ -1,0 +1,71 @@
+"""Brings a database to this release's schema, however many processes start at once."""
+
+from pathlib import Path
+
+from sqlalchemy import column, func, select, table, text
+from sqlalchemy.exc import DBAPIError
+
+from leasewright.errors import StorageError
+from leasewright.store.database import Database
+from leasewright.store.schema import VERSION_TABLE
+from leasewright.store.transaction import Tx
+
+# Oldest first. Listed here so that a current database is recognised without loading Alembic.
+REVISIONS = ("0001",)
+
+_ADVISORY_LOCK = 0x6C65617365
+
+
+def migrate(db: Database) -> None:
+    if db.path:
+        _prepare_file(db, db.path)
+    if not db.read(_is_current, db):
+        db.write(_upgrade)
+
+
+def _prepare_file(db: Database, path: Path) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with db.engine.connect() as connection:
+            if connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal":
+                return
+            from filelock import FileLock
+
+            # SQLite refuses, and does not wait, when two processes change the mode together.
+            with FileLock(f"{path}.lock"):
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL").scalar()
+    except OSError as error:
+        raise StorageError(f"Cannot make the database {path}: {error.strerror}.") from None
+    except DBAPIError as error:
+        raise db.explain(error) from None
+
+
+def _is_current(tx: Tx, db: Database) -> bool:
+    exists = (
+        "SELECT to_regclass(:name) IS NOT NULL"
+        if tx.postgresql
+        else "SELECT count(*) FROM sqlite_master WHERE name = :name"
+    )
+    if not tx.scalar(text(exists), name=VERSION_TABLE):
+        return False
+    found = tx.scalar(select(column("version_num")).select_from(table(VERSION_TABLE)))
+    if found is not None and found not in REVISIONS:
+        raise StorageError(
+            f"The database {db} was written by a newer release of Leasewright (schema {found}; "
+            f"this release knows up to {REVISIONS[-1]}). Upgrade Leasewright on this machine."
+        )
+    return bool(found == REVISIONS[-1])
+
+
+def _upgrade(tx: Tx) -> None:
+    if tx.postgresql:
+        # Loading Alembic can outlast the idle limit on a busy machine.
+        tx.run(text("SET LOCAL idle_in_transaction_session_timeout = '120s'"))
+        tx.run(text("SET LOCAL lock_timeout = 0"))
+        tx.run(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": tx.connection})
+    config.set_main_option("script_location", "leasewright.store:migrations")
+    command.upgrade(config, "head")

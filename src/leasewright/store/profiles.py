@@ -1,0 +1,204 @@
+"""Adding, changing, listing and removing profiles."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import delete, func, select, update
+
+from leasewright.errors import Conflict
+from leasewright.model import gate, routes
+from leasewright.model.records import OPEN_STATES, ProfileRecord, State
+from leasewright.model.standing import Standing
+from leasewright.model.values import count, moment, moment_or_none, spell_time
+from leasewright.store import accounts as account_store
+from leasewright.store import sql, standings
+from leasewright.store.fence import Fenced
+from leasewright.store.schema import accounts, jobs, logins, profiles, snapshots
+from leasewright.store.transaction import Tx
+
+_ROUTE_COLUMNS = {"proxy_sealed", "region_url_sealed"}
+_LAUNCH_COLUMNS = _ROUTE_COLUMNS | {"locale", "timezone", "cdp_url_sealed"}
+_NO_TROUBLE = {"trouble": None, "setbacks": 0, "retry_at": 0}
+_is_open = jobs.c.state.in_([state.value for state in OPEN_STATES])
+
+
+def add(tx: Tx, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Each row has a name, an account and any other columns."""
+    add_account = tx.upsert(accounts).on_conflict_do_nothing()
+    add_profile = tx.upsert(profiles).on_conflict_do_nothing().returning(profiles.c.name)
+    defaults = {"tags": "", "tabs": 1, "on_lost": "recover", "created_at": tx.now}
+    for row in rows:
+        name = row["name"]
+        tx.run(add_account, name=row["account"])
+        # Names become folder names, and some disks do not tell Shop from shop.
+        if not tx.first(add_profile, **{**defaults, **row}, folded_name=name.casefold()):
+            raise Conflict(
+                f"There is already a profile named {name}, in this or another letter case. "
+                f"Change it with: leasewright profile set {name}"
+            )
+        tx.emit("profile_added", None, row["account"], name)
+    tx.notify()
+
+
+def _lock(tx: Tx, name: str) -> Standing:
+    """Wait for the holder's write under way, so that its next one sees our change."""
+    account_store.lock(tx, standings.one(tx, name).account)
+    return standings.one(tx, name)
+
+
+def _change(tx: Tx, profile: Standing, columns: Mapping[str, Any], event: str, **data: Any) -> None:
+    tx.run(update(profiles).where(profiles.c.name == profile.name).values(dict(columns)))
+    tx.emit(event, None, profile.account, profile.name, **data)
+    tx.notify()
+
+
+def change(tx: Tx, name: str, columns: Mapping[str, Any]) -> None:
+    profile = _lock(tx, name)
+    changes = dict(columns)
+    if changes.get("proxy", profile.proxy) and changes.get("cdp_url", profile.cdp_url):
+        raise attached_with_proxy(name)
+    if _LAUNCH_COLUMNS & changes.keys():
+        changes |= _NO_TROUBLE | {"revision": profile.revision + 1}
+    if _ROUTE_COLUMNS & changes.keys():
+        changes |= {"seen_region": None, "route_error": None, "route_checked_at": 0}
+    if changes:
+        settings = sorted(column for column in columns if not column.endswith("_sealed"))
+        _change(tx, profile, changes, "profile_changed", settings=settings)
+
+
+def attached_with_proxy(name: str) -> Conflict:
+    return Conflict(
+        f"Profile {name} cannot have both a proxy and a CDP URL: a browser that is already "
+        "running keeps its own network settings. Set the proxy where that browser is started."
+    )
+
+
+def set_paused(tx: Tx, name: str, paused: bool) -> None:
+    _change(tx, _lock(tx, name), {"paused": paused}, "paused" if paused else "resumed")
+
+
+def send_to_review(tx: Tx, name: str, why: str) -> None:
+    _change(tx, _lock(tx, name), {"review": why}, "needs_review", why=why)
+
+
+def approve(tx: Tx, name: str) -> None:
+    _change(tx, _lock(tx, name), _NO_TROUBLE | {"review": None, "logins": 0}, "approved")
+
+
+def move(fenced: Fenced, account: str, columns: Mapping[str, Any]) -> None:
+    """Put the profile in another account, with its unfinished jobs, and change other columns."""
+    tx, name = fenced.tx, fenced.lease.profile
+    change(tx, name, columns)
+    tx.run(tx.upsert(accounts).on_conflict_do_nothing(), name=account)
+    until = tx.scalar(
+        select(accounts.c.settle_until).where(accounts.c.name == fenced.lease.account)
+    )
+    tx.run(
+        update(accounts)
+        .where(accounts.c.name == account, accounts.c.settle_until < until)
+        .values(settle_until=until)
+    )
+    tx.run(update(profiles).where(profiles.c.name == name).values(account=account))
+    tx.run(update(jobs).where(_is_open, jobs.c.profile == name).values(account=account))
+    # Tokens of two accounts cannot be compared.
+    tx.run(update(logins).where(logins.c.profile == name).values(token=0, sequence=0))
+    fenced.emit("profile_moved", to=account)
+
+
+def remove(fenced: Fenced) -> None:
+    tx, name = fenced.tx, fenced.lease.profile
+    pinned = jobs.c.route == routes.route(routes.SUBMITTED, name)
+    if submitted := tx.scalar(select(func.count()).where(_is_open, pinned)):
+        raise Conflict(
+            f"Profile {name} has {count(submitted, 'submitted job')} that no other profile can "
+            f"finish. Wait, or find them with: leasewright job list --profile {name}, and cancel."
+        )
+    for table in (logins, snapshots):
+        tx.run(delete(table).where(table.c.profile == name))
+    tx.run(delete(profiles).where(profiles.c.name == name))
+    fenced.emit("profile_removed")
+
+
+def get(tx: Tx, name: str) -> ProfileRecord:
+    if found := listed(tx, names=[name]):
+        return found[0]
+    raise standings.no_profile(name)
+
+
+def listed(
+    tx: Tx,
+    *,
+    names: Sequence[str] | None = None,
+    account: str | None = None,
+    tag: str | None = None,
+) -> list[ProfileRecord]:
+    extra = profiles.c.locale, profiles.c.timezone, profiles.c.created_at, logins.c.saved_at
+    query = standings.STANDINGS.add_columns(*extra).outerjoin(logins).order_by(profiles.c.name)
+    load = (
+        select(jobs.c.profile, jobs.c.state, func.count())
+        .where(_is_open)
+        .group_by(jobs.c.profile, jobs.c.state)
+    )
+    given = {}
+    if names is not None:
+        given["names"] = sql.pack_each(names)
+        query = query.where(sql.among(profiles.c.name, "names"))
+        load = load.where(sql.among(jobs.c.profile, "names"))
+    if account is not None:
+        query = query.where(profiles.c.account == account)
+    running: Counter[str] = Counter()
+    backlog: Counter[str] = Counter()
+    for name, state, number in tx.all(load, **given):
+        (running if state == State.RUNNING else backlog)[name] += number
+    records = []
+    for row in tx.all(query, **given):
+        profile = Standing._make(row[: -len(extra)])
+        if tag is None or tag in profile.tags.split():
+            records.append(_record(profile, row, running, backlog, tx.now))
+    return records
+
+
+def _record(
+    profile: Standing, row: Any, running: Counter[str], backlog: Counter[str], now: float
+) -> ProfileRecord:
+    block = gate.check(profile, "", now)
+    held = profile.leased(now) and profile.leased_profile == profile.name
+    detail = None
+    if block:
+        detail = f"{block.cause[0].upper()}{str(block)[1:]}"
+    elif profile.trouble:
+        detail = f"{profile.trouble} The next try is at {spell_time(profile.retry_at)}."
+    return ProfileRecord(
+        name=profile.name,
+        account=profile.account,
+        tags=profile.tags.split(),
+        tabs=profile.tabs,
+        region=profile.region,
+        proxy=profile.proxy,
+        region_url=profile.region_url,
+        seen_region=profile.seen_region,
+        cdp_url=profile.cdp_url,
+        locale=row.locale,
+        timezone=row.timezone,
+        on_lost=profile.on_lost,
+        paused=profile.paused,
+        review=profile.review,
+        ready=block is None,
+        reason=block.reason if block else None,
+        detail=detail,
+        holder=profile.holder_name if held else None,
+        token=profile.token,
+        lease_expires_at=moment(profile.expires_at) if held else None,
+        running=running[profile.name],
+        backlog=backlog[profile.name],
+        saved_at=moment_or_none(row.saved_at),
+        created_at=moment(row.created_at),
+    )
+
+
+def extremes(tx: Tx) -> tuple[bool, int]:
+    """Whether there are profiles and all attach to a running browser, and the most tabs of any."""
+    query = select(func.count(), func.count(profiles.c.cdp_url), func.max(profiles.c.tabs))
+    total, attached, most_tabs = tx.all(query)[0]
+    return 0 < total == attached, most_tabs or 0

@@ -1,0 +1,289 @@
+"""The tables. Times are seconds since the epoch on the database's clock; JSON is stored as text."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    false,
+)
+
+VERSION_TABLE = "leasewright_version"
+
+metadata = MetaData()
+
+# SQLite counts up by itself only in a column that is declared INTEGER.
+Id = BigInteger().with_variant(Integer(), "sqlite")
+# Byte order on both databases, so that they sort and lock rows alike.
+Name = Text().with_variant(Text(collation="C"), "postgresql")
+
+
+def _flag(name: str) -> Column[Any]:
+    return Column(name, Boolean, nullable=False, server_default=false())
+
+
+def _zero(name: str, kind: Any = Integer) -> Column[Any]:
+    return Column(name, kind, nullable=False, server_default="0")
+
+
+def _index(table: Table, name: str, *columns: Any, where: Any = None, unique: bool = False) -> None:
+    Index(
+        f"{table.name}_{name}", *columns, unique=unique, sqlite_where=where, postgresql_where=where
+    )
+
+
+meta = Table(
+    "leasewright_meta",
+    metadata,
+    Column("name", Name, primary_key=True),
+    Column("value", Text, nullable=False),
+)
+
+# An account's row is its lease. It is never deleted, so its token never resets.
+accounts = Table(
+    "leasewright_accounts",
+    metadata,
+    Column("name", Name, primary_key=True),
+    _flag("paused"),
+    _zero("cooldown_until", Double),
+    Column("max_pending", Integer),
+    Column("rate_count", Integer),
+    Column("rate_period", Double),
+    Column("gap", Double),
+    _zero("settle_until", Double),
+    _zero("token", BigInteger),
+    Column("holder", Name),
+    Column("holder_name", Text),
+    Column("leased_profile", Name),
+    _zero("expires_at", Double),
+    Column("wanted_by", Name),
+    _zero("wanted_until", Double),
+)
+_index(accounts, "held", accounts.c.holder, where=accounts.c.holder.is_not(None))
+
+profiles = Table(
+    "leasewright_profiles",
+    metadata,
+    Column("name", Name, primary_key=True),
+    Column("folded_name", Name, nullable=False),
+    Column("account", Name, ForeignKey(accounts.c.name), nullable=False),
+    # Separated by spaces.
+    Column("tags", Text, nullable=False),
+    Column("tabs", Integer, nullable=False),
+    Column("region", Text),
+    Column("locale", Text),
+    Column("timezone", Text),
+    Column("on_lost", Text, nullable=False),
+    # These three may hold credentials: the plain column is for display, the sealed one is whole.
+    Column("proxy", Text),
+    Column("proxy_sealed", LargeBinary),
+    Column("region_url", Text),
+    Column("region_url_sealed", LargeBinary),
+    Column("cdp_url", Text),
+    Column("cdp_url_sealed", LargeBinary),
+    # Counts changes to the settings that a browser is launched with.
+    _zero("revision"),
+    _flag("paused"),
+    Column("review", Text),
+    Column("seen_region", Text),
+    Column("route_error", Text),
+    _zero("route_checked_at", Double),
+    _zero("route_changed_at", Double),
+    # Why the browser last failed to become ready, how often in a row, and when to try again.
+    Column("trouble", Text),
+    _zero("setbacks"),
+    _zero("retry_at", Double),
+    # Runs of the login hook since a job last got anywhere.
+    _zero("logins"),
+    _zero("served_at", Double),
+    Column("created_at", Double, nullable=False),
+)
+_index(profiles, "folded_name", profiles.c.folded_name, unique=True)
+_index(profiles, "account", profiles.c.account)
+
+blobs = Table(
+    "leasewright_blobs",
+    metadata,
+    Column("key", Name, primary_key=True),
+    # Null once pruning has condemned the blob: the same bytes then get a new key.
+    Column("digest", Name),
+    Column("touched_at", Double, nullable=False),
+)
+_index(blobs, "digest", blobs.c.digest, unique=True)
+
+snapshots = Table(
+    "leasewright_snapshots",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("profile", Name, ForeignKey(profiles.c.name), nullable=False),
+    Column("blob", Name, ForeignKey(blobs.c.key), nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("cookies", LargeBinary),
+    Column("storage", LargeBinary),
+    Column("origins", LargeBinary),
+    Column("token", BigInteger, nullable=False),
+    Column("signed_in", Boolean),
+    Column("created_at", Double, nullable=False),
+    sqlite_autoincrement=True,
+)
+_index(snapshots, "profile", snapshots.c.profile)
+_index(snapshots, "blob", snapshots.c.blob)
+
+# A login is a snapshot, with the cookies and local storage saved since laid over it.
+logins = Table(
+    "leasewright_logins",
+    metadata,
+    Column("profile", Name, ForeignKey(profiles.c.name), primary_key=True),
+    Column("snapshot", Id, ForeignKey(snapshots.c.id)),
+    Column("cookies", LargeBinary),
+    Column("storage", LargeBinary),
+    # Every origin known to have local storage, since a folder cannot be asked.
+    Column("origins", LargeBinary),
+    Column("token", BigInteger, nullable=False),
+    Column("sequence", BigInteger, nullable=False),
+    Column("saved_at", Double, nullable=False),
+)
+
+jobs = Table(
+    "leasewright_jobs",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("task", Name, nullable=False),
+    Column("args", Text, nullable=False),
+    Column("files", Text),
+    _flag("from_table"),
+    # The route that the sender chose, and the one in force.
+    Column("target", Name, nullable=False),
+    Column("route", Name, nullable=False),
+    Column("lane", Name, nullable=False),
+    Column("region", Text),
+    Column("key", Name),
+    Column("fingerprint", Text),
+    Column("priority", Integer, nullable=False),
+    Column("workspace", Text, nullable=False),
+    Column("parent", Id),
+    Column("state", Name, nullable=False),
+    Column("reason", Text),
+    Column("phase", Text),
+    Column("profile", Name),
+    Column("account", Name),
+    Column("token", BigInteger),
+    Column("worker", Text),
+    # A job can be claimed while it has a due_at. It sleeps while it has a wake_at.
+    Column("due_at", Double),
+    Column("wake_at", Double),
+    _zero("attempts"),
+    # Attempts spent, and runs cut short, since it was enqueued or retried.
+    _zero("failures"),
+    _zero("interruptions"),
+    # Whether it counts against its account's max_pending, and holds a place in its pace.
+    _flag("pending"),
+    _flag("paced"),
+    _flag("cancel_requested"),
+    _flag("pruned"),
+    Column("intent_at", Double),
+    Column("settle", Double),
+    Column("settle_until", Double),
+    Column("receipt", Text),
+    Column("submitted_at", Double),
+    Column("polling_since", Double),
+    Column("progress", Double),
+    Column("progress_text", Text),
+    Column("result", Text),
+    Column("error", Text),
+    Column("created_at", Double, nullable=False),
+    Column("run_at", Double),
+    Column("started_at", Double),
+    Column("finished_at", Double),
+    sqlite_autoincrement=True,
+)
+_index(
+    jobs,
+    "due",
+    jobs.c.route,
+    jobs.c.lane,
+    jobs.c.priority.desc(),
+    jobs.c.due_at,
+    jobs.c.id,
+    where=jobs.c.due_at.is_not(None),
+)
+_index(jobs, "sleeping", jobs.c.wake_at, where=jobs.c.wake_at.is_not(None))
+_index(jobs, "state", jobs.c.state, jobs.c.id)
+_index(jobs, "key", jobs.c.key, where=jobs.c.key.is_not(None), unique=True)
+_index(jobs, "pending", jobs.c.account, where=jobs.c.pending.is_(True))
+
+files = Table(
+    "leasewright_files",
+    metadata,
+    Column("job", Id, ForeignKey(jobs.c.id), primary_key=True),
+    # input, artifact or screenshot
+    Column("role", Name, primary_key=True),
+    Column("name", Name, primary_key=True),
+    Column("blob", Name, ForeignKey(blobs.c.key), nullable=False),
+    Column("size", BigInteger, nullable=False),
+)
+_index(files, "blob", files.c.blob)
+
+# When an account with a pace last started things.
+starts = Table(
+    "leasewright_starts",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("account", Name, nullable=False),
+    Column("at", Double, nullable=False),
+)
+_index(starts, "account", starts.c.account, starts.c.at)
+
+events = Table(
+    "leasewright_events",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("at", Double, nullable=False),
+    Column("kind", Name, nullable=False),
+    Column("job", Id),
+    Column("account", Name),
+    Column("profile", Name),
+    Column("token", BigInteger),
+    Column("worker", Text),
+    Column("data", Text),
+    sqlite_autoincrement=True,
+)
+_index(events, "job", events.c.job, where=events.c.job.is_not(None))
+_index(events, "account", events.c.account, events.c.id, where=events.c.account.is_not(None))
+
+# Every process that takes leases. Only a queue worker has tasks.
+workers = Table(
+    "leasewright_workers",
+    metadata,
+    Column("id", Name, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("host", Text, nullable=False),
+    Column("pid", Integer, nullable=False),
+    Column("tasks", Text),
+    Column("browsers", Integer, nullable=False),
+    Column("concurrency", Integer, nullable=False),
+    _flag("stopping"),
+    # Tells the process whether a commit went through when its answer was lost.
+    _zero("last_commit", BigInteger),
+    Column("started_at", Double, nullable=False),
+    Column("seen_at", Double, nullable=False),
+    Column("expires_at", Double, nullable=False),
+)
+
+tasks = Table(
+    "leasewright_tasks",
+    metadata,
+    Column("name", Name, primary_key=True),
+    Column("flow", Boolean, nullable=False),
+    Column("description", Text, nullable=False),
+    Column("arguments", Text, nullable=False),
+)

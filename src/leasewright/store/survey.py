@@ -1,0 +1,109 @@
+"""A worker's look at the whole queue, and the upkeep that any worker does for all."""
+
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, case, func, literal_column, select, update
+
+from leasewright.model import gate, routes
+from leasewright.model.records import OPEN_STATES, State
+from leasewright.model.standing import Room, Standing
+from leasewright.store import lanes, leases, sql, standings
+from leasewright.store.lanes import Head
+from leasewright.store.schema import accounts, jobs
+from leasewright.store.transaction import CHUNK, Tx
+
+_TIMES = select(
+    select(func.min(jobs.c.wake_at)).where(jobs.c.wake_at.is_not(None)).scalar_subquery(),
+    select(func.min(accounts.c.expires_at)).where(accounts.c.holder.is_not(None)).scalar_subquery(),
+)
+_CANCELLED = select(jobs.c.id).where(sql.among(jobs.c.id, "ids"), jobs.c.cancel_requested)
+_sleeping = jobs.alias()
+_WAKE = (
+    update(jobs)
+    .where(
+        sql.one_of(
+            jobs.c.id,
+            select(_sleeping.c.id)
+            .where(_sleeping.c.wake_at <= bindparam("now"))
+            .order_by(_sleeping.c.wake_at)
+            .limit(literal_column(str(CHUNK)))
+            .with_for_update(key_share=True, skip_locked=True),
+        )
+    )
+    .values(due_at=jobs.c.wake_at, wake_at=None)
+)
+
+
+class Survey(NamedTuple):
+    now: float
+    heads: list[Head]
+    profiles: dict[str, Standing]
+    """Those on a route with due work, and those that the asker holds."""
+    rooms: dict[str, Room]
+    cancelled: list[int]
+    upkeep_at: float | None
+    """When a sleeping job next wakes or a lease next expires."""
+
+
+def survey(tx: Tx, held: list[str], running: list[int]) -> Survey:
+    heads = lanes.all_heads(tx)
+    wanted = {head.route for head in heads} | {routes.route(routes.PROFILE, name) for name in held}
+    profiles = standings.serving(tx, wanted)
+    cancelled = tx.all(_CANCELLED, ids=sql.pack_each(running)) if running else []
+    times = [time for time in tx.all(_TIMES)[0] if time is not None]
+    return Survey(
+        tx.now,
+        heads,
+        {profile.name: profile for profile in profiles},
+        standings.rooms(tx, profiles),
+        [id for (id,) in cancelled],
+        min(times, default=None),
+    )
+
+
+def upkeep(tx: Tx) -> None:
+    leases.expire_all(tx)
+    if tx.run(_WAKE, now=tx.now).rowcount:
+        tx.notify()
+
+
+class OpenLane(NamedTuple):
+    state: str
+    reason: str | None
+    route: str
+    lane: str
+    postponed: bool
+    """Scheduled for later by the sender, and not for a retry or a poll."""
+    jobs: int
+
+
+class Outlook(NamedTuple):
+    now: float
+    lanes: list[OpenLane]
+    profiles: dict[str, list[Standing]]
+    """By route."""
+    rooms: dict[str, Room]
+
+    def block(self, lane: OpenLane) -> gate.Block | None:
+        if lane.state not in (State.QUEUED, State.WAITING):
+            return None
+        return gate.check_any(lane.route, lane.lane, self.profiles.get(lane.route, []), self.now)
+
+
+def outlook(tx: Tx) -> Outlook:
+    """Every unfinished job, grouped. One statement, so no job slips between two states."""
+    unfinished = (
+        select(
+            jobs.c.state,
+            jobs.c.reason,
+            jobs.c.route,
+            jobs.c.lane,
+            case((jobs.c.run_at > tx.now, True), else_=False).label("postponed"),
+        )
+        .where(jobs.c.state.in_([state.value for state in OPEN_STATES]))
+        .subquery()
+    )
+    grouped = select(*unfinished.c, func.count()).group_by(*unfinished.c)
+    found = [OpenLane._make(row) for row in tx.all(grouped)]
+    profiles = standings.serving(tx, {lane.route for lane in found})
+    return Outlook(tx.now, found, gate.by_route(profiles), standings.rooms(tx, profiles))
