@@ -1,0 +1,1 @@
+"""What the author of a job sees: App, Flow and Job."""

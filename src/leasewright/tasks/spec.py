@@ -1,0 +1,111 @@
+"""A registered task: its steps, its arguments and its options, all checked."""
+
+import inspect
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from leasewright.errors import InvalidInput
+from leasewright.model.records import Phase, TaskRecord
+from leasewright.model.standing import Traits
+from leasewright.tasks import supply
+from leasewright.tasks.arguments import Arguments
+from leasewright.tasks.flow import Flow
+from leasewright.tasks.supply import Step
+
+_NAME_ATTRIBUTE = "__leasewright_task__"
+_FLOW_PHASES = [phase for phase in Phase if phase is not Phase.RUN]
+_EVERYWHERE = ("page", "request", "job")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    max_attempts: int
+    timeout: float
+    lock: str | None
+    lock_timeout: float
+    poll_every: float | None
+    poll_timeout: float
+    keep_page: bool
+    settle: float
+    send_once: str | re.Pattern[str] | None
+    paced: bool
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    name: str
+    target: Any
+    steps: Mapping[Phase, Step]
+    arguments: Arguments
+    options: Options
+
+    @cached_property
+    def traits(self) -> Traits:
+        browser = any(step.needs_browser for step in self.steps.values())
+        return Traits(flow=Phase.SUBMIT in self.steps, paced=self.options.paced, browser=browser)
+
+    def record(self) -> TaskRecord:
+        return TaskRecord(
+            name=self.name,
+            flow=self.traits.flow,
+            description=inspect.cleandoc(self.target.__doc__ or ""),
+            arguments=self.arguments.schema(),
+        )
+
+
+def read_task(name: str, target: Any, options: Options) -> TaskSpec:
+    if isinstance(target, type):
+        spec = TaskSpec(name, target, _read_phases(target), Arguments(name, target), options)
+    else:
+        step, parameters = supply.read_step(f"Task {name}", target, _EVERYWHERE)
+        arguments = Arguments.of_function(name, target, parameters)
+        spec = TaskSpec(name, target, {Phase.RUN: step}, arguments, options)
+        _refuse_flow_options(name, options)
+    if _NAME_ATTRIBUTE not in vars(target):
+        setattr(getattr(target, "__func__", target), _NAME_ATTRIBUTE, name)
+    return spec
+
+
+def task_name(task: Any) -> Any:
+    """The name of a registered function or flow. Anything else is left for the name check."""
+    return getattr(task, "__dict__", {}).get(_NAME_ATTRIBUTE, task)
+
+
+def _read_phases(flow: type) -> dict[Phase, Step]:
+    name = flow.__name__
+    if not issubclass(flow, Flow):
+        raise InvalidInput(f"A class that is a task must subclass Flow: class {name}(Flow).")
+    for field in flow.model_fields:
+        if field in _FLOW_PHASES:
+            raise InvalidInput(
+                f"{name} has a field named `{field}`, which is the name of a phase. "
+                f"Rename the field, for example to `{field}_value`."
+            )
+        if field in supply.SUPPLIED:
+            raise supply.reserved(name, field)
+    if not hasattr(flow, Phase.SUBMIT):
+        raise InvalidInput(f"{name} needs `async def submit(self, page)`, returning the receipt.")
+    steps: dict[Phase, Step] = {}
+    for phase in _FLOW_PHASES:
+        if (method := getattr(flow, phase, None)) is not None:
+            has_receipt = phase in (Phase.POLL, Phase.COLLECT)
+            offered = (*_EVERYWHERE, "receipt") if has_receipt else _EVERYWHERE
+            steps[phase] = supply.read_closed_step(f"{name}.{phase}", method, offered, method=True)
+    return steps
+
+
+def _refuse_flow_options(name: str, options: Options) -> None:
+    for option in ("poll_every", "keep_page", "send_once"):
+        if getattr(options, option):
+            raise InvalidInput(
+                f"Task {name} is a function, and {option} is for flows. "
+                "Remove the option, or write the task as a Flow."
+            )
+    if options.lock not in ("create", None):
+        raise InvalidInput(
+            f"Task {name} is a function, so it takes its own lock: "
+            f"async with job.lock({options.lock!r})."
+        )
