@@ -1,0 +1,131 @@
+"""One lease outside a queue worker: for a person, an operator's command or someone's script."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator
+
+from leasewright.backend import Backend
+from leasewright.errors import StorageError, TimedOut
+from leasewright.lease.held import Held
+from leasewright.lease.holder import DEFAULT_TTL, Holder, default_name
+from leasewright.model import gate, routes
+from leasewright.model.standing import Standing
+from leasewright.store import leases, standings
+from leasewright.store.transaction import Tx
+
+_ASK_EVERY = 0.1
+
+
+@contextlib.asynccontextmanager
+async def hold(
+    backend: Backend,
+    route: str,
+    purpose: str,
+    *,
+    gated: bool,
+    timeout: float | None,
+    region: str | None = None,
+    headless: bool = True,
+    ttl: float = DEFAULT_TTL,
+) -> AsyncIterator[Held]:
+    """Wait for a profile on the route. Its present holder is asked to give way.
+
+    With `gated`, only a profile that passes the gate will do. If the lease is lost, the body is
+    cancelled and `LeaseLost` is raised in its place.
+    """
+    name = f"{purpose} on {default_name()}"
+    async with Holder(backend, name, ttl=ttl, headless=headless) as holder:
+        held = await _Wait(holder, route, (region or "").casefold(), gated).until(timeout)
+        body = asyncio.current_task()
+        assert body is not None
+        inside = True
+        cut_short = False
+
+        def on_loss() -> None:
+            nonlocal cut_short
+            if inside:
+                cut_short = True
+                body.cancel()
+
+        held.trust.on_end(on_loss)
+        try:
+            yield held
+            held.trust.ensure()
+        except (Exception, asyncio.CancelledError):
+            if held.trust.holds or (cut_short and body.uncancel() > 0):
+                raise
+            raise held.trust.error() from None
+        finally:
+            inside = False
+            await held.release(f"{purpose} ended")
+
+
+class _Wait:
+    def __init__(self, holder: Holder, route: str, region: str, gated: bool) -> None:
+        self._holder = holder
+        self._db = holder.backend.db
+        self._route = route
+        self._region = region
+        self._gated = gated
+
+    async def until(self, timeout: float | None) -> Held:
+        started = time.monotonic()
+        try:
+            while True:
+                now, profiles = await asyncio.to_thread(self._db.read, self._read)
+                if held := await self._try_each(profiles, now):
+                    return held
+                if timeout is not None and time.monotonic() - started >= timeout:
+                    now, profiles = await asyncio.to_thread(self._db.read, self._read)
+                    raise TimedOut(f"No lease within {timeout:g} s: {self._why(profiles, now)}")
+                await asyncio.sleep(_ASK_EVERY)
+        finally:
+            with contextlib.suppress(StorageError):
+                await asyncio.to_thread(self._db.write, leases.withdraw, self._holder.asker)
+
+    def _read(self, tx: Tx) -> tuple[float, list[Standing]]:
+        profiles = standings.serving(tx, [self._route])
+        kind, name = routes.split_route(self._route)
+        if not profiles and kind != routes.TAG:
+            raise (standings.no_profile if kind == routes.PROFILE else standings.no_account)(name)
+        return tx.now, profiles
+
+    def _admit(self, profile: Standing, now: float) -> bool:
+        return not self._gated or gate.worth_leasing(
+            profile, self._region, now, self._holder.started_at
+        )
+
+    async def _try_each(self, profiles: list[Standing], now: float) -> Held | None:
+        me = self._holder.asker.id
+        fitting = [p for p in profiles if self._admit(p, now) and not p.wanted_by_other(me, now)]
+        fitting.sort(key=lambda p: (p.leased(now), p.wanted_by != me, p.served_at, p.name))
+        for profile in fitting:
+            held = await self._holder.try_acquire(profile.name, self._admit, queue=True)
+            if held and await self._passes(held):
+                return held
+            if profile.leased(now):
+                break  # Ask only one holder to give way.
+        return None
+
+    async def _passes(self, held: Held) -> bool:
+        passes = False
+        try:
+            if self._gated:
+                await held.check_route()
+            passes = not (self._gated and gate.check(held.profile, self._region, held.lease.now()))
+        finally:
+            if not passes:
+                await held.release("the gate is shut")
+        return passes
+
+    def _why(self, profiles: list[Standing], now: float) -> str:
+        lane = routes.lane("", self._region)
+        if (self._gated or not profiles) and (
+            block := gate.check_any(self._route, lane, profiles, now)
+        ):
+            return str(block)
+        for profile in profiles:
+            if profile.leased(now):
+                return f"account {profile.account} is held by {profile.holder_name}."
+        return "another process is ahead in the queue for the account."

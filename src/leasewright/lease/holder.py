@@ -1,0 +1,98 @@
+"""`Holder`: what one process needs in order to hold leases."""
+
+import asyncio
+import contextlib
+import os
+import secrets
+import socket
+import time
+from collections.abc import Callable
+from typing import Self
+
+from leasewright.backend import Backend
+from leasewright.browser.watchdog import Watchdog
+from leasewright.errors import StorageError
+from leasewright.lease.committer import Committer
+from leasewright.lease.drivers import Drivers
+from leasewright.lease.heartbeat import Heartbeat
+from leasewright.lease.held import Held
+from leasewright.lease.profile_browser import Workbench
+from leasewright.lease.writer import Writer
+from leasewright.model.standing import Standing
+from leasewright.store import leases, workers
+
+DEFAULT_TTL = 30.0
+
+
+def default_name() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+class Holder:
+    """Use it with `async with`. The name is for people: leases belong to the random `id`."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        name: str,
+        *,
+        ttl: float = DEFAULT_TTL,
+        headless: bool = True,
+        browsers: int = 1,
+        concurrency: int = 1,
+    ) -> None:
+        self.backend = backend
+        self.asker = leases.Asker(secrets.token_hex(8), name, ttl)
+        self._headless = headless
+        self._facts = {
+            "host": socket.gethostname(),
+            "pid": os.getpid(),
+            "browsers": browsers,
+            "concurrency": concurrency,
+        }
+        self._watchdog = Watchdog(backend.db.path)
+        self._exit = contextlib.AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        db = self.backend.db
+        async with contextlib.AsyncExitStack() as stack:
+            self.backend.settings.make_home()
+            stack.push_async_callback(asyncio.to_thread, self._watchdog.close)
+            await asyncio.to_thread(self._watchdog.start)
+            self._heartbeat = Heartbeat(db, self.asker, self._watchdog)
+            stack.push_async_callback(asyncio.to_thread, self._unregister)
+            stack.callback(self._heartbeat.stop)
+            self._heartbeat.start()
+            self.started_at = await asyncio.to_thread(
+                db.write, workers.register, self.asker, self._facts
+            )
+            self.committer = Committer(db, self.asker.id)
+            stack.callback(self.committer.close)
+            scratch = self._watchdog.scratch
+            self.workbench = Workbench(self.backend, Drivers(scratch), scratch, self._headless)
+            stack.push_async_callback(self.workbench.drivers.close)
+            self._exit = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._exit.aclose()
+
+    async def try_acquire(
+        self, profile: str, admit: Callable[[Standing, float], bool], *, queue: bool = False
+    ) -> Held | None:
+        """The lease, unless it is taken or `admit` says no. The caller must release it."""
+        if not self._watchdog.alive:
+            return None
+        asked_at = time.monotonic()
+        grant = await asyncio.to_thread(
+            self.backend.db.write, leases.acquire, self.asker, profile, admit, queue
+        )
+        if grant is None:
+            return None
+        writer = Writer(self.committer, self._heartbeat.add(grant.lease, asked_at))
+        return Held(grant, writer, self._heartbeat, self.workbench)
+
+    def _unregister(self) -> None:
+        # A row that stays behind expires, and pruning removes it.
+        with contextlib.suppress(StorageError):
+            self.backend.db.write(workers.unregister, self.asker.id)
