@@ -67,3 +67,22 @@ def site():
 
     with FaultySite(render_seconds=0) as running:
         yield running
+
+
+@pytest.fixture
+def client():
+    """A client of the store that the environment names: SQLite, unless a fixture changed it."""
+    from leasewright import Client
+
+    with Client() as opened:
+        yield opened
+
+
+@pytest.fixture
+def each_client(db_url, monkeypatch):
+    """As `client`, once on each database. Workers started in the test use the same one."""
+    from leasewright import Client
+
+    monkeypatch.setenv("LEASEWRIGHT_DB", db_url)
+    with Client() as opened:
+        yield opened

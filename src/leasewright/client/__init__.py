@@ -1,0 +1,1 @@
+"""Enqueueing, looking, and an operator's actions."""

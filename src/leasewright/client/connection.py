@@ -1,0 +1,66 @@
+"""What the parts of a client share: a store that is opened on first use."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from leasewright.backend import Backend
+from leasewright.errors import LeaseLost, StorageError
+from leasewright.settings import Settings
+from leasewright.store.database import Database
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Connection:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._backend: Backend | None = None
+        self._opening = threading.Lock()
+
+    def backend(self, *, create: bool = False) -> Backend:
+        with self._opening:
+            if self._backend is None:
+                self._backend = Backend(self.settings, create=create)
+            return self._backend
+
+    @property
+    def db(self) -> Database:
+        return self.backend().db
+
+    def close(self) -> None:
+        with self._opening:
+            backend, self._backend = self._backend, None
+        if backend:
+            backend.close()
+
+
+def run_blocking(work: Coroutine[Any, Any, T]) -> T:
+    """Run work that takes a lease, also from a thread that has an event loop of its own."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(lambda: run_blocking(work)).result()
+    try:
+        return asyncio.run(work)
+    except LeaseLost as lost:
+        raise StorageError(f"{lost} Try again.") from None
+
+
+def threaded(
+    method: Callable[Concatenate[Any, P], T],
+) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
+    """The async twin of a blocking method, for a class that keeps the original in `_blocking`."""
+
+    @wraps(method)
+    async def twin(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await asyncio.to_thread(method, self._blocking, *args, **kwargs)
+
+    return twin

@@ -1,0 +1,184 @@
+"""`client.profiles`."""
+
+from __future__ import annotations
+
+import builtins
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from leasewright.client import upkeep
+from leasewright.client.connection import Connection, run_blocking, threaded
+from leasewright.client.profile_options import OPTIONS, check_options, to_columns
+from leasewright.model import limits
+from leasewright.model.records import ProfileRecord, SnapshotRecord
+from leasewright.model.values import check_integer, check_name, clip
+from leasewright.store import logins, profiles, standings
+
+# How long a change that needs the lease waits for the holder's running jobs.
+LEASE_WAIT = 120.0
+
+
+class _Unchanged:
+    def __repr__(self) -> str:
+        return "unchanged"
+
+
+UNCHANGED: Any = _Unchanged()
+
+
+def _name(name: str) -> str:
+    return check_name("profile", name)
+
+
+class Profiles:
+    """Methods with a `timeout` take the lease, and ask its holder to give way."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def add(
+        self,
+        name: str,
+        *,
+        account: str | None = None,
+        tags: Iterable[str] = (),
+        tabs: int = 1,
+        proxy: str | None = None,
+        region: str | None = None,
+        region_url: str | None = None,
+        locale: str | None = None,
+        timezone: str | None = None,
+        cdp_url: str | None = None,
+        on_lost: str = "recover",
+    ) -> ProfileRecord:
+        """`account` is the routing key, and defaults to the name."""
+        row = {key: value for key, value in locals().items() if key != "self"}
+        return self.add_many([row])[0]
+
+    def add_many(self, rows: Iterable[Mapping[str, Any]]) -> builtins.list[ProfileRecord]:
+        """Add all or none. Each row has a `name`, and any of the settings that `add` takes."""
+        checked = []
+        for row in rows:
+            options = {key: value for key, value in row.items() if value is not None}
+            name = _name(options.pop("name", None))
+            options = check_options({"account": name} | options)
+            if options.get("proxy") and options.get("cdp_url"):
+                raise profiles.attached_with_proxy(name)
+            checked.append((name, options))
+        backend = self._connection.backend(create=True)
+        backend.db.write(
+            profiles.add,
+            [to_columns(backend, options) | {"name": name} for name, options in checked],
+        )
+        added = {p.name: p for p in backend.db.read(profiles.listed, names=[n for n, _ in checked])}
+        return [added[name] for name, _ in checked]
+
+    def set(
+        self,
+        name: str,
+        *,
+        account: str = UNCHANGED,
+        tags: Iterable[str] = UNCHANGED,
+        tabs: int = UNCHANGED,
+        proxy: str | None = UNCHANGED,
+        region: str | None = UNCHANGED,
+        region_url: str | None = UNCHANGED,
+        locale: str | None = UNCHANGED,
+        timezone: str | None = UNCHANGED,
+        cdp_url: str | None = UNCHANGED,
+        on_lost: str = UNCHANGED,
+        timeout: float = LEASE_WAIT,
+    ) -> ProfileRecord:
+        """Change the given settings; None clears one. Only a new account takes the lease."""
+        given = {key: value for key, value in locals().items() if value is not UNCHANGED}
+        checked = check_options({key: given[key] for key in OPTIONS if key in given})
+        backend = self._connection.backend()
+        columns = to_columns(backend, checked)
+        if account in (UNCHANGED, backend.db.read(standings.one, _name(name)).account):
+            columns.pop("account", None)
+            backend.db.write(profiles.change, name, columns)
+        else:
+            run_blocking(upkeep.move(backend, name, columns, timeout))
+        return self.get(name)
+
+    def get(self, name: str) -> ProfileRecord:
+        return self._connection.db.read(profiles.get, _name(name))
+
+    def list(
+        self, *, account: str | None = None, tag: str | None = None
+    ) -> builtins.list[ProfileRecord]:
+        return self._connection.db.read(profiles.listed, account=account and clip(account), tag=tag)
+
+    def pause(self, name: str) -> ProfileRecord:
+        """Start nothing more on it. Jobs that are running go on, but no flow begins to submit."""
+        self._connection.db.write(profiles.set_paused, _name(name), True)
+        return self.get(name)
+
+    def resume(self, name: str) -> ProfileRecord:
+        self._connection.db.write(profiles.set_paused, _name(name), False)
+        return self.get(name)
+
+    def review(self, name: str, why: str = "an operator asked for it") -> ProfileRecord:
+        """Block its jobs until a person signs in or approves it."""
+        self._connection.db.write(profiles.send_to_review, _name(name), clip(why))
+        return self.get(name)
+
+    def approve(self, name: str) -> ProfileRecord:
+        """End its review, and any backing off."""
+        self._connection.db.write(profiles.approve, _name(name))
+        return self.get(name)
+
+    def remove(self, name: str, *, timeout: float = LEASE_WAIT) -> None:
+        """Delete it and its saved login. Jobs that were queued for it are blocked."""
+        run_blocking(upkeep.remove(self._connection.backend(), _name(name), timeout))
+
+    def import_login(
+        self, name: str, path: str | os.PathLike[str], *, timeout: float = LEASE_WAIT
+    ) -> ProfileRecord:
+        """Replace its login with a Playwright storage state or a Chromium profile folder."""
+        backend = self._connection.backend()
+        run_blocking(upkeep.import_login(backend, _name(name), Path(path), timeout))
+        return self.get(name)
+
+    def export_login(
+        self, name: str, path: str | os.PathLike[str], *, timeout: float = LEASE_WAIT
+    ) -> None:
+        """Write its cookies and local storage as a Playwright storage state, unencrypted."""
+        backend = self._connection.backend()
+        run_blocking(upkeep.export_login(backend, _name(name), Path(path), timeout))
+
+    def snapshots(self, name: str) -> builtins.list[SnapshotRecord]:
+        """Newest first."""
+        return self._connection.db.read(logins.history, _name(name))
+
+    def rollback(
+        self, name: str, snapshot: int | None = None, *, timeout: float = LEASE_WAIT
+    ) -> ProfileRecord:
+        """Go back to a snapshot and its cookies: by default, the last good one before this one."""
+        if snapshot is not None:
+            check_integer("A snapshot's id", snapshot, 0, limits.JOB_ID)
+        backend = self._connection.backend()
+        run_blocking(upkeep.roll_back(backend, _name(name), snapshot, timeout))
+        return self.get(name)
+
+
+class AsyncProfiles:
+    def __init__(self, blocking: Profiles) -> None:
+        self._blocking = blocking
+
+    add = threaded(Profiles.add)
+    add_many = threaded(Profiles.add_many)
+    set = threaded(Profiles.set)
+    get = threaded(Profiles.get)
+    list = threaded(Profiles.list)
+    pause = threaded(Profiles.pause)
+    resume = threaded(Profiles.resume)
+    review = threaded(Profiles.review)
+    approve = threaded(Profiles.approve)
+    remove = threaded(Profiles.remove)
+    import_login = threaded(Profiles.import_login)
+    export_login = threaded(Profiles.export_login)
+    snapshots = threaded(Profiles.snapshots)
+    rollback = threaded(Profiles.rollback)

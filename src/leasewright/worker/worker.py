@@ -1,0 +1,211 @@
+"""`Worker`: surveys the queue until it is stopped or, when draining, until nothing is left."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import time
+from datetime import timedelta
+
+from leasewright.backend import Backend
+from leasewright.errors import Conflict, InvalidInput, LeasewrightError, StorageError
+from leasewright.lease.heartbeat import SHORTEST_TTL
+from leasewright.lease.holder import DEFAULT_TTL, Holder, default_name
+from leasewright.model.values import check_integer, check_line, check_seconds, count
+from leasewright.settings import Settings
+from leasewright.store import survey, workers
+from leasewright.store.news import Listener
+from leasewright.tasks.app import App, registry_of
+from leasewright.worker import bids, preflight
+from leasewright.worker.run import Checkpoint
+from leasewright.worker.scheduler import Capacity, Scheduler
+
+log = logging.getLogger("leasewright.worker")
+
+_SURVEY_EVERY = 1.0
+# After a survey, rest for this many times as long as it took.
+_REST_PER_SURVEY = 4
+# A profile that has waited this many turns goes ahead of any priority.
+_PATIENCE = 10
+# How long a stopping worker lets plain tasks, polls and downloads go on.
+GRACE = 5.0
+
+
+class Worker:
+    """Runs an app's jobs. `db`, `home`, `blobs` and `key` override their variables."""
+
+    def __init__(
+        self,
+        app: App,
+        *,
+        browsers: int = 4,
+        concurrency: int = 32,
+        lease_ttl: float | timedelta = DEFAULT_TTL,
+        turn: float | timedelta = 20,
+        name: str | None = None,
+        headless: bool = True,
+        db: str | None = None,
+        home: str | os.PathLike[str] | None = None,
+        blobs: str | os.PathLike[str] | None = None,
+        key: str | None = None,
+    ) -> None:
+        self._registry = registry_of(app)
+        if not self._registry.tasks:
+            raise InvalidInput("The app has no tasks. Mark an async function with @app.task.")
+        self._capacity = Capacity(
+            check_integer("browsers", browsers, 1, 1_000),
+            check_integer("concurrency", concurrency, 1, 10_000),
+            check_seconds("turn", turn, 0.1),
+        )
+        self._ttl = check_seconds("lease_ttl", lease_ttl, SHORTEST_TTL)
+        self.name = check_line("worker's name", default_name() if name is None else name)
+        self._headless = headless
+        self._settings = Settings.load(db=db, home=home, blobs=blobs, key=key)
+        self._checkpoint: Checkpoint | None = None
+        """For `leasewright.testing` and the flow probe."""
+        self._scheduler: Scheduler | None = None
+        self._running = False
+        self._stops = 0
+
+    def stop(self) -> None:
+        """Have `run` finish any started submit, save its profiles, release them and return.
+
+        A second call interrupts those submits too, which leaves their jobs in doubt.
+        Call it on the event loop's thread.
+        """
+        self._stops += 1
+        if self._scheduler:
+            self._scheduler.stop("the worker is stopping")
+            self._scheduler.news.set()
+
+    async def run(self, *, drain: bool = False) -> None:
+        """Work until `stop` or cancellation, which act alike, or with `drain` until done."""
+        if self._running:
+            raise Conflict("This worker is already running. Make another Worker.")
+        self._running = True
+        work = asyncio.create_task(self._open_and_work(drain))
+        cancelled = None
+        try:
+            while not work.done():
+                try:
+                    await asyncio.wait([work])
+                except asyncio.CancelledError as error:
+                    cancelled = error
+                    self.stop()
+            work.result()
+        finally:
+            self._running, self._scheduler, self._stops = False, None, 0
+        if cancelled:
+            raise cancelled
+
+    async def _open_and_work(self, drain: bool) -> None:
+        # A frozen worker's transaction must end before its leases do.
+        idle_limit = min(max(self._ttl * 0.75, 2), 15)
+        backend = await asyncio.to_thread(Backend, self._settings, idle_limit=idle_limit)
+        with contextlib.closing(backend):
+            await asyncio.to_thread(preflight.check, backend, self._registry, self._headless)
+            async with Holder(
+                backend,
+                self.name,
+                ttl=self._ttl,
+                headless=self._headless,
+                browsers=self._capacity.browsers,
+                concurrency=self._capacity.concurrency,
+            ) as holder:
+                await self._work(holder, drain)
+
+    async def _work(self, holder: Holder, drain: bool) -> None:
+        db, loop = holder.backend.db, asyncio.get_running_loop()
+        known = [(spec.record(), spec.traits) for spec in self._registry.tasks.values()]
+        await asyncio.to_thread(db.write, workers.offer, holder.asker.id, known)
+        scheduler = Scheduler(holder, self._registry, self._capacity, self._checkpoint)
+        self._scheduler = scheduler
+        listener = Listener(db, lambda route: loop.call_soon_threadsafe(scheduler.hear, route))
+        log.info(
+            "Worker %s is ready with %s: %s",
+            self.name,
+            count(len(known), "task"),
+            ", ".join(scheduler.tasks),
+        )
+        try:
+            await self._keep_surveying(holder, scheduler, drain)
+        finally:
+            listener.stop()
+            await self._wind_down(holder, scheduler)
+
+    async def _keep_surveying(self, holder: Holder, scheduler: Scheduler, drain: bool) -> None:
+        failing = False
+        while not self._stops:
+            scheduler.news.clear()
+            started = time.monotonic()
+            try:
+                pause = await self._survey(holder, scheduler)
+                if drain and scheduler.idle and await self._drained(holder, scheduler):
+                    return
+            except StorageError as error:
+                if not failing:
+                    log.error("%s The worker keeps trying.", error)
+                failing, pause = True, _SURVEY_EVERY / 2
+            else:
+                if failing:
+                    log.info("The database is back.")
+                failing = False
+            rest = min((time.monotonic() - started) * _REST_PER_SURVEY, _SURVEY_EVERY)
+            await asyncio.sleep(rest)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(pause - rest):
+                    await scheduler.news.wait()
+
+    async def _survey(self, holder: Holder, scheduler: Scheduler) -> float:
+        """Act on the queue as it is, and return how long nothing is expected to change."""
+        held = {account: shift.name for account, shift in scheduler.shifts.items()}
+        found, reading, elsewhere = await asyncio.to_thread(
+            self._look, holder, scheduler, held, scheduler.running()
+        )
+        scheduler.absorb(found, reading, elsewhere)
+        soonest = min([*reading.times, found.upkeep_at or found.now + _SURVEY_EVERY])
+        return min(max(soonest - found.now, 0.01), _SURVEY_EVERY)
+
+    def _look(
+        self, holder: Holder, scheduler: Scheduler, held: dict[str, str], running: list[int]
+    ) -> tuple[survey.Survey, bids.Reading, set[str]]:
+        db = holder.backend.db
+        found = db.read_indexed(survey.survey, list(held.values()), running)
+        if found.upkeep_at is not None and found.upkeep_at <= found.now:
+            db.write(survey.upkeep)
+            found = db.read_indexed(survey.survey, list(held.values()), running)
+        patience = self._capacity.turn * _PATIENCE
+        reading = bids.read(found, scheduler.tasks, holder.started_at, patience)
+        contested = reading.foreign.keys() & held.keys()
+        known = db.read(workers.known_tasks).keys() if contested else set()
+        return found, reading, {name for name in contested if reading.foreign[name] & known}
+
+    async def _drained(self, holder: Holder, scheduler: Scheduler) -> bool:
+        outlook = await asyncio.to_thread(holder.backend.db.read, survey.outlook)
+        more, given_up = bids.still_to_do(
+            outlook, scheduler.tasks, holder.started_at, scheduler.troubled
+        )
+        if given_up:
+            first = given_up[0]
+            raise LeasewrightError(
+                f"Gave up on profile {first.name} after {first.setbacks} tries; its jobs stay in "
+                f"the queue. {first.trouble or ''}"
+            )
+        return not more
+
+    async def _wind_down(self, holder: Holder, scheduler: Scheduler) -> None:
+        scheduler.stop("the worker is stopping")
+        if running := scheduler.running():
+            log.info("Stopping: %s to finish or put back.", count(len(running), "job"))
+            with contextlib.suppress(StorageError):
+                await asyncio.to_thread(
+                    holder.backend.db.write, workers.mark_stopping, holder.asker.id
+                )
+        patient_until = time.monotonic() + GRACE
+        forced = False
+        while scheduler.work:
+            await asyncio.wait(scheduler.work, timeout=0.1)
+            if not forced and (self._stops > 1 or time.monotonic() >= patient_until):
+                forced = self._stops > 1
+                for shift in scheduler.shifts.values():
+                    shift.hurry(force=forced)
