@@ -1,0 +1,206 @@
+"""Turns events into spans of time: what each job was doing, and who held each lock."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from leasewright.model.records import Event, Phase, State
+
+LOCK_WAIT = "lock_wait"
+# What a segment can be, in the order that a job meets them.
+ACTIVITIES: tuple[str, ...] = (
+    State.QUEUED.value,
+    Phase.RUN.value,
+    Phase.CONFIGURE.value,
+    LOCK_WAIT,
+    Phase.ENTER.value,
+    Phase.SUBMIT.value,
+    State.IN_DOUBT.value,
+    Phase.RECOVER.value,
+    State.WAITING.value,
+    Phase.POLL.value,
+    Phase.COLLECT.value,
+)
+
+_RESTS = {"requeued": State.QUEUED, "waiting": State.WAITING, "in_doubt": State.IN_DOUBT}
+_ENDS = ("succeeded", "failed", "cancelled")
+_LEASE_ENDS = ("lease_released", "lease_lost")
+
+
+class Segment(NamedTuple):
+    activity: str
+    """One of `ACTIVITIES`. `queued` is the time between attempts, not before the first."""
+    start: datetime
+    end: datetime
+
+    @property
+    def seconds(self) -> float:
+        return (self.end - self.start).total_seconds()
+
+
+class LockWindow(NamedTuple):
+    account: str | None
+    lock: str
+    job: int | None
+    """None for a hook, which holds every lock."""
+    start: datetime
+    end: datetime
+    ended_by: str | None
+    """`receipt`, `end` or `error`; `lease` if it died with its lease; None while it is held."""
+
+    @property
+    def seconds(self) -> float:
+        return (self.end - self.start).total_seconds()
+
+
+@dataclass
+class Bar:
+    """One job, from its first claim on."""
+
+    job: int
+    segments: list[Segment] = field(default_factory=list)
+    windows: list[LockWindow] = field(default_factory=list)
+    outcome: str | None = None
+    """Its final state, or None while its last segment is still growing."""
+
+    def seconds_in(self, activity: str) -> float:
+        return sum(segment.seconds for segment in self.segments if segment.activity == activity)
+
+
+class Timeline(NamedTuple):
+    bars: list[Bar]
+    """Of the jobs that have started, earliest first."""
+    windows: list[LockWindow]
+    """Of jobs and hooks, earliest first."""
+    start: datetime
+    end: datetime
+
+
+def build(events: Iterable[Event], now: datetime) -> Timeline:
+    """The history may begin anywhere. Whatever it leaves unfinished is drawn up to `now`."""
+    ordered = sorted(events, key=lambda event: event.id)
+    windows = _windows(ordered, now)
+    pens: dict[int, _Pen] = {}
+    for event in ordered:
+        if event.job is not None:
+            (pens.get(event.job) or pens.setdefault(event.job, _Pen(event.job))).follow(event)
+    bars = {job: bar for job, pen in pens.items() if (bar := pen.lift(now)).segments}
+    for window in windows:
+        if window.job is not None and window.job in bars:
+            bars[window.job].windows.append(window)
+    spans: list[Segment | LockWindow] = [s for bar in bars.values() for s in bar.segments]
+    spans += windows
+    return Timeline(
+        sorted(bars.values(), key=lambda bar: (bar.segments[0].start, bar.job)),
+        windows,
+        min((span.start for span in spans), default=now),
+        max((span.end for span in spans), default=now),
+    )
+
+
+def most_at_once(spans: Iterable[Segment | LockWindow]) -> int:
+    """The most spans that share a moment. One that starts as another ends does not count."""
+    edges = sorted(edge for span in spans for edge in ((span.start, 1), (span.end, -1)))
+    most = open_now = 0
+    for _, step in edges:
+        open_now += step
+        most = max(most, open_now)
+    return most
+
+
+def renders(timeline: Timeline) -> list[Segment]:
+    """For each submitted job, the time from its receipt until its result was ready."""
+    found = []
+    for bar in timeline.bars:
+        if awaited := [s for s in bar.segments if s.activity in (State.WAITING, Phase.POLL)]:
+            found.append(Segment(State.WAITING.value, awaited[0].start, awaited[-1].end))
+    return found
+
+
+class _Pen:
+    """Draws one job's bar."""
+
+    def __init__(self, job: int) -> None:
+        self._bar = Bar(job)
+        self._doing: tuple[str, datetime] | None = None
+        self._phase: str = Phase.RUN
+        self._resting = State.QUEUED
+
+    def follow(self, event: Event) -> None:
+        kind, at, data = event.kind, event.at, event.data
+        if kind in ("claimed", "phase"):
+            self._phase = data["phase"]
+            self._switch(self._phase, at)
+        elif kind == "lock_queued":
+            self._switch(LOCK_WAIT, at)
+        elif kind == "lock_acquired":
+            # A flow's window opens with `enter`, even if it has no code for that phase.
+            self._switch(Phase.ENTER if self._phase == Phase.CONFIGURE else self._phase, at)
+        elif kind == "lock_released" and data.get("by") == "end":
+            self._switch(self._phase, at)
+        elif kind == "intent":
+            self._phase, self._resting = Phase.SUBMIT, State.IN_DOUBT
+            self._switch(Phase.SUBMIT, at)
+        elif kind == "intent_cleared":
+            self._resting = State.QUEUED
+        elif kind == "receipt" or kind in _RESTS:
+            self._resting = _RESTS.get(kind, State.WAITING)
+            self._switch(self._resting, at)
+        elif kind == "resolved":
+            self._resting = State.WAITING if data["submitted"] else State.QUEUED
+            if self._doing:
+                self._switch(self._resting, at)
+        elif kind == "retried" and self._bar.segments:
+            self._switch(self._resting, at)
+        elif kind in _ENDS:
+            self._switch(None, at)
+            self._bar.outcome = kind
+
+    def lift(self, now: datetime) -> Bar:
+        self._switch(None, now)
+        return self._bar
+
+    def _switch(self, activity: str | None, at: datetime) -> None:
+        if self._doing:
+            current, since = self._doing
+            if current == activity:
+                return
+            # Two processes' readings of the database's clock can differ by a moment.
+            at = max(at, since)
+            self._bar.segments.append(Segment(current, since, at))
+        self._doing = None if activity is None else (str(activity), at)
+        if activity is not None:
+            self._bar.outcome = None
+
+
+def _windows(events: list[Event], now: datetime) -> list[LockWindow]:
+    held: dict[tuple[str | None, int | None, int | None, str], Event] = {}
+    windows = []
+
+    def close(opened: Event, at: datetime, by: str | None) -> None:
+        lock, end = opened.data["lock"], max(at, opened.at)
+        windows.append(LockWindow(opened.account, lock, opened.job, opened.at, end, by))
+
+    for event in events:
+        key = (event.account, event.token, event.job, event.data.get("lock", ""))
+        if event.kind == "lock_acquired":
+            held[key] = event
+        elif event.kind == "lock_released":
+            if opened := held.pop(key, None):
+                close(opened, event.at, event.data["by"])
+        else:
+            for dead in [key for key, opened in held.items() if _outlives(event, opened)]:
+                close(held.pop(dead), event.at, "lease")
+    for opened in held.values():
+        close(opened, now, None)
+    return sorted(windows, key=lambda window: window.start)
+
+
+def _outlives(event: Event, opened: Event) -> bool:
+    """Whether the event shows that a lock whose release was never stored is gone."""
+    if event.job is not None and event.job == opened.job and event.kind in (*_RESTS, *_ENDS):
+        return True
+    if event.account != opened.account or event.token is None or opened.token is None:
+        return False
+    return event.token > opened.token or (event.token == opened.token and event.kind in _LEASE_ENDS)
