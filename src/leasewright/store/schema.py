@@ -220,6 +220,11 @@ _index(jobs, "sleeping", jobs.c.wake_at, where=jobs.c.wake_at.is_not(None))
 _index(jobs, "state", jobs.c.state, jobs.c.id)
 _index(jobs, "key", jobs.c.key, where=jobs.c.key.is_not(None), unique=True)
 _index(jobs, "pending", jobs.c.account, where=jobs.c.pending.is_(True))
+# For lists. No query of a worker names this condition, so none can be planned on these indexes.
+_index(jobs, "by_profile", jobs.c.profile, jobs.c.id, where=jobs.c.pruned.is_(False))
+_index(jobs, "by_account", jobs.c.account, jobs.c.id, where=jobs.c.pruned.is_(False))
+_index(jobs, "by_task", jobs.c.task, jobs.c.id, where=jobs.c.pruned.is_(False))
+_index(jobs, "pruned", jobs.c.state, jobs.c.reason, where=jobs.c.pruned.is_(True))
 
 files = Table(
     "leasewright_files",
@@ -286,4 +291,11 @@ tasks = Table(
     Column("flow", Boolean, nullable=False),
     Column("description", Text, nullable=False),
     Column("arguments", Text, nullable=False),
+)
+
+schedules = Table(
+    "leasewright_schedules",
+    metadata,
+    Column("name", Name, primary_key=True),
+    Column("last_tick", Double, nullable=False),
 )

@@ -110,6 +110,9 @@ def upgrade() -> None:
         sa.Column("finished_at", sa.Double),
         sqlite_autoincrement=True,
     )
+    _index("leasewright_jobs", "by_account", "account", "id", where=sa.column("pruned").is_(False))
+    _index("leasewright_jobs", "by_profile", "profile", "id", where=sa.column("pruned").is_(False))
+    _index("leasewright_jobs", "by_task", "task", "id", where=sa.column("pruned").is_(False))
     _index(
         "leasewright_jobs",
         "due",
@@ -122,12 +125,18 @@ def upgrade() -> None:
     )
     _index("leasewright_jobs", "key", "key", where=sa.column("key").is_not(None), unique=True)
     _index("leasewright_jobs", "pending", "account", where=sa.column("pending").is_(True))
+    _index("leasewright_jobs", "pruned", "state", "reason", where=sa.column("pruned").is_(True))
     _index("leasewright_jobs", "sleeping", "wake_at", where=sa.column("wake_at").is_not(None))
     _index("leasewright_jobs", "state", "state", "id")
     op.create_table(
         "leasewright_meta",
         sa.Column("name", NAME, primary_key=True),
         sa.Column("value", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "leasewright_schedules",
+        sa.Column("name", NAME, primary_key=True),
+        sa.Column("last_tick", sa.Double, nullable=False),
     )
     op.create_table(
         "leasewright_starts",

@@ -1,0 +1,50 @@
+"""Streams the event history in the orders that the audit needs.
+
+Each stream is one statement, and so one snapshot: neither a late commit nor pruning can leave a
+hole in it. PostgreSQL's ids are not in commit order across the store, but they are within an
+account and within a job's submissions, whose writers take their ids while they hold that row.
+"""
+
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+from sqlalchemy import func, select
+
+from leasewright.store.schema import events
+from leasewright.store.transaction import Tx
+
+_ROWS_AT_A_TIME = 1_000
+
+
+class Entry(NamedTuple):
+    id: int
+    kind: str
+    job: int | None
+    account: str
+    token: int
+    worker: str
+    data: str | None
+    """JSON text."""
+
+
+_ENTRIES = select(*(events.c[field] for field in Entry._fields))
+
+
+def size(tx: Tx) -> int:
+    return int(tx.scalar(select(func.count()).select_from(events)))
+
+
+def by_account(tx: Tx) -> Iterator[Entry]:
+    """Everything written under a lease, one account after another."""
+    query = _ENTRIES.where(events.c.account.is_not(None), events.c.token.is_not(None))
+    return _stream(tx, query.order_by(events.c.account, events.c.id))
+
+
+def by_job(tx: Tx, kinds: Collection[str]) -> Iterator[Entry]:
+    query = _ENTRIES.where(events.c.job.is_not(None), events.c.kind.in_(kinds))
+    return _stream(tx, query.order_by(events.c.job, events.c.id))
+
+
+def _stream(tx: Tx, query: Any) -> Iterator[Entry]:
+    with tx.run(query.execution_options(yield_per=_ROWS_AT_A_TIME)) as rows:
+        yield from map(Entry._make, rows)
