@@ -1,0 +1,56 @@
+"""Sends the log to standard error, as text or as one JSON object a line."""
+
+import json
+import logging
+import sys
+from datetime import UTC, datetime
+
+from leasewright.cli.output import inert
+from leasewright.model.secrets import redact
+
+_STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+
+
+class _Text(logging.Formatter):
+    def __init__(self) -> None:
+        super().__init__("%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S")
+
+    def format(self, record: logging.LogRecord) -> str:
+        # Indented, a line from a site cannot pass for a record of its own.
+        return inert(redact(super().format(record))).replace("\n", "\n    ")
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": redact(record.getMessage()),
+        }
+        if record.exc_info:
+            line["traceback"] = redact(self.formatException(record.exc_info))
+        extras = {k: v for k, v in vars(record).items() if k not in _STANDARD and k not in line}
+        return json.dumps(line | extras, default=str)
+
+
+class _Handler(logging.Handler):
+    """Looks up `sys.stderr` each time, because a live display replaces it while it shows."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            sys.stderr.write(self.format(record) + "\n")
+            sys.stderr.flush()
+        except OSError:
+            pass  # Whoever read the log has gone, and the work must still end in good order.
+        except Exception:
+            self.handleError(record)
+
+
+def configure(log_format: str = "text") -> None:
+    """Leasewright's own records from INFO up, and everyone else's from WARNING up."""
+    handler = _Handler()
+    handler.setFormatter(_Json() if log_format == "json" else _Text())
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("leasewright").setLevel(logging.INFO)
+    logging.captureWarnings(True)

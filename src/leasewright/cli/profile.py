@@ -1,0 +1,280 @@
+"""`leasewright profile`: the commands for a profile's settings and state."""
+
+import getpass
+import sys
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from leasewright.cli import output, profile_login
+from leasewright.cli.options import (
+    LEASE_WAIT,
+    AsJson,
+    LeaseWait,
+    ProfileName,
+    connect,
+    group,
+    seconds,
+)
+from leasewright.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from leasewright.model.records import ProfileRecord
+
+app = group("Add browser profiles, sign them in and look after them.")
+
+_ASK = "Give - to read it from standard input."
+Account = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The site's account, if several profiles share it."),
+]
+Tags = Annotated[
+    list[str] | None, typer.Option("--tag", metavar="NAME", help="A tag for jobs. Repeatable.")
+]
+Tabs = Annotated[int | None, typer.Option(metavar="N", help="Jobs that run at once; 1 at first.")]
+Proxy = Annotated[str | None, typer.Option(metavar="URL", help=f"http, https or socks5. {_ASK}")]
+Region = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Where its traffic leaves, such as US.")
+]
+RegionUrl = Annotated[
+    str | None, typer.Option(metavar="URL", help=f"A page that tells the real region. {_ASK}")
+]
+Locale = Annotated[str | None, typer.Option(metavar="NAME", help="Such as en-US.")]
+Timezone = Annotated[str | None, typer.Option(metavar="NAME", help="Such as Europe/Berlin.")]
+CdpUrl = Annotated[
+    str | None, typer.Option(metavar="URL", help=f"Attach to a running browser. {_ASK}")
+]
+OnLost = Annotated[
+    Literal["recover", "review"] | None,
+    typer.Option(help="After a lost lease: carry on (as at first), or wait for a person."),
+]
+
+
+class Setting(StrEnum):
+    account = "account"
+    tags = "tags"
+    tabs = "tabs"
+    proxy = "proxy"
+    region = "region"
+    region_url = "region-url"
+    locale = "locale"
+    timezone = "timezone"
+    cdp_url = "cdp-url"
+    on_lost = "on-lost"
+
+
+@app.command()
+def add(
+    names: Annotated[list[str] | None, typer.Argument(metavar="NAME...")] = None,
+    account: Account = None,
+    tags: Tags = None,
+    tabs: Tabs = None,
+    proxy: Proxy = None,
+    region: Region = None,
+    region_url: RegionUrl = None,
+    locale: Locale = None,
+    timezone: Timezone = None,
+    cdp_url: CdpUrl = None,
+    on_lost: OnLost = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add profiles: all of them, or none."""
+    if not names:
+        raise InvalidInput("Give a name, as in: leasewright profile add studio")
+    settings = _settings(locals())
+    with connect() as client:
+        added = client.profiles.add_many({"name": name} | settings for name in names)
+    if as_json:
+        output.print_json(added)
+        return
+    _print_profiles(added)
+    if unattached := [profile.name for profile in added if not profile.cdp_url]:
+        output.note(f"\nSign in with: leasewright profile login {unattached[0]} URL")
+
+
+@app.command("set")
+def set_(
+    name: ProfileName,
+    account: Account = None,
+    tags: Tags = None,
+    tabs: Tabs = None,
+    proxy: Proxy = None,
+    region: Region = None,
+    region_url: RegionUrl = None,
+    locale: Locale = None,
+    timezone: Timezone = None,
+    cdp_url: CdpUrl = None,
+    on_lost: OnLost = None,
+    clear: Annotated[
+        list[Setting] | None,
+        typer.Option(metavar="SETTING", help=f"Reset one of: {', '.join(Setting)}. Repeatable."),
+    ] = None,
+    timeout: LeaseWait = LEASE_WAIT,
+    as_json: AsJson = False,
+) -> None:
+    """Change a profile's settings. Tags that are given replace those it has."""
+    changes = _settings(locals())
+    defaults = {"account": name, "tags": (), "tabs": 1, "on_lost": "recover"}
+    for setting in set(clear or ()):
+        if setting.name in changes:
+            raise InvalidInput(f"Either set {setting} or clear it, not both.")
+        changes[setting.name] = defaults.get(setting.name)
+    if not changes:
+        raise InvalidInput("Say what to change. See the settings with: leasewright profile set -h")
+    with connect() as client:
+        profile = client.profiles.set(name, **changes, timeout=seconds("--timeout", timeout))
+    _print_profile(profile, as_json)
+
+
+@app.command("list")
+def list_(
+    account: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this account's.")
+    ] = None,
+    tag: Annotated[str | None, typer.Option(metavar="NAME", help="Only with this tag.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show every profile, and whether it is ready."""
+    with connect() as client:
+        profiles = client.profiles.list(account=account, tag=tag)
+    if as_json:
+        output.print_json(profiles)
+    elif profiles:
+        _print_profiles(profiles)
+    else:
+        output.note("No profiles found. Add one with: leasewright profile add NAME")
+
+
+@app.command()
+def show(name: ProfileName, as_json: AsJson = False) -> None:
+    """Show a profile's settings, state and lease."""
+    with connect() as client:
+        _print_profile(client.profiles.get(name), as_json)
+
+
+@app.command()
+def pause(name: ProfileName) -> None:
+    """Start nothing more on it. A submit that has started finishes."""
+    with connect() as client:
+        client.profiles.pause(name)
+    output.say(f"Paused profile {name}.")
+
+
+@app.command()
+def resume(name: ProfileName) -> None:
+    """End its pause."""
+    with connect() as client:
+        profile_login.report(f"Resumed profile {name}.", client.profiles.resume(name))
+
+
+@app.command()
+def review(
+    name: ProfileName,
+    why: Annotated[
+        str, typer.Option(metavar="TEXT", help="What the person should look at.")
+    ] = "an operator asked for it",
+) -> None:
+    """Block its jobs until a person signs in or approves it."""
+    with connect() as client:
+        client.profiles.review(name, why)
+    output.say(f"Profile {name} needs review.")
+
+
+@app.command()
+def approve(name: ProfileName) -> None:
+    """End its review."""
+    with connect() as client:
+        profile_login.report(f"Approved profile {name}.", client.profiles.approve(name))
+
+
+@app.command()
+def remove(
+    name: ProfileName,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask at a terminal.")] = False,
+    timeout: LeaseWait = LEASE_WAIT,
+) -> None:
+    """Delete a profile and its saved login."""
+    with connect() as client:
+        client.profiles.get(name)
+        if not yes and sys.stdin.isatty() and sys.stdout.isatty():
+            typer.confirm(f"Delete profile {name} and its saved login?", abort=True)
+        client.profiles.remove(name, timeout=profile_login.lease_wait(client, name, timeout))
+    output.say(f"Removed profile {name}.")
+
+
+app.command("import")(profile_login.import_)
+app.command()(profile_login.export)
+app.command()(profile_login.snapshots)
+app.command()(profile_login.rollback)
+
+
+def _settings(options: dict[str, Any]) -> dict[str, Any]:
+    """The settings among a command's options that were given."""
+    given = {each.name: options[each.name] for each in Setting if options[each.name] is not None}
+    for secret in (Setting.proxy, Setting.region_url, Setting.cdp_url):
+        if given.get(secret.name) == "-":
+            given[secret.name] = _read_secret(secret)
+    return given
+
+
+def _read_secret(setting: Setting) -> str:
+    try:
+        line = getpass.getpass(f"{setting}: ") if sys.stdin.isatty() else sys.stdin.readline()
+    except UnicodeDecodeError:
+        line = ""
+    if not line.strip():
+        raise InvalidInput(f"--{setting} - takes the URL from standard input, and none came.")
+    return line.strip()
+
+
+def _state(profile: "ProfileRecord") -> output.Styled:
+    return output.state(profile.reason or "ready")
+
+
+def _print_profiles(profiles: "list[ProfileRecord]") -> None:
+    output.print_table(
+        ["Profile", "Account", "State", "Tabs", "Backlog", "Tags", "Region", "Proxy", "Held by"],
+        (
+            [
+                each.name,
+                each.account,
+                _state(each),
+                f"{each.running} of {each.tabs}" if each.running else each.tabs,
+                each.backlog or None,
+                ", ".join(each.tags),
+                each.region,
+                each.proxy,
+                each.holder,
+            ]
+            for each in profiles
+        ),
+    )
+
+
+def _print_profile(profile: "ProfileRecord", as_json: bool) -> None:
+    if as_json:
+        output.print_json(profile)
+        return
+    output.print_fields(
+        [
+            ("Profile", profile.name),
+            ("State", _state(profile)),
+            ("Why", profile.detail),
+            ("Account", profile.account),
+            ("Tags", ", ".join(profile.tags)),
+            ("Tabs", profile.tabs),
+            ("Proxy", profile.proxy),
+            ("Region", profile.region),
+            ("Region URL", profile.region_url),
+            ("Seen region", profile.seen_region),
+            ("Locale", profile.locale),
+            ("Time zone", profile.timezone),
+            ("Attaches to", profile.cdp_url),
+            ("On lost lease", profile.on_lost),
+            ("Lease", f"{profile.holder}, token {profile.token}" if profile.holder else "free"),
+            ("Jobs", f"{profile.running:,} running, {profile.backlog:,} in the backlog"),
+            ("Login saved", output.local_time(profile.saved_at) or "never"),
+            ("Added", output.local_time(profile.created_at)),
+        ]
+    )
