@@ -1,0 +1,43 @@
+"""Accounts and their pace."""
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from leasewright.model.records import AccountRecord
+from leasewright.web.api.common import Body, TheClient
+
+router = APIRouter(prefix="/accounts", tags=["accounts"])
+
+
+class AccountLimits(Body):
+    """What is left out stays as it is. Null lifts a limit."""
+
+    max_pending: int | None = None
+    rate: str | None = Field(None, examples=["10/h", "3/15m"])
+    gap: float | str | None = Field(None, examples=[30, "2m"])
+
+
+@router.get("")
+def list_accounts(client: TheClient) -> list[AccountRecord]:
+    return client.accounts.list()
+
+
+@router.get("/{name}")
+def get_account(client: TheClient, name: str) -> AccountRecord:
+    return client.accounts.get(name)
+
+
+@router.patch("/{name}")
+def change_account(client: TheClient, name: str, limits: AccountLimits) -> AccountRecord:
+    return client.accounts.set(name, **limits.model_dump(exclude_unset=True))
+
+
+@router.post("/{name}/pause")
+def pause_account(client: TheClient, name: str) -> AccountRecord:
+    return client.accounts.pause(name)
+
+
+@router.post("/{name}/resume")
+def resume_account(client: TheClient, name: str) -> AccountRecord:
+    """End its pause, and any cooldown."""
+    return client.accounts.resume(name)

@@ -1,0 +1,104 @@
+"""Streams what a job saved. It came from a site, so none of it may run as our page."""
+
+import re
+from pathlib import PurePosixPath
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from fastapi import APIRouter, Header, HTTPException, Response
+from fastapi.responses import StreamingResponse
+
+from leasewright.errors import NotFound
+from leasewright.model.values import quoted
+from leasewright.web.api.common import JobId, TheClient
+
+router = APIRouter(prefix="/jobs/{id}", tags=["artifacts"])
+
+# Types that hold no script. Anything else, HTML and SVG above all, is a download.
+PREVIEWS = {
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".gif": "image/gif",
+    ".webp": "image/webp",
+    ".avif": "image/avif",
+    ".mp4": "video/mp4",
+    ".m4v": "video/mp4",
+    ".mov": "video/quicktime",
+    ".webm": "video/webm",
+    ".mp3": "audio/mpeg",
+    ".m4a": "audio/mp4",
+    ".ogg": "audio/ogg",
+    ".wav": "audio/wav",
+}
+_DOWNLOAD = "application/octet-stream"
+# A video opened in a tab of its own loads itself again, and needs its origin for the cookie.
+_INERT = (
+    "default-src 'none'; media-src 'self'; style-src 'unsafe-inline'; frame-ancestors 'none'; "
+    "sandbox allow-same-origin allow-downloads"
+)
+_ONE_RANGE = re.compile(r"bytes=(\d{0,19})-(\d{0,19})", re.ASCII)
+_BYTES: dict[str, Any] = {"content": {"*/*": {"schema": {"type": "string", "format": "binary"}}}}
+
+
+def preview_type(name: str) -> str | None:
+    """The media type that this artifact is shown with, if it is safe to show."""
+    return PREVIEWS.get(PurePosixPath(name).suffix.lower())
+
+
+def file_headers(name: str, *, inline: bool = False) -> dict[str, str]:
+    plain = re.sub(r"[^A-Za-z0-9._ -]", "_", name)
+    return {
+        "Content-Disposition": f"{'inline' if inline else 'attachment'}; "
+        f"filename=\"{plain}\"; filename*=UTF-8''{quote(name, safe='')}",
+        "Content-Security-Policy": _INERT,
+    }
+
+
+def _span(header: str | None, size: int) -> tuple[int, int] | None:
+    """The start and end of the one range asked for. HTTP lets us ignore any other request."""
+    match = _ONE_RANGE.fullmatch(header or "")
+    if not match or not any(match.groups()):
+        return None
+    first, last = match.groups()
+    if not first:
+        start, end = max(size - int(last), 0), size
+    elif last and int(last) < int(first):
+        return None
+    else:
+        start, end = int(first), min(int(last) + 1, size) if last else size
+    if start >= end:
+        detail = f"The range is outside the artifact's {size:,} bytes."
+        raise HTTPException(416, detail, {"Content-Range": f"bytes */{size}"})
+    return start, end
+
+
+@router.get("/artifacts/{name}", response_class=Response, responses={200: _BYTES, 206: _BYTES})
+def get_artifact(
+    client: TheClient,
+    id: JobId,
+    name: str,
+    download: bool = False,
+    range: Annotated[str | None, Header()] = None,
+    if_range: Annotated[str | None, Header()] = None,
+) -> Response:
+    """Images, videos and sounds are shown unless `download` is set. The ETag is the SHA-256."""
+    artifact = next((each for each in client.jobs.get(id).artifacts if each.name == name), None)
+    if artifact is None:
+        raise NotFound(f"Job {id} has no artifact {quoted(name)}. Its record lists what it has.")
+    etag, kind = f'"{artifact.sha256}"', preview_type(name)
+    span = _span(range, artifact.size) if if_range in (None, etag) else None
+    start, end = span or (0, artifact.size)
+    headers = file_headers(name, inline=kind is not None and not download)
+    headers |= {"Accept-Ranges": "bytes", "Content-Length": str(end - start), "ETag": etag}
+    if span:
+        headers["Content-Range"] = f"bytes {start}-{end - 1}/{artifact.size}"
+    chunks = client.jobs.stream(id, name, start, end)
+    return StreamingResponse(chunks, 206 if span else 200, headers, kind or _DOWNLOAD)
+
+
+@router.get("/screenshot", response_class=Response, responses={200: {"content": {"image/png": {}}}})
+def get_screenshot(client: TheClient, id: JobId) -> Response:
+    """The tab at the job's latest failure."""
+    headers = file_headers(f"job-{id}-failure.png", inline=True)
+    return Response(client.jobs.screenshot(id), 200, headers, "image/png")

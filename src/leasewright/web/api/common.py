@@ -1,0 +1,45 @@
+"""What the routes share."""
+
+from dataclasses import dataclass
+from typing import Annotated, Generic, TypeVar
+
+from fastapi import Depends, Path, Query, Request
+from pydantic import BaseModel, ConfigDict
+
+from leasewright.client.client import Client
+from leasewright.model.limits import JOB_ID
+from leasewright.web import limits
+
+T = TypeVar("T")
+
+
+async def _client(request: Request) -> Client:
+    client: Client = request.app.state.client
+    return client
+
+
+TheClient = Annotated[Client, Depends(_client)]
+JobId = Annotated[int, Path(ge=0, le=JOB_ID)]
+Cursor = Annotated[int | None, Query(ge=0, le=JOB_ID)]
+Limit = Annotated[int, Query(ge=1, le=limits.PAGE_SIZE)]
+LeaseWait = Annotated[
+    float, Query(ge=0, le=limits.WAIT_SECONDS, description="Seconds to wait for the lease.")
+]
+
+
+class Body(BaseModel):
+    """A misspelt field is an error, and `true` is not a number."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+@dataclass
+class Page(Generic[T]):
+    items: list[T]
+    next: str | None
+    """The URL of the next page, from its path on, or null on the last page."""
+
+
+def next_page(request: Request, **cursor: object) -> str:
+    url = request.url.include_query_params(**cursor)
+    return f"{url.path}?{url.query}"

@@ -1,0 +1,71 @@
+"""Errors as HTTP answers. Each is `{"error": CODE, "detail": MESSAGE}`."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+
+from leasewright.errors import Conflict, InvalidInput, LeasewrightError, NotFound, TimedOut
+from leasewright.model.values import clip
+
+log = logging.getLogger("leasewright.serve")
+
+_CODES = {
+    400: "invalid_input",
+    401: "unauthorized",
+    403: "forbidden",
+    404: "not_found",
+    405: "method_not_allowed",
+    409: "conflict",
+    413: "too_large",
+    416: "bad_range",
+    422: "invalid_input",
+    500: "internal_error",
+    503: "unavailable",
+}
+# A change that timed out found the lease in use, which is a conflict and not the server's fault.
+_STATUSES = {InvalidInput: 422, NotFound: 404, Conflict: 409, TimedOut: 409}
+_MOST_COMPLAINTS = 10
+
+
+class Problem(BaseModel):
+    error: str
+    detail: str
+
+
+DOCUMENTED: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Problem, "description": "Refused. Nothing was changed."},
+    503: {"model": Problem, "description": "The database or the blob store cannot be used."},
+}
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    body = {"error": _CODES.get(status, "error"), "detail": clip(detail)}
+    return JSONResponse(body, status, headers)
+
+
+def answer_errors(app: FastAPI) -> None:
+    @app.exception_handler(LeasewrightError)
+    async def ours(_: Request, error: LeasewrightError) -> JSONResponse:
+        status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 503)
+        if status == 503:
+            log.error("%s", error)
+        return problem(status, str(error))
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
+        # Places and rules only: a value may be a proxy's password.
+        complaints = [
+            f"{'.'.join(clip(str(part), 40) for part in each['loc'])}: {each['msg']}"
+            for each in error.errors()[:_MOST_COMPLAINTS]
+        ]
+        return problem(422, "; ".join(complaints) + ".")
+
+    @app.exception_handler(HTTPException)
+    async def http(_: Request, error: HTTPException) -> JSONResponse:
+        return problem(error.status_code, error.detail, error.headers)
