@@ -1,0 +1,154 @@
+"""Runs one batch of generations, and tells of it as it goes."""
+
+import time
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from leasewright.client.jobs import settled
+from leasewright.demo.drawing import MOST_ROWS, Chart, Row
+from leasewright.demo.stage import TABS, WORKERS, Stage
+from leasewright.demo.verdict import Verdict, judge
+from leasewright.errors import LeasewrightError, TimedOut
+from leasewright.model import limits, timeline
+from leasewright.model.records import Event, JobRecord, State
+from leasewright.model.values import count
+
+MAIN, PAUSED = "studio", "second"
+
+_LOOK_EVERY = 0.25
+# How long nothing may finish or be submitted, beyond a render's own time.
+_PATIENCE = 180
+_SETBACKS = 3
+
+
+class Batch:
+    """With `tell`, there is also a job on a paused profile, and each step is told."""
+
+    def __init__(self, stage: Stage, jobs: int, console: Console, *, tell: bool) -> None:
+        self._stage = stage
+        self._size = jobs
+        self._console = console
+        self._tell = tell
+        self._events: list[Event] = []
+        self._seen: Counter[tuple[str, int | None]] = Counter()
+        self._jobs: list[JobRecord] = []
+        self._started = self._moved_at = _now()
+        self._resumed: datetime | None = None
+        self._blocked_job: int | None = None
+
+    def run(self) -> Verdict:
+        self._enqueue()
+        self._started = self._moved_at = _now()
+        self._stage.start_workers()
+        self._say(f"Started {WORKERS} worker processes.")
+        with Live(console=self._console, transient=True, auto_refresh=False) as live:
+            while self._look():
+                if self._console.is_interactive:
+                    live.update(self._chart_so_far(), refresh=True)
+                time.sleep(_LOOK_EVERY)
+        return judge(self._stage, self._started.timestamp())
+
+    def draw(self) -> None:
+        console, story = self._console, timeline.build(self._events, _now())
+        rows = self._rows(story)
+        console.print("\nWhat each job did", style="bold")
+        console.print(Chart(rows, self._started, self._started, story.end))
+        windows = [each for each in story.windows if each.account == MAIN and each.job]
+        if len(windows) < 2:
+            return
+        shown = windows[:MOST_ROWS]
+        by_id = {row.job.id: row for row in rows}
+        in_turn = [by_id[id] for id in dict.fromkeys(each.job for each in shown) if id]
+        console.print(f"\nThe lock of {MAIN}, close up", style="bold")
+        console.print(Chart(in_turn, self._started, shown[0].start, shown[-1].end, legend=False))
+        held = sum(window.seconds for window in windows) / len(windows)
+        renders = timeline.renders(story)
+        console.print(
+            f"At most {count(timeline.most_at_once(windows), 'job')} held it at once, for "
+            f"{held:.2f} s on average. Up to {timeline.most_at_once(renders)} rendered at once."
+        )
+
+    def _enqueue(self) -> None:
+        stage = self._stage
+        stage.add_profile(MAIN)
+        for _ in range(self._size):
+            stage.order(MAIN)
+        self._say(
+            f"Enqueued {count(self._size, 'job')} on profile {MAIN}: one login, {TABS} tabs.", 0
+        )
+        if self._tell:
+            stage.add_profile(PAUSED)
+            stage.client.profiles.pause(PAUSED)
+            self._blocked_job = stage.order(PAUSED).job
+            job = stage.client.jobs.get(self._blocked_job)
+            self._say(f"Enqueued job {job.id} on profile {PAUSED}.", 0)
+            self._say((job.detail or "").partition(". ")[0] + ".", 0, style="red")
+
+    def _look(self) -> bool:
+        """Take in what has happened, and return whether there is more to come."""
+        client = self._stage.client
+        self._stage.ensure_workers_live()
+        self._jobs = client.jobs.list(limit=len(self._stage.orders))[::-1]
+        last = self._events[-1].id if self._events else 0
+        for event in client.events(after=last, limit=limits.PAGE_SIZE):
+            self._events.append(event)
+            self._follow(event)
+        rest = [job for job in self._jobs if job.id != self._blocked_job]
+        halfway = sum(bool(job.submitted_at) or settled(job) for job in rest) * 2 >= len(rest)
+        if self._blocked_job and not self._resumed and halfway:
+            client.profiles.resume(PAUSED)
+            self._resumed = _now()
+            self._say(f"Resumed profile {PAUSED}. Nobody touches job {self._blocked_job}.")
+        unsettled = [job for job in self._jobs if not settled(job)]
+        quiet = (_now() - self._moved_at).total_seconds()
+        if unsettled and quiet > self._stage.site.render_seconds + _PATIENCE:
+            raise TimedOut(f"No job has moved for {quiet:.0f} s. {unsettled[0].detail or ''}")
+        return bool(unsettled)
+
+    def _follow(self, event: Event) -> None:
+        kind, job, at = event.kind, event.job, (event.at - self._started).total_seconds()
+        self._seen[kind, job] += 1
+        times = self._seen[kind, job]
+        if kind in ("receipt", State.SUCCEEDED, State.FAILED):
+            self._moved_at = _now()
+        if kind == "needs_review" or (kind == "setback" and times >= _SETBACKS):
+            raise LeasewrightError(f"Profile {event.profile} cannot run jobs: {event.data['why']}")
+        if kind == "login":
+            self._say(f"Profile {event.profile} is signed out, so its login hook signs in.", at)
+        elif kind == "claimed" and job == self._blocked_job and times == 1:
+            self._say(f"Job {job} started by itself.", at, style="green")
+        elif self._console.is_interactive:
+            return  # The chart shows the rest.
+        elif kind == "receipt":
+            self._say(f"Job {job} is submitted, and has let go of the lock and its tab.", at)
+        elif kind in (State.SUCCEEDED, State.FAILED):
+            self._say(f"Job {job} {kind}.", at)
+
+    def _say(self, words: str, at: float | None = None, style: str = "") -> None:
+        if self._tell:
+            at = (_now() - self._started).total_seconds() if at is None else at
+            self._console.print(Text.assemble((f"{at:5.1f} s  ", "dim"), (words, style)))
+
+    def _rows(self, story: timeline.Timeline) -> list[Row]:
+        bars = {bar.job: bar for bar in story.bars}
+        rows = [Row(job, bars.get(job.id)) for job in self._jobs]
+        if self._blocked_job:
+            blocked = rows.pop()
+            blocked.blocked = (self._started, self._resumed or _now())
+            rows.insert(min(len(rows), MOST_ROWS - 1), blocked)
+        return rows
+
+    def _chart_so_far(self) -> Chart:
+        now, rows = _now(), self._rows(timeline.build(self._events, _now()))
+        if len(rows) > MOST_ROWS:
+            rows.sort(key=lambda row: row.job.final)
+        expected = self._started + timedelta(seconds=self._stage.site.render_seconds + 10)
+        return Chart(rows, self._started, self._started, max(now, expected))
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
