@@ -2,19 +2,23 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import AsyncIterator
 
 from leasewright.backend import Backend
-from leasewright.errors import StorageError, TimedOut
+from leasewright.errors import LeaseLost, StorageError, TimedOut
 from leasewright.lease.held import Held
 from leasewright.lease.holder import DEFAULT_TTL, Holder, default_name
 from leasewright.model import gate, routes
 from leasewright.model.standing import Standing
+from leasewright.model.values import spell_time
 from leasewright.store import leases, standings
 from leasewright.store.transaction import Tx
 
 _ASK_EVERY = 0.1
+# A worker gives way soon, but a script does not. After this long, one more holder is asked too.
+_PATIENCE = 3.0
 
 
 @contextlib.asynccontextmanager
@@ -31,12 +35,13 @@ async def hold(
 ) -> AsyncIterator[Held]:
     """Wait for a profile on the route. Its present holder is asked to give way.
 
-    With `gated`, only a profile that passes the gate will do. If the lease is lost, the body is
-    cancelled and `LeaseLost` is raised in its place.
+    With `gated`, only a profile that passes the gate will do, and a submission that may still be on
+    the wire gets its time to land. If the lease is lost, the body is cancelled and `LeaseLost` is
+    raised in its place.
     """
     name = f"{purpose} on {default_name()}"
     async with Holder(backend, name, ttl=ttl, headless=headless) as holder:
-        held = await _Wait(holder, route, (region or "").casefold(), gated).until(timeout)
+        held = await _Wait(holder, route, (region or "").casefold(), gated, timeout).lease()
         body = asyncio.current_task()
         assert body is not None
         inside = True
@@ -50,9 +55,10 @@ async def hold(
 
         held.trust.on_end(on_loss)
         try:
+            held.trust.ensure()
             yield held
             held.trust.ensure()
-        except (Exception, asyncio.CancelledError):
+        except (Exception, asyncio.CancelledError, LeaseLost):
             if held.trust.holds or (cut_short and body.uncancel() > 0):
                 raise
             raise held.trust.error() from None
@@ -62,27 +68,57 @@ async def hold(
 
 
 class _Wait:
-    def __init__(self, holder: Holder, route: str, region: str, gated: bool) -> None:
+    def __init__(
+        self, holder: Holder, route: str, region: str, gated: bool, timeout: float | None
+    ) -> None:
         self._holder = holder
         self._db = holder.backend.db
         self._route = route
         self._region = region
         self._gated = gated
+        self._timeout = math.inf if timeout is None else timeout
+        self._started = time.monotonic()
 
-    async def until(self, timeout: float | None) -> Held:
-        started = time.monotonic()
-        try:
-            while True:
+    async def lease(self) -> Held:
+        async with contextlib.AsyncExitStack() as undo:
+            try:
+                held = await self._take_turn()
+                undo.push_async_callback(held.release, "its wait was given up")
+            finally:
+                with contextlib.suppress(StorageError):
+                    await asyncio.to_thread(self._db.write, leases.withdraw, self._holder.asker)
+            if self._gated:
+                await self._settle(held)
+            undo.pop_all()
+        return held
+
+    @property
+    def _waited(self) -> float:
+        return time.monotonic() - self._started
+
+    def _timed_out(self, why: str) -> TimedOut:
+        return TimedOut(f"No lease within {self._timeout:g} s: {why}")
+
+    async def _take_turn(self) -> Held:
+        while True:
+            now, profiles = await asyncio.to_thread(self._db.read, self._read)
+            if held := await self._try_each(profiles, now):
+                return held
+            if self._waited >= self._timeout:
                 now, profiles = await asyncio.to_thread(self._db.read, self._read)
-                if held := await self._try_each(profiles, now):
-                    return held
-                if timeout is not None and time.monotonic() - started >= timeout:
-                    now, profiles = await asyncio.to_thread(self._db.read, self._read)
-                    raise TimedOut(f"No lease within {timeout:g} s: {self._why(profiles, now)}")
-                await asyncio.sleep(_ASK_EVERY)
-        finally:
-            with contextlib.suppress(StorageError):
-                await asyncio.to_thread(self._db.write, leases.withdraw, self._holder.asker)
+                raise self._timed_out(self._why(profiles, now))
+            await asyncio.sleep(_ASK_EVERY)
+
+    async def _settle(self, held: Held) -> None:
+        left = held.settle_until - held.lease.now()
+        if left <= 0:
+            return
+        if self._waited + left > self._timeout:
+            raise self._timed_out(
+                f"a submission of account {held.lease.account} may still be on its way to the "
+                f"site until {spell_time(held.settle_until)}."
+            )
+        await asyncio.sleep(left)
 
     def _read(self, tx: Tx) -> tuple[float, list[Standing]]:
         profiles = standings.serving(tx, [self._route])
@@ -100,13 +136,26 @@ class _Wait:
         me = self._holder.asker.id
         fitting = [p for p in profiles if self._admit(p, now) and not p.wanted_by_other(me, now)]
         fitting.sort(key=lambda p: (p.leased(now), p.wanted_by != me, p.served_at, p.name))
+        may_ask = 1 + self._waited // _PATIENCE
         for profile in fitting:
-            held = await self._holder.try_acquire(profile.name, self._admit, queue=True)
+            held = await self._try(profile.name)
             if held and await self._passes(held):
                 return held
-            if profile.leased(now):
-                break  # Ask only one holder to give way.
+            may_ask -= profile.leased(now)
+            if not may_ask:
+                break
         return None
+
+    async def _try(self, profile: str) -> Held | None:
+        asking = asyncio.create_task(self._holder.try_acquire(profile, self._admit, queue=True))
+        try:
+            return await asyncio.shield(asking)
+        except asyncio.CancelledError:
+            # The transaction goes on, and a lease that nobody releases would count as lost.
+            with contextlib.suppress(StorageError):
+                if held := await asking:
+                    await held.release("its wait was given up")
+            raise
 
     async def _passes(self, held: Held) -> bool:
         passes = False
