@@ -8,30 +8,37 @@ from fastapi import FastAPI
 
 from leasewright.client.client import Client
 from leasewright.tasks.app import App
-from leasewright.web import api
+from leasewright.web import api, monitoring
+from leasewright.web.horizon import Horizon
 from leasewright.web.problems import answer_errors
 from leasewright.web.security import Security, check_hosts
 from leasewright.web.sessions import Sessions
+from leasewright.web.webhook import Webhook
+from leasewright.web.webhook_settings import Receiver
 
 
 def create_app(
     client: Client, token: str, *, app: App | None = None, allowed_hosts: Iterable[str] = ()
 ) -> FastAPI:
     """`app` has the check that a remote sign-in runs. `allowed_hosts` are the server's names."""
+    horizon, receiver = Horizon(client), Receiver.from_environment()
     # FastAPI's own documentation pages load scripts from another host.
     web = FastAPI(
         title="Leasewright",
         version=version("leasewright"),
         docs_url=None,
         redoc_url=None,
+        lifespan=receiver and (lambda _: Webhook(client, horizon, receiver).running()),
         generate_unique_id_function=lambda route: route.name,
     )
     web.state.client = client
     web.state.tasks_app = app
+    web.state.horizon = horizon
     web.state.sessions = Sessions(token)
     # Set when the server begins to stop, so that streams and waits let it.
     web.state.stopping = threading.Event()
     web.add_middleware(Security, sessions=web.state.sessions, hosts=check_hosts(allowed_hosts))
     answer_errors(web)
     web.include_router(api.router)
+    web.include_router(monitoring.router)
     return web

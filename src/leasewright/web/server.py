@@ -1,5 +1,6 @@
 """Serves the app from a thread."""
 
+import ipaddress
 import socket
 import threading
 from collections.abc import Iterable
@@ -60,6 +61,10 @@ class Server:
     def sign_in_url(self) -> str:
         """A browser keeps the fragment to itself, so the token reaches no log."""
         return f"{self.url}/#token={quote(self.token, safe='')}"
+
+    @property
+    def on_loopback(self) -> bool:
+        return ipaddress.ip_address(self._socket.getsockname()[0]).is_loopback
 
     @property
     def running(self) -> bool:

@@ -3,12 +3,21 @@
 from fastapi import APIRouter, Depends
 from fastapi.security import HTTPBearer
 
-from leasewright.web.api import accounts, artifacts, enqueueing, jobs, overview, profiles, session
+from leasewright.web.api import (
+    accounts,
+    artifacts,
+    enqueueing,
+    events,
+    jobs,
+    overview,
+    profiles,
+    session,
+)
 from leasewright.web.problems import DOCUMENTED
 
 # This only describes the scheme in OpenAPI. The middleware enforces it.
-_BEARER = Depends(HTTPBearer(scheme_name="token", auto_error=False))
+BEARER = Depends(HTTPBearer(scheme_name="token", auto_error=False))
 
-router = APIRouter(prefix="/api/v1", responses=DOCUMENTED, dependencies=[_BEARER])
-for _part in (enqueueing, jobs, artifacts, profiles, accounts, overview, session):
+router = APIRouter(prefix="/api/v1", responses=DOCUMENTED, dependencies=[BEARER])
+for _part in (enqueueing, jobs, artifacts, profiles, accounts, events, overview, session):
     router.include_router(_part.router)

@@ -23,7 +23,7 @@ router = APIRouter(prefix="/jobs", tags=["jobs"])
 class JobRow(Body):
     """Give exactly one of `profile`, `account` and `tag`."""
 
-    args: dict[str, Any] = {}
+    args: dict[str, Any] = Field(default_factory=dict)
     profile: str | None = None
     account: str | None = None
     tag: str | None = None

@@ -1,6 +1,8 @@
 """Keeps a request from pointing a worker's browser at the worker's own disk."""
 
+import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from leasewright.errors import InvalidInput
@@ -28,3 +30,7 @@ def refuse_file_urls(what: str, value: Any) -> None:
                     f"{what} has a file: URL, and a request may not name a file on the worker. "
                     "Upload the file instead."
                 )
+            # A task reads such text as the list or object that it spells.
+            if text.startswith(("[", "{", '"')):
+                with suppress(ValueError, RecursionError):
+                    unseen.append(json.loads(item))

@@ -1,11 +1,18 @@
 """The store as a whole."""
 
 from fastapi import APIRouter
+from pydantic import Field
 
+from leasewright.audit import AuditReport
+from leasewright.client.pruning import Pruned
 from leasewright.model.records import TaskRecord, WorkerRecord
-from leasewright.web.api.common import TheClient
+from leasewright.web.api.common import Body, TheClient
 
 router = APIRouter(tags=["store"])
+
+
+class Pruning(Body):
+    older_than: float | str = Field(examples=["30d"], description="Seconds, or a time with a unit.")
 
 
 @router.get("/workers")
@@ -18,3 +25,15 @@ def list_workers(client: TheClient) -> list[WorkerRecord]:
 def list_tasks(client: TheClient) -> list[TaskRecord]:
     """Every task that a worker has offered, with the JSON Schema of its arguments."""
     return client.tasks()
+
+
+@router.get("/audit")
+def audit(client: TheClient) -> AuditReport:
+    """Check the whole event history against the guarantees."""
+    return client.audit()
+
+
+@router.post("/prune")
+def prune(client: TheClient, pruning: Pruning) -> Pruned:
+    """Delete final jobs and events older than this, and the blobs that nothing points to."""
+    return client.prune(pruning.older_than)

@@ -23,7 +23,7 @@ class ProfileSettings(Body):
     """What is left out stays as it is. Null clears a setting that is optional."""
 
     account: str | None = None
-    tags: list[str] = []
+    tags: list[str] = Field(default_factory=list)
     tabs: int = 1
     proxy: str | None = Field(None, description="It is shown afterwards without its password.")
     region: str | None = None

@@ -1,0 +1,63 @@
+"""`leasewright serve`."""
+
+import logging
+import signal
+import sys
+import threading
+from typing import Annotated
+
+import typer
+
+from leasewright.cli import logs
+from leasewright.cli.options import LogFormat, connect
+from leasewright.cli.output import say
+from leasewright.errors import LeasewrightError
+
+log = logging.getLogger("leasewright.serve")
+
+
+def command(
+    host: Annotated[
+        str, typer.Option("--host", metavar="HOST", help="The address to listen on.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(metavar="N", help="The port, or 0 for a free one.")] = 8000,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A name that a reverse proxy serves it under."),
+    ] = None,
+    app: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Your tasks, whose check ends a remote sign-in."),
+    ] = None,
+    log_format: LogFormat = "text",
+) -> None:
+    """Serve the control room, the HTTP API and the metrics, until Ctrl-C or SIGTERM.
+
+    Every request needs the token: LEASEWRIGHT_TOKEN, or else the file `token` in the home.
+    """
+    from leasewright.tasks.loading import load_app
+    from leasewright.web.server import Server
+
+    logs.configure(log_format)
+    tasks = None if app is None else load_app(app)
+    stop = threading.Event()
+    with connect() as client:
+        server = Server(client, host=host, port=port, app=tasks, allowed_hosts=allow_host or ())
+        signal.signal(signal.SIGINT, lambda *_: stop.set())
+        signal.signal(signal.SIGTERM, lambda *_: stop.set())
+        with server:
+            settings = client._connection.settings
+            kept = "LEASEWRIGHT_TOKEN" if settings.token else settings.home / "token"
+            log.info("Serving at %s with the token in %s", server.url, kept)
+            if not server.on_loopback:
+                log.warning("Other machines can connect, over plain HTTP. Put TLS in front.")
+            # Anywhere but a terminal, the output is probably a log.
+            if sys.stdout.isatty() and log_format == "text":
+                say(f"Sign in with this link: {server.sign_in_url}")
+            while not stop.wait(1):
+                if not server.running:
+                    raise LeasewrightError("The server has failed. Its log has the cause.")
+            # A second signal ends it at once.
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    log.info("The server has stopped.")

@@ -1,0 +1,112 @@
+"""Prometheus metrics of the whole store, whichever workers did the work."""
+
+import json
+import time
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Literal
+
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+from pydantic import BaseModel, Field
+
+from leasewright.client.client import Client
+from leasewright.model.records import NEEDS_DECISION, BlockReason, State
+from leasewright.store import webhook_feed
+from leasewright.web.bookmark import Bookmark
+from leasewright.web.horizon import Horizon
+
+# The stored totals are counted by these: other bounds need another version.
+_BOUNDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0)
+_TIMED = {
+    "lock_acquired": ("waited", "lock_wait_seconds", "Time spent queueing for an account's lock."),
+    "lock_released": ("held", "lock_hold_seconds", "Time for which an account's lock was held."),
+}
+_COUNTED = {
+    "lease_lost": ("leases_lost", "Leases that expired, or that their holder stopped trusting."),
+    "write_refused": ("writes_refused", "Writes refused because their token was stale."),
+}
+_EVENTS_AT_ONCE = 50_000
+_CATCH_UP_SECONDS = 1.0
+
+
+class Spread(BaseModel):
+    buckets: list[int] = Field(default_factory=lambda: [0] * (len(_BOUNDS) + 1))
+    seconds: float = 0
+
+
+class Totals(BaseModel):
+    """Stored, so that a scrape reads only new events, and pruning lowers no counter."""
+
+    version: Literal[1] = 1
+    after: int = 0
+    counts: dict[str, int] = Field(default_factory=lambda: dict.fromkeys(_COUNTED, 0))
+    spreads: dict[str, Spread] = Field(default_factory=lambda: {kind: Spread() for kind in _TIMED})
+
+    def add(self, kind: str, data: str) -> None:
+        if kind in _COUNTED:
+            self.counts[kind] += 1
+        else:
+            seconds = json.loads(data)[_TIMED[kind][0]]
+            self.spreads[kind].buckets[bisect_left(_BOUNDS, seconds)] += 1
+            self.spreads[kind].seconds += seconds
+
+
+class StoreMetrics(Collector):
+    def __init__(self, client: Client, horizon: Horizon) -> None:
+        self._client = client
+        self._horizon = horizon
+
+    def collect(self) -> Iterator[Metric]:
+        yield self._jobs()
+        workers = len(self._client.workers())
+        yield GaugeMetricFamily("leasewright_workers", "Workers that are alive.", workers)
+        totals, behind = self._totals()
+        for kind, (name, text) in _COUNTED.items():
+            yield CounterMetricFamily(f"leasewright_{name}", text, totals.counts[kind])
+        for kind, (_, name, text) in _TIMED.items():
+            spread = totals.spreads[kind]
+            buckets = zip([*map(str, _BOUNDS), "+Inf"], accumulate(spread.buckets), strict=True)
+            yield HistogramMetricFamily(f"leasewright_{name}", text, list(buckets), spread.seconds)
+        text = "Events that the counters and histograms have yet to take in."
+        yield GaugeMetricFamily("leasewright_events_uncounted", text, behind)
+
+    def _jobs(self) -> Metric:
+        # Zeros too, so that an alert sees a series end at 0 and not vanish.
+        counts = Counter({(state, ""): 0 for state in State if state is not State.BLOCKED})
+        counts.update({(State.BLOCKED, reason.value): 0 for reason in BlockReason})
+        counts[State.IN_DOUBT, NEEDS_DECISION] = 0
+        for each in self._client.jobs.counts():
+            counts[each.state, each.reason or ""] += each.count
+        jobs = GaugeMetricFamily(
+            "leasewright_jobs", "Jobs by state and reason.", labels=["state", "reason"]
+        )
+        for (state, reason), number in counts.items():
+            jobs.add_metric([state.value, reason], number)
+        return jobs
+
+    def _totals(self) -> tuple[Totals, int]:
+        db, settled = self._client._connection.db, self._horizon.settled()
+        deadline = time.monotonic() + _CATCH_UP_SECONDS
+        bookmark = Bookmark(db, "metrics", Totals())
+        totals = bookmark.value
+        while totals.after < settled:
+            until = min(totals.after + _EVENTS_AT_ONCE, settled)
+            for kind, data in db.read(
+                webhook_feed.facts, [*_TIMED, *_COUNTED], totals.after, until
+            ):
+                totals.add(kind, data)
+            totals.after = until
+            if time.monotonic() > deadline:
+                break
+        if not bookmark.save():
+            # Show only what is stored, or the next scrape could show less.
+            totals = Bookmark(db, "metrics", Totals()).value
+        return totals, max(settled - totals.after, 0)

@@ -1,0 +1,47 @@
+"""Which events the webhook tells of, and in what words."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from leasewright.client.client import Client
+from leasewright.errors import NotFound
+from leasewright.model.records import NEEDS_DECISION, Event
+
+_TYPES = {
+    "succeeded": "job.succeeded",
+    "failed": "job.failed",
+    "cancelled": "job.cancelled",
+    "needs_review": "profile.needs_review",
+}
+KINDS = (*_TYPES, "in_doubt", "route_checked")
+
+
+def message(client: Client, event: Event) -> str | None:
+    """The body, if the event calls for one. Arguments and results stay behind the token."""
+    kind, why = _TYPES.get(event.kind), event.data.get("why")
+    if event.kind == "in_doubt" and event.data.get("reason") == NEEDS_DECISION:
+        kind = "job.needs_decision"
+    elif event.kind == "route_checked":
+        kind, why = _route_trouble(client, event)
+    if kind is None:
+        return None
+    data: dict[str, Any] = {"event": event.id, "account": event.account, "profile": event.profile}
+    if event.job is not None:
+        data |= {"job": event.job, "task": None, "key": None, "reason": event.data.get("reason")}
+        # It may have been pruned while the server was down.
+        with suppress(NotFound):
+            job = client.jobs.get(event.job)
+            data |= {"task": job.task, "key": job.key}
+    body = {"version": 1, "type": kind, "timestamp": event.at.isoformat()}
+    return json.dumps(body | {"data": data | {"why": why}})
+
+
+def _route_trouble(client: Client, event: Event) -> tuple[str | None, str | None]:
+    if error := event.data.get("error"):
+        return "profile.proxy_unreachable", error
+    with suppress(NotFound):
+        wanted, seen = client.profiles.get(event.profile or "").region, event.data.get("region")
+        if wanted and seen and wanted.casefold() != seen.casefold():
+            return "profile.region_mismatch", f"it is set to {wanted}, and its exit is in {seen}"
+    return None, None
