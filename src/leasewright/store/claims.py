@@ -81,30 +81,32 @@ class Offer(NamedTuple):
 
 def _claim(tx: Tx, calls: Sequence[tuple[Fenced, Want]]) -> list[Offer]:
     profiles = standings.named(tx, (fenced.lease.profile for fenced, _ in calls))
-    asking = [
-        (fenced, want, profile)
-        for fenced, want in calls
+    asking = {
+        call: (fenced, want, profile)
+        for call, (fenced, want) in enumerate(calls)
         if (profile := profiles.get(fenced.lease.profile)) and _may_claim(profile, want, tx.now)
-    ]
+    }
     demand: Counter[str] = Counter()
-    for _, want, profile in asking:
+    for _, want, profile in asking.values():
         for route in profile.routes:
             demand[route] += want.jobs
     heads: dict[str, list[Head]] = {}
     if demand:
         for head in lanes.heads(tx, demand, max(demand.values())):
             heads.setdefault(head.route, []).append(head)
-    rooms = standings.rooms(tx, (profile for _, _, profile in asking))
+    rooms = standings.rooms(tx, (profile for _, _, profile in asking.values()))
 
     taken: set[int] = set()
-    picks: dict[str, list[int]] = {}
+    picks: dict[int, list[int]] = {}
     rows = []
-    for fenced, want, profile in asking:
+    for call, (fenced, want, profile) in asking.items():
         lease = fenced.lease
         due = [head for route in profile.routes for head in heads.get(route, ())]
         room = rooms.get(lease.account, UNLIMITED)
         for head, traits in _pick(due, taken, profile, want, room, tx.now):
-            picks.setdefault(lease.account, []).append(head.id)
+            picks.setdefault(call, []).append(head.id)
+            if not routes.is_submitted(head.route):
+                rooms[lease.account] = room = room.less(traits)
             holder = lease.profile, lease.account, lease.token, lease.worker
             paced = traits.paced and profile.paced and not routes.is_submitted(head.route)
             rows.append((head.id, head.route, *holder, traits.flow, paced))
@@ -112,9 +114,9 @@ def _claim(tx: Tx, calls: Sequence[tuple[Fenced, Want]]) -> list[Offer]:
     won = {row[0]: Claimed._make(row) for row in claimed}
 
     offers = []
-    for fenced, want in calls:
+    for call, (fenced, want) in enumerate(calls):
         lease = fenced.lease
-        picked = picks.get(lease.account, [])
+        picked = picks.get(call, [])
         given = [won[id] for id in picked if id in won]
         for job in given:
             data = {"attempt": job.attempts, "phase": job.first_phase(want.tasks[job.task].flow)}
@@ -129,7 +131,8 @@ claim = Together(_claim, "claim", order=1)
 def _may_claim(profile: Standing, want: Want, now: float) -> bool:
     check_at = gate.route_check_at(profile)
     return (
-        profile.revision == want.revision
+        want.jobs > 0
+        and profile.revision == want.revision
         and profile.retry_at <= now
         and not profile.wanted_by_other(profile.holder, now)
         and (check_at is None or check_at > now)

@@ -137,7 +137,8 @@ def _parse(text: str) -> URL:
         raise InvalidInput(f"The database URL cannot be read. {_FORM}") from None
     kind = url.drivername.partition("+")[0]
     if kind in ("postgres", "postgresql"):
-        if "@" in (url.host or ""):
+        # The rest of such a password would be taken for the host or the database, and shown.
+        if text.split(":", 2)[-1].count("@") > 1:
             raise InvalidInput("Write the @ in the database password as %40.")
         return url.set(drivername="postgresql+psycopg")
     if kind != "sqlite":

@@ -1,17 +1,16 @@
 """What a person may decide about jobs: cancel, retry and resolve."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import Row, select, update
 
 from leasewright.errors import Conflict
 from leasewright.model.records import FINAL_STATES, State
-from leasewright.store import endings, sql
-from leasewright.store.endings import CHANGE_JOB
+from leasewright.store import endings, sql, standings
 from leasewright.store.job_views import no_job
 from leasewright.store.schema import jobs
-from leasewright.store.transaction import Tx
+from leasewright.store.transaction import CHUNK, Tx
 
 _LOCK = (
     select(jobs)
@@ -30,22 +29,39 @@ def _lock(tx: Tx, ids: Sequence[int]) -> Sequence[Row[Any]]:
     return rows
 
 
+def _apply(tx: Tx, changed: Iterable[dict[str, Any]]) -> None:
+    """Each has a job's id and new columns. Heartbeats may be waiting, so use few statements."""
+    alike: dict[tuple[str, ...], list[Any]] = {}
+    for columns in changed:
+        alike.setdefault(tuple(columns), []).append(list(columns.values()))
+    for names, values in alike.items():
+        new = sql.rows("changed", **{name: jobs.c[name].type for name in names})
+        statement = update(jobs).where(jobs.c.id == new.c.id)
+        statement = statement.values({name: new.c[name] for name in names if name != "id"})
+        for start in range(0, len(values), CHUNK):
+            tx.run(statement, changed=sql.pack(values[start : start + CHUNK]))
+
+
 def cancel(tx: Tx, ids: Sequence[int]) -> None:
+    changed: list[dict[str, Any]] = []
     for job in _lock(tx, ids):
         if job.state in (State.SUCCEEDED, State.FAILED):
             raise Conflict(f"Job {job.id} cannot be cancelled: it has already {job.state}.")
         if job.state == State.RUNNING:
-            tx.run(CHANGE_JOB, job=job.id, cancel_requested=True)
+            changed.append({"id": job.id, "cancel_requested": True})
             tx.emit("cancel_requested", job.id)
         elif job.state != State.CANCELLED:
             rest = endings.resting_place(job, job.intent_at, job.receipt)
-            tx.run(CHANGE_JOB, job=job.id, **rest | endings.final(tx, State.CANCELLED))
+            changed.append({"id": job.id} | rest | endings.final(tx, State.CANCELLED))
             tx.emit("cancelled", job.id)
+    _apply(tx, changed)
 
 
 def retry(tx: Tx, ids: Sequence[int]) -> None:
     """Start again from what is stored: with a receipt, poll; with an intent alone, recover."""
-    for job in _lock(tx, ids):
+    locked, changed = _lock(tx, ids), []
+    profiles = standings.named(tx, {job.profile for job in locked if job.profile})
+    for job in locked:
         if job.state not in (State.FAILED, State.CANCELLED, State.IN_DOUBT):
             raise Conflict(
                 f"Job {job.id} cannot be retried: its state is {job.state}. "
@@ -57,8 +73,12 @@ def retry(tx: Tx, ids: Sequence[int]) -> None:
         changes |= endings.due(tx, (job.settle_until if in_doubt else job.run_at) or 0)
         if job.receipt is not None:
             changes |= {"polling_since": tx.now, "attempts": job.attempts + 1}
-        tx.run(CHANGE_JOB, job=job.id, **changes)
+        # The profile may have moved to another account while the job was final.
+        if profile := profiles.get(changes["profile"]):
+            changes["account"] = profile.account
+        changed.append({"id": job.id} | changes)
         tx.emit("retried", job.id)
+    _apply(tx, changed)
 
 
 def resolve(tx: Tx, id: int, receipt: str | None) -> None:
@@ -82,7 +102,7 @@ def resolve(tx: Tx, id: int, receipt: str | None) -> None:
         changes |= endings.final(tx, State(job.state))
     else:
         changes |= endings.due(tx, tx.now)
-    tx.run(CHANGE_JOB, job=id, **changes)
+    _apply(tx, [{"id": id} | changes])
     tx.emit("resolved", id, submitted=receipt is not None)
 
 

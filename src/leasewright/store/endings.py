@@ -19,7 +19,7 @@ from leasewright.model.records import (
 from leasewright.model.work import Batch, Ending, resting_state
 from leasewright.store import enqueue, files, sql
 from leasewright.store.fence import Fenced, Together
-from leasewright.store.schema import Id, accounts, jobs, starts
+from leasewright.store.schema import Id, Name, accounts, jobs, starts
 from leasewright.store.transaction import Tx
 
 _FIRST_RUN = (Phase.RUN, Phase.CONFIGURE, Phase.ENTER, Phase.SUBMIT)
@@ -31,14 +31,16 @@ _under_lease = select(jobs).where(
 )
 _ALL_RUNNING = _under_lease.with_for_update(key_share=True)
 _ONE_RUNNING = _ALL_RUNNING.where(jobs.c.id == bindparam("job"))
-CHANGE_JOB = update(jobs).where(jobs.c.id == bindparam("job"))
+_CHANGE_JOB = update(jobs).where(jobs.c.id == bindparam("job"))
 
-_done = sql.rows("done", id=Id, token=Id, result=Text)
+_done = sql.rows("done", id=Id, account=Name, token=Id, result=Text)
 _SUCCEED = (
     update(jobs)
     # No test of the state here: it would tempt the planner to the wrong index. Only a running
-    # job has a token.
-    .where(jobs.c.id == _done.c.id, jobs.c.token == _done.c.token)
+    # job has a token, and two accounts may well have the same one.
+    .where(
+        jobs.c.id == _done.c.id, jobs.c.account == _done.c.account, jobs.c.token == _done.c.token
+    )
     .values(
         state=State.SUCCEEDED.value,
         result=_done.c.result,
@@ -48,7 +50,7 @@ _SUCCEED = (
         pending=False,
         cancel_requested=False,
     )
-    .returning(jobs.c.id, jobs.c.paced)
+    .returning(jobs.c.id, jobs.c.account, jobs.c.paced)
 )
 
 
@@ -60,12 +62,17 @@ class Success(NamedTuple):
 
 
 def _succeed(tx: Tx, calls: Sequence[tuple[Fenced, Success]]) -> list[None]:
-    done = sql.pack((success.job, fenced.lease.token, success.result) for fenced, success in calls)
-    paced = dict(tx.all(_SUCCEED, done=done, finished_at=tx.now))
+    done = sql.pack(
+        (success.job, fenced.lease.account, fenced.lease.token, success.result)
+        for fenced, success in calls
+    )
+    rows = tx.all(_SUCCEED, done=done, finished_at=tx.now)
+    ended = {(job, account): paced for job, account, paced in rows}
     for fenced, success in calls:
-        if success.job not in paced:
+        paced = ended.pop((success.job, fenced.lease.account), None)
+        if paced is None:
             continue
-        if paced[success.job]:
+        if paced:
             count_start(fenced, tx.now)
         if success.followups:
             enqueue.insert(tx, success.followups, parent=success.job)
@@ -136,7 +143,7 @@ def _end(fenced: Fenced, job: Row[Any], ending: Ending) -> State:
         changes |= due(tx, tx.now + ending.delay)
         if resting is State.WAITING and ending.spends_attempt:
             changes["attempts"] = job.attempts + 1
-    tx.run(CHANGE_JOB, job=job.id, **changes)
+    tx.run(_CHANGE_JOB, job=job.id, **changes)
 
     state = State(changes["state"])
     facts = {"why": ending.why, "phase": job.phase}
@@ -185,13 +192,14 @@ def _failed(tx: Tx, job: Row[Any], error: str | None) -> dict[str, Any]:
 def resting_place(job: Row[Any], intent_at: float | None, receipt: str | None) -> dict[str, Any]:
     """The columns of a job that nobody runs. From its intent on, it stays on its profile."""
     submitted = intent_at is not None
-    kind = routes.split_route(job.target)[0]
+    kind, target = routes.split_route(job.target)
+    sent_to = {routes.PROFILE: job.account, routes.ACCOUNT: target}.get(kind)
     return {
         "state": resting_state(intent_at, receipt).value,
         "intent_at": intent_at,
         "route": routes.route(routes.SUBMITTED, job.profile) if submitted else job.target,
         "profile": job.profile if submitted or kind == routes.PROFILE else None,
-        "account": job.account if submitted or kind != routes.TAG else None,
+        "account": job.account if submitted else sent_to,
         "pending": submitted,
         "paced": False,
         "cancel_requested": False,

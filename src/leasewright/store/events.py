@@ -26,11 +26,11 @@ def listed(
     if account is not None:
         query = query.where(events.c.account == account)
     if after is None:
-        return [_record(row) for row in reversed(tx.all(query.order_by(events.c.id.desc())))]
-    return [_record(row) for row in tx.all(query.where(events.c.id > after).order_by(events.c.id))]
+        return [record(row) for row in reversed(tx.all(query.order_by(events.c.id.desc())))]
+    return [record(row) for row in tx.all(query.where(events.c.id > after).order_by(events.c.id))]
 
 
-def _record(row: Row[Any]) -> Event:
+def record(row: Row[Any]) -> Event:
     return Event(
         id=row.id,
         at=moment(row.at),

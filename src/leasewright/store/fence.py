@@ -87,4 +87,10 @@ def advance(tx: Tx, holder: str, serial: int) -> bool:
 
     If that try is still on its way, this waits for it.
     """
-    return bool(tx.run(_ADVANCE, holder=holder, serial=serial).rowcount)
+    if tx.run(_ADVANCE, holder=holder, serial=serial).rowcount:
+        return True
+    # A process that slept for days may find its row pruned. That must not read as "already done".
+    blank = {"name": holder, "host": "", "pid": 0, "browsers": 0, "concurrency": 0}
+    times = dict.fromkeys(("started_at", "seen_at", "expires_at"), tx.now)
+    revive = tx.upsert(workers).on_conflict_do_nothing().returning(workers.c.id)
+    return tx.first(revive, id=holder, last_commit=serial, **blank, **times) is not None

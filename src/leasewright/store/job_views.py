@@ -1,14 +1,15 @@
 """Reads jobs as people see them: with `blocked` derived, and what each one waits for."""
 
+import heapq
 import json
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Row, Select, func, or_, select, tuple_
+from sqlalchemy import Row, Select, func, literal, null, or_, select, tuple_, union_all
 
 from leasewright.errors import NotFound
-from leasewright.model import gate, routes
+from leasewright.model import gate, limits, routes
 from leasewright.model.explain import Scene, describe
 from leasewright.model.records import (
     FINAL_STATES,
@@ -24,11 +25,25 @@ from leasewright.model.records import (
 from leasewright.model.values import moment, moment_or_none
 from leasewright.model.work import StoredFile
 from leasewright.store import files, sql, standings, survey, workers
-from leasewright.store.schema import Name, jobs
+from leasewright.store.schema import Id, Name, jobs
 from leasewright.store.transaction import Tx
 
 _BY_ID = select(jobs).where(sql.among(jobs.c.id, "ids"))
 _GATED = (State.QUEUED, State.WAITING)
+_UNPRUNED = jobs.c.pruned.is_(False)
+# The likeliest to be rare come first, since they win a tie.
+_INDEXED = ("profile", "account", "state", "task")
+_SAMPLE = 10_000
+_outcome = jobs.c.state, jobs.c.reason
+_FINISHED = union_all(
+    select(*_outcome, func.count()).where(jobs.c.state == State.FAILED.value).group_by(*_outcome),
+    # These have no reason, so the index alone can count them.
+    *(
+        select(literal(state.value), null(), func.count()).where(jobs.c.state == state.value)
+        for state in (State.SUCCEEDED, State.CANCELLED)
+    ),
+    select(*_outcome, -func.count()).where(jobs.c.pruned.is_(True)).group_by(*_outcome),
+)
 
 
 class Filter(NamedTuple):
@@ -55,22 +70,48 @@ def get(tx: Tx, ids: Sequence[int]) -> list[JobRecord]:
 
 def listed(tx: Tx, wanted: Filter, limit: int) -> list[JobRecord]:
     """The newest jobs that fit."""
-    query = select(jobs).where(~jobs.c.pruned).order_by(jobs.c.id.desc()).limit(limit)
-    for column in ("task", "profile", "account"):
-        if (value := getattr(wanted, column)) is not None:
-            query = query.where(jobs.c[column] == value)
-    if wanted.before is not None:
-        query = query.where(jobs.c.id < wanted.before)
+    query = select(jobs).where(_UNPRUNED)
     if wanted.search:
         query = query.where(_matches(wanted.search))
-    given: dict[str, str] = {}
-    if wanted.state in (State.BLOCKED, *_GATED):
-        query, given = _by_gate(tx, query, wanted)
-    elif wanted.state is not None:
-        query = query.where(jobs.c.state == wanted.state.value)
     if wanted.reason is not None and wanted.state is not State.BLOCKED:
         query = query.where(jobs.c.reason == wanted.reason)
-    return _records(tx, tx.all(query, **given))
+    equal = {name: value for name in _INDEXED if (value := getattr(wanted, name)) is not None}
+    given: dict[str, str] = {}
+    each: list[dict[str, str]] = [equal]
+    if wanted.state in (State.BLOCKED, *_GATED):
+        fitting = _fitting_lanes(tx, wanted)
+        given["lanes"] = sql.pack_each({f"{lane.route} {lane.lane}" for lane in fitting})
+        lanes = select(sql.rows("lanes", lane=Name))
+        query = query.where((jobs.c.route + " " + jobs.c.lane).in_(lanes))
+        each = [equal | {"state": state} for state in {lane.state for lane in fitting}]
+    rows = [
+        row
+        for columns in each
+        for row in tx.all(_newest(tx, query, columns, wanted.before).limit(limit), **given)
+    ]
+    return _records(tx, heapq.nlargest(limit, rows, key=lambda row: row.id))
+
+
+def _newest(tx: Tx, query: Select[Any], equal: dict[str, str], before: int | None) -> Select[Any]:
+    """Walk the index with the fewest fitting jobs, whatever statistics the planner has or lacks."""
+    before = limits.JOB_ID if before is None else before
+    if not equal:
+        return query.where(jobs.c.id < before).order_by(jobs.c.id.desc())
+
+    def walk(query: Select[Any], name: str) -> Select[Any]:
+        # As a range, which the primary key cannot give in order.
+        column, value = jobs.c[name], str(equal[name])
+        end = tuple_(column, jobs.c.id) < tuple_(literal(value), literal(before, Id))
+        return query.where(column >= value, end).order_by(column.desc(), jobs.c.id.desc())
+
+    def sample(name: str) -> int:
+        some = select(jobs.c.id) if name == "state" else select(jobs.c.id).where(_UNPRUNED)
+        counted = select(func.count()).select_from(walk(some, name).limit(_SAMPLE).subquery())
+        return int(tx.scalar(counted))
+
+    rarest = min(equal, key=sample) if len(equal) > 1 else next(iter(equal))
+    others = [jobs.c[name] + "" == str(value) for name, value in equal.items() if name != rarest]
+    return walk(query.where(*others), rarest)
 
 
 def _matches(search: str) -> Any:
@@ -83,20 +124,14 @@ def _matches(search: str) -> Any:
     return or_(*tests)
 
 
-def _by_gate(tx: Tx, query: Select[Any], wanted: Filter) -> tuple[Select[Any], dict[str, str]]:
+def _fitting_lanes(tx: Tx, wanted: Filter) -> list[survey.OpenLane]:
     outlook = survey.outlook(tx)
-    fitting = [
+    return [
         lane
         for lane in outlook.lanes
         if (state_and_reason := _shown(lane, outlook))[0] is wanted.state
         and wanted.reason in (None, state_and_reason[1])
     ]
-    lanes = select(sql.rows("lanes", route=Name, lane=Name))
-    query = query.where(
-        jobs.c.state.in_({lane.state for lane in fitting}),
-        tuple_(jobs.c.route, jobs.c.lane).in_(lanes),
-    )
-    return query, {"lanes": sql.pack({(lane.route, lane.lane) for lane in fitting})}
 
 
 def _shown(lane: survey.OpenLane, outlook: survey.Outlook) -> tuple[State, str | None]:
@@ -110,12 +145,8 @@ def counts(tx: Tx, final: bool) -> list[JobCount]:
     for lane in outlook.lanes:
         totals[_shown(lane, outlook)] += lane.jobs
     if final:
-        for state in (State.SUCCEEDED, State.CANCELLED):
-            # These have no reason, so the index alone can count them.
-            totals[state, None] = tx.scalar(select(func.count()).where(jobs.c.state == state.value))
-        failed = select(jobs.c.reason, func.count()).where(jobs.c.state == State.FAILED.value)
-        for reason, number in tx.all(failed.group_by(jobs.c.reason)):
-            totals[State.FAILED, reason] = number
+        for state, reason, number in tx.all(_FINISHED):
+            totals[State(state), reason] += number
     ordered = sorted(totals.items(), key=lambda item: (list(State).index(item[0][0]), -item[1]))
     return [JobCount(state=state, reason=why, count=n) for (state, why), n in ordered if n]
 

@@ -1,5 +1,6 @@
 """Brings a database to this release's schema, however many processes start at once."""
 
+import threading
 from pathlib import Path
 
 from sqlalchemy import column, func, select, table, text
@@ -14,13 +15,15 @@ from leasewright.store.transaction import Tx
 REVISIONS = ("0001",)
 
 _ADVISORY_LOCK = 0x6C65617365
+# Alembic keeps the running migration in a global.
+_alembic = threading.Lock()
 
 
 def migrate(db: Database) -> None:
     if db.path:
         _prepare_file(db, db.path)
     if not db.read(_is_current, db):
-        db.write(_upgrade)
+        db.write(_upgrade, db)
 
 
 def _prepare_file(db: Database, path: Path) -> None:
@@ -57,15 +60,18 @@ def _is_current(tx: Tx, db: Database) -> bool:
     return bool(found == REVISIONS[-1])
 
 
-def _upgrade(tx: Tx) -> None:
+def _upgrade(tx: Tx, db: Database) -> None:
     if tx.postgresql:
         # Loading Alembic can outlast the idle limit on a busy machine.
         tx.run(text("SET LOCAL idle_in_transaction_session_timeout = '120s'"))
         tx.run(text("SET LOCAL lock_timeout = 0"))
         tx.run(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
+    if _is_current(tx, db):
+        return
     from alembic import command
     from alembic.config import Config
 
     config = Config(attributes={"connection": tx.connection})
     config.set_main_option("script_location", "leasewright.store:migrations")
-    command.upgrade(config, "head")
+    with _alembic:
+        command.upgrade(config, "head")

@@ -43,8 +43,12 @@ def add(tx: Tx, rows: Sequence[Mapping[str, Any]]) -> None:
 
 def _lock(tx: Tx, name: str) -> Standing:
     """Wait for the holder's write under way, so that its next one sees our change."""
-    account_store.lock(tx, standings.one(tx, name).account)
-    return standings.one(tx, name)
+    locked = None
+    # Asked again after each wait: that write may have moved the profile to another account.
+    while (profile := standings.one(tx, name)).account != locked:
+        locked = profile.account
+        account_store.lock(tx, locked)
+    return profile
 
 
 def _change(tx: Tx, profile: Standing, columns: Mapping[str, Any], event: str, **data: Any) -> None:

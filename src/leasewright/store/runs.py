@@ -17,9 +17,11 @@ _CHANGE = update(jobs).where(
     jobs.c.token == bindparam("held_token"),
 )
 # An attempt that was given back, and turns out to have submitted, counts after all.
-_RECEIPT = _CHANGE.values(
-    attempts=case((jobs.c.attempts == 0, 1), else_=jobs.c.attempts)
-).returning(jobs.c.paced)
+_RECEIPT = (
+    _CHANGE.where(jobs.c.intent_at.is_not(None), jobs.c.receipt.is_(None))
+    .values(attempts=case((jobs.c.attempts == 0, 1), else_=jobs.c.attempts))
+    .returning(jobs.c.paced)
+)
 
 
 def _change(fenced: Fenced, job: int, statement: Any = _CHANGE, **columns: Any) -> Any:

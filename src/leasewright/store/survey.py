@@ -1,8 +1,18 @@
 """A worker's look at the whole queue, and the upkeep that any worker does for all."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, case, func, literal_column, select, update
+from sqlalchemy import (
+    CompoundSelect,
+    bindparam,
+    false,
+    func,
+    literal_column,
+    null,
+    select,
+    union_all,
+    update,
+)
 
 from leasewright.model import gate, routes
 from leasewright.model.records import OPEN_STATES, State
@@ -90,20 +100,29 @@ class Outlook(NamedTuple):
         return gate.check_any(lane.route, lane.lane, self.profiles.get(lane.route, []), self.now)
 
 
+def _open_lanes() -> CompoundSelect[Any]:
+    # A job on any other route than a submitted one is queued, if it is due or asleep.
+    unsubmitted = ~jobs.c.route.startswith(routes.SUBMITTED)
+    where = jobs.c.route, jobs.c.lane
+    queued = literal_column(f"'{State.QUEUED}'").label("state"), null().label("reason")
+    # A backlog is counted in the index of due jobs alone.
+    due = select(*queued, *where, false(), func.count()).where(jobs.c.due_at.is_not(None))
+    asleep = select(*where, (func.coalesce(jobs.c.run_at, 0) > bindparam("now")).label("postponed"))
+    later = asleep.where(jobs.c.wake_at.is_not(None), unsubmitted).subquery()
+    begun = jobs.c.state, jobs.c.reason, *where
+    states = [state.value for state in OPEN_STATES if state is not State.QUEUED]
+    return union_all(
+        select(*begun, false(), func.count()).where(jobs.c.state.in_(states)).group_by(*begun),
+        due.where(unsubmitted).group_by(*where),
+        select(*queued, *later.c, func.count()).group_by(*later.c),
+    )
+
+
+_OPEN_LANES = _open_lanes()
+
+
 def outlook(tx: Tx) -> Outlook:
     """Every unfinished job, grouped. One statement, so no job slips between two states."""
-    unfinished = (
-        select(
-            jobs.c.state,
-            jobs.c.reason,
-            jobs.c.route,
-            jobs.c.lane,
-            case((jobs.c.run_at > tx.now, True), else_=False).label("postponed"),
-        )
-        .where(jobs.c.state.in_([state.value for state in OPEN_STATES]))
-        .subquery()
-    )
-    grouped = select(*unfinished.c, func.count()).group_by(*unfinished.c)
-    found = [OpenLane._make(row) for row in tx.all(grouped)]
+    found = [OpenLane._make(row) for row in tx.all(_OPEN_LANES, now=tx.now)]
     profiles = standings.serving(tx, {lane.route for lane in found})
     return Outlook(tx.now, found, gate.by_route(profiles), standings.rooms(tx, profiles))
