@@ -1,0 +1,259 @@
+"""`Sandbox`: a temporary store, and the real worker run on it."""
+
+import asyncio
+import copy
+import dataclasses
+import json
+import os
+import secrets
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from leasewright.client.client import Client
+from leasewright.client.connection import run_blocking
+from leasewright.client.enqueueing import ROUTE_FIELDS
+from leasewright.client.jobs import settled
+from leasewright.errors import Conflict, InvalidInput
+from leasewright.model import limits
+from leasewright.model.records import Event, JobRecord, State
+from leasewright.model.values import quoted, to_json
+from leasewright.tasks.app import App, registry_of
+from leasewright.tasks.spec import TaskSpec, task_name
+from leasewright.testing.lock_contract import LockHistory, LockWindow
+from leasewright.worker.run import BOUNDARIES, Run
+from leasewright.worker.worker import Worker
+
+Arguments = Mapping[str, Any] | None
+Boundaries = str | Sequence[str]
+
+_TABS = 4
+_LAST_BOUNDARIES = ("after_collect", "after_run")
+
+
+class Sandbox:
+    """Use the `leasewright_sandbox` fixture, or a `with` block. Every file goes when it closes.
+
+    `poll_every` and `settle` stand in for the tasks' longer ones, and `timeout` bounds a run or a
+    drain. They are seconds, and attributes that a test may change.
+    """
+
+    profile = "test"
+    """The profile that it starts with, which has four tabs."""
+
+    def __init__(self, *, poll_every: float = 0.1, settle: float = 0.2, timeout: float = 120):
+        self.poll_every, self.settle, self.timeout = poll_every, settle, timeout
+        self._temp = tempfile.TemporaryDirectory(prefix="leasewright-")
+        self._folder = Path(self._temp.name)
+        # All four are given, so that no LEASEWRIGHT_ variable can point at a real store.
+        self._store: dict[str, Any] = {
+            "home": str(self._folder / "home"),
+            "db": f"sqlite:///{self._folder / 'home' / 'leasewright.db'}",
+            "blobs": str(self._folder / "blobs"),
+            "key": secrets.token_hex(32),
+        }
+        self.client = Client(**self._store)
+        self.client.profiles.add(self.profile, tabs=_TABS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.client.close()
+        self._temp.cleanup()
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The variables that point a `Client` or another process at this store."""
+        return {f"LEASEWRIGHT_{name.upper()}": value for name, value in self._store.items()}
+
+    def sign_in(self, state: Mapping[str, Any] | str | os.PathLike[str]) -> None:
+        """Give the profile a Playwright storage state, or the path of one."""
+        if isinstance(state, Mapping):
+            text, state = json.dumps(state), self._folder / "state.json"
+            state.write_text(text)
+        self.client.profiles.import_login(self.profile, state)
+
+    def enqueue(self, task: Any, args: Arguments = None, **options: Any) -> JobRecord:
+        """As `Client.enqueue`, by default for the sandbox's profile."""
+        if all(options.get(kind) is None for kind in ROUTE_FIELDS):
+            options["profile"] = self.profile
+        return self.client.enqueue(task, args, **options)
+
+    def run(
+        self,
+        app: App,
+        task: Any,
+        args: Arguments = None,
+        *,
+        crash_at: Boundaries = (),
+        **options: Any,
+    ) -> JobRecord:
+        """Enqueue one job, run it and no other, and return it in whatever state it came to rest.
+
+        At each boundary in `crash_at`, once, the lease is lost and the browser is killed. The job
+        goes on from what was stored. `options` are those of `enqueue`.
+        """
+        return run_blocking(self.run_async(app, task, args, crash_at=crash_at, **options))
+
+    async def run_async(
+        self,
+        app: App,
+        task: Any,
+        args: Arguments = None,
+        *,
+        crash_at: Boundaries = (),
+        **options: Any,
+    ) -> JobRecord:
+        """`run`, on the caller's event loop."""
+        spec, crashes = registry_of(app).find(task_name(task)), _check_boundaries(crash_at)
+        for other in self._jobs():
+            if other.task == spec.name and not settled(other) and other.state != State.BLOCKED:
+                raise Conflict(
+                    f"Job {other.id} of task {spec.name} is {other.state}, and would run too. "
+                    "Drain the sandbox or cancel that job first."
+                )
+        job = self.enqueue(spec.name, args, **options)
+        await self._work(self._hastened(app, [spec]), crashes, only=job.id)
+        return self.client.jobs.get(job.id)
+
+    def drain(self, app: App, *, crash_at: Boundaries = ()) -> list[JobRecord]:
+        """Run all that can run, follow-ups too, and return every job, oldest first."""
+        return run_blocking(self.drain_async(app, crash_at=crash_at))
+
+    async def drain_async(self, app: App, *, crash_at: Boundaries = ()) -> list[JobRecord]:
+        """`drain`, on the caller's event loop."""
+        specs = list(registry_of(app).tasks.values())
+        await self._work(self._hastened(app, specs), _check_boundaries(crash_at))
+        return self._jobs()
+
+    def read_artifact(self, job: JobRecord, name: str) -> bytes:
+        return b"".join(self.client.jobs.stream(job.id, name))
+
+    def assert_enqueued(
+        self, task: Any, args: Arguments = None, *, count: int = 1, **fields: Any
+    ) -> list[JobRecord]:
+        """Assert that exactly `count` jobs of the task wait to start, and return them.
+
+        They must have at least these arguments, and these fields of a `JobRecord`. A file is
+        matched by its name.
+        """
+        __tracebackhide__ = True
+        if unknown := fields.keys() - {each.name for each in dataclasses.fields(JobRecord)}:
+            raise InvalidInput(f"A job has no field {min(unknown)}. Its arguments go in `args`.")
+        name = task_name(task)
+        wanted = json.loads(json.dumps(dict(args or {}), default=_as_stored))
+        waiting = [job for job in self._jobs() if job.state in (State.QUEUED, State.BLOCKED)]
+        found = [
+            job
+            for job in waiting
+            if job.task == name
+            and wanted.items() <= (job.args | job.files).items()
+            and all(getattr(job, field) == value for field, value in fields.items())
+        ]
+        if len(found) != count:
+            listed = "".join(f"\n  {j.id} {j.task} {j.args | j.files}" for j in waiting)
+            raise AssertionError(
+                f"Expected {count} enqueued of {name} with {wanted | fields}, and found "
+                f"{len(found)}. The queue holds:{listed or ' nothing'}"
+            )
+        return found
+
+    def assert_lock_contract(
+        self, *jobs: JobRecord, max_hold: float | None = None
+    ) -> list[LockWindow]:
+        """Assert the lock's contract for these jobs, or for all, and return their windows.
+
+        `enter`, `submit` and the receipt are inside the lock; other phases and downloads are
+        outside it; no two jobs hold it together, and none for over `max_hold` seconds.
+        """
+        __tracebackhide__ = True
+        history = LockHistory(self._events(), {job.id for job in jobs or self._jobs()})
+        holders = {window.job for window in history.windows}
+        breaches = history.breaches + [
+            f"Job {window.job} held the lock {window.lock} for {window.seconds:.2f} s, which is "
+            f"over {max_hold:g} s. Wait for results in poll."
+            for window in history.windows
+            if max_hold is not None and window.seconds > max_hold
+        ]
+        breaches += [f"Job {job.id} never took a lock." for job in jobs if job.id not in holders]
+        if not jobs and not holders:
+            breaches.append("No job took a lock.")
+        if breaches:
+            raise AssertionError("\n".join(breaches))
+        return history.windows
+
+    def _hastened(self, app: App, specs: list[TaskSpec]) -> App:
+        """A copy of the app that knows these tasks, with short waits and no schedules."""
+        quick = copy.copy(app)
+        quick._registry = copy.copy(registry_of(app))
+        quick._registry.tasks = {}
+        for spec in specs:
+            options = dataclasses.replace(
+                spec.options,
+                poll_every=min(spec.options.poll_every or self.poll_every, self.poll_every),
+                settle=min(spec.options.settle, self.settle),
+                schedules=(),
+            )
+            quick._registry.tasks[spec.name] = dataclasses.replace(spec, options=options)
+        return quick
+
+    async def _work(self, app: App, crashes: list[str], only: int | None = None) -> None:
+        worker = Worker(app, name="sandbox", **self._store)
+
+        async def checkpoint(boundary: str, run: Run) -> None:
+            if boundary in crashes:
+                crashes.remove(boundary)
+                run.held.trust.end(f"the test crashed job {run.id} at {boundary}")
+                run.held.trust.ensure()
+            if run.id == only and boundary in _LAST_BOUNDARIES:
+                worker.stop()  # Its follow-ups would be claimed in the commit that ends it.
+
+        worker._checkpoint = checkpoint
+        work = asyncio.create_task(worker.run(drain=True))
+        try:
+            await asyncio.wait([work], timeout=self.timeout)
+            if not work.done():
+                raise AssertionError(f"Not done after {self.timeout:g} s.{self._account_for()}")
+        finally:
+            if not work.done():
+                worker.stop()
+                worker.stop()
+            await work
+        if crashes:
+            raise AssertionError(f"No job reached {crashes[0]} to crash.{self._account_for()}")
+
+    def _account_for(self) -> str:
+        return "".join(
+            f"\n  Job {job.id} ({job.task}): {job.state}. {job.detail or job.phase or ''}"
+            for job in self._jobs()
+        )
+
+    def _jobs(self) -> list[JobRecord]:
+        listed = self.client.jobs.list
+        return list(_paged(lambda last: listed(before=last, limit=limits.PAGE_SIZE)))[::-1]
+
+    def _events(self) -> Iterator[Event]:
+        return _paged(lambda last: self.client.events(after=last or 0, limit=limits.PAGE_SIZE))
+
+
+def _paged(read: Callable[[int | None], list[Any]]) -> Iterator[Any]:
+    last = None
+    while page := read(last):
+        yield from page
+        last = page[-1].id
+
+
+def _as_stored(value: object) -> Any:
+    return value.name if isinstance(value, Path) else json.loads(to_json("An argument", value))
+
+
+def _check_boundaries(crash_at: Boundaries) -> list[str]:
+    boundaries = [crash_at] if isinstance(crash_at, str) else list(crash_at)
+    for boundary in boundaries:
+        if boundary not in BOUNDARIES:
+            raise InvalidInput(
+                f"{quoted(boundary)} is not a boundary. Use one of: {', '.join(BOUNDARIES)}."
+            )
+    return boundaries
