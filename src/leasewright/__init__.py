@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from leasewright.tasks.app import App
     from leasewright.tasks.flow import File, Flow
     from leasewright.tasks.job import Job, Profile
+    from leasewright.tasks.schedule import Schedule
     from leasewright.worker.worker import Worker
 
 __all__ = [
@@ -51,6 +52,7 @@ __all__ = [
     "NotSubmitted",
     "Profile",
     "ReceiptError",
+    "Schedule",
     "StorageError",
     "TimedOut",
     "Worker",
@@ -67,6 +69,7 @@ _HOMES = {
     "Job": "tasks.job",
     "JobRecord": "model.records",
     "Profile": "tasks.job",
+    "Schedule": "tasks.schedule",
     "Worker": "worker.worker",
 }
 

@@ -1,15 +1,19 @@
 """`Client` and `AsyncClient`."""
 
 import os
-from collections.abc import Iterable, Mapping
-from datetime import datetime
+from collections.abc import Collection, Iterable, Mapping
+from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Any, Self
 
-from leasewright.client import enqueueing
+from leasewright.audit import AuditReport, audit
+from leasewright.client import batches, enqueueing
 from leasewright.client.accounts import Accounts, AsyncAccounts
 from leasewright.client.connection import Connection, threaded
 from leasewright.client.jobs import AsyncJobs, Jobs
+from leasewright.client.leasing import AsyncLeasing, Leasing
 from leasewright.client.profiles import AsyncProfiles, Profiles
+from leasewright.client.pruning import Pruned, prune
 from leasewright.model import limits
 from leasewright.model.records import Event, JobRecord, TaskRecord, WorkerRecord
 from leasewright.model.values import check_integer, clip
@@ -20,7 +24,7 @@ from leasewright.tasks.app import App
 from leasewright.tasks.spec import task_name
 
 
-class Client:
+class Client(Leasing):
     """Does all that the command line does. Threads may share one.
 
     The arguments override `LEASEWRIGHT_DB`, `_HOME`, `_BLOBS` and `_KEY`. It connects on first use.
@@ -94,6 +98,51 @@ class Client:
         jobs = enqueueing.gather(each, app)
         return [id for id, _ in enqueueing.send(self._connection.backend(), jobs)]
 
+    def enqueue_file(
+        self,
+        task: Any,
+        path: str | os.PathLike[str],
+        *,
+        args: Mapping[str, Any] | None = None,
+        profile: str | None = None,
+        account: str | None = None,
+        tag: str | None = None,
+        region: str | None = None,
+        priority: int = 0,
+        run_at: datetime | str | None = None,
+        file_columns: Collection[str] = (),
+        encoding: str | None = None,
+        sheet: str | None = None,
+        app: App | None = None,
+        skip_sent: bool = False,
+        dry_run: bool = False,
+    ) -> list[batches.BatchRow]:
+        """Add a job for each row of a .jsonl, CSV, TSV or Excel file: all of them, or none.
+
+        `args` to `run_at` apply to rows that do not give their own.
+        """
+        defaults = {
+            "args": args,
+            "profile": profile,
+            "account": account,
+            "tag": tag,
+            "region": region,
+            "priority": priority,
+            "run_at": run_at,
+        }
+        return batches.enqueue_file(
+            self._connection.backend(),
+            task_name(task),
+            Path(path),
+            defaults,
+            file_columns=file_columns,
+            encoding=encoding,
+            sheet=sheet,
+            app=app,
+            skip_sent=skip_sent,
+            dry_run=dry_run,
+        )
+
     def workers(self) -> list[WorkerRecord]:
         """The workers that are alive."""
         return self._connection.db.read(workers.listed)
@@ -113,8 +162,16 @@ class Client:
             limit=check_integer("The limit", limit, 1, limits.PAGE_SIZE),
         )
 
+    def audit(self) -> AuditReport:
+        """Check the whole event history against the guarantees."""
+        return audit(self._connection.db)
 
-class AsyncClient:
+    def prune(self, older_than: float | timedelta | str) -> Pruned:
+        """Delete final jobs and events older than this, and the blobs that nothing points to."""
+        return prune(self._connection.backend(), older_than)
+
+
+class AsyncClient(AsyncLeasing):
     """`Client` for async code: the same methods, awaited."""
 
     def __init__(
@@ -126,6 +183,7 @@ class AsyncClient:
         key: str | None = None,
     ) -> None:
         self._blocking = Client(db, home=home, blobs=blobs, key=key)
+        self._connection = self._blocking._connection
         self.jobs = AsyncJobs(self._blocking.jobs)
         self.profiles = AsyncProfiles(self._blocking.profiles)
         self.accounts = AsyncAccounts(self._blocking.accounts)
@@ -139,6 +197,9 @@ class AsyncClient:
     close = threaded(Client.close)
     enqueue = threaded(Client.enqueue)
     enqueue_many = threaded(Client.enqueue_many)
+    enqueue_file = threaded(Client.enqueue_file)
     workers = threaded(Client.workers)
     tasks = threaded(Client.tasks)
     events = threaded(Client.events)
+    audit = threaded(Client.audit)
+    prune = threaded(Client.prune)

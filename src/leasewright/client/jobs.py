@@ -8,9 +8,10 @@ import os
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from leasewright.blobs.disk import disk_errors
+from leasewright.client import job_export
 from leasewright.client.connection import Connection, threaded
 from leasewright.errors import InvalidInput, TimedOut
 from leasewright.model import limits
@@ -147,6 +148,39 @@ class Jobs:
             written.append(folder / file.name)
         return written
 
+    def export(
+        self,
+        to: str | os.PathLike[str] | TextIO,
+        ids: Iterable[int] | None = None,
+        *,
+        state: str | None = None,
+        reason: str | None = None,
+        task: str | None = None,
+        profile: str | None = None,
+        account: str | None = None,
+        search: str | None = None,
+    ) -> int:
+        """Write the jobs with these ids, or all that fit, as CSV. Returns how many."""
+        wanted: dict[str, Any] = {
+            "state": state,
+            "reason": reason,
+            "task": task,
+            "profile": profile,
+            "account": account,
+            "search": search,
+        }
+        if ids is None:
+            jobs = self.list(**wanted, limit=limits.PAGE_SIZE)
+            while jobs and (
+                older := self.list(**wanted, before=jobs[-1].id, limit=limits.PAGE_SIZE)
+            ):
+                jobs += older
+        elif any(wanted.values()):
+            raise InvalidInput("Choose the jobs either by their ids or by filters, not both.")
+        else:
+            jobs = self._connection.db.read_indexed(job_views.get, [*{*map(check_id, ids)}])
+        return job_export.export(jobs, to)
+
     def stream(self, id: int, name: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         """An artifact's bytes, from `start` up to and not including `end`."""
         backend = self._connection.backend()
@@ -172,6 +206,7 @@ class AsyncJobs:
     retry = threaded(Jobs.retry)
     resolve = threaded(Jobs.resolve)
     fetch = threaded(Jobs.fetch)
+    export = threaded(Jobs.export)
     screenshot = threaded(Jobs.screenshot)
 
     async def wait(self, id: int, timeout: float | None = None) -> JobRecord:

@@ -1,7 +1,6 @@
 """Checks a profile's settings, and turns them into its columns."""
 
 import re
-import zoneinfo
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,7 +10,7 @@ from leasewright.errors import InvalidInput
 from leasewright.model import limits
 from leasewright.model.proxy import Proxy
 from leasewright.model.secrets import origin_only
-from leasewright.model.values import check_integer, check_line, check_name, quoted
+from leasewright.model.values import check_integer, check_line, check_name, check_timezone, quoted
 
 _URL_LENGTH = 4_000
 
@@ -27,13 +26,6 @@ def _locale(locale: str) -> str:
     if not re.fullmatch(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8}){0,4}", str(locale)):
         raise InvalidInput(f"{quoted(locale)} is not a locale such as en-US or de.")
     return locale.replace("_", "-")
-
-
-def _timezone(name: str) -> str:
-    try:
-        return zoneinfo.ZoneInfo(name).key
-    except (zoneinfo.ZoneInfoNotFoundError, ValueError, TypeError, OSError):
-        raise InvalidInput(f"{quoted(name)} is not a time zone such as Europe/Berlin.") from None
 
 
 def _on_lost(choice: str) -> str:
@@ -73,7 +65,7 @@ _REQUIRED: dict[str, Callable[[Any], Any]] = {
 _OPTIONAL: dict[str, Callable[[Any], Any]] = {
     "region": lambda region: check_line("region", region),
     "locale": _locale,
-    "timezone": _timezone,
+    "timezone": check_timezone,
 }
 # Each gives the form to show and the form to seal.
 _SECRET: dict[str, Callable[[str], tuple[str, str]]] = {

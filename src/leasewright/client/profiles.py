@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import builtins
 import os
+import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from leasewright.client import upkeep
+from leasewright.client import login_window, profile_rows, upkeep
 from leasewright.client.connection import Connection, run_blocking, threaded
 from leasewright.client.profile_options import OPTIONS, check_options, to_columns
 from leasewright.model import limits
@@ -75,6 +76,18 @@ class Profiles:
         added = {p.name: p for p in backend.db.read(profiles.listed, names=[n for n, _ in checked])}
         return [added[name] for name, _ in checked]
 
+    def add_from_file(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        encoding: str | None = None,
+        sheet: str | None = None,
+        **defaults: Any,
+    ) -> builtins.list[ProfileRecord]:
+        """Add each row of a CSV, TSV or Excel file, or none. Settings of `add` fill empty cells."""
+        rows = profile_rows.read_profiles(Path(path), defaults, encoding=encoding, sheet=sheet)
+        return self.add_many(rows)
+
     def set(
         self,
         name: str,
@@ -134,6 +147,19 @@ class Profiles:
         """Delete it and its saved login. Jobs that were queued for it are blocked."""
         run_blocking(upkeep.remove(self._connection.backend(), _name(name), timeout))
 
+    def login(
+        self,
+        name: str,
+        url: str | None = None,
+        *,
+        done: threading.Event | None = None,
+        timeout: float = LEASE_WAIT,
+    ) -> ProfileRecord:
+        """Open a window for a person to sign in. Closing it, or `done`, saves and ends a review."""
+        backend = self._connection.backend()
+        run_blocking(login_window.sign_in(backend, _name(name), url, done, timeout))
+        return self.get(name)
+
     def import_login(
         self, name: str, path: str | os.PathLike[str], *, timeout: float = LEASE_WAIT
     ) -> ProfileRecord:
@@ -170,6 +196,8 @@ class AsyncProfiles:
 
     add = threaded(Profiles.add)
     add_many = threaded(Profiles.add_many)
+    add_from_file = threaded(Profiles.add_from_file)
+    login = threaded(Profiles.login)
     set = threaded(Profiles.set)
     get = threaded(Profiles.get)
     list = threaded(Profiles.list)

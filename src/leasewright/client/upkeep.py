@@ -11,7 +11,7 @@ from leasewright.backend import Backend
 from leasewright.blobs.disk import disk_errors
 from leasewright.browser.folder import copy_chromium_folder
 from leasewright.browser.login import as_storage_state, read_storage_state
-from leasewright.errors import Conflict
+from leasewright.errors import Conflict, InvalidInput
 from leasewright.lease.alone import hold
 from leasewright.lease.held import Held
 from leasewright.model import routes
@@ -52,6 +52,8 @@ async def import_login(backend: Backend, name: str, source: Path, timeout: float
 
 
 async def export_login(backend: Backend, name: str, target: Path, timeout: float) -> None:
+    if target.exists() and not target.is_file():
+        raise InvalidInput(f"{target} is not a regular file. Give a name such as state.json.")
     # The temporary file is private from its first byte, and shows early if the place is unusable.
     with (
         disk_errors(f"write {target}"),

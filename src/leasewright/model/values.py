@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+import zoneinfo
 from datetime import UTC, datetime, timedelta
 from pathlib import PurePosixPath
 from typing import Any
@@ -131,6 +132,13 @@ def check_time(what: str, time: object) -> float:
     raise InvalidInput(
         f"{what} must be an ISO 8601 time such as 2030-01-31T09:00:00+01:00, not {quoted(time)}."
     )
+
+
+def check_timezone(name: str) -> str:
+    try:
+        return zoneinfo.ZoneInfo(name).key
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, TypeError, OSError):
+        raise InvalidInput(f"{quoted(name)} is not a time zone such as Europe/Berlin.") from None
 
 
 def moment(timestamp: float) -> datetime:

@@ -1,7 +1,7 @@
 """`App`: the tasks and hooks that a worker knows."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar, overload
 
@@ -9,6 +9,7 @@ from leasewright.errors import InvalidInput
 from leasewright.model import limits
 from leasewright.model.values import check_integer, check_name, check_seconds, quoted
 from leasewright.tasks import supply
+from leasewright.tasks.schedule import Schedule
 from leasewright.tasks.spec import Options, TaskSpec, read_task
 from leasewright.tasks.supply import AsyncFunction, Step
 
@@ -84,6 +85,7 @@ class App:
         settle: Seconds = 10,
         send_once: str | re.Pattern[str] | None = None,
         paced: bool = True,
+        schedule: Schedule | Sequence[Schedule] = (),
     ) -> Callable[[T], T]: ...
 
     def task(
@@ -102,6 +104,7 @@ class App:
         settle: Seconds = 10,
         send_once: str | re.Pattern[str] | None = None,
         paced: bool = True,
+        schedule: Schedule | Sequence[Schedule] = (),
     ) -> Any:
         """Register an async function, which runs at least once, or a `Flow`."""
         if isinstance(target, str):
@@ -112,6 +115,9 @@ class App:
             )
         if poll_every is not None:
             poll_every = check_seconds("poll_every", poll_every, _SHORTEST)
+        schedules = tuple(schedule) if isinstance(schedule, list | tuple) else (schedule,)
+        if not all(isinstance(each, Schedule) for each in schedules):
+            raise InvalidInput('Write it as schedule=Schedule("30 9 * * *", profile="shop").')
         options = Options(
             max_attempts=check_integer("max_attempts", max_attempts, 1, limits.COUNT),
             timeout=check_seconds("timeout", timeout, _SHORTEST),
@@ -123,6 +129,7 @@ class App:
             settle=check_seconds("settle", settle),
             send_once=send_once,
             paced=paced,
+            schedules=schedules,
         )
 
         def register(target: T) -> T:

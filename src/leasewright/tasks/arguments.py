@@ -4,9 +4,10 @@ import inspect
 import json
 import re
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
+from functools import cached_property
+from pathlib import Path, PurePath
 from types import SimpleNamespace
 from typing import Annotated, Any, Self
 
@@ -14,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 
 from leasewright.errors import InvalidInput
 from leasewright.model.values import clip
+from leasewright.tasks.flow import NOT_A_FILE
 
 
 class Arguments:
@@ -52,7 +54,23 @@ class Arguments:
             ) from None
 
     def validate(self, given: Mapping[str, Any], *, from_table: bool = False) -> BaseModel:
-        values = self._match_headers(given) if from_table else dict(given)
+        validated = self._convert(self._match_headers(given) if from_table else dict(given))
+        if self._takes_paths:
+            uploaded = set(_paths_in(dict(given)))
+            for name, field in self._names.items():
+                value = validated.model_dump(include={field}, exclude_unset=True)
+                if not uploaded.issuperset(_paths_in(value)):
+                    raise InvalidInput(
+                        f"Bad arguments for task {self._task}: {name}: {NOT_A_FILE}."
+                    )
+        return validated
+
+    @cached_property
+    def _takes_paths(self) -> bool:
+        """Whether a type other than `File` would turn a sender's text into a path."""
+        return bool(re.search(r'"format": "[a-z-]*path"', json.dumps(self.schema())))
+
+    def _convert(self, values: dict[str, Any]) -> BaseModel:
         try:
             return self._model.model_validate(values)
         except ValidationError as error:
@@ -98,6 +116,16 @@ class Arguments:
                 problem = error["msg"].removeprefix("Value error, ")
                 problems.append(f"{where}: {problem}" if where else problem)
         return "; ".join(problems)
+
+
+def _paths_in(value: Any) -> Iterator[PurePath]:
+    if isinstance(value, PurePath):
+        yield value
+    elif isinstance(value, dict):
+        yield from _paths_in([*value, *value.values()])
+    elif isinstance(value, list | tuple | set | frozenset):
+        for item in value:
+            yield from _paths_in(item)
 
 
 def _header_key(name: str) -> str:

@@ -7,11 +7,13 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, WithJsonSchema
 
 from leasewright.errors import InvalidInput
 
+NOT_A_FILE = "this is a file: send it with --file NAME=PATH, or as a pathlib.Path"
+
 
 def _must_be_uploaded(value: object) -> Path:
     # Text would name a file on the worker, which is not the sender's to read.
     if not isinstance(value, Path):
-        raise ValueError("this is a file: send it with --file NAME=PATH, or as a pathlib.Path")
+        raise ValueError(NOT_A_FILE)
     return value
 
 

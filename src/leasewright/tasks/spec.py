@@ -13,6 +13,7 @@ from leasewright.model.standing import Traits
 from leasewright.tasks import supply
 from leasewright.tasks.arguments import Arguments
 from leasewright.tasks.flow import Flow
+from leasewright.tasks.schedule import Schedule, template
 from leasewright.tasks.supply import Step
 
 _NAME_ATTRIBUTE = "__leasewright_task__"
@@ -32,6 +33,7 @@ class Options:
     settle: float
     send_once: str | re.Pattern[str] | None
     paced: bool
+    schedules: tuple[Schedule, ...]
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,9 @@ def read_task(name: str, target: Any, options: Options) -> TaskSpec:
         arguments = Arguments.of_function(name, target, parameters)
         spec = TaskSpec(name, target, {Phase.RUN: step}, arguments, options)
         _refuse_flow_options(name, options)
+    for schedule in options.schedules:
+        template(name, schedule)
+        spec.arguments.validate(schedule.args)
     if _NAME_ATTRIBUTE not in vars(target):
         setattr(getattr(target, "__func__", target), _NAME_ATTRIBUTE, name)
     return spec

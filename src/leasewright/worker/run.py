@@ -17,12 +17,14 @@ from leasewright.lease.held import Held
 from leasewright.model.records import Cause, Phase
 from leasewright.model.work import Claimed, NewJob
 from leasewright.store import runs
+from leasewright.tasks.app import Registry
 from leasewright.tasks.job import Job
 from leasewright.tasks.spec import TaskSpec
 from leasewright.worker import evidence
 from leasewright.worker.evidence import Failed, LockTimeout, Sight
 from leasewright.worker.locks import Locks
 from leasewright.worker.readiness import Readiness
+from leasewright.worker.tracing import Tracing
 
 if TYPE_CHECKING:
     from playwright.async_api import Page
@@ -47,6 +49,14 @@ BOUNDARIES = (
 Checkpoint = Callable[[str, "Run"], Awaitable[None]]
 
 
+class Kit(NamedTuple):
+    """What all the jobs of one worker share."""
+
+    registry: Registry
+    checkpoint: Checkpoint | None
+    tracing: Tracing
+
+
 class Account(NamedTuple):
     """What the jobs of one lease share."""
 
@@ -54,6 +64,7 @@ class Account(NamedTuple):
     locks: Locks
     readiness: Readiness
     checkpoint: Checkpoint | None
+    tracing: Tracing
 
 
 class Interruption(NamedTuple):
@@ -151,8 +162,9 @@ class Run:
         supplied = {name: self._supply(name) for name in step.wants}
         limit = self.options.timeout
         try:
-            async with asyncio.timeout(limit) as self.deadline:
-                return await step.function(*self._subject, **supplied, **self._keywords)
+            with self.account.tracing.span(phase, self.claimed, self.held.lease):
+                async with asyncio.timeout(limit) as self.deadline:
+                    return await step.function(*self._subject, **supplied, **self._keywords)
         except TimeoutError as error:
             if self.deadline and self.deadline.expired():
                 message = f"{phase} did not finish within its timeout of {limit:g} s."

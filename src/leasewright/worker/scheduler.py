@@ -15,15 +15,16 @@ from leasewright.lease.holder import Holder
 from leasewright.model import gate
 from leasewright.model.standing import Standing
 from leasewright.store.survey import Survey
-from leasewright.tasks.app import Registry
 from leasewright.worker.bids import Bid, Reading
-from leasewright.worker.run import Checkpoint, Interruption
+from leasewright.worker.run import Interruption, Kit
 from leasewright.worker.shift import Shift
 
 log = logging.getLogger("leasewright.worker")
 
 # After giving way to another worker, leave the account alone long enough for it to notice.
 _STAND_BACK = 1.5
+# A profile that has waited this many turns goes ahead of any priority.
+_PATIENCE = 10
 
 
 class Capacity(NamedTuple):
@@ -33,21 +34,19 @@ class Capacity(NamedTuple):
 
 
 class Scheduler:
-    def __init__(
-        self, holder: Holder, registry: Registry, capacity: Capacity, checkpoint: Checkpoint | None
-    ) -> None:
-        self.tasks = {name: spec.traits for name, spec in registry.tasks.items()}
+    def __init__(self, holder: Holder, kit: Kit, capacity: Capacity) -> None:
+        self.tasks = {name: spec.traits for name, spec in kit.registry.tasks.items()}
         self.shifts: dict[str, Shift] = {}
         """By account."""
+        self.patience = capacity.turn * _PATIENCE
         self.troubled: set[str] = set()
         self.news = asyncio.Event()
         """Set when a new survey is worth its cost."""
         self.work: set[asyncio.Task[None]] = set()
         self._plain_tasks = {name: each for name, each in self.tasks.items() if not each.browser}
         self._holder = holder
-        self._registry = registry
+        self._kit = kit
         self._capacity = capacity
-        self._checkpoint = checkpoint
         self._bids: dict[str, Bid] = {}
         self._surveyed_at = 0.0
         self._wanted_elsewhere: set[str] = set()
@@ -272,7 +271,7 @@ class Scheduler:
                 del self._acquiring[account]
             if held is None:
                 return
-            shift = self.shifts[account] = Shift(held, self._registry, self, self._checkpoint)
+            shift = self.shifts[account] = Shift(held, self._kit, self)
             shift.has_place, shift.priority, shift.protected = place, bid.priority, bid.starved
             if self._stopping:
                 shift.stop(self._stopping)

@@ -15,12 +15,11 @@ from leasewright.model import gate
 from leasewright.model.standing import Standing, Traits
 from leasewright.model.work import Claimed
 from leasewright.store import claims
-from leasewright.tasks.app import Registry
 from leasewright.worker import delays
 from leasewright.worker.attempt import Attempt
 from leasewright.worker.locks import Locks
 from leasewright.worker.readiness import Readiness
-from leasewright.worker.run import Account, Checkpoint, Interruption, Run
+from leasewright.worker.run import Account, Interruption, Kit, Run
 
 if TYPE_CHECKING:
     from leasewright.browser.launch import Browser
@@ -40,9 +39,7 @@ class Foreman(Protocol):
 
 
 class Shift:
-    def __init__(
-        self, held: Held, registry: Registry, foreman: Foreman, checkpoint: Checkpoint | None
-    ) -> None:
+    def __init__(self, held: Held, kit: Kit, foreman: Foreman) -> None:
         self.held = held
         self.name = held.lease.profile
         self.started = self.claimed_at = time.monotonic()
@@ -59,13 +56,13 @@ class Shift:
         self.priority = 0
         self.protected = False
         """It waited long for this turn, so priority does not cut it short."""
-        self._registry = registry
+        self._registry = kit.registry
         self._foreman = foreman
         locks = Locks(held.writer, held.settle_until - held.lease.now())
         self.readiness = Readiness(
-            held, registry, locks, self._restart_unsubmitted, self._on_browser_death
+            held, kit.registry, locks, self._restart_unsubmitted, self._on_browser_death
         )
-        self._account = Account(held, locks, self.readiness, checkpoint)
+        self._account = Account(held, locks, self.readiness, kit.checkpoint, kit.tracing)
         self._check_route = gate.route_check_at(held.profile) is not None
         self._stopping: Interruption | None = None
         self._idle_since = self.started

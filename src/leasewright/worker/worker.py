@@ -8,25 +8,23 @@ import time
 from datetime import timedelta
 
 from leasewright.backend import Backend
-from leasewright.errors import Conflict, InvalidInput, LeasewrightError, StorageError
+from leasewright.errors import Conflict, InvalidInput, StorageError
 from leasewright.lease.heartbeat import SHORTEST_TTL
 from leasewright.lease.holder import DEFAULT_TTL, Holder, default_name
 from leasewright.model.values import check_integer, check_line, check_seconds, count
 from leasewright.settings import Settings
-from leasewright.store import survey, workers
+from leasewright.store import workers
 from leasewright.store.news import Listener
 from leasewright.tasks.app import App, registry_of
-from leasewright.worker import bids, preflight
-from leasewright.worker.run import Checkpoint
+from leasewright.worker import preflight
+from leasewright.worker.lookout import Lookout
+from leasewright.worker.run import Checkpoint, Kit
 from leasewright.worker.scheduler import Capacity, Scheduler
+from leasewright.worker.timetable import Timetable
+from leasewright.worker.tracing import Tracing
 
 log = logging.getLogger("leasewright.worker")
 
-_SURVEY_EVERY = 1.0
-# After a survey, rest for this many times as long as it took.
-_REST_PER_SURVEY = 4
-# A profile that has waited this many turns goes ahead of any priority.
-_PATIENCE = 10
 # How long a stopping worker lets plain tasks, polls and downloads go on.
 GRACE = 5.0
 
@@ -118,7 +116,11 @@ class Worker:
         db, loop = holder.backend.db, asyncio.get_running_loop()
         known = [(spec.record(), spec.traits) for spec in self._registry.tasks.values()]
         await asyncio.to_thread(db.write, workers.offer, holder.asker.id, known)
-        scheduler = Scheduler(holder, self._registry, self._capacity, self._checkpoint)
+        tracing = await asyncio.to_thread(Tracing)
+        scheduler = Scheduler(
+            holder, Kit(self._registry, self._checkpoint, tracing), self._capacity
+        )
+        lookout = Lookout(holder, scheduler, Timetable(holder.backend, self._registry))
         self._scheduler = scheduler
         listener = Listener(db, lambda route: loop.call_soon_threadsafe(scheduler.hear, route))
         log.info(
@@ -128,70 +130,11 @@ class Worker:
             ", ".join(scheduler.tasks),
         )
         try:
-            await self._keep_surveying(holder, scheduler, drain)
+            await lookout.watch(lambda: self._stops > 0, drain)
         finally:
             listener.stop()
             await self._wind_down(holder, scheduler)
-
-    async def _keep_surveying(self, holder: Holder, scheduler: Scheduler, drain: bool) -> None:
-        failing = False
-        while not self._stops:
-            scheduler.news.clear()
-            started = time.monotonic()
-            try:
-                pause = await self._survey(holder, scheduler)
-                if drain and scheduler.idle and await self._drained(holder, scheduler):
-                    return
-            except StorageError as error:
-                if not failing:
-                    log.error("%s The worker keeps trying.", error)
-                failing, pause = True, _SURVEY_EVERY / 2
-            else:
-                if failing:
-                    log.info("The database is back.")
-                failing = False
-            rest = min((time.monotonic() - started) * _REST_PER_SURVEY, _SURVEY_EVERY)
-            await asyncio.sleep(rest)
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(pause - rest):
-                    await scheduler.news.wait()
-
-    async def _survey(self, holder: Holder, scheduler: Scheduler) -> float:
-        """Act on the queue as it is, and return how long nothing is expected to change."""
-        held = {account: shift.name for account, shift in scheduler.shifts.items()}
-        found, reading, elsewhere = await asyncio.to_thread(
-            self._look, holder, scheduler, held, scheduler.running()
-        )
-        scheduler.absorb(found, reading, elsewhere)
-        soonest = min([*reading.times, found.upkeep_at or found.now + _SURVEY_EVERY])
-        return min(max(soonest - found.now, 0.01), _SURVEY_EVERY)
-
-    def _look(
-        self, holder: Holder, scheduler: Scheduler, held: dict[str, str], running: list[int]
-    ) -> tuple[survey.Survey, bids.Reading, set[str]]:
-        db = holder.backend.db
-        found = db.read_indexed(survey.survey, list(held.values()), running)
-        if found.upkeep_at is not None and found.upkeep_at <= found.now:
-            db.write(survey.upkeep)
-            found = db.read_indexed(survey.survey, list(held.values()), running)
-        patience = self._capacity.turn * _PATIENCE
-        reading = bids.read(found, scheduler.tasks, holder.started_at, patience)
-        contested = reading.foreign.keys() & held.keys()
-        known = db.read(workers.known_tasks).keys() if contested else set()
-        return found, reading, {name for name in contested if reading.foreign[name] & known}
-
-    async def _drained(self, holder: Holder, scheduler: Scheduler) -> bool:
-        outlook = await asyncio.to_thread(holder.backend.db.read, survey.outlook)
-        more, given_up = bids.still_to_do(
-            outlook, scheduler.tasks, holder.started_at, scheduler.troubled
-        )
-        if given_up:
-            first = given_up[0]
-            raise LeasewrightError(
-                f"Gave up on profile {first.name} after {first.setbacks} tries; its jobs stay in "
-                f"the queue. {first.trouble or ''}"
-            )
-        return not more
+            await asyncio.to_thread(tracing.close)
 
     async def _wind_down(self, holder: Holder, scheduler: Scheduler) -> None:
         scheduler.stop("the worker is stopping")
