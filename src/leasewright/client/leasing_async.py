@@ -91,11 +91,11 @@ async def lend(connection: Connection, terms: Terms) -> AsyncIterator[Loan]:
 async def lend_context(connection: Connection, terms: Terms) -> AsyncIterator[AsyncLeasedContext]:
     async with lend(connection, terms) as loan:
         context = loan.browser.context
-        own_tabs = {"new_page": loan.new_page} if loan.browser.attached else {}
-        with (
-            overriding(context, profile=loan.profile, close=loan.close_tabs, **own_tabs),
-            overriding(context.browser, close=loan.close_tabs),
-        ):
+        if loan.browser.attached:
+            also = overriding(context, new_page=loan.new_page)
+        else:
+            also = overriding(context.browser, close=loan.close_tabs)
+        with also, overriding(context, profile=loan.profile, close=loan.close_tabs):
             yield cast("AsyncLeasedContext", context)
 
 
