@@ -18,6 +18,7 @@ import struct
 import sys
 import time
 from collections.abc import Collection, Iterator
+from pathlib import Path
 
 import psutil
 
@@ -82,7 +83,7 @@ def wal_writer(database: str) -> int | None:
         layout, pid_at, type_at = "hhqqi4x", 4, 0
         query = struct.pack(layout, fcntl.F_WRLCK, os.SEEK_SET, _WAL_WRITE_LOCK, 1, 0)
     try:
-        with open(f"{database}-shm", "rb") as index:  # noqa: PTH123
+        with Path(f"{database}-shm").open("rb") as index:
             answer = struct.unpack(layout, fcntl.fcntl(index, fcntl.F_GETLK, query))
     except OSError:
         return None
@@ -160,7 +161,16 @@ class Sentry:
                 os.write(2, b"leasewright: killed a worker frozen inside a SQLite transaction\n")
 
 
-def main(worker: str, worker_group: str, scratch: str, database: str) -> None:
+def _tidy(scratch: Path, profiles: str) -> None:
+    """Remove the scratch, and the working copies of profiles that are named after it."""
+    copies = Path(profiles).glob(f"*/*.{scratch.name}") if profiles else ()
+    for path in [scratch, *copies]:
+        shutil.rmtree(path, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            path.unlink()
+
+
+def main(worker: str, worker_group: str, scratch: str, database: str, profiles: str = "") -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     sentry = Sentry(int(worker), int(worker_group), database)
@@ -169,12 +179,12 @@ def main(worker: str, worker_group: str, scratch: str, database: str) -> None:
         sentry.watch()
     finally:
         sentry.kill_all()
-        shutil.rmtree(scratch, ignore_errors=True)
+        _tidy(Path(scratch), profiles)
     if os.getppid() != int(worker):
         # The dead worker's driver may still have been starting a browser, or writing its files.
         time.sleep(_IDLE_TICK)
         sentry.kill_all()
-        shutil.rmtree(scratch, ignore_errors=True)
+        _tidy(Path(scratch), profiles)
 
 
 if __name__ == "__main__":

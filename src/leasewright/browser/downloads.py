@@ -20,10 +20,11 @@ from leasewright.browser._bounded import first_line, in_background, succeeds, to
 from leasewright.browser._responses import watch_responses
 from leasewright.browser.launch import Browser
 from leasewright.browser.login import origin_of
-from leasewright.errors import BrowserError, InvalidInput, LeasewrightError, TimedOut
+from leasewright.errors import BrowserError, InvalidInput, LeasewrightError, StorageError, TimedOut
 
 # Chromium silently drops a page's downloads beyond ten a second.
 _CLICK_SPACING = 0.12
+_NEARLY_FULL = 16 * 1024 * 1024
 _LINK_OF = "element => element.closest('a[href], area[href]')?.href"
 _SAVE_BLOB = """async url => {
     await (await fetch(url).catch(() => null))?.body?.cancel();
@@ -185,6 +186,7 @@ class _Transfer:
 
     async def _keep(self, download: Download) -> str:
         if failure := await download.failure():
+            self._blame_a_full_disk()
             raise _failed(f"the transfer broke off ({failure})")
         finished = await download.path()
         if not finished.exists():
@@ -194,6 +196,15 @@ class _Transfer:
         if self._promised not in (None, size := self.file.stat().st_size):
             raise _failed(f"the site sent {size} of {self._promised} bytes")
         return download.suggested_filename
+
+    def _blame_a_full_disk(self) -> None:
+        """Chromium says only "canceled", and deletes what it had written."""
+        folder = self._browser.scratch
+        if shutil.disk_usage(folder).free < (self._promised or _NEARLY_FULL):
+            raise StorageError(
+                f"Could not download into {folder}: the disk is full. "
+                "Free some space, or set TMPDIR to a larger disk."
+            )
 
 
 def _referrer(page: Page | None, url: str) -> str | None:

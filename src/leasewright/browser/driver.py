@@ -52,6 +52,9 @@ class _DriverSpawner:
         if spawn is None or spawn.process is not None:
             return await self._original(*args, **options)
         env = {**(options.get("env") or os.environ), "TMPDIR": str(spawn.temp)}
+        # `Browser.bind` would leave the launch options, secrets included, in the user's cache.
+        env["PWTEST_SERVER_REGISTRY"] = str(spawn.temp / "bound")
+        env["PWTEST_SOCKETS_DIR"] = str(spawn.temp)
         # With this set, requests to loopback would go around a profile's proxy.
         env.pop("PLAYWRIGHT_DISABLE_FORCED_CHROMIUM_PROXIED_LOOPBACK", None)
         options.update(env=env, start_new_session=True)

@@ -30,7 +30,9 @@ _TIME_TO_DIE = 1.0
 
 
 class ProfileFolder:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, owner: str = "lw") -> None:
+        """Working copies end in `.OWNER`, by which a dead worker's watchdog finds them."""
+        self._owner = owner
         self._root = root.absolute()
         self._idle = self._root / "idle"
 
@@ -86,7 +88,7 @@ class ProfileFolder:
         shutil.rmtree(self._root, ignore_errors=True)
 
     def _new_name(self, kind: str) -> Path:
-        return self._root / f"{kind}-{secrets.token_hex(6)}"
+        return self._root / f"{kind}-{secrets.token_hex(6)}.{self._owner}"
 
     def _all(self, kind: str) -> list[Path]:
         return list(self._root.glob(f"{kind}-*"))

@@ -36,7 +36,9 @@ def kill_browser(guard: str) -> None:
 class Watchdog:
     """The worker's end. Any thread may call it. Deadlines are on `time.monotonic`."""
 
-    def __init__(self, sqlite_path: Path | None) -> None:
+    def __init__(self, sqlite_path: Path | None, profiles: Path | None = None) -> None:
+        """If the worker dies, its working copies of the folders in `profiles` are removed."""
+        self._profiles = str(profiles or "")
         self._database = str(sqlite_path.resolve()) if sqlite_path else ""
         self._lock = threading.RLock()
         self._process: subprocess.Popen[bytes] | None = None
@@ -110,7 +112,7 @@ class Watchdog:
     def _spawn(self, scratch: Path, claim: int) -> subprocess.Popen[bytes]:
         arguments = [str(os.getpid()), str(os.getpgrp()), str(scratch), self._database]
         process = subprocess.Popen(
-            [sys.executable, "-P", _sentry.__file__, *arguments],
+            [sys.executable, "-P", _sentry.__file__, *arguments, self._profiles],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,

@@ -132,7 +132,11 @@ class Heartbeat:
 
     def _repeat(self, work: Callable[[], None]) -> None:
         while not self._stopped.is_set():
-            work()
+            try:
+                work()
+            except Exception:
+                # Were the thread to end, this process would go on taking leases and losing them.
+                log.exception("The heartbeat missed a beat")
             self._stopped.wait(self.timing.renew)
 
     def _renew(self) -> None:

@@ -16,7 +16,7 @@ from leasewright.lease.committer import Committer
 from leasewright.lease.drivers import Drivers
 from leasewright.lease.heartbeat import Heartbeat
 from leasewright.lease.held import Held
-from leasewright.lease.profile_browser import Workbench
+from leasewright.lease.profile_browser import PROFILES, Workbench
 from leasewright.lease.writer import Writer
 from leasewright.model.standing import Standing
 from leasewright.store import leases, workers
@@ -50,7 +50,7 @@ class Holder:
             "browsers": browsers,
             "concurrency": concurrency,
         }
-        self._watchdog = Watchdog(backend.db.path)
+        self._watchdog = Watchdog(backend.db.path, backend.settings.home / PROFILES)
         self._exit = contextlib.AsyncExitStack()
 
     async def __aenter__(self) -> Self:

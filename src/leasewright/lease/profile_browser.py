@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("leasewright.lease")
 
+PROFILES = "profiles"
 # Closing a browser returns its memory, and is when its folder can be snapshotted.
 TABS_PER_BROWSER = 500
 SECONDS_PER_BROWSER = 30 * 60.0
@@ -57,6 +58,8 @@ class ProfileBrowser:
         self.signed_in: bool | None = None
         """What the check last said."""
         self.tabs_opened = 0
+        self.lent = False
+        """Someone else's code has the context, and would see any tab that we open."""
         self._bench = bench
         self._writer = writer
         self._launch = launch
@@ -67,7 +70,8 @@ class ProfileBrowser:
 
     @cached_property
     def folder(self) -> ProfileFolder:
-        return ProfileFolder(self._bench.backend.settings.home / "profiles" / self._name)
+        root = self._bench.backend.settings.home / PROFILES / self._name
+        return ProfileFolder(root, owner=self._bench.scratch.name)
 
     @cached_property
     def proxy(self) -> Proxy | None:
@@ -123,6 +127,7 @@ class ProfileBrowser:
             undo.push_async_callback(bench.drivers.give_back, driver, 0)
             folder = None
             if options.cdp_url is None:
+                await self.login.flush()
                 folder = await asyncio.to_thread(self._check_out)
                 undo.push_async_callback(asyncio.to_thread, self.folder.discard, folder)
             trust.ensure()
@@ -170,7 +175,12 @@ class ProfileBrowser:
             while True:
                 await asyncio.sleep(self._save_every)
                 try:
-                    await self.save()
+                    if self.lent and self.current:
+                        await self.save(storage=False)
+                        for page in self.current.context.pages:
+                            await self.save(page)
+                    else:
+                        await self.save()
                 except StorageError as error:
                     log.warning("Cannot save the login of profile %s. %s", self._name, error)
 

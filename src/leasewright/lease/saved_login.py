@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from leasewright.backend import Backend
+from leasewright.blobs.disk import disk_errors
 from leasewright.browser.folder import pack
 from leasewright.browser.login import Cookies, Storage
 from leasewright.lease.writer import Writer
@@ -42,6 +43,12 @@ class SavedLogin:
         self._sequence = itertools.count(1)
         self._read_at: dict[str, int] = {}
         self._saving = asyncio.Lock()
+        self._written: asyncio.Future[None] | None = None
+
+    async def flush(self) -> None:
+        """Wait for a save that is on its way, or `load` would bring back older cookies."""
+        if self._written is not None:
+            await asyncio.wait([self._written])
 
     def load(self) -> None:
         self.snapshot, sealed = self._backend.db.read(logins.load, self._profile)
@@ -50,7 +57,7 @@ class SavedLogin:
         self.origins = set(self._backend.unseal(sealed.origins, self._purpose("origins")) or ())
 
     def fetch(self, snapshot: str, archive: Path) -> None:
-        with tempfile.TemporaryDirectory(prefix="archive-", dir=archive.parent) as folder:
+        with tempfile.TemporaryDirectory(archive.suffix, "archive-", archive.parent) as folder:
             sealed = Path(folder, "sealed")
             self._backend.blobs.get(snapshot, sealed)
             self._backend.cipher.unseal_file(sealed, archive, self._purpose("snapshot"))
@@ -71,9 +78,9 @@ class SavedLogin:
                 # The snapshot at the browser's close still has it.
                 log.warning("Profile %s has too much local storage to save now.", self._profile)
                 sealed = sealed._replace(storage=None)
-            written = self._writer.submit(logins.save_login, next(self._sequence), sealed)
+            self._written = self._writer.submit(logins.save_login, next(self._sequence), sealed)
             self.cookies, self.storage, self.origins = cookies, merged, origins
-            await written
+            await asyncio.shield(self._written)
 
     async def replace(
         self,
@@ -110,7 +117,10 @@ class SavedLogin:
         return changed
 
     def _upload(self, folder: Path, scratch: Path) -> StoredFile:
-        with tempfile.TemporaryDirectory(dir=scratch) as temp:
+        with (
+            disk_errors(f"save profile {self._profile} by way of {scratch}"),
+            tempfile.TemporaryDirectory(dir=scratch) as temp,
+        ):
             archive, sealed = Path(temp, "archive"), Path(temp, "sealed")
             pack(folder, archive)
             self._backend.cipher.seal_file(archive, sealed, self._purpose("snapshot"))
