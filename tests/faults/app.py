@@ -1,0 +1,90 @@
+"""What the worker processes of the fault tests and of the chaos run execute."""
+
+import asyncio
+import os
+import time
+from pathlib import Path
+
+from leasewright import App
+from tests.faults import tampering
+from tests.support.generation import Generate, is_signed_in
+
+SITE = os.environ["SITE"]
+PING = "setInterval(() => fetch('/region').catch(() => {}), 200)"
+
+app = App()
+tampering.apply(os.environ.get("TAMPER", "").split())
+PATIENT = {"poll_every": 0.3, "lock_timeout": 300}
+LOCK = None if "no_lock" in os.environ.get("TAMPER", "") else "create"
+
+
+@app.check
+async def signed_in(page, profile):
+    if "chatty" in profile.tags and not any("chatty" in tab.url for tab in page.context.pages):
+        # A tab that never stops talking shows the site for how long this browser lives.
+        tab = await page.context.new_page()
+        await tab.goto(f"{SITE}/region?chatty")
+        await tab.evaluate(PING)
+    return await is_signed_in(page, SITE)
+
+
+app.task(name="generate", settle=2, lock=LOCK, **PATIENT)(Generate)
+
+
+@app.task(name="generate_slow_to_settle", settle=5, **PATIENT)
+class SlowToSettle(Generate):
+    pass
+
+
+@app.task(name="generate_without_receipt", settle=0.1, **PATIENT)
+class WithoutReceipt(Generate):
+    async def submit(self, page):
+        await super().submit(page)
+        raise RuntimeError("the confirmation could not be read")
+
+
+@app.task(name="generate_large", poll_every=0.3)
+class Large(Generate):
+    megabytes: int
+
+    async def collect(self, page, job):
+        await page.goto(f"{self.site}/large-link?megabytes={self.megabytes}")
+        await job.download(page.get_by_role("link", name="Download"))
+
+
+@app.task
+async def visit(page, store: dict[str, str] | None = None):
+    """Load a page, add to its local storage, and say what the browser has."""
+    await page.goto(f"{SITE}/billing")
+    await page.evaluate("items => Object.assign(localStorage, items)", store or {})
+    return {"url": page.url, "storage": await page.evaluate("({...localStorage})")}
+
+
+@app.task
+async def browse_until_told(page, job):
+    await page.goto(f"{SITE}/billing")
+    return await wait_until_told(job)
+
+
+@app.task
+async def wait_until_told(job):
+    """Needs no browser. The test and the job signal each other by files in the worker's folder."""
+    Path(f"started-{job.id}").touch()
+    while not Path(f"finish-{job.id}").exists():  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
+    return os.environ["WORKER_LABEL"]
+
+
+@app.task
+async def block_the_loop(page, job):
+    await page.goto(f"{SITE}/billing")
+    Path(f"started-{job.id}").touch()
+    while not Path(f"finish-{job.id}").exists():
+        time.sleep(0.05)  # noqa: ASYNC251
+    await page.goto(f"{SITE}/billing")
+    return os.environ["WORKER_LABEL"]
+
+
+@app.task
+async def label():
+    return os.environ["WORKER_LABEL"]
