@@ -1,0 +1,3 @@
+from tests.store.harness import store
+
+__all__ = ["store"]
