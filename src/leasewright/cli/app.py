@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from leasewright.cli import account, enqueue, job, profile, worker
+from leasewright.cli import account, demo, enqueue, init, job, probe, profile, serve, upkeep, worker
 from leasewright.cli.options import group
 from leasewright.cli.output import say
 
@@ -29,8 +29,15 @@ def _root(
     pass
 
 
+app.command("demo")(demo.command)
+app.command("init")(init.command)
 app.command("enqueue")(enqueue.command)
 app.command("worker")(worker.command)
+app.command("probe")(probe.command)
+app.command("serve")(serve.command)
+app.command()(upkeep.doctor)
+app.command()(upkeep.audit)
+app.command()(upkeep.prune)
 app.add_typer(profile.app, name="profile")
 app.add_typer(account.app, name="account")
 app.add_typer(job.app, name="job")

@@ -1,5 +1,7 @@
 """`leasewright job`."""
 
+import io
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -79,9 +81,7 @@ def list_(
         cut = limit is None and len(jobs) == most and page(jobs[-1].id, 1)
     _print_jobs(jobs, as_json)
     if cut:
-        output.note(
-            f"These are the newest {most:,}. For more, use --limit or --before {jobs[-1].id}"
-        )
+        output.note(f"Only the newest {most:,}. For more, use --limit or --before {jobs[-1].id}.")
     elif not jobs and not as_json:
         output.note("No jobs found.")
 
@@ -167,6 +167,44 @@ def fetch(
                 output.note(job.detail or f"Job {job.id} has no artifacts.")
     if any(job.state is not State.SUCCEEDED and not job.artifacts for job in jobs):
         raise typer.Exit(FAILED)
+
+
+@app.command()
+def export(
+    ids: Annotated[
+        list[int] | None, typer.Argument(metavar="[ID]...", help="If left out, all that fit.")
+    ] = None,
+    to: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="If left out, standard output.")
+    ] = None,
+    state: OfState = None,
+    reason: OfReason = None,
+    task: OfTask = None,
+    profile: OfProfile = None,
+    account: OfAccount = None,
+    search: Search = None,
+) -> None:
+    """Write jobs, with their arguments and results, as CSV."""
+    from leasewright.model.values import count
+
+    text = io.StringIO(newline="")
+    with connect() as client:
+        written = client.jobs.export(
+            text if to is None else to,
+            ids or None,
+            state=state,
+            reason=reason,
+            task=task,
+            profile=profile,
+            account=account,
+            search=search,
+        )
+    if to is not None:
+        output.note(f"Wrote {count(written, 'job')} to {to}.")
+    elif sys.stdout.isatty():
+        output.say(text.getvalue().replace("\r\n", "\n").rstrip())
+    else:
+        sys.stdout.buffer.write(text.getvalue().encode())
 
 
 def exit_unless_succeeded(jobs: Sequence[JobRecord]) -> None:

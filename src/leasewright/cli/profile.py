@@ -3,6 +3,7 @@
 import getpass
 import sys
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -11,8 +12,10 @@ from leasewright.cli import output, profile_login
 from leasewright.cli.options import (
     LEASE_WAIT,
     AsJson,
+    Encoding,
     LeaseWait,
     ProfileName,
+    Sheet,
     connect,
     group,
     seconds,
@@ -77,14 +80,29 @@ def add(
     timezone: Timezone = None,
     cdp_url: CdpUrl = None,
     on_lost: OnLost = None,
+    source: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="FILE", help="A CSV, TSV or Excel file with a name column."),
+    ] = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
     as_json: AsJson = False,
 ) -> None:
     """Add profiles: all of them, or none."""
-    if not names:
-        raise InvalidInput("Give a name, as in: leasewright profile add studio")
+    if bool(names) == (source is not None):
+        raise InvalidInput(
+            "Give either names or --from FILE, as in: leasewright profile add studio"
+        )
+    if source is None and (encoding or sheet):
+        raise InvalidInput("--encoding and --sheet go with --from FILE.")
     settings = _settings(locals())
     with connect() as client:
-        added = client.profiles.add_many({"name": name} | settings for name in names)
+        if source is None:
+            added = client.profiles.add_many({"name": name} | settings for name in names or ())
+        else:
+            added = client.profiles.add_from_file(
+                source, encoding=encoding, sheet=sheet, **settings
+            )
     if as_json:
         output.print_json(added)
         return
@@ -203,6 +221,7 @@ def remove(
     output.say(f"Removed profile {name}.")
 
 
+app.command()(profile_login.login)
 app.command("import")(profile_login.import_)
 app.command()(profile_login.export)
 app.command()(profile_login.snapshots)

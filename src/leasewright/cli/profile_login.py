@@ -1,16 +1,92 @@
 """`leasewright profile`: the commands for a profile's login."""
 
+import contextlib
+import os
+import signal
+import sys
+import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from leasewright.cli import output
+from leasewright.cli import FAILED, logs, output
 from leasewright.cli.options import LEASE_WAIT, AsJson, LeaseWait, ProfileName, connect, seconds
+from leasewright.errors import BrowserError
 
 if TYPE_CHECKING:
     from leasewright.client.client import Client
     from leasewright.model.records import ProfileRecord
+
+
+def login(
+    name: ProfileName,
+    url: Annotated[str | None, typer.Argument(metavar="[URL]", help="The page to open.")] = None,
+    remote: Annotated[
+        bool, typer.Option("--remote", help="Show the browser in a web page, as with no display.")
+    ] = False,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Where the remote view listens.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(metavar="N", min=0, max=65535, help="Its port; 0 picks a free one.")
+    ] = 0,
+    timeout: LeaseWait = LEASE_WAIT,
+) -> None:
+    """Sign a profile in, in a real window. This also ends a review."""
+    from leasewright.client.login_window import check_start
+
+    logs.configure()
+    with connect() as client:
+        wait = lease_wait(client, name, timeout)
+        url = check_start(client._connection.backend(), name, url)
+        if remote or not _can_open_window(client):
+            from leasewright.web.remote import serve_sign_in
+
+            if not serve_sign_in(client, name, url, host=host, port=port, announce=_announce):
+                output.note(f"The sign-in of profile {name} was not finished.")
+                raise typer.Exit(FAILED)
+        else:
+            output.note("Sign in, then close the window or press Enter here.")
+            # Like Ctrl-C, it then saves the login and releases the lease.
+            before = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+            try:
+                client.profiles.login(name, url, done=_on_enter(), timeout=wait)
+            finally:
+                signal.signal(signal.SIGTERM, before)
+        report(f"Saved the login of profile {name}.", client.profiles.get(name))
+
+
+def _can_open_window(client: "Client") -> bool:
+    from leasewright.browser.finder import find_browser, has_display
+
+    if not has_display():
+        output.note("There is no display here, so the browser is shown in a web page.")
+        return False
+    try:
+        find_browser(client._connection.settings.browser, headless=False)
+    except BrowserError:
+        output.note("No browser here can open a window, so it is shown in a web page.")
+        return False
+    return True
+
+
+def _announce(line: str) -> None:
+    output.say(line)
+    sys.stdout.flush()
+
+
+def _on_enter() -> threading.Event:
+    pressed = threading.Event()
+
+    def listen() -> None:
+        # Not `sys.stdin`: a thread that holds its lock would abort Python's exit.
+        with contextlib.suppress(OSError):
+            if os.read(0, 1024):
+                pressed.set()
+
+    threading.Thread(target=listen, name="enter", daemon=True).start()
+    return pressed
 
 
 def import_(

@@ -21,15 +21,45 @@ MAX_LINE_CHARS = 4_000_000
 
 _SEPARATORS = ",;\t"
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\w\n])"?[,;\t ]*\n?', re.IGNORECASE)
-# `_lines` refuses this character, so as a separator it never splits a row.
+# `read_lines` refuses this character, so as a separator it never splits a row.
 _ONE_COLUMN = "\0"
+
+
+def read_lines(path: Path, encoding: str | None) -> Generator[str, None, None]:
+    try:
+        with path.open(encoding=encoding or "utf-8") as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARS), ""), 1):
+                if "\0" in line:
+                    raise _wrong_encoding(path, encoding, f" (line {number} has a NUL character)")
+                if len(line) == MAX_LINE_CHARS:
+                    raise InvalidInput(
+                        f"{path}, line {number} is longer than {MAX_LINE_CHARS:,} "
+                        "characters. Pass long text as a file argument."
+                    )
+                yield line.removeprefix("\ufeff") if number == 1 else line
+    except UnicodeError:
+        raise _wrong_encoding(path, encoding) from None
+    except LookupError:
+        raise InvalidInput(
+            f"{encoding!r} is not a text encoding. "
+            "Give --encoding a name such as utf-8, utf-16, cp1252 or shift_jis."
+        ) from None
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _wrong_encoding(path: Path, encoding: str | None, sign: str = "") -> InvalidInput:
+    return InvalidInput(
+        f"{path} is not text in the {encoding or 'UTF-8'} encoding{sign}. Save it as UTF-8, "
+        "or name its encoding with --encoding, such as --encoding cp1252 or --encoding utf-16."
+    )
 
 
 class TextSheet:
     def __init__(self, path: Path, encoding: str | None, known: Collection[str]) -> None:
         self.source = str(path)
         self._path = path
-        self._encoding = encoding or "utf-8-sig"
+        self._encoding = encoding
         with closing(self._lines()) as lines:
             first_line = next(lines, "")
         if first_line.startswith("```"):
@@ -82,33 +112,7 @@ class TextSheet:
         return sample
 
     def _lines(self) -> Generator[str, None, None]:
-        try:
-            with self._path.open(encoding=self._encoding) as file:
-                for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARS), ""), 1):
-                    if "\0" in line:
-                        raise self._wrong_encoding(f" (line {number} has a NUL character)")
-                    if len(line) == MAX_LINE_CHARS:
-                        raise InvalidInput(
-                            f"{self.source}, line {number} is longer than {MAX_LINE_CHARS:,} "
-                            "characters. Pass long text as a file argument."
-                        )
-                    yield line.removeprefix("\ufeff") if number == 1 else line
-        except UnicodeError:
-            raise self._wrong_encoding() from None
-        except LookupError:
-            raise InvalidInput(
-                f"{self._encoding!r} is not a text encoding. "
-                "Give --encoding a name such as utf-8, utf-16, cp1252 or shift_jis."
-            ) from None
-        except OSError as error:
-            raise InvalidInput(f"Cannot read {self.source}: {error.strerror}.") from None
-
-    def _wrong_encoding(self, sign: str = "") -> InvalidInput:
-        name = "UTF-8" if self._encoding == "utf-8-sig" else self._encoding
-        return InvalidInput(
-            f"{self.source} is not text in the {name} encoding{sign}. Save it as CSV UTF-8, "
-            "or name its encoding with --encoding, such as --encoding cp1252 or --encoding utf-16."
-        )
+        return read_lines(self._path, self._encoding)
 
     def _unreadable(self, number: int, line: int, text: str, error: csv.Error) -> InvalidInput:
         separator = re.escape(self._separator)

@@ -6,6 +6,7 @@ cell and 4,000,000 a line; a workbook may unpack to 1 GiB.
 
 import csv
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ from leasewright.client.table_header import (
 from leasewright.client.table_text import TextSheet
 from leasewright.errors import InvalidInput
 
-__all__ = ["Row", "Table", "column_key", "read_table", "write_csv"]
+__all__ = ["Row", "Table", "column_key", "column_name", "read_table", "write_csv"]
 
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 1_000
@@ -59,6 +60,7 @@ class Table:
 
     def __init__(self, sheet: TextSheet | ExcelSheet) -> None:
         self._sheet = sheet
+        self.source = sheet.source
         self._columns = [trim_header(name) for name in sheet.header.cells]
         self.headers = tuple(name for name in self._columns if name)
         self.header_row = sheet.header.number
@@ -83,6 +85,9 @@ class Table:
     def place(self, row: Row, header: str | None = None) -> str:
         """The start of an error message, such as "jobs.csv, row 4, column 2 ('prompt')"."""
         return self._place(row, None if header is None else self._index[column_key(header)])
+
+    def place_of_header(self, header: str) -> str:
+        return self._place(self._sheet.header, self._index[column_key(header)])
 
     def __iter__(self) -> Iterator[Row]:
         count = 0
@@ -118,6 +123,11 @@ class Table:
     def _place(self, row: Row | Record, index: int | None) -> str:
         place = f"{self._sheet.source}, {describe_row(row.number, row.line)}"
         return place if index is None else f"{place}, {describe_column(index, self._columns)}"
+
+
+def column_name(header: str) -> str:
+    """The header as an identifier: `First Name` is `first_name`."""
+    return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", trim_header(header)).lower())
 
 
 def read_table(

@@ -1,0 +1,71 @@
+"""Reads profiles from a table."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from leasewright.client.profile_options import OPTIONS, check_options
+from leasewright.client.tables import column_name, read_table
+from leasewright.errors import InvalidInput
+from leasewright.model.values import check_name
+
+_SYNONYMS = {"profile": "name", "profile_name": "name", "tag": "tags", "time_zone": "timezone"}
+_COLUMNS = ("name", *OPTIONS)
+
+
+def read_profiles(
+    path: Path, defaults: Mapping[str, Any], *, encoding: str | None, sheet: str | None
+) -> list[dict[str, Any]]:
+    """Rows for `profiles.add_many`. `defaults` stand in for empty cells and missing columns."""
+    check_options({name: value for name, value in defaults.items() if value is not None})
+    known = [*_COLUMNS, *_SYNONYMS]
+    known += [name.replace("_", " ") for name in known]
+    table = read_table(path, encoding=encoding, sheet=sheet, known=known)
+    settings = {h: _SYNONYMS.get(column_name(h), column_name(h)) for h in table.headers}
+    # First, since the "headers" of a file without any are a row that may hold a password.
+    if "name" not in settings.values():
+        raise InvalidInput(f"{table.source} needs a header row with a column called name.")
+    headers: dict[str, str] = {}
+    for header, setting in settings.items():
+        place = table.place_of_header(header)
+        if setting not in _COLUMNS:
+            raise InvalidInput(
+                f"{place}: a profile has no such setting. Use: {', '.join(_COLUMNS)}."
+            )
+        if headers.setdefault(setting, header) != header:
+            raise InvalidInput(f"{place}: another column gives the {setting}. Delete one of them.")
+
+    profiles = []
+    first_rows: dict[str, int] = {}
+    for row in table:
+        profile = dict(defaults)
+        for setting, header in headers.items():
+            try:
+                if (cell := row.cells[header].strip()) or setting == "name":
+                    profile[setting] = _value(setting, cell)
+            except InvalidInput as error:
+                raise InvalidInput(f"{table.place(row, header)}: {error}") from None
+        if (first := first_rows.setdefault(profile["name"], row.number)) != row.number:
+            raise InvalidInput(
+                f"{table.place(row, headers['name'])}: row {first} has the same name. "
+                "Rename or delete one of them."
+            )
+        profiles.append(profile)
+    if not profiles:
+        raise InvalidInput(f"{table.source} has no rows, so there is no profile to add.")
+    return profiles
+
+
+def _value(setting: str, cell: str) -> Any:
+    if setting == "name":
+        return check_name("profile", cell)
+    value: Any = cell
+    if setting == "tags":
+        value = re.findall(r"[^\s,;]+", cell)
+    elif setting == "tabs" and re.fullmatch(r"\d{1,9}(\.0+)?", cell):
+        value = int(float(cell))
+    elif setting == "on_lost":
+        value = cell.lower()
+    check_options({setting: value})
+    return value
