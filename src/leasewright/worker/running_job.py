@@ -164,7 +164,8 @@ class RunningJob(Job):
             )
         check_name("lock", name)
         # Time spent queueing counts against no timeout.
-        deadline = run.deadline if run.deadline and run.deadline.when() else None
+        ticking = run.deadline and run.deadline.when() and not run.deadline.expired()
+        deadline = run.deadline if ticking else None
         left = (deadline.when() or 0) - self._loop.time() if deadline else 0
         async with contextlib.AsyncExitStack() as stack:
             if deadline:
