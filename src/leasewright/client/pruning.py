@@ -16,6 +16,8 @@ T = TypeVar("T")
 # An upload has no row that points to it until it is over, so it is left alone for a while.
 _SHORTEST_GRACE = 3600.0
 _LONGEST_GRACE = 24 * 3600.0
+# A worker on a machine that was asleep carries on with the row that it has.
+_WORKER_MAY_WAKE = 7 * 24 * 3600.0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -38,7 +40,7 @@ def prune(backend: Backend, older_than: float | timedelta | str) -> Pruned:
     return Pruned(
         jobs=jobs,
         events=their_events + _prune_events(db, now - age, last_event),
-        workers=db.write(pruning.remove_workers, now - max(age, grace)),
+        workers=db.write(pruning.remove_workers, now - max(age, _WORKER_MAY_WAKE)),
         blobs=_prune_blobs(backend, now - grace),
         partial_files=backend.blobs.sweep_partials(grace),
     )

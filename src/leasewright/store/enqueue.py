@@ -65,6 +65,14 @@ def check(tx: Tx, batch: Batch) -> list[int | None]:
     return [known[job.key][0] if job.key in known else None for job in batch.jobs]
 
 
+def unkeyed(tx: Tx, task: str, after: int) -> Sequence[Any]:
+    """The next page of the task's jobs that have no key, oldest first."""
+    asked = select(jobs.c.id, jobs.c.target, jobs.c.region, jobs.c.args, jobs.c.files).where(
+        jobs.c.id > after, jobs.c.task == task, jobs.c.key.is_(None), jobs.c.pruned.is_(False)
+    )
+    return tx.all(asked.order_by(jobs.c.id).limit(CHUNK))
+
+
 def insert(tx: Tx, batch: Batch, parent: int | None = None) -> list[tuple[int, bool]]:
     """Each job's id, and whether it is new.
 

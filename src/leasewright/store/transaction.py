@@ -83,6 +83,7 @@ class Tx:
     def flush(self) -> None:
         for start in range(0, len(self._events), CHUNK):
             self.run(_APPEND, events=sql.pack(self._events[start : start + CHUNK]))
+        self._events.clear()
         if self._news and self.postgresql:
             news = self._news.pop() if len(self._news) == 1 else ""
             self.run(select(func.pg_notify(CHANNEL, news)))
