@@ -8,7 +8,7 @@ from fastapi import FastAPI
 
 from leasewright.client.client import Client
 from leasewright.tasks.app import App
-from leasewright.web import api, monitoring
+from leasewright.web import api, dashboard, monitoring, remote
 from leasewright.web.horizon import Horizon
 from leasewright.web.problems import answer_errors
 from leasewright.web.security import Security, check_hosts
@@ -41,4 +41,6 @@ def create_app(
     answer_errors(web)
     web.include_router(api.router)
     web.include_router(monitoring.router)
+    web.include_router(remote.router)
+    web.include_router(dashboard.router)
     return web

@@ -1,0 +1,89 @@
+"""Following the events, by stream and by page."""
+
+import pytest
+
+from leasewright.store import webhook_feed
+from leasewright.web import horizon
+from tests.web.serving import body, emit, messages, serving, uncommitted_event
+
+
+def kinds(stream, count):
+    events = (data for _, data in stream if data)
+    return [next(events)["kind"] for _ in range(count)]
+
+
+@pytest.fixture(autouse=True)
+def impatient(monkeypatch):
+    monkeypatch.setattr(horizon, "_PATIENCE", 0.02)
+
+
+def test_a_stream_starts_from_now_and_resumes_by_id(api, client):
+    with api.stream("GET", "/events/stream") as response:
+        assert response.headers["content-type"].startswith("text/event-stream")
+        stream = messages(response)
+        start, _ = next(stream)
+        emit(client, "one", text="a\n\ndata: forged")
+        id, event = next(stream)
+    assert (event["id"], event["data"]) == (id, {"text": "a\n\ndata: forged"})
+    emit(client, "two")
+    emit(client, "three", 7)
+    for query, headers, expected in [
+        (f"after={start}", {}, ["one", "two", "three"]),
+        (f"after={start}", {"Last-Event-ID": str(id)}, ["two", "three"]),
+        ("after=0&job=7", {}, ["three"]),
+    ]:
+        with api.stream("GET", f"/events/stream?{query}", headers=headers) as response:
+            assert kinds(messages(response), len(expected)) == expected
+
+
+def test_stopping_the_server_ends_its_streams_in_good_order(api):
+    with api.stream("GET", "/events/stream") as response:
+        api.server.__exit__()
+        assert [data for _, data in messages(response)] == [None]
+
+
+def test_pages_of_events_join_up(api, client):
+    for kind in "abc":
+        emit(client, kind)
+    seen, url = [], "/api/v1/events?after=0&limit=2"
+    for _ in range(3):
+        page = body(api.get(api.server.url + url))
+        seen, url = seen + [event["kind"] for event in page["items"]], page["next"]
+    assert seen == ["profile_added", "a", "b", "c"]
+
+
+@pytest.mark.parametrize("commit", [True, False])
+def test_the_stream_waits_for_an_event_that_commits_late(postgres_client, commit):
+    with serving(postgres_client) as api, api.stream("GET", "/events/stream") as response:
+        with uncommitted_event(postgres_client, "late", commit=commit):
+            emit(postgres_client, "early")
+            assert "early" not in api.get("/events").text
+        expected = ["late", "early"] if commit else ["early"]
+        assert kinds(messages(response), len(expected)) == expected
+
+
+@pytest.mark.parametrize("guarded", [True, False])
+def test_only_the_horizon_keeps_a_late_event_from_being_skipped(
+    postgres_client, monkeypatch, guarded
+):
+    if not guarded:
+        head = webhook_feed.head
+        monkeypatch.setattr(webhook_feed, "head", lambda tx: head(tx)._replace(writers=frozenset()))
+    with serving(postgres_client) as api:
+        url = body(api.get("/events"))["next"]
+        with uncommitted_event(postgres_client, "late"):
+            emit(postgres_client, "early")
+            url = body(api.get(api.server.url + url))["next"]
+        assert ("late" in api.get(api.server.url + url).text) == guarded
+
+
+def test_the_horizon_moves_on_though_some_writer_is_always_at_work(postgres_client):
+    edge = horizon.Horizon(postgres_client)
+    start = edge.settled()
+    first = uncommitted_event(postgres_client, "first")
+    first.__enter__()
+    emit(postgres_client, "between")
+    assert edge.settled() == start
+    with uncommitted_event(postgres_client, "second"):
+        first.__exit__(None, None, None)
+        assert edge.settled() == start + 2

@@ -1,0 +1,86 @@
+"""What `/metrics` and `/healthz` say of a store."""
+
+import asyncio
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from leasewright import App, Client, Fail, Flow
+from leasewright.store import fence, health, leases
+from leasewright.web import metrics
+from tests.support.stores import drain
+from tests.support.tcp_relay import TcpRelay
+from tests.web.serving import body, emit, serving
+
+app = App()
+
+
+@app.task(name="order")
+class Order(Flow):
+    async def submit(self):
+        await asyncio.sleep(0.06)
+        return "receipt"
+
+
+@app.task
+async def give_up():
+    raise Fail("no")
+
+
+def scrape(api):
+    text = api.get(f"{api.server.url}/metrics").text
+    return {
+        " ".join([sample.name.removeprefix("leasewright_"), *sample.labels.values()]): sample.value
+        for family in text_string_to_metric_families(text)
+        for sample in family.samples
+    }
+
+
+def lose_a_lease_and_write_under_it(db):
+    grant = db.write(leases.acquire, leases.Asker("gone", "gone", -1), "studio", lambda *_: True)
+    db.write(leases.expire_all)
+    db.write(fence.commit, "gone", [fence.Write(grant.lease, 0, health.record_ready, ())])
+
+
+def test_metrics_count_real_work_once_and_outlive_pruning_and_a_restart(each_client):
+    client = each_client
+    client.profiles.add_many([{"name": "studio"}, {"name": "idle"}])
+    client.profiles.pause("idle")
+    for task, profile in [("order", "studio")] * 2 + [("give_up", "studio"), ("order", "idle")]:
+        client.enqueue(task, profile=profile)
+    asyncio.run(drain(app))
+    lose_a_lease_and_write_under_it(client._connection.db)
+    jobs = {"jobs  succeeded": 2, "jobs gave_up failed": 1, "jobs paused blocked": 1}
+    totals = {
+        "lock_wait_seconds_count": 2,
+        "lock_hold_seconds_bucket 0.05": 0,
+        "lock_hold_seconds_bucket +Inf": 2,
+        "leases_lost_total": 1,
+        "writes_refused_total": 1,
+    }
+    with serving(client) as api:
+        found = scrape(api)
+        assert found.items() >= (jobs | totals | {"jobs needs_review blocked": 0}).items()
+        assert found["lock_hold_seconds_sum"] >= 0.12
+        assert scrape(api) == found
+    client.prune(0)
+    with serving(client) as api:
+        assert scrape(api).items() >= totals.items()
+
+
+def test_a_long_history_is_taken_in_over_several_scrapes(api, client, monkeypatch):
+    monkeypatch.setattr(metrics, "_EVENTS_AT_ONCE", 2)
+    monkeypatch.setattr(metrics, "_CATCH_UP_SECONDS", -1)
+    for _ in range(4):
+        emit(client, "lease_lost")
+    scrapes = [scrape(api) for _ in range(3)]
+    counts = [(each["leases_lost_total"], each["events_uncounted"]) for each in scrapes]
+    assert counts == [(1, 3), (3, 1), (4, 0)]
+
+
+def test_health_follows_the_database_and_does_not_say_where_it_is(postgres_url):
+    with TcpRelay(postgres_url) as relay, Client(relay.url) as client, serving(client) as api:
+        relay.stop()
+        assert str(relay.port) not in body(api.get(f"{api.server.url}/healthz"), 503)["detail"]
+        assert body(api.get("/jobs"), 503)["error"] == "unavailable"
+        relay.start()
+        body(api.get(f"{api.server.url}/healthz"))

@@ -1,0 +1,166 @@
+"""The webhook, as its receiver sees it."""
+
+import asyncio
+import base64
+import hashlib
+import hmac
+import json
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import pytest
+
+from leasewright import App, Fail, Flow, NeedsReview
+from leasewright.errors import InvalidInput
+from leasewright.web import horizon, webhook
+from leasewright.web.server import Server
+from tests.support.stores import drain
+from tests.support.waiting import until
+from tests.web.serving import emit, serving, uncommitted_event
+
+KEY = bytes(range(32))
+app = App()
+
+
+@app.task
+async def act(how: str = "") -> str:
+    if how:
+        raise {"fail": Fail, "review": NeedsReview}[how]("a challenge")
+    return "a private result"
+
+
+@app.task(name="doubtful", settle=0)
+class Doubtful(Flow):
+    async def submit(self):
+        raise RuntimeError("no answer")
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        raw = self.rfile.read(int(self.headers["content-length"]))
+        call = SimpleNamespace(raw=raw, headers=self.headers, id=self.headers["webhook-id"])
+        vars(call).update(json.loads(raw))
+        call.status = self.server.answer(call)
+        self.send_response(call.status)
+        self.send_header("Location", "/elsewhere")
+        self.end_headers()
+        self.server.calls.append(call)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def receiver(monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.calls, server.answer = [], lambda call: 204
+        server.taken = lambda: [call.data["job"] for call in server.calls if call.status == 204]
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        url = f"http://127.0.0.1:{server.server_port}/a-key-in-the-url"
+        monkeypatch.setenv("LEASEWRIGHT_WEBHOOK_URL", url)
+        monkeypatch.setenv("LEASEWRIGHT_WEBHOOK_SECRET", f"whsec_{base64.b64encode(KEY).decode()}")
+        monkeypatch.setattr(webhook, "_FIRST_DELAY", 0.05)
+        monkeypatch.setattr(webhook, "_LONGEST_DELAY", 0.4)
+        monkeypatch.setattr(webhook, "_LOOK_EVERY", 0.02)
+        yield server
+        server.shutdown()
+
+
+def test_it_tells_of_endings_and_of_what_needs_a_person_and_signs_each(client, receiver):
+    client.profiles.add_many([{"name": "studio", "region": "US"}, {"name": "shop"}])
+    client.jobs.cancel(client.enqueue("act", profile="studio", key="before the webhook").id)
+    with serving(client):
+        client.jobs.cancel(client.enqueue("act", profile="studio").id)
+        done = client.enqueue("act", profile="studio", key="order-1")
+        client.enqueue("act", {"how": "fail"}, profile="studio")
+        client.enqueue("act", {"how": "review"}, profile="shop")
+        client.enqueue("doubtful", profile="studio")
+        asyncio.run(drain(app))
+        for error, region in [(None, "us"), (None, "DE"), ("refused", None)]:
+            emit(client, "route_checked", None, "studio", "studio", error=error, region=region)
+        until(lambda: len(receiver.calls) >= 7)
+    calls = {call.type: call for call in receiver.calls}
+    assert sorted(call.type for call in receiver.calls) == [
+        "job.cancelled",
+        "job.failed",
+        "job.needs_decision",
+        "job.succeeded",
+        "profile.needs_review",
+        "profile.proxy_unreachable",
+        "profile.region_mismatch",
+    ]
+    assert calls["job.succeeded"].data.items() >= {"job": done.id, "key": "order-1"}.items()
+    assert "a challenge" in calls["profile.needs_review"].data["why"]
+    for call in receiver.calls:
+        sent_at = call.headers["webhook-timestamp"]
+        signed = hmac.new(KEY, f"{call.id}.{sent_at}.".encode() + call.raw, hashlib.sha256)
+        assert (
+            call.headers["webhook-signature"] == "v1," + base64.b64encode(signed.digest()).decode()
+        )
+        assert abs(int(sent_at) - time.time()) < 180
+        assert b"private" not in call.raw
+
+
+def test_retries_back_off_keep_their_id_and_survive_a_restart(each_client, receiver, caplog):
+    times = []
+    receiver.answer = lambda call: times.append(time.monotonic()) or 307
+    with serving(each_client):
+        emit(each_client, "succeeded", 1)
+        until(lambda: len(receiver.calls) >= 4)
+    assert times[3] - times[2] >= 0.8 * 0.2
+    emit(each_client, "failed", 2)
+    receiver.answer = lambda call: 204
+    with serving(each_client):
+        until(lambda: len(receiver.taken()) == 2)
+        emit(each_client, "failed", 3)
+        until(lambda: 3 in receiver.taken())
+    assert sorted(receiver.taken()) == [1, 2, 3]
+    assert len({(call.id, call.raw) for call in receiver.calls}) == 3
+    assert "307" in caplog.text
+    assert "a-key-in-the-url" not in caplog.text
+
+
+def test_a_message_that_is_always_refused_holds_up_no_other_and_is_dropped_at_last(
+    client, receiver, monkeypatch, caplog
+):
+    receiver.answer = lambda call: 400 if call.data["job"] == 1 else 204
+    with serving(client):
+        emit(client, "failed", 1)
+        until(lambda: receiver.calls)
+        emit(client, "failed", 2)
+        until(lambda: receiver.taken() == [2])
+        monkeypatch.setattr(webhook, "_GIVE_UP_SECONDS", 0)
+        until(lambda: "Gave up on webhook" in caplog.text)
+
+
+def test_a_backlog_larger_than_the_outbox_arrives_whole(client, receiver, monkeypatch):
+    monkeypatch.setattr(webhook, "_MOST_PENDING", 3)
+    with serving(client):
+        client._connection.db.write(lambda tx: [tx.emit("failed", job) for job in range(10)])
+        until(lambda: len(receiver.calls) >= 10)
+    assert sorted(receiver.taken()) == list(range(10))
+
+
+def test_an_event_that_commits_late_is_not_skipped(postgres_client, receiver, monkeypatch):
+    monkeypatch.setattr(horizon, "_PATIENCE", 0.02)
+    rounds, fill = [], webhook.Webhook._fill
+    monkeypatch.setattr(webhook.Webhook, "_fill", lambda self: rounds.append(1) or fill(self))
+    with serving(postgres_client):
+        with uncommitted_event(postgres_client, "failed", 1):
+            emit(postgres_client, "failed", 2)
+            rounds.clear()
+            until(lambda: len(rounds) >= 2)
+        until(lambda: sorted(receiver.taken()) == [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("SECRET", ""), ("SECRET", "whsec_c2hvcnQ="), ("SECRET", "no base64!"), ("URL", "file:///x")],
+)
+def test_a_bad_setting_stops_the_start(client, receiver, monkeypatch, name, value):
+    monkeypatch.setenv(f"LEASEWRIGHT_WEBHOOK_{name}", value)
+    with pytest.raises(InvalidInput, match=f"LEASEWRIGHT_WEBHOOK_{name}") as refusal:
+        Server(client)
+    assert not value or value not in str(refusal.value)
