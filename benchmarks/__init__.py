@@ -1,0 +1,1 @@
+"""Measures Leasewright beside its peers. `docs/performance.md` has the method."""

@@ -1,0 +1,60 @@
+"""One run of no-op jobs through a queue, timed by the ledger that its task keeps."""
+
+import contextlib
+import json
+
+import psycopg
+
+from benchmarks.bench import check
+from benchmarks.program import Program
+
+CONCURRENCY = 16
+KEYS = 50
+
+
+def jobs_in_a_run(bench):
+    return bench.size(2_000, 100)
+
+
+def starts(worker, ledger, jobs):
+    """When each job started, by its number, once all have."""
+    worker.until(ledger.exists)
+    noted = sorted(json.loads(ledger.read_text()))
+    check([number for number, _ in noted] == list(range(jobs)), "A job ran twice, or not at all.")
+    return [time for _, time in noted]
+
+
+def rate(times):
+    return (len(times) - 1) / (max(times) - min(times))
+
+
+def leasewright_rate(bench, store):
+    jobs, ledger = jobs_in_a_run(bench), store.folder / "ledger"
+    with store:
+        ids = store.enqueue_numbered("no_op", jobs, store.add_profiles(KEYS))
+        with store.worker("--concurrency", CONCURRENCY, ledger=ledger, jobs=jobs) as worker:
+            times = starts(worker, ledger, jobs)
+            store.succeeded(ids)
+    return rate(times)
+
+
+@contextlib.contextmanager
+def peer_worker(bench, peer, jobs, queued):
+    """Yield its database, its worker and its ledger. It must then store every job as done."""
+    url, folder = bench.postgres.create_database(), bench.folder()
+    ledger = folder / "ledger"
+    plan = {"url": url, "ledger": ledger, "jobs": jobs, "queued": queued}
+    plan |= {"keys": KEYS, "concurrency": CONCURRENCY}
+    with Program(folder, peer.__name__, "prepare", plan=plan) as preparing:
+        preparing.finish()
+    with Program(folder, peer.__name__, "work", plan=plan) as worker:
+        yield url, worker, ledger
+        with psycopg.connect(url, autocommit=True) as connection:
+            worker.until(lambda: connection.execute(peer.COUNT_DONE).fetchone() == (jobs,))
+    bench.postgres.drop_database(url)
+
+
+def peer_rate(bench, peer):
+    jobs = jobs_in_a_run(bench)
+    with peer_worker(bench, peer, jobs, queued=jobs) as (_, worker, ledger):
+        return rate(starts(worker, ledger, jobs))

@@ -1,0 +1,1 @@
+"""One module for each row. `measure(bench)` yields its figures; `SECONDS` is a rough cost."""

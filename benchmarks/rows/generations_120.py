@@ -1,0 +1,9 @@
+"""120 generations on one login, beside a script and Crawlee."""
+
+from benchmarks.generating import beside_short_locks
+
+SECONDS = 400
+
+
+def measure(bench):
+    return beside_short_locks(bench, bench.size(120, 5))

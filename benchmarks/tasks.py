@@ -1,0 +1,65 @@
+"""Leasewright's side of every row, run by `leasewright worker`."""
+
+import asyncio
+from urllib.parse import urlsplit
+
+from benchmarks import plan, steps
+from leasewright import App, File, Flow
+
+PLAN = plan.read()
+app = App()
+ledger = plan.Ledger(PLAN)
+lined_up = asyncio.Barrier(PLAN.get("line_up", 1))
+
+
+@app.task
+async def no_op(number: int):
+    ledger.note(number)
+
+
+@app.task
+async def wait(seconds: float):
+    await asyncio.sleep(seconds)
+
+
+@app.task
+async def balance(page, number: int):
+    return await steps.read_balance(page, PLAN["site"], number)
+
+
+@app.task(name="generate", poll_every=PLAN.get("poll_every"))
+class Generate(Flow):
+    prompt: str
+    reference: File
+
+    async def configure(self, page, job):
+        await steps.configure(page, PLAN["site"], job.workspace, self.prompt, self.reference)
+        await lined_up.wait()
+
+    async def enter(self, page):
+        await steps.enter(page)
+
+    async def submit(self, page):
+        return await steps.submit(page)
+
+    async def poll(self, request, receipt):
+        return await steps.is_ready(request, receipt)
+
+    async def collect(self, page, job, receipt):
+        await job.download(await steps.download_link(page, receipt))
+
+
+@app.task(name="long_render", poll_every=600, lock=None)
+class LongRender(Flow):
+    """Submits without a page, so that ten thousand take seconds and not an hour."""
+
+    async def submit(self):
+        site = urlsplit(PLAN["site"])
+        reader, writer = await asyncio.open_connection(site.hostname, site.port)
+        writer.write(f"POST /submit HTTP/1.0\r\nCookie: {PLAN['cookie']}\r\n\r\n".encode())
+        answer = (await reader.read()).decode()
+        writer.close()
+        return PLAN["site"] + answer.partition("Location: ")[2].split()[0]
+
+    async def poll(self, request, receipt):
+        return await steps.is_ready(request, receipt)
