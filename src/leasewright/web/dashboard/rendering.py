@@ -1,0 +1,76 @@
+"""Templates, static files, and errors shown as pages."""
+
+import hashlib
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse
+from fastapi.routing import APIRoute
+
+from leasewright.errors import InvalidInput, LeasewrightError, NotFound
+from leasewright.model.values import clip, count
+from leasewright.web.dashboard import spelling
+
+_HERE = Path(__file__).parent
+STATIC = {file.name: file.read_bytes() for file in sorted((_HERE / "static").glob("*.*"))}
+# Part of each static file's address, so that a browser may keep the file for ever.
+_EDITION = hashlib.sha256(b"".join(STATIC.values())).hexdigest()[:10]
+
+
+def link(path: str, **query: object) -> str:
+    given = urlencode({name: each for name, each in query.items() if each not in (None, "")})
+    return f"{path}?{given}" if given else path
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(_HERE / "templates"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals.update(link=link, static=lambda name: f"/static/{name}?v={_EDITION}")
+_templates.filters.update(
+    clip=clip,
+    counted=count,
+    number="{:,}".format,
+    duration=spelling.duration,
+    from_now=spelling.from_now,
+    pairs=spelling.pairs,
+    sentence=spelling.sentence,
+    size=spelling.size,
+    value=spelling.value,
+    without_command=spelling.without_command,
+    words=spelling.words,
+)
+
+
+def render(request: Request, template: str, /, status: int = 200, **facts: Any) -> Response:
+    page = _templates.get_template(template).render(path=request.url.path, **facts)
+    return HTMLResponse(page.encode(errors="replace"), status, {"Cache-Control": "no-store"})
+
+
+class PageRoute(APIRoute):
+    """Answers a person's mistake with a page, where the API would answer with JSON."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_or_explain(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except RequestValidationError as error:
+                first = error.errors()[0]
+                status, problem = 400, f"The address has a bad {first['loc'][-1]}: {first['msg']}."
+            except LeasewrightError as error:
+                status = {NotFound: 404, InvalidInput: 400}.get(type(error), 503)
+                problem = str(error)
+            return render(request, "problem.html", status, code=status, problem=problem)
+
+        return handle_or_explain

@@ -1,0 +1,129 @@
+// The remote view: its socket, its picture, and the site's tabs and dialogs.
+"use strict";
+
+(() => {
+  const ENDED = ["new", "handed_back", "released", "refused"];
+  const RECONNECT_AFTER = 1000;
+  const part = (id) => document.getElementById(id);
+  const [remote, picture, keys, address] = ["remote", "picture", "keys", "address"].map(part);
+  const viewer = crypto.getRandomValues(new Uint32Array(4)).join("-");
+  let socket;
+  let shown = {};
+
+  const ended = () => ENDED.includes(remote.dataset.stage);
+
+  function send(message) {
+    if (socket?.readyState === WebSocket.OPEN) socket.send(JSON.stringify(message));
+  }
+
+  function size() {
+    const fit = (pixels) => Math.max(200, Math.min(4000, pixels));
+    return { type: "size", width: fit(part("screen").clientWidth), height: fit(part("screen").clientHeight) };
+  }
+
+  function connect(start) {
+    const mine = new WebSocket(location.origin.replace(/^http/, "ws") + remote.dataset.socket);
+    socket = mine;
+    mine.onopen = () => send({ type: "hello", viewer, start, url: part("first-address").value, size: size() });
+    mine.onmessage = ({ data }) => (data instanceof Blob ? paint(data) : update(JSON.parse(data)));
+    mine.onclose = () => {
+      if (ended() || mine !== socket) return;
+      update({ stage: "waiting", words: "The connection is lost. Trying again; if this lasts, reload." });
+      setTimeout(() => connect(false), RECONNECT_AFTER);
+    };
+  }
+
+  async function paint(jpeg) {
+    try {
+      const image = await createImageBitmap(jpeg);
+      if (picture.width !== image.width || picture.height !== image.height) {
+        Object.assign(picture, { width: image.width, height: image.height });
+      }
+      picture.getContext("2d").drawImage(image, 0, 0);
+      image.close();
+    } finally {
+      send({ type: "shown" });
+    }
+  }
+
+  function update(state) {
+    const before = shown;
+    const changed = (name) => JSON.stringify(state[name]) !== JSON.stringify(before[name]);
+    shown = state;
+    remote.dataset.stage = state.stage;
+    part("hand-back").disabled = state.stage !== "open";
+    if (changed("words")) part("words").textContent = state.words;
+    if (changed("notice")) part("notice").textContent = state.notice ?? "";
+    if (changed("tabs")) showTabs(state.tabs ?? []);
+    if (changed("dialog")) showDialog(state.dialog);
+    if (changed("list")) showList(state.list);
+    if (changed("stage") && state.stage === "handed_back") part("onward").focus();
+    if (changed("stage") && state.stage === "open" && !before.tabs) keys.focus({ preventScroll: true });
+  }
+
+  function button(label, message) {
+    const made = Object.assign(document.createElement("button"), { textContent: label });
+    made.addEventListener("click", () => send(message));
+    return made;
+  }
+
+  function showTabs(tabs) {
+    const current = tabs.find((tab) => tab.shown);
+    if (document.activeElement !== address) address.value = current?.url.replace("about:blank", "") ?? "";
+    const buttons = tabs.map((tab, index) => {
+      const made = button(index ? `Pop-up ${index}` : "First tab", { type: "show_tab", tab: tab.id });
+      if (tab.shown) made.setAttribute("aria-current", "true");
+      return made;
+    });
+    if (current) buttons.push(button("Close this tab", { type: "close_tab", tab: current.id }));
+    part("tabs").replaceChildren(...(tabs.length > 1 ? buttons : []));
+  }
+
+  // Only a person's answer is sent on. A box that the server took away closes without one.
+  function ask(box, open, answer) {
+    box.close();
+    if (!open) return;
+    box.querySelector("form").onsubmit = (event) => answer(event.submitter?.value !== "dismiss");
+    box.oncancel = () => answer(false);
+    box.showModal();
+  }
+
+  function showDialog(dialog) {
+    const leaving = dialog?.kind === "beforeunload";
+    part("dialog-message").textContent = leaving ? "Leave this page?" : (dialog?.message ?? "");
+    Object.assign(part("dialog-text"), { hidden: dialog?.kind !== "prompt", value: dialog?.text ?? "" });
+    part("dialog-dismiss").hidden = dialog?.kind === "alert";
+    ask(part("site-dialog"), dialog, (accept) => send({ type: "answer", accept, text: part("dialog-text").value }));
+  }
+
+  function showList(list) {
+    const options = part("list-options");
+    options.replaceChildren(...(list?.options ?? []).map((label) => new Option(label)));
+    options.selectedIndex = list?.selected ?? -1;
+    ask(part("site-list"), list, (accept) => {
+      send({ type: "choice", index: accept && options.selectedIndex >= 0 ? options.selectedIndex : null });
+    });
+  }
+
+  part("start").addEventListener("submit", (event) => {
+    event.preventDefault();
+    picture.getContext("2d").clearRect(0, 0, picture.width, picture.height);
+    update({ stage: "waiting", words: "Taking the lease." });
+    connect(true);
+  });
+  part("toolbar").addEventListener("submit", (event) => {
+    event.preventDefault();
+    send({ type: "go", url: address.value.slice(0, 100_000) });
+    keys.focus({ preventScroll: true });
+  });
+  for (const step of document.querySelectorAll("[data-step]")) {
+    step.addEventListener("click", () => send({ type: step.dataset.step }));
+  }
+  part("hand-back").addEventListener("click", () => send({ type: "hand_back" }));
+  part("leave").addEventListener("click", () => send({ type: "leave" }));
+  part("show-keyboard").addEventListener("click", () => keys.focus({ preventScroll: true }));
+  new ResizeObserver(() => ended() || send(size())).observe(part("screen"));
+  forwardPointer(picture, keys, send);
+  forwardKeys(keys, send, () => part("hand-back").focus());
+  if (!ended()) connect(false);
+})();

@@ -1,0 +1,134 @@
+"""The sign-in page, and the socket that carries its pictures one way and its input the other."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+from fastapi import APIRouter, FastAPI, Request, Response, WebSocket, WebSocketDisconnect
+from pydantic import ValidationError
+
+from leasewright.browser._bounded import in_background
+from leasewright.errors import Conflict, InvalidInput, LeasewrightError, NotFound
+from leasewright.web.dashboard.rendering import PageRoute, render
+from leasewright.web.remote import messages, visit
+from leasewright.web.remote.messages import Hello, Message
+from leasewright.web.remote.visit import Visit
+
+# Each is a browser on this host.
+MOST_VIEWS = 8
+_HELLO_TIMEOUT = 30.0
+
+
+def visits_of(app: FastAPI) -> dict[str, Visit]:
+    """The latest visit to each profile."""
+    if not hasattr(app.state, "visits"):
+        app.state.visits = {}
+    visits: dict[str, Visit] = app.state.visits
+    return visits
+
+
+@contextlib.asynccontextmanager
+async def _release_at_shutdown(app: FastAPI) -> AsyncIterator[None]:
+    try:
+        yield
+    finally:
+        visits = list(visits_of(app).values())
+        for each in visits:
+            each.release("The server is stopping.")
+        await asyncio.gather(*(each.task for each in visits))
+
+
+router = APIRouter(include_in_schema=False, route_class=PageRoute, lifespan=_release_at_shutdown)
+
+
+@router.get("/profiles/{name}/sign-in")
+def sign_in_page(request: Request, name: str, url: str = "") -> Response:
+    current = visits_of(request.app).get(name)
+    return render(
+        request,
+        "sign_in.html",
+        profile=request.app.state.client.profiles.get(name),
+        url=url,
+        under_way=current is not None and not current.over,
+        has_app=request.app.state.tasks_app is not None,
+        idle_time=visit.idle_time(),
+        gone_seconds=visit.GONE_SECONDS,
+    )
+
+
+@router.websocket("/profiles/{name}/view")
+async def view_socket(socket: WebSocket, name: str) -> None:
+    await socket.accept()
+    # Starlette raises RuntimeError for a send to a socket that has just closed.
+    with contextlib.suppress(WebSocketDisconnect, RuntimeError, TimeoutError):
+        try:
+            hello = await asyncio.wait_for(_receive(socket), _HELLO_TIMEOUT)
+            if not isinstance(hello, Hello):
+                raise InvalidInput("The first message must be a hello.")
+            await _relay(socket, _join(socket.app, name, hello), hello)
+        except LeasewrightError as error:
+            await socket.send_json({"stage": "refused", "words": str(error)})
+        await socket.close()
+
+
+def _join(app: FastAPI, name: str, hello: Hello) -> Visit:
+    visits = visits_of(app)
+    current = visits.get(name)
+    if current and not current.over and current.viewer not in (None, hello.viewer):
+        raise Conflict(f"Profile {name} is open in another window. Close that one first.")
+    if current and not (current.over and hello.start):
+        return current
+    if not hello.start:
+        raise NotFound("This view has ended, and nothing was approved.")
+    if sum(not each.over for each in visits.values()) >= MOST_VIEWS:
+        raise Conflict(f"{MOST_VIEWS} profiles are open already. Hand one back first.")
+    visits[name] = Visit(app.state.client, app.state.tasks_app, name, hello)
+    return visits[name]
+
+
+async def _receive(socket: WebSocket) -> Message:
+    received = await socket.receive()
+    if received["type"] == "websocket.disconnect":
+        raise WebSocketDisconnect
+    try:
+        return messages.read.validate_json(received.get("text") or "")
+    except ValidationError:
+        raise InvalidInput("The page sent a message that the view cannot read. Reload.") from None
+
+
+async def _relay(socket: WebSocket, visit: Visit, hello: Hello) -> None:
+    changed = visit.attach(hello.viewer, hello.size)
+    # One picture is on its way at a time, so a slow link skips pictures and does not lag.
+    wants_frame = True
+
+    async def listen() -> None:
+        nonlocal wants_frame
+        while True:
+            message = await _receive(socket)
+            if message.type == "shown":
+                wants_frame = True
+                changed.set()
+            else:
+                visit.take(message)
+
+    listening = in_background(listen())
+    listening.add_done_callback(lambda _: changed.set())
+    told: dict[str, Any] = {}
+    sent = None
+    try:
+        while await changed.wait() and changed is visit.changed:
+            changed.clear()
+            if listening.done():
+                listening.result()
+            over = visit.over
+            if (state := visit.describe()) != told:
+                await socket.send_json(told := state)
+            if over:
+                return
+            if wants_frame and visit.view and (frame := visit.view.frame) and frame is not sent:
+                wants_frame, sent = False, frame
+                await socket.send_bytes(frame)
+    finally:
+        listening.cancel()
+        visit.detach(changed)
