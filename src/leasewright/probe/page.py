@@ -44,7 +44,7 @@ async def probe_page(
     than the site's debounce. `timeout` bounds each step. `check` says whether the profile is
     signed in; without it the probe goes by the look of the page, and knows only English labels.
     """
-    _validate(url, field, autosave, timeout)
+    validate(url, field, autosave, timeout)
     experiment = _Experiment(context, url, field, autosave, timeout, check)
     try:
         return await experiment.run()
@@ -53,7 +53,7 @@ async def probe_page(
             await tab.close()
 
 
-def _validate(url: str, field: str, autosave: float, timeout: float) -> None:
+def validate(url: str, field: str, autosave: float, timeout: float) -> None:
     try:
         parts = urlsplit(url)
     except ValueError:
