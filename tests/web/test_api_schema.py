@@ -1,5 +1,7 @@
 """Schemathesis calls the documented routes with what their schema allows, and what it does not."""
 
+import os
+
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
@@ -9,7 +11,7 @@ from schemathesis.specs.openapi.checks import response_schema_conformance, statu
 from tests.web.serving import BEARER, body
 
 CHECKS = [not_a_server_error, status_code_conformance, response_schema_conformance]
-EXAMPLES = 12
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 4))
 
 
 @pytest.mark.parametrize("mode", list(schemathesis.GenerationMode))

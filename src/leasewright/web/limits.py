@@ -11,6 +11,7 @@ UPLOAD_BYTES = 5 * GB
 UPLOAD_FILES = 1_000
 SOCKET_MESSAGE_BYTES = 4 * MB
 PAGE_SIZE = 1_000
+EXPORT_JOBS = 100_000
 WAIT_SECONDS = 300
 
 # By path and not by content type, which the caller chooses: other bodies are read into memory.

@@ -41,6 +41,7 @@ class Server:
         self._uvicorn = uvicorn.Server(
             uvicorn.Config(
                 self.web,
+                loop="asyncio",
                 lifespan="on",
                 # Uvicorn's own lines carry whole URLs.
                 log_config=None,

@@ -12,6 +12,7 @@ from leasewright.web.api import (
     overview,
     profiles,
     session,
+    tables,
 )
 from leasewright.web.problems import DOCUMENTED
 
@@ -19,5 +20,6 @@ from leasewright.web.problems import DOCUMENTED
 BEARER = Depends(HTTPBearer(scheme_name="token", auto_error=False))
 
 router = APIRouter(prefix="/api/v1", responses=DOCUMENTED, dependencies=[BEARER])
-for _part in (enqueueing, jobs, artifacts, profiles, accounts, events, overview, session):
+# `/jobs/export` must come before `/jobs/{id}`.
+for _part in (enqueueing, tables, jobs, artifacts, profiles, accounts, events, overview, session):
     router.include_router(_part.router)

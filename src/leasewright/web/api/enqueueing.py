@@ -47,7 +47,7 @@ class Enqueued:
     ids: list[int]
 
 
-def _app_with(request: Request, task: str) -> App | None:
+def app_with(request: Request, task: str) -> App | None:
     """The server's app checks its own tasks' arguments. Other workers may have other tasks."""
     app: App | None = request.app.state.tasks_app
     return app if app is not None and task in registry_of(app).tasks else None
@@ -60,7 +60,7 @@ def _enqueue(
     if both := job.args.keys() & files.keys():
         raise InvalidInput(f"The argument {quoted(min(both))} is both in args and a file.")
     args = job.args | {name: each[0] if len(each) == 1 else each for name, each in files.items()}
-    return client.enqueue(**dict(job) | {"args": args}, app=_app_with(request, job.task))
+    return client.enqueue(**dict(job) | {"args": args}, app=app_with(request, job.task))
 
 
 @router.post("", status_code=201)
@@ -88,4 +88,4 @@ def enqueue_many(request: Request, client: TheClient, batch: BatchRequest) -> En
     for number, row in enumerate(batch.rows, 1):
         refuse_file_urls(f"Row {number}", row.args)
     rows = map(dict, batch.rows)
-    return Enqueued(client.enqueue_many(batch.task, rows, app=_app_with(request, batch.task)))
+    return Enqueued(client.enqueue_many(batch.task, rows, app=app_with(request, batch.task)))

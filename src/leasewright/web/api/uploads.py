@@ -44,6 +44,10 @@ class Upload:
             raise InvalidInput(f"Send one file in the field {name}.")
         return paths[0]
 
+    def refuse_other_files(self) -> None:
+        if self.files:
+            raise InvalidInput(f"This route takes no file in the field {quoted(min(self.files))}.")
+
 
 @asynccontextmanager
 async def received(request: Request) -> AsyncIterator[Upload]:

@@ -1,0 +1,127 @@
+"""Spreadsheets in and out: batch files, profiles from a table, and jobs as CSV."""
+
+import asyncio
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field
+
+from leasewright.client import batches, job_export
+from leasewright.client.client import Client
+from leasewright.errors import Conflict, InvalidInput, NotFound
+from leasewright.model.records import ProfileRecord
+from leasewright.web import limits
+from leasewright.web.api import uploads
+from leasewright.web.api.artifacts import file_headers
+from leasewright.web.api.batch_file import BatchOptions, read_jobs
+from leasewright.web.api.common import TheClient
+from leasewright.web.api.enqueueing import app_with
+from leasewright.web.api.jobs import Filter
+from leasewright.web.api.profiles import ProfileSettings
+
+router = APIRouter()
+
+
+class TableOptions(ProfileSettings):
+    """The settings fill empty cells."""
+
+    encoding: str | None = None
+    sheet: str | None = Field(None, description="Of an Excel file.")
+
+
+@dataclass
+class SentRow:
+    source: str
+    id: int | None
+    """Null in a dry run, unless the row was sent before."""
+    new: bool
+
+
+class Csv(Response):
+    media_type = "text/csv"
+
+
+@contextmanager
+def _by_its_own_name(path: Path) -> Iterator[None]:
+    """Errors name the sender's file, and not our copy of it."""
+    try:
+        yield
+    except (InvalidInput, NotFound, Conflict) as error:
+        raise type(error)(str(error).replace(str(path), path.name)) from None
+
+
+def _enqueue(request: Request, client: Client, upload: uploads.Upload) -> list[SentRow]:
+    options, path = upload.json("options", BatchOptions), upload.take_one("batch")
+    inputs = upload.files.pop("files", [])
+    upload.refuse_other_files()
+    with _by_its_own_name(path):
+        jobs = read_jobs(client, path, inputs, options, app_with(request, options.task))
+        rows = batches.enqueue_jobs(
+            client._connection.backend(), jobs, skip_sent=options.skip_sent, dry_run=options.dry_run
+        )
+    return [SentRow(str(row.source).replace(str(path), path.name), row.id, row.new) for row in rows]
+
+
+@router.post(
+    "/jobs/batch/upload",
+    tags=["jobs"],
+    openapi_extra=uploads.documented(
+        {
+            "options": uploads.json_field(BatchOptions),
+            "batch": uploads.FILE,
+            "files": {"type": "array", "items": uploads.FILE},
+        },
+        ["options", "batch"],
+    ),
+)
+async def enqueue_file(request: Request, client: TheClient) -> list[SentRow]:
+    """Add a job for each row of a .jsonl, CSV, TSV or Excel file: all of them, or none.
+
+    Where a row names an input file, that is the name of one of the uploaded `files`.
+    """
+    async with uploads.received(request) as upload:
+        return await asyncio.to_thread(_enqueue, request, client, upload)
+
+
+@router.post(
+    "/profiles/batch/upload",
+    status_code=201,
+    tags=["profiles"],
+    openapi_extra=uploads.documented(
+        {"options": uploads.json_field(TableOptions), "table": uploads.FILE}, ["table"]
+    ),
+)
+async def add_profiles_from_file(request: Request, client: TheClient) -> list[ProfileRecord]:
+    """Add each row of a CSV, TSV or Excel file, or none."""
+    async with uploads.received(request) as upload:
+        options = upload.json("options", TableOptions) if upload.texts else TableOptions()
+        path = upload.take_one("table")
+        upload.refuse_other_files()
+        with _by_its_own_name(path):
+            given = options.model_dump(exclude_unset=True)
+            return await asyncio.to_thread(client.profiles.add_from_file, path, **given)
+
+
+@router.get("/jobs/export", tags=["jobs"], response_class=Csv)
+def export_jobs(
+    client: TheClient, wanted: Filter, id: Annotated[list[int] | None, Query()] = None
+) -> Csv:
+    """The jobs with these ids, or all that fit, with their arguments and results."""
+    text = io.StringIO()
+    if id is not None:
+        client.jobs.export(text, id, **wanted)
+    else:
+        jobs = client.jobs.list(**wanted, limit=limits.EXPORT_JOBS + 1)
+        if len(jobs) > limits.EXPORT_JOBS:
+            raise InvalidInput(
+                f"An export may have up to {limits.EXPORT_JOBS:,} jobs. Narrow it with a filter, "
+                "or use: leasewright job export"
+            )
+        job_export.export(jobs, text)
+    # Without the byte-order mark, Excel takes UTF-8 for its local encoding.
+    return Csv(text.getvalue().encode("utf-8-sig"), headers=file_headers("jobs.csv"))
