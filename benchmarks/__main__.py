@@ -1,6 +1,7 @@
 """`python -m benchmarks [NAME...]`."""
 
 import argparse
+import signal
 import sys
 import time
 import traceback
@@ -87,4 +88,5 @@ def _measure(names, quick, results):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.exit(main())

@@ -4,11 +4,13 @@ import random
 import time
 from statistics import median, quantiles
 
+import psycopg
+
 from benchmarks.figures import Figure, Target
 from benchmarks.queueing import CONCURRENCY, peer_worker, starts
 from benchmarks.store import Store
 
-SECONDS = 65
+SECONDS = 75
 WARM_UP = 10
 TARGET = Target("no worse", "ratio", at_most=1)
 
@@ -35,31 +37,34 @@ def _ours(bench, jobs):
             ids.append(store.client.enqueue("no_op", {"number": number}, profile=profile).id)
 
         with store.worker("--concurrency", CONCURRENCY, ledger=ledger, jobs=jobs) as worker:
-            send(0)
-            worker.until(lambda: store.count("succeeded"))
-            delays = _delays(send, worker, ledger, jobs)
+            delays = _delays(send, lambda: store.count("succeeded"), worker, ledger, jobs)
             store.succeeded(ids)
     return delays
 
 
 def _theirs(bench, jobs):
-    import psycopg
-
     from benchmarks.peers import with_procrastinate as peer
 
-    with peer_worker(bench, peer, jobs, queued=1) as (url, worker, ledger):
-        with psycopg.connect(url, autocommit=True) as connection:
-            worker.until(lambda: connection.execute(peer.COUNT_DONE).fetchone()[0])
-        with peer.sender(url) as send:
-            return _delays(send, worker, ledger, jobs)
+    with (
+        peer_worker(bench, peer, jobs, queued=0) as (url, worker, ledger),
+        psycopg.connect(url, autocommit=True) as connection,
+        peer.sender(url) as send,
+    ):
+
+        def done():
+            return connection.execute(peer.COUNT_DONE).fetchone()[0]
+
+        return _delays(send, done, worker, ledger, jobs)
 
 
-def _delays(send, worker, ledger, jobs):
-    """Job 0 has run. Uneven gaps keep the rest out of step with any timer of the worker's."""
-    gaps, sent = random.Random(1), {}
-    for number in range(1, jobs):
-        time.sleep(gaps.uniform(0.02, 0.05))
-        sent[number] = time.time()
+def _delays(send, done, worker, ledger, jobs):
+    """Each job finds the worker idle. Uneven gaps keep it out of step with the worker's timers."""
+    gaps, sent = random.Random(1), []
+    for number in range(jobs):
+        sent.append(time.time())
         send(number)
+        time.sleep(0.015)  # Our own queries must not slow the start that is being timed.
+        worker.until(lambda: done() == len(sent), every=0.01)
+        time.sleep(gaps.uniform(0.015, 0.035))
     started = starts(worker, ledger, jobs)
     return [(started[number] - sent[number]) * 1000 for number in range(WARM_UP, jobs)]
