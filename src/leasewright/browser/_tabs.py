@@ -11,6 +11,7 @@ from leasewright.browser._bounded import in_background, succeeds
 _OPEN_TIMEOUT = 30.0
 _CLOSE_TIMEOUT = 10.0
 _CLOSE_AGAIN_AFTER = 0.5
+_TIME_TO_HEAR = 2.0
 
 
 class Tabs:
@@ -130,6 +131,10 @@ async def _close(page: Page) -> None:
     while not (await asyncio.wait([closing], timeout=_CLOSE_AGAIN_AFTER))[0]:
         await succeeds(_ask_again(page), _CLOSE_AGAIN_AFTER)
     closing.result()
+    # With a dead driver `close` returns as if it had worked, and the page never counts as closed.
+    async with asyncio.timeout(_TIME_TO_HEAR):
+        while not page.is_closed():  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
 
 
 async def _ask_again(page: Page) -> None:

@@ -222,7 +222,9 @@ class Browser:
         await self._clean_up()
 
     async def _close_page(self, page: Page | None) -> None:
-        closed = await (self._tabs.close(page) if page else self._tabs.close_all())
+        closed = not self.dead.is_set() and await (
+            self._tabs.close(page) if page else self._tabs.close_all()
+        )
         # A browser whose driver has died may outlive it for a moment.
         if not closed or self.dead.is_set():
             await self.kill()
