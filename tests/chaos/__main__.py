@@ -6,6 +6,7 @@ worker sends that request is up to the scheduler, so two runs with one seed stil
 
 import argparse
 import functools
+import signal
 import sys
 
 from tests.chaos.run import Options, run
@@ -23,6 +24,8 @@ def main():
         help="take a safeguard out of the workers, to see the run fail",
     )
     parser.set_defaults(**vars(Options()))
+    # As Ctrl-C does, so that the workers and servers are ended on the way out.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     breaches = run(Options(**vars(parser.parse_args())), functools.partial(print, flush=True))
     for breach in breaches:
         print(f"BREACH: {breach}")

@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from leasewright.worker.run import BOUNDARIES
 from tests.faults.steps import (
     TTL,
@@ -16,6 +18,7 @@ from tests.support.stores import add_signed_in
 from tests.support.waiting import until
 
 
+@pytest.mark.timeout(400)
 def test_a_kill_at_every_boundary_and_around_the_click(fleet, site):
     client, clicks = fleet.client, ["click_unanswered", "click_on_the_wire"]
     client.profiles.add("after_run")

@@ -113,7 +113,12 @@ class WorkerProcess:
         return self.wait()
 
     def browsers(self):
-        return self._parts("--leasewright-guard=", without="--type=")
+        """Each leads a process group. A child looks the same until it has started."""
+        leaders = []
+        for process in self._parts("--leasewright-guard="):
+            with suppress(ProcessLookupError):
+                leaders += [process] if os.getpgid(process.pid) == process.pid else []
+        return leaders
 
     def renderers(self):
         return self._parts("--type=renderer")
@@ -124,12 +129,11 @@ class WorkerProcess:
     def watchdogs(self):
         return self._parts("_sentry.py")
 
-    def _parts(self, mark, without=None):
+    def _parts(self, mark):
         parts = []
         for process in processes_in(self.folder):
             with suppress(psutil.Error):
-                line = " ".join(process.cmdline())
-                if mark in line and not (without and without in line):
+                if mark in " ".join(process.cmdline()):
                     parts.append(process)
         return parts
 
