@@ -52,7 +52,7 @@ class Store:
     def lease(self, profile="studio", by=None, queue=False):
         asker = by or self.worker()
         grant = self.db.write(leases.acquire, asker, profile, lambda *_: True, queue)
-        return grant and Holding(self.db, asker, grant)
+        return grant and Holding(self, asker, grant)
 
     def after(self, seconds):
         """Let time pass, and do the upkeep that any worker would."""
@@ -115,11 +115,13 @@ class Store:
 
 
 class Holding:
-    def __init__(self, db, asker, grant):
-        self.db, self.asker, self.grant, self.lease = db, asker, grant, grant.lease
+    def __init__(self, store, asker, grant):
+        self.db, self.asker, self.grant, self.lease = store.db, asker, grant, grant.lease
+        self._clock, self._offset = store.clock, store.clock.offset
 
     def prepared(self, work, *args, job=None):
-        return fence.Write(self.lease, self.lease.now(), work, args, job)
+        at = self.lease.now() + self._clock.offset - self._offset
+        return fence.Write(self.lease, at, work, args, job)
 
     def commit(self, *writes):
         return self.db.write(fence.commit, self.asker.id, writes)

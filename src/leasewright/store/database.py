@@ -195,5 +195,7 @@ def _engine(url: URL, **connect_args: Any) -> Engine:
         max_overflow=-1,
         pool_use_lifo=True,
         hide_parameters=True,
+        # It takes a join through `sql.looked_up` for no join at all.
+        enable_from_linting=False,
         connect_args=connect_args,
     )

@@ -36,7 +36,7 @@ def _apply(tx: Tx, changed: Iterable[dict[str, Any]]) -> None:
         alike.setdefault(tuple(columns), []).append(list(columns.values()))
     for names, values in alike.items():
         new = sql.rows("changed", **{name: jobs.c[name].type for name in names})
-        statement = update(jobs).where(jobs.c.id == new.c.id)
+        statement = update(jobs).where(sql.looked_up(jobs.c.id, new.c.id))
         statement = statement.values({name: new.c[name] for name in names if name != "id"})
         for start in range(0, len(values), CHUNK):
             tx.run(statement, changed=sql.pack(values[start : start + CHUNK]))

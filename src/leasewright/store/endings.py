@@ -39,7 +39,9 @@ _SUCCEED = (
     # No test of the state here: it would tempt the planner to the wrong index. Only a running
     # job has a token, and two accounts may well have the same one.
     .where(
-        jobs.c.id == _done.c.id, jobs.c.account == _done.c.account, jobs.c.token == _done.c.token
+        sql.looked_up(jobs.c.id, _done.c.id),
+        jobs.c.account == _done.c.account,
+        jobs.c.token == _done.c.token,
     )
     .values(
         state=State.SUCCEEDED.value,

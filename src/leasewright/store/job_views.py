@@ -34,6 +34,9 @@ _UNPRUNED = jobs.c.pruned.is_(False)
 # The likeliest to be rare come first, since they win a tie.
 _INDEXED = ("profile", "account", "state", "task")
 _SAMPLE = 10_000
+_WALK_INDEXES = select(
+    *(func.set_config(f"enable_{plan}", "off", True) for plan in ("seqscan", "bitmapscan", "sort"))
+)
 _outcome = jobs.c.state, jobs.c.reason
 _FINISHED = union_all(
     select(*_outcome, func.count()).where(jobs.c.state == State.FAILED.value).group_by(*_outcome),
@@ -70,6 +73,8 @@ def get(tx: Tx, ids: Sequence[int]) -> list[JobRecord]:
 
 def listed(tx: Tx, wanted: Filter, limit: int) -> list[JobRecord]:
     """The newest jobs that fit."""
+    if tx.postgresql:
+        tx.run(_WALK_INDEXES)
     query = select(jobs).where(_UNPRUNED)
     if wanted.search:
         query = query.where(_matches(wanted.search))
@@ -99,8 +104,10 @@ def _newest(tx: Tx, query: Select[Any], equal: dict[str, str], before: int | Non
         return query.where(jobs.c.id < before).order_by(jobs.c.id.desc())
 
     def walk(query: Select[Any], name: str) -> Select[Any]:
-        # As a range, which the primary key cannot give in order.
         column, value = jobs.c[name], str(equal[name])
+        if not tx.postgresql:
+            return query.where(column == value, jobs.c.id < before).order_by(jobs.c.id.desc())
+        # As a range, or PostgreSQL may walk the primary key and hope to meet enough that fit.
         end = tuple_(column, jobs.c.id) < tuple_(literal(value), literal(before, Id))
         return query.where(column >= value, end).order_by(column.desc(), jobs.c.id.desc())
 

@@ -31,10 +31,14 @@ class Listener:
             # Whatever is wrong with the database, the next poll reports it.
             with contextlib.suppress(Exception):
                 pooled = self._db.engine.raw_connection()
-                connection = pooled.driver_connection
+                connection: Any = pooled.driver_connection
                 pooled.detach()
-                with contextlib.closing(pooled):
+                try:
                     watch(connection)
+                finally:
+                    # Closing would roll back first, and log a traceback if the server has gone.
+                    pooled.invalidate()
+                    connection.close()
             self._stopped.wait(_RECONNECT)
 
     def _watch_sqlite(self, connection: Any) -> None:

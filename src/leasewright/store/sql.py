@@ -8,7 +8,16 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import Boolean, ColumnElement, Integer, Subquery, Text, bindparam, literal_column
+from sqlalchemy import (
+    Boolean,
+    Column,
+    ColumnElement,
+    Integer,
+    Subquery,
+    Text,
+    bindparam,
+    literal_column,
+)
 from sqlalchemy import select as _select
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -46,6 +55,16 @@ def among(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
 def one_of(column: ColumnElement[Any], query: Any) -> ColumnElement[bool]:
     """`IN`, spelled so that the query runs first and its results are looked up by index."""
     return _OneOf(column, query.scalar_subquery()).as_comparison(1, 2)
+
+
+def looked_up(key: Column[Any], value: ColumnElement[Any]) -> ColumnElement[bool]:
+    """`key = value` in a join with `rows`, spelled so that each of those rows looks its key up.
+
+    With statistics from when the table was small, PostgreSQL would scan it instead.
+    """
+    again = key.table.alias()
+    found = _select(again.c[key.name]).where(again.c[key.name] == value)
+    return key == found.correlate_except(again).scalar_subquery()
 
 
 class _Elements(FunctionElement[Any]):

@@ -23,7 +23,12 @@ from leasewright.store.schema import accounts, jobs
 from leasewright.store.transaction import CHUNK, Tx
 
 _TIMES = select(
-    select(func.min(jobs.c.wake_at)).where(jobs.c.wake_at.is_not(None)).scalar_subquery(),
+    # Not min(), which PostgreSQL plans as a scan while it believes that few jobs sleep.
+    select(jobs.c.wake_at)
+    .where(jobs.c.wake_at.is_not(None))
+    .order_by(jobs.c.wake_at)
+    .limit(literal_column("1"))
+    .scalar_subquery(),
     select(func.min(accounts.c.expires_at)).where(accounts.c.holder.is_not(None)).scalar_subquery(),
 )
 _CANCELLED = select(jobs.c.id).where(sql.among(jobs.c.id, "ids"), jobs.c.cancel_requested)
