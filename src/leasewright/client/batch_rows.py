@@ -1,7 +1,6 @@
 """Reads the jobs of a batch file: JSON lines, or a table."""
 
 import logging
-import re
 from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from pathlib import Path
@@ -11,7 +10,7 @@ from leasewright.client.enqueueing import ROW_FIELDS, job_from_row
 from leasewright.client.json_text import parse_json
 from leasewright.client.table_header import quote
 from leasewright.client.table_text import read_lines
-from leasewright.client.tables import Row, Table, column_name, read_table
+from leasewright.client.tables import Row, Table, as_name, as_whole_number, column_name, read_table
 from leasewright.errors import InvalidInput, NotFound
 from leasewright.model import limits, values
 from leasewright.model.work import NewJob
@@ -51,6 +50,8 @@ def from_json_lines(
                     name: [*map(locate, given)] if isinstance(given, list) else locate(given)
                     for name, given in _check_files(source, files, args or {}).items()
                 }
+        elif isinstance(row, list):
+            raise InvalidInput(f"{source} is an array. Write one object on each line instead.")
         yield job_from_row(task, row, defaults, source)
 
 
@@ -135,10 +136,12 @@ class TableJobs:
             raise type(error)(f"{self._table.place(row, column.header)}: {error}") from None
 
     def _option(self, name: str, cell: str) -> Any:
+        if name in (*_ROUTES, "tag", "region"):
+            cell = as_name(cell)
         if name in _ROUTES and values.check_name(name, cell) not in self._existing[name]:
             raise (standings.no_profile if name == "profile" else standings.no_account)(cell)
         if name == "priority":
-            number = int(cell) if re.fullmatch(r"[-+]?\d{1,18}", cell) else cell
+            number = as_whole_number(cell)
             return values.check_integer("The priority", number, -limits.PRIORITY, limits.PRIORITY)
         if name == "run_at":
             values.check_time("The start time", cell)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from leasewright.client.profile_options import OPTIONS, check_options
-from leasewright.client.tables import column_name, read_table
+from leasewright.client.tables import as_name, as_whole_number, column_name, read_table
 from leasewright.errors import InvalidInput
 from leasewright.model.values import check_name
 
@@ -58,13 +58,15 @@ def read_profiles(
 
 
 def _value(setting: str, cell: str) -> Any:
+    if setting in ("name", "account", "tags", "region"):
+        cell = as_name(cell)
     if setting == "name":
         return check_name("profile", cell)
     value: Any = cell
     if setting == "tags":
         value = re.findall(r"[^\s,;]+", cell)
-    elif setting == "tabs" and re.fullmatch(r"\d{1,9}(\.0+)?", cell):
-        value = int(float(cell))
+    elif setting == "tabs":
+        value = as_whole_number(cell)
     elif setting == "on_lost":
         value = cell.lower()
     check_options({setting: value})

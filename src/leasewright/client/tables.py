@@ -26,8 +26,6 @@ from leasewright.client.table_header import (
 from leasewright.client.table_text import TextSheet
 from leasewright.errors import InvalidInput
 
-__all__ = ["Row", "Table", "column_key", "column_name", "read_table", "write_csv"]
-
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 1_000
 
@@ -128,6 +126,17 @@ class Table:
 def column_name(header: str) -> str:
     """The header as an identifier: `First Name` is `first_name`."""
     return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", trim_header(header)).lower())
+
+
+def as_name(cell: str) -> str:
+    """A cell that names something, with its accents composed as a keyboard types them."""
+    return unicodedata.normalize("NFC", trim_header(cell))
+
+
+def as_whole_number(cell: str) -> int | str:
+    """Spreadsheets may write 4 as `4.0`. Anything else stays text, for the caller to refuse."""
+    found = re.fullmatch(r"([-+]?\d{1,18})(\.0+)?", cell.strip())
+    return int(found[1]) if found else cell
 
 
 def read_table(
