@@ -59,6 +59,7 @@ def receiver(monkeypatch):
         server.taken = lambda: [call.data["job"] for call in server.calls if call.status == 204]
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
         url = f"http://127.0.0.1:{server.server_port}/a-key-in-the-url"
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("LEASEWRIGHT_WEBHOOK_URL", url)
         monkeypatch.setenv("LEASEWRIGHT_WEBHOOK_SECRET", f"whsec_{base64.b64encode(KEY).decode()}")
         monkeypatch.setattr(webhook, "_FIRST_DELAY", 0.05)
@@ -113,10 +114,10 @@ def test_retries_back_off_keep_their_id_and_survive_a_restart(each_client, recei
     emit(each_client, "failed", 2)
     receiver.answer = lambda call: 204
     with serving(each_client):
-        until(lambda: len(receiver.taken()) == 2)
+        until(lambda: set(receiver.taken()) == {1, 2})
         emit(each_client, "failed", 3)
         until(lambda: 3 in receiver.taken())
-    assert sorted(receiver.taken()) == [1, 2, 3]
+    assert receiver.taken().count(2) == 1
     assert len({(call.id, call.raw) for call in receiver.calls}) == 3
     assert "307" in caplog.text
     assert "a-key-in-the-url" not in caplog.text

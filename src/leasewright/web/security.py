@@ -94,7 +94,9 @@ class Security:
             pass
         except Exception:
             if not started:
-                failure = problem(500, "The server failed. Its log has the cause.")
+                # Uvicorn drops the connection once it has logged the exception.
+                detail = "The server failed. Its log has the cause."
+                failure = problem(500, detail, {"Connection": "close"})
                 await failure(scope, receive, send_with_headers)
             raise
 

@@ -1,11 +1,11 @@
 """Adds jobs."""
 
-import asyncio
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from leasewright.client.client import Client
@@ -79,7 +79,7 @@ async def enqueue_with_files(request: Request, client: TheClient) -> JobRecord:
     """Each file's field is named after its argument. Repeat a field for a list of files."""
     async with uploads.received(request) as upload:
         job = upload.json("job", JobRequest)
-        return await asyncio.to_thread(_enqueue, request, client, job, upload.files)
+        return await run_in_threadpool(_enqueue, request, client, job, upload.files)
 
 
 @router.post("/batch", status_code=201)

@@ -1,11 +1,11 @@
 """Profiles and their logins. A login goes in and never comes out."""
 
-import asyncio
 import tempfile
 from pathlib import Path
 from typing import Literal
 
 from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from leasewright.blobs.disk import disk_errors
@@ -126,7 +126,7 @@ async def import_login(
             except InvalidInput as error:
                 raise InvalidInput(str(error).replace(file.name, "The body")) from None
 
-    return await asyncio.to_thread(replace)
+    return await run_in_threadpool(replace)
 
 
 @router.get("/{name}/snapshots")

@@ -1,6 +1,5 @@
 """Spreadsheets in and out: batch files, profiles from a table, and jobs as CSV."""
 
-import asyncio
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from leasewright.client import batches, job_export
@@ -85,7 +85,7 @@ async def enqueue_file(request: Request, client: TheClient) -> list[SentRow]:
     Where a row names an input file, that is the name of one of the uploaded `files`.
     """
     async with uploads.received(request) as upload:
-        return await asyncio.to_thread(_enqueue, request, client, upload)
+        return await run_in_threadpool(_enqueue, request, client, upload)
 
 
 @router.post(
@@ -104,7 +104,7 @@ async def add_profiles_from_file(request: Request, client: TheClient) -> list[Pr
         upload.refuse_other_files()
         with _by_its_own_name(path):
             given = options.model_dump(exclude_unset=True)
-            return await asyncio.to_thread(client.profiles.add_from_file, path, **given)
+            return await run_in_threadpool(client.profiles.add_from_file, path, **given)
 
 
 @router.get("/jobs/export", tags=["jobs"], response_class=Csv)

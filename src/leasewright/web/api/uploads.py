@@ -1,6 +1,5 @@
 """Takes a multipart request to a temporary folder. A sender's file name is only ever a label."""
 
-import asyncio
 import shutil
 import tempfile
 from collections.abc import AsyncIterator
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ValidationError
 
@@ -67,7 +67,7 @@ async def received(request: Request) -> AsyncIterator[Upload]:
                 # A browser sends a file field that was left empty as a nameless, empty file.
                 elif part.filename or part.size:
                     path = Path(folder, str(index), safe_file_name(part.filename or ""))
-                    await asyncio.to_thread(_keep, part.file, path)
+                    await run_in_threadpool(_keep, part.file, path)
                     upload.files.setdefault(name, []).append(path)
         yield upload
 
