@@ -114,8 +114,13 @@ def acquire(
     }
     tx.run(_CHANGE, account=account.name, **taken)
     tx.emit_under(lease, tx.now, "lease_acquired", None, {"holder": asker.id})
-    launch = Launch._make(tx.all(_LAUNCH, profile=profile)[0])
-    return Grant(lease, standing._replace(**taken), launch, account.settle_until)
+    return Grant(lease, standing._replace(**taken), launch(tx, profile), account.settle_until)
+
+
+def launch(tx: Tx, profile: str) -> Launch:
+    if row := tx.first(_LAUNCH, profile=profile):
+        return Launch._make(row)
+    raise standings.no_profile(profile)
 
 
 def withdraw(tx: Tx, asker: Asker) -> None:
