@@ -99,13 +99,13 @@ def draw(history: Timeline, account: str | None = None) -> Chart:
     for name in sorted({each.lock for each in windows if each.job is not None}):
         held = [each for each in windows if each.lock == name]
         boxes = [box("hook", each, "a check or login hook") for each in hooks]
-        # Two shades in turn, so that windows which touch can be told apart.
-        boxes += [box(("submit", "enter")[n % 2], w, f"job {w.job}") for n, w in enumerate(held)]
+        boxes += [box("lock", each, f"job {each.job}") for each in held]
         longest = max(each.seconds for each in held)
         locks.append(LockRow(name, boxes, timeline.most_at_once(held), longest))
 
     drawn = {each.kind for row in rows for each in row.boxes}
     legend = [(each, label(each)) for each in ACTIVITIES if each in drawn]
+    legend += [("lock", "lock held")] if locks else []
     legend += [("hook", "check or login")] if hooks and locks else []
     most_renders = timeline.most_at_once(timeline.renders(history))
     return Chart(history.start, seconds, _ticks(seconds), locks, rows, legend, most_renders)

@@ -32,8 +32,7 @@ if TYPE_CHECKING:
     from leasewright.browser.launch import Browser
 
 _FRAME_GAP = 0.04
-_INPUT_TIMEOUT = 10.0
-_LIST_TIMEOUT = 1.0
+_INPUT_TIMEOUT = 30.0
 _MOST_QUEUED = 2_000
 # What a web page can reach by itself. Anything else is the browser's own, or the server's.
 _OF_THE_WEB = re.compile(r"(https?|blob|data|chrome-error):|about:(blank|srcdoc)|$")
@@ -187,7 +186,7 @@ class View:
                 self._spawn(self._cast.detach())
             self._page, self._cast, self._list = page, None, None
             self._changed()
-            async with asyncio.timeout(3 * _INPUT_TIMEOUT):
+            async with asyncio.timeout(2 * _INPUT_TIMEOUT):
                 cast = self._cast = await page.context.new_cdp_session(page)
                 cast.on("Page.screencastFrame", lambda frame: self._on_frame(page, cast, frame))
                 await page.bring_to_front()
@@ -239,9 +238,15 @@ class View:
             chosen_from, self._list = self._list, None
             self._changed()
             if chosen_from and action.index is not None:
-                await chosen_from.element.select_option(index=action.index, timeout=2_000)
+                await chosen_from.element.select_option(index=action.index, force=True)
         else:
             await controls.play(page, action)
             if isinstance(action, Mouse) and action.type == "up":
-                self._list = await asyncio.wait_for(controls.clicked_drop_down(page), _LIST_TIMEOUT)
-                self._changed()
+                self._spawn(self._offer_list(page))
+
+    async def _offer_list(self, page: Page) -> None:
+        async with asyncio.timeout(_INPUT_TIMEOUT):
+            found = await controls.clicked_drop_down(page)
+        if found and page is self._page:
+            self._list = found
+            self._changed()

@@ -1,0 +1,73 @@
+"""A person at the control room in real Chromium, for the dashboard's and the view's tests."""
+
+import asyncio
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+from playwright.sync_api import expect, sync_playwright
+
+from leasewright.browser.finder import find_browser
+from leasewright.web.server import Server
+from tests.conftest import LOOPBACK_ONLY
+from tests.support import stores
+
+PATIENCE = 90_000
+PHONE = {"viewport": {"width": 375, "height": 740}, "has_touch": True, "is_mobile": True}
+
+
+@contextlib.contextmanager
+def viewers_browser():
+    expect.set_options(timeout=PATIENCE)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=find_browser(None, headless=True), args=[LOOPBACK_ONLY]
+        )
+
+
+@contextlib.contextmanager
+def person(browser, link, **options):
+    """A signed-in page. On the way out it must have had no error, and asked no other host."""
+    origin = "/".join(link.split("/")[:3])
+    complaints = []
+
+    def on_console(message):
+        # Chromium reports each refusal by the server, which tests provoke on purpose.
+        if message.type == "error" and "responded with a status of 4" not in message.text:
+            complaints.append(message.text)
+
+    def on_request(request):
+        if not request.url.startswith((f"{origin}/", "data:", "blob:")):
+            complaints.append(f"asked for {request.url}")
+
+    with browser.new_context(base_url=origin, **options) as context:
+        context.set_default_timeout(PATIENCE)
+        context.on("console", on_console)
+        context.on("weberror", lambda error: complaints.append(str(error.error)))
+        context.on("request", on_request)
+        page = context.new_page()
+        page.goto(link)
+        page.get_by_role("navigation", name="Main").wait_for()
+        yield page
+    assert complaints == []
+
+
+@contextlib.contextmanager
+def control_room(browser, client, app=None, **options):
+    with Server(client, app=app) as server, person(browser, server.sign_in_url, **options) as page:
+        yield page
+
+
+@contextlib.contextmanager
+def in_thread(function, *args, **keywords):
+    with ThreadPoolExecutor(1) as thread:
+        yield thread.submit(function, *args, **keywords)
+
+
+def drain(app):
+    """On a thread, since Playwright's blocking API keeps an event loop running on this one."""
+    with in_thread(asyncio.run, stores.drain(app)) as draining:
+        draining.result()
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
