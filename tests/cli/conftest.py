@@ -63,7 +63,7 @@ class Outcome(NamedTuple):
 
     def refused(self, *words, code=2):
         assert (self.code, self.out) == (code, ""), self.err
-        assert self.err.count("Error:") == 1
+        assert [line[:7] for line in self.err.splitlines()] == ["Error: "]
         assert "Traceback" not in self.err
         for word in words:
             assert word in self.err

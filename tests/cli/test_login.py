@@ -1,6 +1,5 @@
 """`profile login` under Xvfb. The person is a second client of the same browser."""
 
-import contextlib
 import json
 import os
 import re
@@ -13,7 +12,6 @@ from playwright.sync_api import sync_playwright
 
 from leasewright.demo.site import PASSWORD
 from tests.support.programs import require_program
-from tests.support.waiting import until
 
 
 @pytest.fixture(scope="module")
@@ -84,14 +82,13 @@ def test_the_remote_view_is_served_on_loopback(studio, site, spawn):
     login = spawn(f"profile login studio {site.url}/login --remote")
     url = next(found[0] for line in login.stdout if (found := re.search(r"http://\S+", line)))
     assert url.startswith("http://127.0.0.1:")
-
-    def answers():
-        with contextlib.suppress(httpx.TransportError), httpx.Client(trust_env=False) as http:
-            return http.get(url, follow_redirects=True).is_success
-
-    until(answers)
-    login.send_signal(signal.SIGINT)
+    page, _, token = url.partition("#token=")
+    with httpx.Client(trust_env=False, timeout=60) as http:
+        assert http.get(page).status_code == 401
+        assert http.get(page, headers={"Authorization": f"Bearer {token}"}).status_code == 200
+    login.send_signal(signal.SIGTERM)
     assert "Traceback" not in login.communicate()[1]
+    assert login.returncode == 130
 
 
 def test_an_attached_profile_is_signed_in_where_it_runs(cli, client):

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -37,7 +38,7 @@ def login(
     from leasewright.client.login_window import check_start
 
     logs.configure()
-    with connect() as client:
+    with _signals_as_ctrl_c(), connect() as client:
         wait = lease_wait(client, name, timeout)
         url = check_start(client._connection.backend(), name, url)
         if remote or not _can_open_window(client):
@@ -48,13 +49,22 @@ def login(
                 raise typer.Exit(FAILED)
         else:
             output.note("Sign in, then close the window or press Enter here.")
-            # Like Ctrl-C, it then saves the login and releases the lease.
-            before = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-            try:
-                client.profiles.login(name, url, done=_on_enter(), timeout=wait)
-            finally:
-                signal.signal(signal.SIGTERM, before)
+            client.profiles.login(name, url, done=_on_enter(), timeout=wait)
         report(f"Saved the login of profile {name}.", client.profiles.get(name))
+
+
+@contextlib.contextmanager
+def _signals_as_ctrl_c() -> Iterator[None]:
+    """So that the login is saved and the lease released, also when the terminal is closed."""
+    # A shell starts a background command with SIGINT ignored.
+    before = {signal.SIGINT: signal.signal(signal.SIGINT, signal.default_int_handler)}
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        before[number] = signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _can_open_window(client: "Client") -> bool:
