@@ -23,10 +23,16 @@ TOKEN = "t" * 40
 pytestmark = pytest.mark.timeout(600)
 
 
+@pytest.fixture(autouse=True)
+def plain_python(monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    # Or every process would compile the fresh install again.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+
+
 def run(*command, cwd=None, **env):
-    inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     done = subprocess.run(
-        list(map(str, command)), cwd=cwd, env=inherited | env, capture_output=True, text=True
+        list(map(str, command)), cwd=cwd, env=os.environ | env, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
@@ -107,7 +113,7 @@ def test_the_demo_runs(leasewright, tmp_path):
 def test_the_server_runs(leasewright, tmp_path):
     run(leasewright, "profile", "add", "studio", cwd=tmp_path)
     port = free_port()
-    env = os.environ | {"LEASEWRIGHT_TOKEN": TOKEN, "PYTHONPATH": ""}
+    env = os.environ | {"LEASEWRIGHT_TOKEN": TOKEN}
     with (
         subprocess.Popen([leasewright, "serve", f"--port={port}"], cwd=tmp_path, env=env) as server,
         httpx.Client(

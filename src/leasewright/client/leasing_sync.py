@@ -131,8 +131,9 @@ class _Keeper:
                 self._loop.call_soon_threadsafe(self._task.cancel)
         self._returned.set_result(signal)
         failure = self._finished.result()
-        if failure not in (None, error) and isinstance(error, Exception | None):
-            raise cast(BaseException, failure)
+        # Ctrl-C and `sys.exit` keep their meaning.
+        if failure is not None and failure is not error and isinstance(error, Exception | None):
+            raise failure
 
     def _run(self) -> None:
         failure = None
