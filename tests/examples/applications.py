@@ -75,6 +75,9 @@ class JupyterLab(Application):
         settings.mkdir(parents=True)
         quiet = {"fetchNews": "false", "checkForUpdates": False}
         (settings / "notification.jupyterlab-settings").write_text(json.dumps(quiet))
+        config = self.folder / ".jupyter" / "labconfig"
+        config.mkdir(parents=True)
+        (config / "page_config.json").write_text('{"buildCheck": false}')
 
     def command(self):
         return [

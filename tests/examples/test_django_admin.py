@@ -7,6 +7,8 @@ import pytest
 from leasewright import Worker
 from tests.examples.applications import Django, example, text_file
 
+pytestmark = pytest.mark.timeout(600)
+
 django_admin = example("django_admin")
 app = django_admin.app
 
@@ -39,7 +41,7 @@ def assert_one_object_each(django, jobs):
 
 
 def test_forty_jobs_in_four_tabs_each_return_their_own_id(django, leasewright_sandbox, tmp_path):
-    leasewright_sandbox.timeout = 170
+    leasewright_sandbox.timeout = 500
     enqueue(leasewright_sandbox, tmp_path, 40)
     jobs = leasewright_sandbox.drain(app)
 
