@@ -69,16 +69,14 @@ function forwardPointer(picture, keys, send) {
 
 function forwardKeys(keys, send, leave) {
   const NAMED = /^(Enter|Tab|Backspace|Delete|Escape|Home|End|Page(Up|Down)|Arrow\w+)$/;
-  const TWICE_WITHIN = 600;
-  let lastEscape = -Infinity;
+  let escapes = 0;
 
   keys.addEventListener("keydown", (event) => {
     const { key } = event;
     if (event.isComposing) return;
-    if (key === "Escape") {
-      if (event.timeStamp - lastEscape < TWICE_WITHIN) return leave();
-      lastEscape = event.timeStamp;
-    }
+    // Tab belongs to the site, so the keyboard needs another way out.
+    escapes = key === "Escape" ? escapes + 1 : 0;
+    if (escapes === 2) return leave();
     // Control with Alt is AltGr, which types a character.
     const command = (event.ctrlKey || event.metaKey) && !event.altKey;
     const named = NAMED.test(key ?? "");
@@ -96,6 +94,7 @@ function forwardKeys(keys, send, leave) {
   }
   keys.addEventListener("input", (event) => event.isComposing || flush());
   keys.addEventListener("compositionend", flush);
+  keys.addEventListener("blur", () => (escapes = 0));
   keys.addEventListener("beforeinput", (event) => {
     if (event.inputType === "deleteContentBackward" && !keys.value) send({ type: "key", key: "Backspace" });
   });
