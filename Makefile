@@ -4,6 +4,8 @@
 BIN := .venv/bin
 PYTEST_PARALLEL ?= -n 3 --dist loadfile
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
+# With it, each of the tests' many processes would compile every library again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
 .PHONY: help demo test lint chaos bench constraints browser servers

@@ -12,6 +12,11 @@ def test_unsafe_names_are_refused(name):
         values.check_name("profile", name)
 
 
+@pytest.mark.parametrize("name", ["me@example.com", "shop-1", "दुकान", "ร้านค้า"])
+def test_names_may_be_in_any_script(name):
+    assert values.check_name("profile", name) == name
+
+
 @pytest.mark.parametrize(
     ("given", "safe"),
     [

@@ -50,7 +50,7 @@ def count(number: int, noun: str) -> str:
 def check_name(what: str, name: object) -> str:
     if (
         not isinstance(name, str)
-        or not _NAME.fullmatch(name)
+        or not (_NAME.fullmatch(name) or _NAME.fullmatch(name[:1] + _without_marks(name[1:])))
         or len(name) > limits.NAME_LENGTH
         or len(name.encode()) > limits.FILE_NAME_BYTES
     ):
@@ -59,6 +59,11 @@ def check_name(what: str, name: object) -> str:
             "digits and . _ @ + -, starting with a letter or digit."
         )
     return name
+
+
+def _without_marks(text: str) -> str:
+    # Many scripts write their vowels as marks, which `\w` does not match.
+    return "".join(each for each in text if unicodedata.category(each) not in ("Mn", "Mc"))
 
 
 def check_line(what: str, text: object, length: int = limits.NAME_LENGTH) -> str:
@@ -126,7 +131,8 @@ def check_time(what: str, time: object) -> float:
     try:
         parsed = datetime.fromisoformat(time.strip()) if isinstance(time, str) else time
         if isinstance(parsed, datetime):
-            return parsed.astimezone(UTC).timestamp()
+            # Through `moment`: the last instant of year 9999 rounds to one that cannot be read.
+            return moment(parsed.astimezone(UTC).timestamp()).timestamp()
     except (ValueError, OverflowError, OSError):
         pass
     raise InvalidInput(
