@@ -107,7 +107,8 @@ def _slow_activity(entry: Entry) -> str | None:
 
 
 def _check_submissions(entries: Iterable[Entry]) -> Iterator[Breach]:
-    intent = receipt = None
+    intent: Entry | None = None
+    receipt: Entry | None = None
     for entry in entries:
         if entry.kind == "intent":
             if earlier := receipt or intent:

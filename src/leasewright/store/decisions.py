@@ -68,7 +68,8 @@ def retry(tx: Tx, ids: Sequence[int]) -> None:
                 "Only a job that failed, was cancelled or is in doubt can be."
             )
         _refuse_pruned(job)
-        changes = endings.resting_place(job, job.intent_at, job.receipt) | _FRESH_START
+        changes = endings.resting_place(job, job.intent_at, job.receipt)
+        changes |= _FRESH_START
         in_doubt = changes["state"] == State.IN_DOUBT
         changes |= endings.due(tx, (job.settle_until if in_doubt else job.run_at) or 0)
         if job.receipt is not None:

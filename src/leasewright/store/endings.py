@@ -88,7 +88,7 @@ succeed = Together(_succeed, "succeed", order=0)
 def running(fenced: Fenced, job: int) -> Row[Any] | None:
     """The job's row, locked, if it is running under this lease."""
     lease = fenced.lease
-    return fenced.tx.first(_ONE_RUNNING, job=job, account=lease.account, token=lease.token)
+    return fenced.tx.run(_ONE_RUNNING, job=job, account=lease.account, token=lease.token).first()
 
 
 def end(fenced: Fenced, job: int, ending: Ending) -> State | None:

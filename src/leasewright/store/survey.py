@@ -109,7 +109,7 @@ def _open_lanes() -> CompoundSelect[Any]:
     # A job on any other route than a submitted one is queued, if it is due or asleep.
     unsubmitted = ~jobs.c.route.startswith(routes.SUBMITTED)
     where = jobs.c.route, jobs.c.lane
-    queued = literal_column(f"'{State.QUEUED}'").label("state"), null().label("reason")
+    queued: Any = literal_column(f"'{State.QUEUED}'").label("state"), null().label("reason")
     # A backlog is counted in the index of due jobs alone.
     due = select(*queued, *where, false(), func.count()).where(jobs.c.due_at.is_not(None))
     asleep = select(*where, (func.coalesce(jobs.c.run_at, 0) > bindparam("now")).label("postponed"))
