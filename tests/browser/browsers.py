@@ -65,3 +65,8 @@ class Launcher:
     async def __aexit__(self, *exc_info):
         for browser in self._started:
             await browser.kill()
+
+
+def tabs_of(browser):
+    """Without the blank one that keeps full Chromium's session alive."""
+    return [page for page in browser.context.pages if page is not browser._tabs._spare]

@@ -8,7 +8,7 @@ import pytest
 from leasewright.browser.downloads import download
 from leasewright.errors import BrowserError, InvalidInput, LeasewrightError, TimedOut
 from leasewright.model.proxy import Proxy
-from tests.browser.browsers import on_both
+from tests.browser.browsers import on_both, tabs_of
 from tests.support.proxy import ForwardProxy
 from tests.support.waiting import until_async
 
@@ -44,7 +44,7 @@ async def test_a_url_is_fetched_with_the_login_and_leaves_the_page_alone(browser
         assert (await fetch(browser, page, relative))[0] == kind
     assert [seen.headers["Cookie"] for seen in site.requests("/out.dat")] == ["login=1"] * 4
     assert page.url == address
-    assert browser.context.pages == [page]
+    assert tabs_of(browser) == [page]
 
 
 async def test_the_name_comes_from_the_site_after_redirects(browser, site):
@@ -150,13 +150,13 @@ async def test_a_neighbour_navigates_undisturbed(browser, page, site):
 
 async def test_cancel_and_timeout_leave_nothing(browser, site, scratch):
     job = asyncio.create_task(fetch(browser, None, site.file(megabytes=2, stall="never")))
-    await until_async(lambda: files_in(scratch) and not browser.context.pages)
+    await until_async(lambda: files_in(scratch) and not tabs_of(browser))
     job.cancel()
     with pytest.raises(asyncio.CancelledError):
         await job
     with pytest.raises(TimedOut, match="did not begin"):
         await fetch(browser, None, site.file(wait="never"), timeout=0.3)
-    await until_async(lambda: not files_in(scratch) and not browser.context.pages)
+    await until_async(lambda: not files_in(scratch) and not tabs_of(browser))
 
 
 async def test_a_shutdown_in_the_middle_gives_no_file(launch, site, scratch):

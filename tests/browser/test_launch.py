@@ -13,7 +13,7 @@ from leasewright.browser.driver import Driver
 from leasewright.browser.folder import ProfileFolder, copy_chromium_folder, pack
 from leasewright.errors import BrowserError, InvalidInput
 from leasewright.model.proxy import Proxy
-from tests.browser.browsers import KINDS, Launcher, is_gone, on_both
+from tests.browser.browsers import KINDS, Launcher, is_gone, on_both, tabs_of
 from tests.browser.site import WORKER
 from tests.support.programs import require_program
 from tests.support.proxy import ForwardProxy
@@ -73,6 +73,16 @@ async def test_a_newer_login_is_restored_over_an_older_folder(launch, site, tmp_
     assert await page.evaluate(DATABASES) == ["kept"]
 
 
+@each_kind
+async def test_a_session_cookie_outlives_the_last_tab(launch, site, kind):
+    browser = await launch(kind=kind)
+    await browser.close_page(await visit(browser, site.url(set_cookie="session=1")))
+    await (await visit(browser, site.url())).close()
+    await visit(browser, site.url())
+    await browser.close_pages()
+    assert values(await browser.cookies()) == {"session": "1"}
+
+
 @on_both
 async def test_local_storage_is_read_offline_past_a_service_worker(browser, site):
     odd = {"__proto__": "a", "key": "\ud83d", "": "ü"}
@@ -91,7 +101,7 @@ async def test_local_storage_is_read_offline_past_a_service_worker(browser, site
     assert await browser.local_storage() == {}
     assert await browser.all_local_storage([site.origin]) == {site.origin: odd}
     assert {seen.path for seen in site.seen} <= {"/worker.js", "/favicon.ico"}
-    assert browser.context.pages == []
+    assert tabs_of(browser) == []
 
 
 async def test_one_bad_cookie_does_not_cost_the_others(browser, caplog):
@@ -124,7 +134,7 @@ async def test_a_tab_closes_with_its_popups_even_while_navigating(browser, site)
         opener = await opened.value
     await page.evaluate(f"location = '{site.other_origin}'")
     await browser.close_page(page)
-    assert browser.context.pages == [neighbour]
+    assert tabs_of(browser) == [neighbour]
     assert not browser.dead.is_set()
 
 
@@ -170,7 +180,7 @@ async def test_old_tabs_do_not_come_back_after_a_kill(launch, site, tmp_path):
     await browser.kill()
     browser = await launch(tmp_path, "full")
     await visit(browser, site.url("/new"))
-    assert len(browser.context.pages) == len(site.requests("/old")) == 1
+    assert len(tabs_of(browser)) == len(site.requests("/old")) == 1
 
 
 async def test_a_killed_driver_fails_its_calls_and_is_replaced(scratch, tmp_path):

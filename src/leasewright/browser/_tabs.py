@@ -29,7 +29,8 @@ class Tabs:
         self._spare = context.pages[0] if context.pages and not attached else None
 
     async def open(self) -> Page:
-        spare, self._spare = self._spare, None
+        # Where nobody sees it, the spare stays for good, in case a job closes its own tab.
+        spare, self._spare = (None, self._spare) if self._window_each else (self._spare, None)
         if spare and not spare.is_closed() and spare.url == "about:blank":
             page = spare
         else:
@@ -86,7 +87,7 @@ class Tabs:
             self._closing.difference_update(pages)
 
     async def _keep_window_open(self) -> None:
-        """A browser with a window exits with its last tab."""
+        """With its last tab, full Chromium drops its session cookies, and if headed it exits."""
         async with self._spare_lock:
             if self._closing.issuperset(self._context.pages):
                 self._spare = await self.open_untracked()

@@ -169,7 +169,7 @@ class Browser:
         self._tabs = Tabs(
             self.context,
             attached=self.attached,
-            window=not headless and not self.attached,
+            window=(full or not headless) and not self.attached,
             window_each=full and headless and not self.attached,
         )
         self._storage = LocalStorage(self.context, self._tabs)
