@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import signal
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
@@ -145,3 +147,26 @@ async def test_async_code_is_sent_to_the_async_client(client):
     with pytest.raises(InvalidInput, match="AsyncClient"), client.lease("studio"):
         pass
     assert standing(client).token == 0
+
+
+def test_ctrl_c_during_a_call_saves_the_login_and_frees_the_account(client, site):
+    add_signed_in(client, site)
+    stalled = site.hold("/billing")
+
+    def interrupt():
+        stalled.wait()
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), client.lease("studio") as context:
+            site.rotate_login("studio")
+            page = context.new_page()
+            page.goto(f"{site.url}/account")
+            threading.Thread(target=interrupt).start()
+            page.goto(f"{site.url}/billing", timeout=0)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+
+    with client.lease("studio", timeout=0) as context:
+        assert user_of(context, site) == "studio"
