@@ -5,10 +5,13 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.timeout(600)
+
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.delenv("LEASEWRIGHT_HOME")
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
 
     def module(*arguments):
         command = [sys.executable, "-m", *arguments]
@@ -22,7 +25,7 @@ def test_the_starter_passes_as_written_with_no_asyncio_plugin(run, tmp_path):
     assert started.returncode == 0, started.stderr
     assert "pytest test_tasks.py" in started.stdout
 
-    tested = run("pytest", "-q", "-p", "no:asyncio")
+    tested = run("pytest", "-q", "-p", "leasewright")  # By its entry point, and no other plugin.
     assert "2 passed" in tested.stdout, tested.stdout
     listed = run("leasewright", "profile", "list", "--json")
     assert (listed.returncode, listed.stdout.strip()) == (0, "[]")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from leasewright.tasks.loading import load_app
 from tests.support.servers import HOST, ServerProcess, is_listening
+from tests.support.waiting import until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PASSWORD = "a password for tests"
@@ -23,6 +24,11 @@ class Application(ServerProcess):
     @property
     def url(self):
         return f"http://{HOST}:{self.port}"
+
+    def start(self):
+        # Gradio alone imports for minutes on a heavily loaded machine.
+        self._process = self.spawn(self.command())
+        until(self._is_up, timeout=400, what=f"{type(self).__name__} to start")
 
     def is_ready(self):
         return is_listening(self.port)

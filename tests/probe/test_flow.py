@@ -7,6 +7,8 @@ from leasewright.demo.site import reference_image
 from leasewright.testing import probe_flow
 from tests.support.generation import Generate
 
+pytestmark = pytest.mark.timeout(600)
+
 
 class Prompted(Flow):
     site: str

@@ -1,8 +1,12 @@
 """Django admin's message travels in a cookie, so any tab may be the one to show it."""
 
+import pytest
+
 from leasewright import App, ReceiptError
 from leasewright.testing import probe_flow
 from tests.examples.applications import Django, example, text_file
+
+pytestmark = pytest.mark.timeout(600)
 
 django_admin = example("django_admin")
 

@@ -77,6 +77,8 @@ def command(
     }
     work: Any
     with connect() as client:
+        if not (found := client.profiles.get(profile)).ready:
+            note(f"The probe needs a ready profile, and waits up to {timeout}. {found.detail}")
         if url and field and not (flow or first or second or both or judge or submit):
             hooks, pause = load_app(app) if app else None, seconds("--autosave", autosave)
             work = probe_page(client, url, field, app=hooks, autosave=pause, **shared)
