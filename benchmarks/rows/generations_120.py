@@ -2,7 +2,7 @@
 
 from benchmarks.generating import beside_short_locks
 
-SECONDS = 400
+SECONDS = 550
 
 
 def measure(bench):

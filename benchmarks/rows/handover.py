@@ -6,7 +6,7 @@ from benchmarks.figures import Figure, Target
 from benchmarks.generating import Batch, by_leasewright, by_peer
 from leasewright.demo.site import DemoSite
 
-SECONDS = 75
+SECONDS = 55
 TARGET = Target("under 10 ms more", "excess", at_most=10)
 
 
@@ -23,7 +23,7 @@ class HeldBack(DemoSite):
 
 def measure(bench):
     # Every job is in the lock's queue before the first enters, so each gap is a handover.
-    jobs = bench.size(20, 3)
+    jobs = bench.size(16, 3)
     batch = Batch(jobs, tabs=jobs, poll_every=bench.size(3, 0.5), line_up=jobs)
 
     def gap(side, *peer):

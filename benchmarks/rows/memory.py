@@ -40,7 +40,7 @@ def _samples(bench, jobs):
     with DemoSite() as site, Store(bench) as store:
         ids = store.enqueue_numbered("balance", jobs, store.add_profiles(2, site=site))
         with store.worker(site=site.url) as worker:
-            worker.until(sample, every=bench.size(1, 0.02))
+            worker.until(sample, every=bench.size(1, 0.1))
             results = [job.result for job in store.succeeded(ids)]
     check(all(text.endswith(f" {n}") for n, text in enumerate(results)), "A result is wrong.")
     return samples

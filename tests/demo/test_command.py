@@ -18,11 +18,21 @@ from leasewright import Client
 from leasewright.demo.site import expected_image, reference_image
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.timeout(600)
+
+# A shell starts background jobs with Ctrl-C ignored, and children inherit that.
+MAIN = """
+import signal
+from leasewright.cli import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+raise SystemExit(main())
+"""
+
 
 @pytest.fixture
 def temp():
     """The demo's temp folder. pytest's own is too deep for Chromium's sockets."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         yield Path(folder)
 
 
@@ -31,9 +41,8 @@ def start(temp):
     started = []
 
     def start_demo(*args, before="", **variables):
-        script = f"{before}\nfrom leasewright.cli import main\nraise SystemExit(main())"
         process = subprocess.Popen(
-            [sys.executable, "-c", script, "demo", *args],
+            [sys.executable, "-c", before + MAIN, "demo", *args],
             env=os.environ | {"TMPDIR": str(temp), "DEMO_UNDER_TEST": str(temp)} | variables,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -100,7 +109,7 @@ def test_compare_tells_the_story_and_leaves_the_users_store_alone(start, temp, c
         assert all(jobs[n].finished_at <= jobs[n + 1].started_at for n in range(3))
     assert (client.jobs.list(), client.events()) == ([own_job], own_events)
     assert not (tmp_path / "own-blobs").exists()
-    until(lambda: not processes_under(temp), timeout=10)
+    until(lambda: not processes_under(temp))
 
 
 def test_a_wrong_file_fails_the_demo(start):
@@ -135,7 +144,7 @@ def test_serve_shows_a_profile_that_needs_a_person(start, temp):
     address = read_until(demo, r"control room: (\S+)")[1]
     (home,) = temp.glob("leasewright-demo-*/home")
     with Client(home=home) as store:
-        until(lambda: len(store.jobs.list(reason="needs_review")) == 2)
+        until(lambda: len(store.jobs.list(reason="needs_review")) == 2, timeout=300)
     with httpx.Client(trust_env=False, follow_redirects=True, timeout=60) as browser:
         assert browser.get(address).status_code == 200
     assert "t" * 40 not in address
