@@ -54,7 +54,7 @@ def run(options, say=print):
         fleet = stack.enter_context(
             Fleet("tests.faults.app", postgres.create_database(), blobs, env)
         )
-        settings = {"lease_ttl": options.lease_ttl, "browsers": 2}
+        settings = {"lease_ttl": options.lease_ttl, "browsers": 2, "turn": 5}
         machines = [faults.Machine(fleet, postgres, settings) for _ in range(options.workers)]
         for machine in machines:
             stack.enter_context(machine.relay)

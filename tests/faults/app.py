@@ -15,7 +15,6 @@ PING = "setInterval(() => fetch('/region').catch(() => {}), 200)"
 app = App()
 tampering.apply(os.environ.get("TAMPER", "").split())
 PATIENT = {"poll_every": 0.3, "lock_timeout": 300}
-LOCK = None if "no_lock" in os.environ.get("TAMPER", "") else "create"
 
 
 @app.check
@@ -28,7 +27,7 @@ async def signed_in(page, profile):
     return await is_signed_in(page, SITE)
 
 
-app.task(name="generate", settle=2, lock=LOCK, **PATIENT)(Generate)
+app.task(name="generate", settle=2, **PATIENT)(Generate)
 
 
 @app.task(name="generate_slow_to_settle", settle=5, **PATIENT)
@@ -56,8 +55,11 @@ class Large(Generate):
 async def visit(page, store: dict[str, str] | None = None):
     """Load a page, add to its local storage, and say what the browser has."""
     await page.goto(f"{SITE}/billing")
-    await page.evaluate("items => Object.assign(localStorage, items)", store or {})
-    return {"url": page.url, "storage": await page.evaluate("({...localStorage})")}
+    # Prefixed, so that a search of the store can tell them from this job's arguments and result.
+    items = {name: f"kept:{value}" for name, value in (store or {}).items()}
+    await page.evaluate("items => Object.assign(localStorage, items)", items)
+    found = await page.evaluate("({...localStorage})")
+    return {"storage": {name: value.removeprefix("kept:") for name, value in found.items()}}
 
 
 @app.task

@@ -1,7 +1,7 @@
 """Changes to a worker process, chosen by name in its TAMPER variable."""
 
 import asyncio
-import os
+import contextlib
 import signal
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from leasewright import Worker
 from leasewright.browser.watchdog import Watchdog
 from leasewright.lease import drivers, heartbeat, profile_browser
 from leasewright.store import runs
+from leasewright.worker.locks import Locks, Window
 
 
 def apply(names):
@@ -76,5 +77,4 @@ def no_intent():
 
 
 def no_lock():
-    """The app reads this one itself."""
-    assert "no_lock" in os.environ["TAMPER"]
+    Locks.hold = lambda self, name, job: contextlib.nullcontext(Window())

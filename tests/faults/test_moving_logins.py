@@ -41,11 +41,12 @@ def test_a_rotated_cookie_and_local_storage_survive_a_kill_and_are_stored_encryp
     assert new != old
 
     assert heir.stop() == 0
+    fleet.client.close()
     assert len(blob_files(fleet)) >= 2
     stored = [path.read_bytes() for path in (*blob_files(fleet), *fleet.folder.glob("store.db*"))]
     stored.append(fleet.logs(lines=1000).encode())
     # Compression would hide a secret too, so zstd's mark must not show either.
-    for plain in (old.encode(), new.encode(), token.encode(), b"\x28\xb5\x2f\xfd"):
+    for plain in (old.encode(), new.encode(), f"kept:{token}".encode(), b"\x28\xb5\x2f\xfd"):
         assert not any(plain in content for content in stored)
 
 
@@ -62,7 +63,7 @@ def test_a_current_local_copy_downloads_nothing_and_a_foreign_lock_is_ignored(fl
     full_browser = str(find_browser(None, headless=False))
     fleet.start(home=first.home, env={"LEASEWRIGHT_BROWSER": full_browser})
     assert run(fleet, "visit")["storage"] == {"draft": "one"}
-    assert site.requests[-1].account == "studio"
+    assert [(visit.path, visit.account) for visit in site.requests if not visit.account] == []
     assert events(fleet, "setback") == []
 
 

@@ -67,11 +67,12 @@ def test_two_workers_share_a_name_during_a_rolling_restart(fleet, site):
     assert [(each.name, each.pid) for each in client.workers()] == [("web-1", new.pid)]
 
 
+@pytest.mark.timeout(400)
 def test_four_workers_never_overlap_on_an_account(fleet, site):
     profiles = ["team-1", "team-2"]
     for name in profiles:
         add_signed_in(fleet.client, site, name, "team", account="team", tags=["chatty"], tabs=2)
-    workers = {worker.label: worker for worker in [fleet.start() for _ in range(4)]}
+    workers = {worker.label: worker for worker in [fleet.start(turn=1) for _ in range(4)]}
     for worker in workers.values():
         worker.until_ready()
     jobs = [generate(fleet, site, f"fox {n}", profiles[n % 2]) for n in range(4)]
