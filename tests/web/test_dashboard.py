@@ -168,6 +168,8 @@ def test_adding_editing_pausing_and_removing_a_profile(browser, client):
         press(page, "Remove first")
         expect(page.get_by_text("Removed first.")).to_be_visible()
         assert [profile.name for profile in client.profiles.list()] == [saved.name]
+        page.goto("/workers#token=from-a-second-link")
+        page.wait_for_function("() => location.hash === ''")
         press(page, "Sign out")
         expect(page.get_by_label("Token", exact=True)).to_be_visible()
 

@@ -48,11 +48,14 @@ async def test_lists_are_paged_and_keep_their_filters(each_client):
         profiles = await walk(pages, "/profiles?search=EVEN", r'id="profile-(\w+)"')
         paused = await walk(pages, "/profiles?show=paused", r'id="profile-(\w+)"')
         jobs = await walk(pages, "/jobs?state=blocked", r'id="job-(\d+)"')
+        exports = await walk(pages, "/jobs?state=blocked", r'href="([^"]+)" download')
+        exported = (await pages.get(exports[0][0])).raise_for_status().text
 
     assert profiles == [names[:100:2], names[100::2]]
     assert paused == [["p000"]]
     blocked = [str(id) for id in reversed(ids[::2])]
     assert jobs == [blocked[:50], blocked[50:]]
+    assert len(exported.splitlines()) == 1 + len(blocked)
 
 
 async def test_the_timeline_shows_one_lock_window_at_a_time(each_client):

@@ -118,8 +118,15 @@
     }
   }
 
+  // A browser that is signed in already skips the page that takes the token out of a link.
+  function dropToken() {
+    if (location.hash.startsWith("#token=")) history.replaceState(null, "", location.pathname + location.search);
+  }
+
   document.addEventListener("change", nameFields);
+  addEventListener("hashchange", dropToken);
   addEventListener("pageshow", () => {
+    dropToken();
     nameFields();
     for (const form of document.forms) form.removeAttribute("aria-busy");
     announce(sessionStorage.getItem("done") ?? "");
