@@ -15,8 +15,10 @@ from leasewright.errors import BrowserError, InvalidInput
 from leasewright.model.proxy import Proxy
 from tests.browser.browsers import KINDS, Launcher, is_gone, on_both, tabs_of
 from tests.browser.site import WORKER
+from tests.conftest import LOOPBACK_ONLY
 from tests.support.programs import require_program
 from tests.support.proxy import ForwardProxy
+from tests.support.servers import free_port
 from tests.support.waiting import until_async
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -262,10 +264,11 @@ async def test_nothing_goes_around_the_proxy(launch, site, kind):
 
 
 async def test_attaching_shares_the_login_and_closes_only_our_tabs(launch, site):
-    owner = await launch(debug_port=True)
+    port = free_port()
+    owner = await launch(extra_args=(LOOPBACK_ONLY, f"--remote-debugging-port={port}"))
     theirs = await visit(owner, site.url(set_cookie="login=1"))
     for end in ("close", "kill"):
-        guest = await launch(cdp_url=owner.endpoint)
+        guest = await launch(cdp_url=f"http://127.0.0.1:{port}")
         assert guest.attached
         assert values(await guest.cookies()) == {"login": "1"}
         await visit(guest, site.url("/ours"))

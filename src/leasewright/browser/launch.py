@@ -31,7 +31,6 @@ _START_TIMEOUT = 60.0
 _CALL_TIMEOUT = 30.0
 _CLOSE_TIMEOUT = 15.0
 _PING_TIMEOUT = 5.0
-_PORT_FILE = "DevToolsActivePort"
 # Chrome and the headless shell spell this switch differently.
 _WEBRTC_THROUGH_PROXY = (
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
@@ -47,7 +46,6 @@ class LaunchOptions:
     locale: str | None = None
     timezone: str | None = None
     cdp_url: str | None = field(default=None, repr=False)
-    debug_port: bool = False
     extra_args: tuple[str, ...] = ()
 
 
@@ -55,13 +53,10 @@ class Browser:
     """Make one with `start`, and end it with `close` or `kill`, even once it is dead."""
 
     context: BrowserContext
-    endpoint: str
-    """Where another CDP client can join: set with `debug_port` or `cdp_url`, else empty."""
     _driver_exit: asyncio.Task[int]
 
     def __init__(self, options: LaunchOptions, scratch: Path) -> None:
         self.attached = options.cdp_url is not None
-        self.endpoint = options.cdp_url or ""
         self.scratch = scratch
         self.dead = asyncio.Event()
         self._options = options
@@ -181,7 +176,6 @@ class Browser:
         elif not folder.is_dir():
             # Chromium would make an empty one, which would then be saved over the login.
             raise BrowserError(f"its profile folder {folder} is gone")
-        (folder / _PORT_FILE).unlink(missing_ok=True)
         # A restored tab could send its form again.
         shutil.rmtree(folder / "Default" / "Sessions", ignore_errors=True)
         self.context = await playwright.chromium.launch_persistent_context(
@@ -197,7 +191,6 @@ class Browser:
                 self._flag,
                 "--hide-crash-restore-bubble",
                 *(_WEBRTC_THROUGH_PROXY if options.proxy else ()),
-                *(["--remote-debugging-port=0"] if options.debug_port else ()),
                 *options.extra_args,
             ],
             env={**os.environ, "TMPDIR": str(self._temp)},
@@ -207,8 +200,6 @@ class Browser:
             handle_sighup=False,
             timeout=_START_TIMEOUT * 1000,
         )
-        if options.debug_port:
-            self.endpoint = await _debug_endpoint(folder / _PORT_FILE)
 
     async def _abandon(self, opening: asyncio.Task[None]) -> None:
         """The driver cannot be told to stop a launch, so kill whatever comes of it."""
@@ -284,14 +275,6 @@ class Browser:
 
 async def _result(task: asyncio.Task[bool]) -> bool:
     return await task
-
-
-async def _debug_endpoint(port_file: Path) -> str:
-    while True:
-        with contextlib.suppress(FileNotFoundError, ValueError):
-            port, _path = port_file.read_text(encoding="ascii").split()
-            return f"http://127.0.0.1:{port}"
-        await asyncio.sleep(0.02)
 
 
 def _cookie_identity(cookie: dict[str, Any]) -> list[str]:

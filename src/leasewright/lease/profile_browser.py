@@ -95,13 +95,13 @@ class ProfileBrowser:
         if self.proxy and self.proxy.password:
             yield self.proxy.password
 
-    async def open(self, *, debug_port: bool = False) -> Browser:
+    async def open(self) -> Browser:
         """The running browser, started from the saved login if there is none or it has died."""
         async with self._changing:
             if self._open and self._open.browser.dead.is_set():
                 await self._close(save=False)
             if self._open is None:
-                self._open = await self._start(debug_port)
+                self._open = await self._start()
             return self._open.browser
 
     async def save(self, page: Page | None = None, *, storage: bool = True) -> None:
@@ -117,11 +117,11 @@ class ProfileBrowser:
         async with self._changing:
             await self._close(save=self._writer.trust.holds)
 
-    async def _start(self, debug_port: bool) -> _Open:
+    async def _start(self) -> _Open:
         from leasewright.browser.launch import Browser
 
         bench, trust = self._bench, self._writer.trust
-        options = self._options(debug_port)
+        options = self._options()
         async with contextlib.AsyncExitStack() as undo:
             driver = bench.drivers.borrow()
             undo.push_async_callback(bench.drivers.give_back, driver, 0)
@@ -142,7 +142,7 @@ class ProfileBrowser:
         saver = asyncio.create_task(self._keep_saving())
         return _Open(browser, driver, folder, saver, time.monotonic())
 
-    def _options(self, debug_port: bool) -> LaunchOptions:
+    def _options(self) -> LaunchOptions:
         from leasewright.browser.launch import LaunchOptions
 
         backend, headless = self._bench.backend, self._bench.headless
@@ -154,7 +154,6 @@ class ProfileBrowser:
             locale=self._launch.locale,
             timezone=self._launch.timezone,
             cdp_url=cdp_url,
-            debug_port=debug_port,
             extra_args=backend.settings.browser_flags,
         )
 
