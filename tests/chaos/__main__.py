@@ -20,7 +20,7 @@ def main():
     parser.add_argument("--blobs", choices=["s3", "folder"], help="default: %(default)s")
     parser.add_argument(
         "--without",
-        choices=["watchdog", "lock", "intent"],
+        choices=["watchdog", "lock", "recover"],
         help="take a safeguard out of the workers, to see the run fail",
     )
     parser.set_defaults(**vars(Options()))

@@ -1,5 +1,7 @@
 """The faults, and the ambush that aims them at a worker in the middle of its work."""
 
+import contextlib
+import os
 import queue
 import signal
 import threading
@@ -116,7 +118,10 @@ def freeze_briefly(machine, browser, chance):
 
 
 def kill_browser(machine, browser, chance):
-    _kill(each for each in machine.worker.browsers() if each.pid == browser)
+    for process in machine.worker.browsers():
+        with contextlib.suppress(ProcessLookupError):
+            if os.getpgid(process.pid) == browser:
+                send(process, signal.SIGKILL)
 
 
 def kill_tabs(machine, browser, chance):

@@ -40,7 +40,7 @@ class Options:
     without: str = ""
 
 
-class Stuck(Exception):
+class CutShort(Exception):
     pass
 
 
@@ -95,8 +95,8 @@ class Chaos:
             self._enqueue_up_to(self.options.generations)
             self._wait(self._all_settled, "every job to finish")
             found += self._shut_down()
-        except Stuck as stuck:
-            found.append(str(stuck))
+        except CutShort as why:
+            found.append(str(why))
             for worker in (machine.worker for machine in self.machines):
                 worker.signal(signal.SIGUSR1)
                 with contextlib.suppress(AssertionError):
@@ -139,13 +139,15 @@ class Chaos:
         while True:
             for machine in self.machines:
                 machine.supervise()
+            if judge.duplicates(list(self.site.submissions)):
+                raise CutShort("the run was cut short at the first duplicate")
             if value := condition():
                 return value
             if progress != (now := (len(self.site.submissions), self._unsettled())):
                 progress, since = now, time.monotonic()
             if time.monotonic() - since > STALL:
                 details = [job.detail or f"Job {job.id} is in {job.phase}." for job in self._open()]
-                raise Stuck(f"stuck while waiting for {what}. {' '.join(details[:5])}")
+                raise CutShort(f"stuck while waiting for {what}. {' '.join(details[:5])}")
             time.sleep(pause)
 
     def _open(self):
@@ -177,7 +179,7 @@ class Chaos:
             try:
                 machine.worker.wait(timeout=60)
             except subprocess.TimeoutExpired:
-                raise Stuck(f"worker {machine.worker.label} does not stop") from None
+                raise CutShort(f"worker {machine.worker.label} does not stop") from None
             machine.supervise(restart=False)
         # The watchdog of a killed worker stays for a moment, to tidy up.
         with contextlib.suppress(AssertionError):

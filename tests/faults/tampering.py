@@ -5,11 +5,12 @@ import contextlib
 import signal
 from pathlib import Path
 
-from leasewright import Worker
+from leasewright import NotSubmitted, Worker
 from leasewright.browser.watchdog import Watchdog
 from leasewright.lease import drivers, heartbeat, profile_browser
 from leasewright.store import runs
 from leasewright.worker.locks import Locks, Window
+from tests.support.generation import Generate
 
 
 def apply(names):
@@ -72,8 +73,13 @@ def no_watchdog():
     Watchdog.arm = lambda self, guard, deadline: None
 
 
-def no_intent():
-    runs.store_intent = lambda *args: None
+def no_recover():
+    """Guess that a job in doubt was not submitted."""
+
+    async def recover(self):
+        raise NotSubmitted
+
+    Generate.recover = recover
 
 
 def no_lock():

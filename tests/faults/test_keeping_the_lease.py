@@ -49,11 +49,12 @@ def test_a_dead_watchdog_ends_the_lease_and_is_replaced(fleet, site):
     job = fleet.client.enqueue("browse_until_told", profile="studio")
     worker = fleet.start(lease_ttl=2 * TTL)
     until_started(worker, job)
-    (watchdog,), (browser,) = worker.watchdogs(), worker.browsers()
+    (watchdog,), browser = worker.watchdogs(), worker.browsers()
     watchdog.kill()
 
     worker.until_logged("its watchdog died")
-    assert not is_alive(browser)
+    assert browser
+    assert not any(map(is_alive, browser))
     tell_to_finish(worker, job)
     reaches(fleet, job)
     assert len(events(fleet, "lease_lost")) == 1

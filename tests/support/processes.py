@@ -113,12 +113,8 @@ class WorkerProcess:
         return self.wait()
 
     def browsers(self):
-        """Each leads a process group. A child looks the same until it has started."""
-        leaders = []
-        for process in self._parts("--leasewright-guard="):
-            with suppress(ProcessLookupError):
-                leaders += [process] if os.getpgid(process.pid) == process.pid else []
-        return leaders
+        """With the shell script, if any, that stays as a browser's parent."""
+        return list(set(self._parts("--leasewright-guard=")) - set(self._parts("--type=")))
 
     def renderers(self):
         return self._parts("--type=renderer")
