@@ -78,6 +78,7 @@ class Profiles:
 
     def add_from_file(
         self,
+        /,
         path: str | os.PathLike[str],
         *,
         encoding: str | None = None,

@@ -28,7 +28,7 @@ def create_app(
         version=version("leasewright"),
         docs_url=None,
         redoc_url=None,
-        lifespan=receiver and (lambda _: Webhook(client, horizon, receiver).running()),
+        lifespan=(lambda _: Webhook(client, horizon, receiver).running()) if receiver else None,
         generate_unique_id_function=lambda route: route.name,
     )
     web.state.client = client

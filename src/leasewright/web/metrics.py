@@ -80,7 +80,8 @@ class StoreMetrics(Collector):
 
     def _jobs(self) -> Metric:
         # Zeros too, so that an alert sees a series end at 0 and not vanish.
-        counts = Counter({(state, ""): 0 for state in State if state is not State.BLOCKED})
+        counts: Counter[tuple[State, str]] = Counter()
+        counts.update({(state, ""): 0 for state in State if state is not State.BLOCKED})
         counts.update({(State.BLOCKED, reason.value): 0 for reason in BlockReason})
         counts[State.IN_DOUBT, NEEDS_DECISION] = 0
         for each in self._client.jobs.counts():

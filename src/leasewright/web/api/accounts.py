@@ -13,8 +13,8 @@ class AccountLimits(Body):
     """What is left out stays as it is. Null lifts a limit."""
 
     max_pending: int | None = None
-    rate: str | None = Field(None, examples=["10/h", "3/15m"])
-    gap: float | str | None = Field(None, examples=[30, "2m"])
+    rate: str | None = Field(default=None, examples=["10/h", "3/15m"])
+    gap: float | str | None = Field(default=None, examples=[30, "2m"])
 
 
 @router.get("")

@@ -28,9 +28,11 @@ class JobRow(Body):
     account: str | None = None
     tag: str | None = None
     region: str | None = None
-    key: str | None = Field(None, description="The same key gives the same job.")
+    key: str | None = Field(default=None, description="The same key gives the same job.")
     priority: int = 0
-    run_at: str | None = Field(None, description="ISO 8601. With no zone, the server's time.")
+    run_at: str | None = Field(
+        default=None, description="ISO 8601. With no zone, the server's time."
+    )
 
 
 class JobRequest(JobRow):
@@ -60,7 +62,8 @@ def _enqueue(
     if both := job.args.keys() & files.keys():
         raise InvalidInput(f"The argument {quoted(min(both))} is both in args and a file.")
     args = job.args | {name: each[0] if len(each) == 1 else each for name, each in files.items()}
-    return client.enqueue(**dict(job) | {"args": args}, app=app_with(request, job.task))
+    fields: dict[str, Any] = dict(job) | {"args": args}
+    return client.enqueue(**fields, app=app_with(request, job.task))
 
 
 @router.post("", status_code=201)

@@ -25,7 +25,9 @@ class ProfileSettings(Body):
     account: str | None = None
     tags: list[str] = Field(default_factory=list)
     tabs: int = 1
-    proxy: str | None = Field(None, description="It is shown afterwards without its password.")
+    proxy: str | None = Field(
+        default=None, description="It is shown afterwards without its password."
+    )
     region: str | None = None
     region_url: str | None = None
     locale: str | None = None
@@ -49,7 +51,9 @@ class Review(Body):
 
 
 class Rollback(Body):
-    snapshot: int | None = Field(None, description="By default, the last good one before this one.")
+    snapshot: int | None = Field(
+        default=None, description="By default, the last good one before this one."
+    )
 
 
 @router.get("")

@@ -31,7 +31,7 @@ class TableOptions(ProfileSettings):
     """The settings fill empty cells."""
 
     encoding: str | None = None
-    sheet: str | None = Field(None, description="Of an Excel file.")
+    sheet: str | None = Field(default=None, description="Of an Excel file.")
 
 
 @dataclass
