@@ -18,8 +18,6 @@ from leasewright import Client
 from leasewright.demo.site import expected_image, reference_image
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.timeout(600)
-
 # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
 MAIN = """
 import signal
@@ -144,7 +142,7 @@ def test_serve_shows_a_profile_that_needs_a_person(start, temp):
     address = read_until(demo, r"control room: (\S+)")[1]
     (home,) = temp.glob("leasewright-demo-*/home")
     with Client(home=home) as store:
-        until(lambda: len(store.jobs.list(reason="needs_review")) == 2, timeout=300)
+        until(lambda: len(store.jobs.list(reason="needs_review")) == 2)
     with httpx.Client(trust_env=False, follow_redirects=True, timeout=60) as browser:
         assert browser.get(address).status_code == 200
     assert "t" * 40 not in address

@@ -42,7 +42,9 @@ def test_every_mix_of_filters_lists_what_the_jobs_show(store):
         assert store.jobs.list(**wanted) == fitting, wanted
         if fitting:
             assert store.jobs.list(**wanted, before=fitting[0].id, limit=2) == fitting[1:3], wanted
-    assert store.jobs.list(reason="needs_decision") == [store.jobs.get(ids[3])]
+    for reason in ("needs_decision", "paused", "no_profile"):
+        fitting = [job for job in everything if job.reason == reason]
+        assert store.jobs.list(reason=reason) == fitting != []
     counted = {(each.state, each.reason): each.count for each in store.jobs.counts()}
     assert counted == Counter((job.state, job.reason) for job in everything)
     lanes = store.db.read(survey.outlook).lanes

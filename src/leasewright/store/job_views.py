@@ -14,6 +14,7 @@ from leasewright.model.explain import Scene, describe
 from leasewright.model.records import (
     FINAL_STATES,
     Artifact,
+    BlockReason,
     Boundary,
     Cause,
     Failure,
@@ -75,6 +76,8 @@ def listed(tx: Tx, wanted: Filter, limit: int) -> list[JobRecord]:
     """The newest jobs that fit."""
     if tx.postgresql:
         tx.run(_WALK_INDEXES)
+    if wanted.state is None and wanted.reason in list(BlockReason):
+        wanted = wanted._replace(state=State.BLOCKED)
     query = select(jobs).where(_UNPRUNED)
     if wanted.search:
         query = query.where(_matches(wanted.search))
