@@ -143,8 +143,9 @@ def test_serve_shows_a_profile_that_needs_a_person(start, temp):
     (home,) = temp.glob("leasewright-demo-*/home")
     with Client(home=home) as store:
         until(lambda: len(store.jobs.list(reason="needs_review")) == 2)
-    with httpx.Client(trust_env=False, follow_redirects=True, timeout=60) as browser:
-        assert browser.get(address).status_code == 200
+    url, token = address.split("#token=")
+    page = httpx.get(url, headers={"Authorization": f"Bearer {token}"}, trust_env=False, timeout=60)
+    assert "guest" in page.text
     assert "t" * 40 not in address
     demo.send_signal(signal.SIGINT)
     demo.communicate()
