@@ -51,7 +51,8 @@ class Store:
 
     def lease(self, profile="studio", by=None, queue=False):
         asker = by or self.worker()
-        grant = self.db.write(leases.acquire, asker, profile, lambda *_: True, queue)
+        request = leases.Request(profile, lambda *_: True, queue)
+        (grant,) = self.db.write(leases.acquire, asker, [request])
         return grant and Holding(self, asker, grant)
 
     def after(self, seconds):

@@ -134,7 +134,7 @@ def test_a_write_that_waited_for_a_takeover_is_refused(store):
     held.claim()
     store.clock.advance(TTL)
     with ThreadPoolExecutor() as threads:
-        with store.uncommitted(leases.acquire, heir, "studio", lambda *_: True):
+        with store.uncommitted(leases.acquire, heir, [leases.Request("studio", lambda *_: True)]):
             intent = threads.submit(held.intent, job)
             store.until_blocked()
         assert intent.result() is fence.REFUSED
@@ -169,3 +169,20 @@ def test_a_deadlock_with_an_operator_is_retried(store):
         cancels[0].result()
     assert [job.cancel_requested for job in store.rows(schema.jobs)] == [True, True]
     assert store.kinds(first).count("cancel_requested") == 1
+
+
+def test_requests_that_share_a_transaction_get_one_lease_for_each_account(store):
+    store.profiles.add("sibling", account="studio")
+    store.profiles.add("refused")
+    store.profiles.add("other")
+    names = ["sibling", "studio", "missing", "refused", "other"]
+    requests = [leases.Request(name, lambda each, _: each.name != "refused") for name in names]
+
+    grants = store.db.write(leases.acquire, leases.Asker("id", "worker", 30), requests)
+
+    assert [grant and grant.lease.profile for grant in grants] == ["sibling", *[None] * 3, "other"]
+    assert [(each.name, each.holder, each.token) for each in store.accounts.list()] == [
+        ("other", "worker", 1),
+        ("refused", None, 0),
+        ("studio", "worker", 1),
+    ]

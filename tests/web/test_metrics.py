@@ -36,7 +36,8 @@ def scrape(api):
 
 
 def lose_a_lease_and_write_under_it(db):
-    grant = db.write(leases.acquire, leases.Asker("gone", "gone", -1), "studio", lambda *_: True)
+    request = leases.Request("studio", lambda *_: True)
+    (grant,) = db.write(leases.acquire, leases.Asker("gone", "gone", -1), [request])
     db.write(leases.expire_all)
     db.write(fence.commit, "gone", [fence.Write(grant.lease, 0, health.record_ready, ())])
 

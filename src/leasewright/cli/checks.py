@@ -182,7 +182,7 @@ async def _routes(backend: Backend, listed: list[ProfileRecord]) -> list[Check]:
 
 
 async def _route(backend: Backend, profile: ProfileRecord) -> tuple[str, str]:
-    launch = backend.db.read(lambda tx: tx.all(leases._LAUNCH, profile=profile.name)[0])
+    launch = backend.db.read(leases.launch, profile.name)
     url = backend.unseal(launch.proxy_sealed, "proxy")
     proxy = None if url is None else Proxy.parse(url)
     if proxy and (problem := await check_proxy(proxy)):

@@ -1,5 +1,6 @@
 """`leasewright worker`."""
 
+import gc
 import logging
 import signal
 import sys
@@ -62,6 +63,8 @@ def command(
         name=name,
         headless=not headed,
     )
+    # What is loaded stays for good, and each full collection would stall all jobs to look at it.
+    gc.freeze()
     with connect() as client:
         live = log_format == "text" and sys.stderr.isatty()
         with queue_display(client) if live else nullcontext():

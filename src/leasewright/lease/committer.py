@@ -20,6 +20,9 @@ log = logging.getLogger("leasewright.lease")
 
 _FIRST_RETRY = 0.05
 _LONGEST_RETRY = 0.5
+# Turns of the event loop in which a claim's job starts and, if it is quick, ends. Without them
+# the jobs split into two groups that commit in turn, each paying for a whole transaction.
+_TURNS_TO_ANSWER = 2
 
 
 class _Pending(NamedTuple):
@@ -67,6 +70,8 @@ class Committer:
             batch, self._queue = self._queue, []
             if batch:
                 await self._deliver(batch)
+                for _ in range(_TURNS_TO_ANSWER):
+                    await asyncio.sleep(0)
 
     async def _deliver(self, batch: list[_Pending]) -> None:
         try:

@@ -23,6 +23,8 @@ from leasewright.store import leases, workers
 
 DEFAULT_TTL = 30.0
 
+_Gathering = tuple[list[leases.Request], asyncio.Task[list[leases.Grant | None]]]
+
 
 def default_name() -> str:
     return f"{socket.gethostname()}:{os.getpid()}"
@@ -52,6 +54,7 @@ class Holder:
         }
         self._watchdog = Watchdog(backend.db.path, backend.settings.home / PROFILES)
         self._exit = contextlib.AsyncExitStack()
+        self._gathering: _Gathering | None = None
 
     async def __aenter__(self) -> Self:
         db = self.backend.db
@@ -84,13 +87,22 @@ class Holder:
         if not self._watchdog.alive:
             return None
         asked_at = time.monotonic()
-        grant = await asyncio.to_thread(
-            self.backend.db.write, leases.acquire, self.asker, profile, admit, queue
-        )
+        if self._gathering is None:
+            requests: list[leases.Request] = []
+            self._gathering = requests, asyncio.create_task(self._acquire(requests))
+        requests, acquiring = self._gathering
+        place = len(requests)
+        requests.append(leases.Request(profile, admit, queue))
+        grant = (await asyncio.shield(acquiring))[place]
         if grant is None:
             return None
         writer = Writer(self.committer, self._heartbeat.add(grant.lease, asked_at))
         return Held(grant, writer, self._heartbeat, self.workbench)
+
+    async def _acquire(self, requests: list[leases.Request]) -> list[leases.Grant | None]:
+        """Requests that are made in one turn of the event loop share a transaction."""
+        self._gathering = None
+        return await asyncio.to_thread(self.backend.db.write, leases.acquire, self.asker, requests)
 
     def _unregister(self) -> None:
         # A row that stays behind expires, and pruning removes it.

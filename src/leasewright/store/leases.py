@@ -9,26 +9,36 @@ from leasewright.model.standing import Lease, Standing
 from leasewright.model.work import Ending
 from leasewright.store import endings, health, sql, standings
 from leasewright.store.fence import Fenced, Together
-from leasewright.store.schema import accounts, profiles, workers
+from leasewright.store.schema import Id, Name, accounts, profiles, workers
 from leasewright.store.transaction import Tx
 
 # How long a request for an account stands. The asker repeats it while it waits.
 _WANTED_FOR = 5.0
 _NO_HOLDER = {"holder": None, "holder_name": None, "leased_profile": None, "expires_at": 0}
 
-_account_of_profile = select(profiles.c.account).where(profiles.c.name == bindparam("profile"))
 _LOCK_IF_FREE = (
     select(accounts)
-    .where(accounts.c.name == _account_of_profile.scalar_subquery())
+    .where(
+        sql.one_of(
+            accounts.c.name, select(profiles.c.account).where(sql.among(profiles.c.name, "names"))
+        )
+    )
     .with_for_update(key_share=True, skip_locked=True)
 )
-_LAUNCH = select(
+_LAUNCHES = select(
+    profiles.c.name,
     profiles.c.locale,
     profiles.c.timezone,
     profiles.c.proxy_sealed,
     profiles.c.region_url_sealed,
     profiles.c.cdp_url_sealed,
-).where(profiles.c.name == bindparam("profile"))
+).where(sql.among(profiles.c.name, "names"))
+_granted = sql.rows("granted", account=Name, profile=Name, token=Id)
+_TAKE = (
+    update(accounts)
+    .where(sql.looked_up(accounts.c.name, _granted.c.account))
+    .values(token=_granted.c.token, leased_profile=_granted.c.profile)
+)
 _CHANGE = update(accounts).where(accounts.c.name == bindparam("account"))
 _SEEN = update(workers).where(workers.c.id == bindparam("worker"))
 _held = sql.rows("tokens", name=accounts.c.name.type, token=accounts.c.token.type)
@@ -72,54 +82,75 @@ class Grant(NamedTuple):
     settle_until: float
 
 
-def acquire(
-    tx: Tx,
-    asker: Asker,
-    profile: str,
-    admit: Callable[[Standing, float], bool],
-    queue: bool = False,
-) -> Grant | None:
-    """Take the lease of the profile's account, if it is free and `admit` accepts the profile.
+class Request(NamedTuple):
+    profile: str
+    admit: Callable[[Standing, float], bool]
+    queue: bool = False
+    """Ask the present holder to give way, and keep others from going first."""
 
-    With `queue`, ask the present holder to give way, and keep others from going first.
-    """
-    account = tx.first(_LOCK_IF_FREE, profile=profile)
-    if account is None:
-        return None
-    if account.holder is not None and account.expires_at <= tx.now:
-        _expire(tx, account)
-        account = tx.all(_LOCK_IF_FREE, profile=profile)[0]
-    standing = standings.named(tx, [profile]).get(profile)
-    if standing is None or standing.account != account.name:
-        return None
-    if standing.wanted_by_other(asker.id, tx.now) or not admit(standing, tx.now):
-        return None
-    if standing.holder is not None:
-        if queue:
-            tx.run(
-                _CHANGE, account=account.name, wanted_by=asker.id, wanted_until=tx.now + _WANTED_FOR
-            )
-            if standing.wanted_by != asker.id:
-                tx.notify()
-        return None
-    lease = Lease(account.name, profile, account.token + 1, asker.name, tx.clock_offset)
-    taken: dict[str, Any] = {
-        "token": lease.token,
+
+def acquire(tx: Tx, asker: Asker, requests: Sequence[Request]) -> list[Grant | None]:
+    """For each profile, take its account's lease if it is free and `admit` accepts the profile."""
+    names = [request.profile for request in requests]
+    locked = _lock_accounts(tx, names)
+    found = standings.named(tx, names) if locked else {}
+    ours: dict[str, Any] = {
         "holder": asker.id,
         "holder_name": asker.name,
-        "leased_profile": profile,
         "expires_at": tx.now + asker.ttl,
         "wanted_by": None,
         "wanted_until": 0,
     }
-    tx.run(_CHANGE, account=account.name, **taken)
-    tx.emit_under(lease, tx.now, "lease_acquired", None, {"holder": asker.id})
-    return Grant(lease, standing._replace(**taken), launch(tx, profile), account.settle_until)
+    won: dict[int, tuple[Standing, float]] = {}
+    for index, (name, admit, queue) in enumerate(requests):
+        profile = found.get(name)
+        if profile is None or profile.account not in locked:
+            continue
+        if profile.wanted_by_other(asker.id, tx.now) or not admit(profile, tx.now):
+            continue
+        if profile.holder is None:
+            taken = profile._replace(token=profile.token + 1, leased_profile=name, **ours)
+            # Taken out, so that a sibling further down does not get the account too.
+            won[index] = taken, locked.pop(profile.account).settle_until
+        elif queue:
+            _ask_for(tx, asker, profile)
+    grants: list[Grant | None] = [None] * len(requests)
+    if won:
+        granted = sql.pack((each.account, each.name, each.token) for each, _ in won.values())
+        tx.run(_TAKE, granted=granted, **ours)
+        launches = _launches(tx, names)
+        for index, (profile, settle_until) in won.items():
+            lease = Lease(profile.account, profile.name, profile.token, asker.name, tx.clock_offset)
+            tx.emit_under(lease, tx.now, "lease_acquired", None, {"holder": asker.id})
+            grants[index] = Grant(lease, profile, launches[profile.name], settle_until)
+    return grants
+
+
+def _lock_accounts(tx: Tx, profile_names: list[str]) -> dict[str, Row[Any]]:
+    """Those that nobody else has locked, with any expired lease ended."""
+    names = sql.pack_each(profile_names)
+    rows = tx.all(_LOCK_IF_FREE, names=names)
+    expired = [row for row in rows if row.holder is not None and row.expires_at <= tx.now]
+    for account in expired:
+        _expire(tx, account)
+    if expired:
+        rows = tx.all(_LOCK_IF_FREE, names=names)
+    return {row.name: row for row in rows}
+
+
+def _ask_for(tx: Tx, asker: Asker, profile: Standing) -> None:
+    tx.run(_CHANGE, account=profile.account, wanted_by=asker.id, wanted_until=tx.now + _WANTED_FOR)
+    if profile.wanted_by != asker.id:
+        tx.notify()
+
+
+def _launches(tx: Tx, names: list[str]) -> dict[str, Launch]:
+    return {row[0]: Launch._make(row[1:]) for row in tx.all(_LAUNCHES, names=sql.pack_each(names))}
 
 
 def launch(tx: Tx, profile: str) -> Launch:
-    if row := tx.first(_LAUNCH, profile=profile):
-        return Launch._make(row)
+    if found := _launches(tx, [profile]).get(profile):
+        return found
     raise standings.no_profile(profile)
 
 

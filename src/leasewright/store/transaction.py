@@ -5,7 +5,17 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, CursorResult, Executable, Table, func, insert, select
+from sqlalchemy import (
+    Connection,
+    CursorResult,
+    Executable,
+    Table,
+    Text,
+    bindparam,
+    func,
+    insert,
+    select,
+)
 
 from leasewright.model.standing import Lease
 from leasewright.store import sql
@@ -16,6 +26,7 @@ CHUNK = 5_000
 
 _COLUMNS = {column.name: column.type for column in events.c if column.name != "id"}
 _APPEND = insert(events).from_select(list(_COLUMNS), select(sql.rows("events", **_COLUMNS)))
+_NOTIFY = select(func.pg_notify(CHANNEL, bindparam("news", type_=Text)))
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -86,4 +97,4 @@ class Tx:
         self._events.clear()
         if self._news and self.postgresql:
             news = self._news.pop() if len(self._news) == 1 else ""
-            self.run(select(func.pg_notify(CHANNEL, news)))
+            self.run(_NOTIFY, news=news)

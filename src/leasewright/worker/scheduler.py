@@ -25,6 +25,8 @@ log = logging.getLogger("leasewright.worker")
 _STAND_BACK = 1.5
 # A profile that has waited this many turns goes ahead of any priority.
 _PATIENCE = 10
+# A survey would slow a claim that is under way, and be out of date once that commits.
+_TIME_TO_CLAIM = 0.02
 
 
 class Capacity(NamedTuple):
@@ -79,11 +81,14 @@ class Scheduler:
 
     def hear(self, route: str) -> None:
         """A warm profile claims a new job at once, without waiting for a survey."""
-        for shift in self.shifts.values() if route else ():
-            if route in shift.held.profile.routes:
-                shift.hungry = True
-                self.wants_claims()
-        self.news.set()
+        warm = [s for s in self.shifts.values() if route and route in s.held.profile.routes]
+        for shift in warm:
+            shift.hungry = True
+        if any(shift.appetite > 0 for shift in warm):
+            self.wants_claims()
+            self._look_after_claim()
+        else:
+            self.look_again()
 
     def stop(self, why: str) -> None:
         self._stopping = why
@@ -100,6 +105,9 @@ class Scheduler:
 
     def look_again(self) -> None:
         self.news.set()
+
+    def _look_after_claim(self) -> None:
+        asyncio.get_running_loop().call_later(_TIME_TO_CLAIM, self.look_again)
 
     def _add_claims(self) -> None:
         """Runs just before each commit, so a job's finish and the next claim share it."""
@@ -277,7 +285,7 @@ class Scheduler:
                 shift.stop(self._stopping)
             self.wants_claims()
             if not bid.own:
-                asyncio.get_running_loop().call_later(0.02, self.look_again)
+                self._look_after_claim()
             await shift.run()
         finally:
             if shift is not None:
