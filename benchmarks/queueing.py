@@ -28,10 +28,18 @@ def rate(times):
     return (len(times) - 1) / (max(times) - min(times))
 
 
+def gather_statistics(url):
+    """As autovacuum would within a minute. Without them Procrastinate is four times slower."""
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute("ANALYZE")
+
+
 def leasewright_rate(bench, store):
     jobs, ledger = jobs_in_a_run(bench), store.folder / "ledger"
     with store:
         ids = store.enqueue_numbered("no_op", jobs, store.add_profiles(KEYS))
+        if store.url.startswith("postgresql"):
+            gather_statistics(store.url)
         with store.worker("--concurrency", CONCURRENCY, ledger=ledger, jobs=jobs) as worker:
             times = starts(worker, ledger, jobs)
             store.succeeded(ids)
@@ -47,6 +55,7 @@ def peer_worker(bench, peer, jobs, queued):
     plan |= {"keys": KEYS, "concurrency": CONCURRENCY}
     with Program(folder, peer.__name__, "prepare", plan=plan) as preparing:
         preparing.finish()
+    gather_statistics(url)
     with Program(folder, peer.__name__, "work", plan=plan) as worker:
         yield url, worker, ledger
         with psycopg.connect(url, autocommit=True) as connection:
