@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import event
 
 from leasewright.errors import Conflict, NotFound
-from leasewright.store import claims, health, schema
+from leasewright.store import claims, health, lanes, schema
 from tests.store.harness import TASKS, at_once
 
 
@@ -22,15 +22,18 @@ def test_a_holder_gets_the_jobs_of_its_own_routes_and_tasks(store):
     assert store.jobs.get(by_tag).profile == "other"
 
 
-def test_higher_priority_then_submitted_then_oldest(store):
+@pytest.mark.parametrize("overdue", [False, True])
+def test_higher_priority_then_overdue_polls_then_oldest(store, overdue):
     held, submitted = store.lease(), store.enqueue("flow")
     held.claim()
     held.submit(submitted)
     low, first, second = store.enqueue(priority=-1), store.enqueue(), store.enqueue("flow")
     high = store.enqueue(account="studio", priority=1)
     held.end(submitted)
+    store.clock.advance(lanes.POLL_PATIENCE if overdue else 0)
 
-    assert [held.claim(1) for _ in range(6)] == [[high], [submitted], [first], [second], [low], []]
+    middle = [submitted, first, second] if overdue else [first, second, submitted]
+    assert [held.claim(1) for _ in range(6)] == [*([id] for id in [high, *middle, low]), []]
 
 
 def test_a_job_waits_for_its_start_time(store):

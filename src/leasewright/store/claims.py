@@ -143,7 +143,7 @@ def _pick(
     due: list[Head], taken: set[int], profile: Standing, want: Want, room: Room, now: float
 ) -> list[tuple[Head, Traits]]:
     picked: list[tuple[Head, Traits]] = []
-    for head in sorted(due, key=lambda head: head.order):
+    for head in sorted(due, key=lambda head: head.order(now)):
         task, region = routes.split_lane(head.lane)
         traits = want.tasks.get(task)
         if traits is None or head.id in taken or gate.check(profile, region, now):

@@ -14,6 +14,9 @@ from leasewright.store import sql
 from leasewright.store.schema import Name, jobs
 from leasewright.store.transaction import Tx
 
+# How long a poll waits in line behind a backlog. Submitting first starts the site's work sooner.
+POLL_PATIENCE = 15.0
+
 _ONE: Any = literal_column("1")
 
 
@@ -24,10 +27,10 @@ class Head(NamedTuple):
     priority: int
     due_at: float
 
-    @property
-    def order(self) -> tuple[int, bool, float, int]:
-        """Higher priority first, then what is already submitted, then the longest due."""
-        return -self.priority, not routes.is_submitted(self.route), self.due_at, self.id
+    def order(self, now: float) -> tuple[int, bool, float, int]:
+        """Higher priority first, then a poll that is overdue, then the longest due."""
+        overdue = routes.is_submitted(self.route) and now - self.due_at >= POLL_PATIENCE
+        return -self.priority, not overdue, self.due_at, self.id
 
 
 def _first_route(after: Any = None) -> Any:
