@@ -147,7 +147,9 @@ async def test_no_job_sits_in_a_throttled_background_tab(browser):
         return (await session.send("Browser.getWindowForTarget"))["windowId"]
 
     pages = await asyncio.gather(*(browser.new_page() for _ in range(3)))
-    assert len({await window_of(page) for page in pages}) == 3
+    await browser.close_page(pages.pop(0))
+    pages += [await browser.new_page(), await browser.new_page()]
+    assert len({await window_of(page) for page in pages}) == 4
 
 
 async def test_a_crashed_tab_is_known_and_the_browser_carries_on(browser, page):

@@ -26,6 +26,8 @@ class Tabs:
         self._crashed: weakref.WeakSet[Page] = weakref.WeakSet()
         self._closing: set[Page] = set()
         self._spare_lock = asyncio.Lock()
+        self._opening_alone = asyncio.Lock()
+        self._windows_opening = 0
         self._spare = context.pages[0] if context.pages and not attached else None
 
     async def open(self) -> Page:
@@ -41,12 +43,24 @@ class Tabs:
 
     async def open_untracked(self) -> Page:
         context = self._context
-        opening = in_background(_new_window(context) if self._window_each else context.new_page())
+        opening = in_background(self._in_front() if self._window_each else context.new_page())
         try:
             return await asyncio.shield(opening)
         except asyncio.CancelledError:
             in_background(_close_when_open(opening))
             raise
+
+    async def _in_front(self) -> Page:
+        """A tab in front of the spare if it would cover no other. A window costs twice as much."""
+        # A tab goes to the newest window, so none may open meanwhile.
+        async with self._opening_alone:
+            if not self._windows_opening and self._context.pages == [self._spare]:
+                return await self._context.new_page()
+            self._windows_opening += 1
+        try:
+            return await new_window(self._context)
+        finally:
+            self._windows_opening -= 1
 
     def crashed(self, page: Page) -> bool:
         return page in self._crashed
@@ -101,7 +115,7 @@ async def target_id(page: Page) -> str:
         in_background(session.detach())
 
 
-async def _new_window(context: BrowserContext) -> Page:
+async def new_window(context: BrowserContext) -> Page:
     """Full Chromium draws a tab behind another once a second, so each click there takes two."""
     assert context.browser
     opened: asyncio.Queue[Page] = asyncio.Queue()

@@ -111,7 +111,7 @@ class _Windows:
             await asyncio.sleep(_SAVE_EVERY)
 
     async def _open(self) -> Page:
-        from leasewright.browser._tabs import _new_window
+        from leasewright.browser._tabs import new_window
 
         context = self._browser.context
         keeper = self._keeper = await self._browser.new_page()
@@ -122,7 +122,7 @@ class _Windows:
         await keeper.mouse.click(1, 1)
         session = await context.new_cdp_session(keeper)
         window = (await session.send("Browser.getWindowForTarget"))["windowId"]
-        page = await _new_window(context)
+        page = await new_window(context)
         minimised = {"windowId": window, "bounds": {"windowState": "minimized"}}
         await session.send("Browser.setWindowBounds", minimised)
         await page.bring_to_front()
