@@ -47,12 +47,16 @@ def command(
     The first signal finishes any submit that has started, saves the profiles and releases their
     leases. A second interrupts those submits, which leaves their jobs in doubt.
     """
+    # What is loaded stays for good. Collections would slow the start, and later stall every job.
+    gc.disable()
     import asyncio
 
     from leasewright.cli.progress import queue_display, what_remains
     from leasewright.tasks.loading import load_app
     from leasewright.worker.worker import Worker
 
+    gc.freeze()
+    gc.enable()
     logs.configure(log_format)
     worker = Worker(
         load_app(source),
@@ -63,8 +67,6 @@ def command(
         name=name,
         headless=not headed,
     )
-    # What is loaded stays for good, and each full collection would stall all jobs to look at it.
-    gc.freeze()
     with connect() as client:
         live = log_format == "text" and sys.stderr.isatty()
         with queue_display(client) if live else nullcontext():
