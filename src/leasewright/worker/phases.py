@@ -56,7 +56,7 @@ async def perform(run: Run) -> Result | Ending:
         await run.save_login()
         await run.reach("after_receipt")
         if Phase.POLL in run.spec.steps and not run.options.keep_page:
-            return wait_for_next_poll(run)
+            return wait_for_next_poll(run, "it is submitted")
 
     if run.options.keep_page:
         return await _finish_in_kept_page(run)
@@ -156,11 +156,11 @@ async def _checkpoint(run: Run, boundary: str) -> None:
         await run.account.checkpoint(boundary, run)
 
 
-def wait_for_next_poll(run: Run) -> Ending:
+def wait_for_next_poll(run: Run, why: str = "its result is not ready") -> Ending:
     lease = run.held.lease
     since = run.claimed.polling_since or lease.now()
     delay = delays.poll_delay(run.options, lease.profile, lease.now(), since)
-    return Ending(why="its result is not ready", delay=delay)
+    return Ending(why=why, delay=delay)
 
 
 def _waited(run: Run) -> float:
