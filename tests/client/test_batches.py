@@ -205,3 +205,17 @@ def test_an_export_replaces_only_a_regular_file(send, client, tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(InvalidInput, match="not a regular file"):
         client.jobs.export(tmp_path / "pipe")
+
+
+def test_a_profile_or_account_is_found_in_any_letter_case(send):
+    first = send("profile,account,userId\na,,1\n,team,2\n", skip_sent=True)
+    again = send("profile,account,userId\nA,,1\n,Team,2\n", skip_sent=True)
+    assert [(row.id, row.new) for row in again] == [(row.id, False) for row in first]
+    assert send('{"profile": "B"}', "rows.jsonl")[0].profile == "b"
+
+
+def test_letter_case_makes_no_second_account(client):
+    client.profiles.add_many([{"name": "a", "account": "shop"}, {"name": "b", "account": "Shop"}])
+    client.profiles.add("c")
+    assert client.profiles.set("c", account="SHOP").account == "shop"
+    assert client.accounts.get("shop").profiles == ["a", "b", "c"]

@@ -12,7 +12,7 @@ from leasewright.client.table_header import quote
 from leasewright.client.table_text import read_lines
 from leasewright.client.tables import Row, Table, as_name, as_whole_number, column_name, read_table
 from leasewright.errors import InvalidInput, NotFound
-from leasewright.model import limits, values
+from leasewright.model import limits, routes, values
 from leasewright.model.work import NewJob
 from leasewright.store import standings
 
@@ -85,7 +85,7 @@ class _Column(NamedTuple):
 class TableJobs:
     """`schema` describes the task's arguments, if its code is at hand.
 
-    `existing` has the names that there are, under `profile` and `account`.
+    `existing` has the route of each profile and account, case-folded.
     """
 
     def __init__(
@@ -97,7 +97,7 @@ class TableJobs:
         encoding: str | None,
         sheet: str | None,
         schema: Mapping[str, Any] | None,
-        existing: Mapping[str, Collection[str]],
+        existing: Collection[str],
     ) -> None:
         self._task = task
         self._path = path
@@ -138,8 +138,10 @@ class TableJobs:
     def _option(self, name: str, cell: str) -> Any:
         if name in (*_ROUTES, "tag", "region"):
             cell = as_name(cell)
-        if name in _ROUTES and values.check_name(name, cell) not in self._existing[name]:
-            raise (standings.no_profile if name == "profile" else standings.no_account)(cell)
+        if name in _ROUTES:
+            route = routes.route(name, values.check_name(name, cell))
+            if route.casefold() not in self._existing:
+                raise (standings.no_profile if name == "profile" else standings.no_account)(cell)
         if name == "priority":
             number = as_whole_number(cell)
             return values.check_integer("The priority", number, -limits.PRIORITY, limits.PRIORITY)

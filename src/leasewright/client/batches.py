@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -55,6 +55,24 @@ def enqueue_file(
     skip_sent: bool = False,
     dry_run: bool = False,
 ) -> list[BatchRow]:
+    each = read_file(
+        backend, task, path, defaults, file_columns, encoding=encoding, sheet=sheet, app=app
+    )
+    return enqueue_jobs(backend, gather(path, each, app), skip_sent=skip_sent, dry_run=dry_run)
+
+
+def read_file(
+    backend: Backend,
+    task: str,
+    path: Path,
+    defaults: Mapping[str, Any],
+    file_columns: Collection[str],
+    *,
+    encoding: str | None,
+    sheet: str | None,
+    app: App | None,
+    table: type[batch_rows.TableJobs] = batch_rows.TableJobs,
+) -> Iterator[NewJob]:
     """`defaults` has the fields of a row, for rows that leave them out."""
     defaults = {name: value for name, value in defaults.items() if value is not None}
     _check_defaults(task, defaults)
@@ -64,27 +82,29 @@ def enqueue_file(
             raise InvalidInput(
                 f"{path} has no columns or sheets. Name a row's files in its files field."
             )
-        each = batch_rows.from_json_lines(task, path, defaults, encoding)
-    else:
-        known = backend.db.read(profiles.listed)
-        each = batch_rows.TableJobs(
-            task,
-            path,
-            file_columns=file_columns,
-            encoding=encoding,
-            sheet=sheet,
-            schema=None if app is None else registry_of(app).find(task).arguments.schema(),
-            existing={"profile": {p.name for p in known}, "account": {p.account for p in known}},
-        ).read(defaults)
+        return batch_rows.from_json_lines(task, path, defaults, encoding)
+    return table(
+        task,
+        path,
+        file_columns=file_columns,
+        encoding=encoding,
+        sheet=sheet,
+        schema=None if app is None else registry_of(app).find(task).arguments.schema(),
+        existing=backend.db.read(profiles.route_spellings),
+    ).read(defaults)
+
+
+def gather(path: Path, each: Iterable[NewJob], app: App | None) -> list[NewJob]:
     if not (jobs := enqueueing.gather(each, app)):
         raise InvalidInput(f"{path} has no rows, so there is nothing to enqueue.")
-    return enqueue_jobs(backend, jobs, skip_sent=skip_sent, dry_run=dry_run)
+    return jobs
 
 
 def enqueue_jobs(
     backend: Backend, jobs: list[NewJob], *, skip_sent: bool = False, dry_run: bool = False
 ) -> list[BatchRow]:
     """The jobs are of one task."""
+    jobs = _with_stored_names(backend, jobs)
     jobs, sent = _match_sent(backend, jobs) if skip_sent else (jobs, {})
     rest = [job for index, job in enumerate(jobs) if index not in sent]
     outcomes = iter((_rehearse if dry_run else enqueueing.send)(backend, rest))
@@ -99,6 +119,16 @@ def _check_defaults(task: str, defaults: Mapping[str, Any]) -> None:
     check_name("task", task)
     routed = any(name in defaults for name in enqueueing.ROUTE_FIELDS)
     new_job(task, **(defaults if routed else {**defaults, "tag": "any"}))
+
+
+def _with_stored_names(backend: Backend, jobs: list[NewJob]) -> list[NewJob]:
+    """Spreadsheets capitalise what is typed, and no two names differ by case alone."""
+    spellings = backend.db.read(profiles.route_spellings)
+    stored = (spellings.get(job.route.casefold(), job.route) for job in jobs)
+    return [
+        job if route == job.route else replace(job, route=route)
+        for job, route in zip(jobs, stored, strict=True)
+    ]
 
 
 def _rehearse(backend: Backend, jobs: list[NewJob]) -> list[tuple[int | None, bool]]:

@@ -110,6 +110,9 @@ class Profiles:
         checked = check_options({key: given[key] for key in OPTIONS if key in given})
         backend = self._connection.backend()
         columns = to_columns(backend, checked)
+        if account is not UNCHANGED:
+            spellings = backend.db.read(profiles.account_spellings)
+            account = columns["account"] = spellings.get(account.casefold(), account)
         if account in (UNCHANGED, backend.db.read(standings.one, _name(name)).account):
             columns.pop("account", None)
             backend.db.write(profiles.change, name, columns)

@@ -28,8 +28,10 @@ def add(tx: Tx, rows: Sequence[Mapping[str, Any]]) -> None:
     add_account = tx.upsert(accounts).on_conflict_do_nothing()
     add_profile = tx.upsert(profiles).on_conflict_do_nothing().returning(profiles.c.name)
     defaults = {"tags": "", "tabs": 1, "on_lost": "recover", "created_at": tx.now}
+    spellings = account_spellings(tx)
     for row in rows:
         name = row["name"]
+        row = {**row, "account": spellings.setdefault(row["account"].casefold(), row["account"])}
         tx.run(add_account, name=row["account"])
         # Names become folder names, and some disks do not tell Shop from shop.
         if not tx.first(add_profile, **{**defaults, **row}, folded_name=name.casefold()):
@@ -39,6 +41,21 @@ def add(tx: Tx, rows: Sequence[Mapping[str, Any]]) -> None:
             )
         tx.emit("profile_added", None, row["account"], name)
     tx.notify()
+
+
+def account_spellings(tx: Tx) -> dict[str, str]:
+    """By folded name. Were Shop and shop two accounts, two workers could use one login at once."""
+    return {name.casefold(): name for (name,) in tx.all(select(profiles.c.account).distinct())}
+
+
+def route_spellings(tx: Tx) -> dict[str, str]:
+    """The route of each profile and account, by its folded form."""
+    found = [
+        routes.route(kind, name)
+        for row in tx.all(select(profiles.c.name, profiles.c.account))
+        for kind, name in zip((routes.PROFILE, routes.ACCOUNT), row, strict=True)
+    ]
+    return {route.casefold(): route for route in found}
 
 
 def _lock(tx: Tx, name: str) -> Standing:

@@ -1,19 +1,18 @@
 """Reads an uploaded batch file. Its rows can name the files that came with it, and no others."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
-from leasewright.client import batch_rows, enqueueing
+from leasewright.client import batch_rows, batches
 from leasewright.client.client import Client
 from leasewright.errors import InvalidInput
 from leasewright.model.values import quoted, safe_file_name
 from leasewright.model.work import NewJob
-from leasewright.tasks.app import App, registry_of
+from leasewright.tasks.app import App
 from leasewright.web.api.common import Body
 from leasewright.web.api.local_files import refuse_file_urls
 
@@ -51,28 +50,18 @@ def read_jobs(
     for file in inputs:
         if uploaded.setdefault(file.name, file) is not file:
             raise InvalidInput(f"Two files are called {quoted(file.name)}. Rename one of them.")
-    each = (_bind(job, path.parent, uploaded) for job in _rows(client, path, options, app))
-    if not (jobs := enqueueing.gather(each, app)):
-        raise InvalidInput(f"{path} has no rows, so there is nothing to enqueue.")
-    return jobs
-
-
-def _rows(client: Client, path: Path, options: BatchOptions, app: App | None) -> Iterator[NewJob]:
-    defaults = options.model_dump(include=_DEFAULTS, exclude_none=True)
-    if path.suffix.lower() in batch_rows.JSON_SUFFIXES:
-        if options.file_columns or options.sheet is not None:
-            raise InvalidInput(f"{path} has no columns or sheets. Use each row's files field.")
-        return batch_rows.from_json_lines(options.task, path, defaults, options.encoding)
-    known = client.profiles.list()
-    return _TableJobs(
+    rows = batches.read_file(
+        client._connection.backend(),
         options.task,
         path,
-        file_columns=options.file_columns,
+        options.model_dump(include=_DEFAULTS),
+        options.file_columns,
         encoding=options.encoding,
         sheet=options.sheet,
-        schema=None if app is None else registry_of(app).find(options.task).arguments.schema(),
-        existing={"profile": {p.name for p in known}, "account": {p.account for p in known}},
-    ).read(defaults)
+        app=app,
+        table=_TableJobs,
+    )
+    return batches.gather(path, (_bind(job, path.parent, uploaded) for job in rows), app)
 
 
 def _bind(job: NewJob, folder: Path, uploaded: dict[str, Path]) -> NewJob:
