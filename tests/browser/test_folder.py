@@ -4,7 +4,9 @@ import json
 import os
 import shutil
 import socket
+import sqlite3
 import tarfile
+from contextlib import closing
 
 import pytest
 import zstandard
@@ -133,3 +135,14 @@ def test_import_takes_one_profile_or_the_last_used(tmp_path):
     (source / "SingletonLock").symlink_to(f"{socket.gethostname()}-{os.getpid()}")
     with pytest.raises(InvalidInput, match="running browser"):
         imported(source / "Profile 1")
+
+
+@pytest.mark.parametrize(("value", "warned"), [(b"v10\xff", False), (b"v11\xff", True)])
+def test_import_warns_of_cookies_under_a_desktops_keyring(tmp_path, caplog, value, warned):
+    (tmp_path / "desktop").mkdir()
+    with closing(sqlite3.connect(tmp_path / "desktop" / "Cookies")) as jar, jar:
+        jar.execute("CREATE TABLE cookies AS SELECT ? AS encrypted_value", [value])
+
+    copy_chromium_folder(tmp_path / "desktop", tmp_path / "copy")
+
+    assert ("keyring" in caplog.text) == warned

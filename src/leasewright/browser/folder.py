@@ -7,10 +7,12 @@ of its own, which is dirty until it is checked in, and is never taken as current
 
 import contextlib
 import json
+import logging
 import re
 import secrets
 import shutil
 import socket
+import sqlite3
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -23,6 +25,8 @@ from leasewright.browser._sentry import command_lines
 from leasewright.errors import BrowserError, InvalidInput
 
 __all__ = ["MAX_PROFILE_BYTES", "ProfileFolder", "copy_chromium_folder", "pack"]
+
+log = logging.getLogger(__name__)
 
 _MARKER = ".leasewright-snapshot"
 _PROFILE_SIGNS = ("Preferences", "Cookies", "Network/Cookies", "Local Storage")
@@ -148,6 +152,25 @@ def copy_chromium_folder(source: Path, target: Path) -> None:
                 shutil.copyfile(path, copy)
     except OSError as error:
         raise disk_error(f"copy {source}", error) from None
+    if _has_keyring_cookies(target / "Default"):
+        log.warning(
+            "The cookies in %s are encrypted with a desktop's keyring, which Playwright's Chromium "
+            "does not use, so they will be dropped. If the site then asks, use `profile login`.",
+            source,
+        )
+
+
+def _has_keyring_cookies(profile: Path) -> bool:
+    # Chromium marks values that are under its built-in key with v10.
+    query = "SELECT 1 FROM cookies WHERE CAST(substr(encrypted_value, 1, 3) AS TEXT) > 'v10'"
+    for jar in (profile / "Cookies", profile / "Network" / "Cookies"):
+        with (
+            contextlib.suppress(sqlite3.Error),
+            contextlib.closing(sqlite3.connect(f"{jar.as_uri()}?mode=ro", uri=True)) as database,
+        ):
+            if database.execute(query).fetchone():
+                return True
+    return False
 
 
 def _profile_in(source: Path) -> Path:
