@@ -29,7 +29,7 @@ def rate(times):
 
 
 def gather_statistics(url):
-    """As autovacuum would within a minute. Without them Procrastinate is four times slower."""
+    """As autovacuum would within a minute. Without them Procrastinate is far slower."""
     with psycopg.connect(url, autocommit=True) as connection:
         connection.execute("ANALYZE")
 
