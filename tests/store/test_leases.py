@@ -45,7 +45,7 @@ def test_a_takeover_puts_each_job_back_by_what_was_stored(store):
     states = [store.state(id) for id in (fresh, doubtful, submitted)]
     assert states == ["queued", "in_doubt", "waiting"]
     assert heir.grant.settle_until > heir.lease.now() + SETTLE / 2
-    assert heir.claim() == [submitted, fresh]
+    assert heir.claim() == [fresh, submitted]
     store.after(SETTLE)
     assert heir.claim() == [doubtful]
     assert store.jobs.get(doubtful).phase == "recover"
