@@ -115,13 +115,15 @@ class _Keeper:
         try:
             called = asyncio.run_coroutine_threadsafe(work, self._loop)
         except RuntimeError:
-            work.close()
+            pass
         else:
             either: list[Future[Any]] = [called, self._finished]
             wait(either, return_when=FIRST_COMPLETED)
             if called.done() and not called.cancelled():
                 return called.result()
-        raise self._finished.result() or BrowserError("The lease has ended.")
+        failure = self._finished.result()
+        work.close()  # The loop may have ended before it began the work.
+        raise failure or BrowserError("The lease has ended.")
 
     def end(self, error: BaseException | None) -> None:
         """Return once the account is free. Raises what went wrong with the lease, if anything."""
