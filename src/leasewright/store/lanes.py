@@ -15,7 +15,7 @@ from leasewright.store.schema import Name, jobs
 from leasewright.store.transaction import Tx
 
 # How long a poll waits in line behind a backlog. Submitting first starts the site's work sooner.
-POLL_PATIENCE = 15.0
+POLL_PATIENCE = 60.0
 
 _ONE: Any = literal_column("1")
 
