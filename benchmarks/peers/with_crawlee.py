@@ -26,7 +26,11 @@ async def main(plan):
         max_open_pages_per_browser=tabs + 1,
     )
     # A second browser could not open the profile, so the first is never retired.
-    pool = BrowserPool([plugin], retire_browser_after_page_count=len(orders) * 10)
+    pool = BrowserPool(
+        [plugin],
+        retire_browser_after_page_count=len(orders) * 10,
+        browser_inactive_threshold=timedelta(hours=1),
+    )
     crawler = PlaywrightCrawler(
         browser_pool=pool,
         # Fixed, so that it loses no time scaling up.
