@@ -16,6 +16,7 @@ CONTROLS = b"""<!doctype html>
 <style>body { margin: 0; height: 4000px } body > * { display: block; width: 300px; height: 50px;
   box-sizing: border-box; margin: 0 }</style>
 <script>const tell = (what) => fetch("/told?what=" + encodeURIComponent(what))</script>
+<script>if (opener) document.documentElement.style.background = "black"</script>
 <body onload="tell('loaded ' + location.pathname + ' ' + innerWidth)" onscroll="tell('scrolled')">
 <input oninput="tell('typed ' + value)">
 <button onclick="tell('answered ' + prompt('<b>Code</b>?'))">Ask</button>
@@ -24,6 +25,13 @@ CONTROLS = b"""<!doctype html>
 <input type="range" value="0" onchange="tell(value > 50 ? 'dragged' : 'nudged')">
 """
 FIELD, ASK, POPUP, LIST, SLIDER = range(25, 250, 50)
+# The address changes before the picture does, and the picture decides where a click lands.
+SHOWS = """(popUp) => {
+  const [picture, screen] = ["picture", "screen"].map((id) => document.getElementById(id));
+  const [red, , , opaque] = picture.getContext("2d").getImageData(320, 5, 1, 1).data;
+  const fits = picture.width === screen.clientWidth && picture.height === screen.clientHeight;
+  return fits && opaque && red < 128 === popUp;
+}"""
 
 
 class Controls:
@@ -58,7 +66,7 @@ def open_view(page, controls):
     press(page, "Open the browser")
     expect(page.locator("#address")).to_have_value(f"{controls.url}/")
     controls.hears("loaded / ")
-    page.wait_for_function("() => document.getElementById('picture').height > 300")
+    page.wait_for_function(SHOWS, arg=False)
 
 
 def spot(page, y, x=100):
@@ -106,8 +114,10 @@ def test_mouse_keys_paste_dialogs_and_pop_ups_through_the_proxy(
             page.mouse.click(*spot(page, POPUP))
             expect(page.locator("#address")).to_have_value(f"{controls.url}/popup")
             controls.hears("loaded /popup")
+            page.wait_for_function(SHOWS, arg=True)
             page.mouse.click(*spot(page, POPUP))
             expect(page.locator("#address")).to_have_value(f"{controls.url}/")
+            page.wait_for_function(SHOWS, arg=False)
 
             page.locator("#address").fill(secret.as_uri())
             page.locator("#address").press("Enter")

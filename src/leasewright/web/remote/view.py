@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import base64
 import contextlib
 import itertools
 import re
@@ -25,13 +24,13 @@ from leasewright.web.remote.messages import (
     Tab,
     web_address,
 )
+from leasewright.web.remote.screencast import Screencast
 
 if TYPE_CHECKING:
-    from playwright.async_api import CDPSession, Dialog, Download, Frame, Page
+    from playwright.async_api import Dialog, Download, Frame, Page
 
     from leasewright.browser.launch import Browser
 
-_FRAME_GAP = 0.04
 _INPUT_TIMEOUT = 30.0
 _MOST_QUEUED = 2_000
 # What a web page can reach by itself. Anything else is the browser's own, or the server's.
@@ -49,7 +48,7 @@ class View:
         self._tabs: dict[int, Page] = {}
         self._numbers = itertools.count(1)
         self._page: Page | None = None
-        self._cast: CDPSession | None = None
+        self._cast: Screencast | None = None
         self._switching = asyncio.Lock()
         self._dialogs: deque[Dialog] = deque()
         self._list: controls.DropDown | None = None
@@ -70,6 +69,8 @@ class View:
         self._closed = True
         for task in self._tasks:
             task.cancel()
+        if self._cast:
+            self._cast.stop()
         await self.dismiss_dialogs()
 
     async def dismiss_dialogs(self) -> None:
@@ -183,28 +184,23 @@ class View:
     async def _show(self, page: Page) -> None:
         async with self._switching:
             if self._cast:
-                self._spawn(self._cast.detach())
+                self._cast.stop()
             self._page, self._cast, self._list = page, None, None
             self._changed()
             async with asyncio.timeout(2 * _INPUT_TIMEOUT):
-                cast = self._cast = await page.context.new_cdp_session(page)
-                cast.on("Page.screencastFrame", lambda frame: self._on_frame(page, cast, frame))
+                session = await page.context.new_cdp_session(page)
+                self._cast = Screencast(session, lambda jpeg: self._on_picture(page, jpeg))
                 await page.bring_to_front()
                 await self._fit(page)
-                await cast.send("Page.startScreencast", {"format": "jpeg", "quality": 80})
+                await self._cast.start()
 
     async def _fit(self, page: Page) -> None:
         await page.set_viewport_size({"width": self._size.width, "height": self._size.height})
 
-    def _on_frame(self, page: Page, cast: CDPSession, frame: dict[str, Any]) -> None:
-        async def ask_for_next() -> None:
-            await asyncio.sleep(_FRAME_GAP)
-            await cast.send("Page.screencastFrameAck", {"sessionId": frame["sessionId"]})
-
-        if cast is self._cast and _OF_THE_WEB.match(page.url):
-            self.frame = base64.b64decode(frame["data"])
+    def _on_picture(self, page: Page, jpeg: bytes) -> None:
+        if _OF_THE_WEB.match(page.url):
+            self.frame = jpeg
             self._changed()
-        self._spawn(ask_for_next())
 
     async def _navigate(self, where: str | Step) -> None:
         if (page := self._page) is None:

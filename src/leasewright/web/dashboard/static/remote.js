@@ -36,10 +36,10 @@
   async function paint(jpeg) {
     try {
       const image = await createImageBitmap(jpeg);
-      if (picture.width !== image.width || picture.height !== image.height) {
-        Object.assign(picture, { width: image.width, height: image.height });
-      }
-      picture.getContext("2d").drawImage(image, 0, 0);
+      // Clicks are aimed in the page's pixels, and a new tab's first frames come at another scale.
+      const { width, height } = size();
+      if (picture.width !== width || picture.height !== height) Object.assign(picture, { width, height });
+      picture.getContext("2d").drawImage(image, 0, 0, width, height);
       image.close();
     } finally {
       send({ type: "shown" });
