@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from leasewright.demo.site.server import Response, Server
 from leasewright.errors import InvalidInput
+from leasewright.web.remote import screencast
 from leasewright.web.remote.messages import web_address
 from tests.support.proxy import ForwardProxy
 from tests.support.waiting import until
@@ -30,7 +31,7 @@ SHOWS = """(popUp) => {
   const [picture, screen] = ["picture", "screen"].map((id) => document.getElementById(id));
   const [red, , , opaque] = picture.getContext("2d").getImageData(320, 5, 1, 1).data;
   const fits = picture.width === screen.clientWidth && picture.height === screen.clientHeight;
-  return fits && opaque && red < 128 === popUp;
+  return fits && picture.height > 300 && opaque && red < 128 === popUp;
 }"""
 
 
@@ -133,6 +134,17 @@ def test_mouse_keys_paste_dialogs_and_pop_ups_through_the_proxy(
         assert any("/popup" in str(request) for request in proxy.requests)
     assert "read the file" not in controls.told
     assert client.profiles.get("studio").holder is None, "a server that stops lets go"
+
+
+def test_a_click_lands_right_on_frames_of_another_scale(browser, client, controls, monkeypatch):
+    monkeypatch.setitem(screencast._JPEG, "maxWidth", 400)
+    monkeypatch.setattr(screencast, "_QUIET", 3600)  # A still would come at the right scale.
+    client.profiles.add("studio")
+    with control_room(browser, client) as page:
+        open_view(page, controls)
+        box = page.locator("#picture").bounding_box()
+        page.mouse.click(box["x"] + 280, box["y"] + SLIDER)
+        controls.hears("dragged")
 
 
 def test_a_phone_gets_a_page_of_its_width_and_can_tap_type_and_swipe(browser, client, controls):
