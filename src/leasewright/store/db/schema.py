@@ -138,6 +138,12 @@ profiles = Table(
     Column("extra_headers_sealed", LargeBinary),
     # What the check last said. Null if the login has been changed or approved since.
     Column("signed_in", Boolean),
+    # Its identity is the first name that the check returned, and no person's choice.
+    _flag("identity_learned"),
+    # Where the check found that name.
+    Column("site", Text),
+    # It has been to review for having the user of another account, which happens once.
+    _flag("twin_reviewed"),
 )
 _index(profiles, "folded_name", profiles.c.folded_name, unique=True)
 _index(profiles, "account", profiles.c.account)
@@ -285,6 +291,10 @@ jobs = Table(
     # A JSON list of the arguments that `job edit` has changed. Such a job has two fingerprints,
     # with a space between: as it was sent, and as it is now.
     Column("edited", Text),
+    # The tags of the profile that ran it, as they were then. Null until it has run.
+    Column("ran_tags", Text),
+    # The whole result, where `result` has masks for secrets.
+    Column("result_sealed", LargeBinary),
     sqlite_autoincrement=True,
 )
 # With no parameter, or neither database could tell that an index below serves it.
@@ -495,6 +505,8 @@ access_tokens = Table(
     # Separated by spaces. With none, it has no limit.
     Column("tags", Text, nullable=False),
     Column("created_at", Double, nullable=False),
+    # It came back with a restore, and may have been removed since the backup.
+    _flag("unconfirmed"),
 )
 _index(access_tokens, "digest", access_tokens.c.digest, unique=True)
 
