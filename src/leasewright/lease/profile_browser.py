@@ -104,6 +104,8 @@ class ProfileBrowser:
         """Someone else's code has the context, and would see any tab that we open."""
         self.for_person = False
         """Someone may sign in, in any tab."""
+        self.for_flows = False
+        """A flow may submit in it, so it is started behind a tunnel."""
         self._resources = resources
         self._writer = writer
         self._launch = launch

@@ -95,7 +95,7 @@ class App:
         poll_timeout: Seconds = 6 * 3600,
         keep_page: bool = False,
         settle: Seconds = 10,
-        send_once: str | re.Pattern[str] | None = None,
+        send_once: str | re.Pattern[str] | Literal[False] | None = None,
         paced: bool = True,
         schedule: Schedule | Sequence[Schedule] = (),
         halt_after: int | None = None,
@@ -117,7 +117,7 @@ class App:
         poll_timeout: Seconds = 6 * 3600,
         keep_page: bool = False,
         settle: Seconds = 10,
-        send_once: str | re.Pattern[str] | None = None,
+        send_once: str | re.Pattern[str] | Literal[False] | None = None,
         paced: bool = True,
         schedule: Schedule | Sequence[Schedule] = (),
         halt_after: int | None = None,
@@ -127,9 +127,10 @@ class App:
         """Register a function, which runs at least once, or a `Flow`."""
         if isinstance(target, str):
             raise InvalidInput(f"Name the option: @app.task(name={target!r}).")
-        if not isinstance(send_once, str | re.Pattern | None):
+        if send_once is not False and not isinstance(send_once, str | re.Pattern | None):
             raise InvalidInput(
-                'send_once takes the URL pattern of the request, such as "**/submit".'
+                'send_once takes the URL pattern of the request, such as "**/submit", or False. '
+                "Without it, the browser is already kept from repeating a submission."
             )
         if poll_every is not None:
             poll_every = check_seconds("poll_every", poll_every, _SHORTEST)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from leasewright.errors import InvalidInput
 from leasewright.model.profile_state import TaskFlags
@@ -31,7 +31,7 @@ class Options:
     poll_timeout: float
     keep_page: bool
     settle: float
-    send_once: str | re.Pattern[str] | None
+    send_once: str | re.Pattern[str] | Literal[False] | None
     paced: bool
     schedules: tuple[Schedule, ...]
     halt_after: int | None
@@ -61,6 +61,11 @@ class TaskSpec:
             browser=browser,
             browserless_poll=by_request and not self.options.keep_page,
         )
+
+    @property
+    def sends_once(self) -> bool:
+        """Whether it has a submission that the browser must be kept from repeating."""
+        return self.flags.flow and self.flags.browser and self.options.send_once is not False
 
     def record(self) -> TaskRecord:
         return TaskRecord(
