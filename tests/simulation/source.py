@@ -178,8 +178,18 @@ def _replaced(pairs):
             names[name] = real
 
 
+class _Tunnel:
+    """The model browser never sends a request twice, so there is nothing to stop."""
+
+    passed_by = False
+
+    async def guard(self):
+        return lambda: None
+
+
 class _Browser:
     attached = False
+    tunnel = _Tunnel()
     why_no_sandbox = None
 
     def __init__(self, browser):

@@ -14,6 +14,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
+from leasewright.browser.tunnel.failures import with_true_cause
 from leasewright.model.url_patterns import address
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ class OutageWatch:
             self.note_answer(response.url, status, response.headers, certain)
 
     def _on_failure(self, page: Page, request: Request) -> None:
-        error = request.failure or ""
+        error = with_true_cause(request.failure or "", request.url)
         self.note_failed(request.method, request.url, error)
         if _UNREACHABLE.search(error) and (certain := _weight(page, request, None)) is not None:
             self.note_failure(request.url, error, certain)

@@ -100,6 +100,7 @@ class Readiness:
         self.held = held
         self.trace: Trace | None = None
         """Of the job that has the browser to itself."""
+        held.browser.for_flows = any(task.sends_once for task in registry.tasks.values())
         self._registry = registry
         self._locks = locks
         self._on_incident = on_incident
