@@ -64,9 +64,11 @@ def test_an_edit_that_meets_a_claim_waits_for_it_and_is_refused(store):
 @on_postgresql
 def test_a_claim_that_meets_an_edit_gets_the_new_arguments_afterwards(store):
     id, held = store.enqueue("flow", {"n": 0}), store.lease()
-    with store.uncommitted(edits.edit, [id], job_edits.Edit({"n": 1}, ()).apply, True):
-        assert held.claim() == []
-    assert json.loads(held.write(claims.claim, held.want()).jobs[0].args) == {"n": 1}
+    with ThreadPoolExecutor(1) as thread:
+        with store.uncommitted(edits.edit, [id], job_edits.Edit({"n": 1}, ()).apply, True):
+            claiming = thread.submit(held.write, claims.claim, held.want())
+            store.until_blocked()
+        assert json.loads(claiming.result().jobs[0].args) == {"n": 1}
 
 
 def test_a_key_gives_the_job_as_it_was_sent_and_as_it_is(store):

@@ -13,13 +13,17 @@ from dataclasses import dataclass
 from leasewright.browser.chromium.watchdog import Watchdog, kill_browser
 from leasewright.errors import LeaseLost, LeasewrightError, StorageError
 from leasewright.model.profile_state import Lease
+from leasewright.store.db import stalls
 from leasewright.store.db.database import Database
-from leasewright.store.leases import leases
+from leasewright.store.db.transaction import Tx
+from leasewright.store.leases import leases, renewal_notes
 
 log = logging.getLogger("leasewright.lease")
 
 SHORTEST_TTL = 1.0
 STUCK_AFTER = 120.0
+
+_Renewed = tuple[float, set[tuple[str, int]]]
 
 
 def run_past_breakpoints() -> None:
@@ -178,16 +182,21 @@ class Heartbeat:
             self._stopped.wait(self.timing.renew)
 
     def _renew(self) -> None:
-        sent = time.monotonic()
-        if sent - self._loop_turned > STUCK_AFTER and not self._attended:
+        self._extend(self._db.write, lambda tx, held: leases.renew(tx, self._asker, held))
+
+    def _extend(
+        self,
+        transact: Callable[[Callable[[Tx], _Renewed]], _Renewed],
+        renew: Callable[[Tx, list[Lease]], set[tuple[str, int]]],
+    ) -> None:
+        if time.monotonic() - self._loop_turned > STUCK_AFTER and not self._attended:
             self._end_all(f"the event loop has been stuck for {STUCK_AFTER:g} s")
             return
         with self._lock:
             validities = [validity for validity in self._validities if validity.holds]
+        held = [validity.lease for validity in validities]
         try:
-            renewed = self._db.write(
-                leases.renew, self._asker, [validity.lease for validity in validities]
-            )
+            sent, renewed = transact(lambda tx: (tx.asked_at, renew(tx, held)))
         except StorageError as error:
             if not self._failing and not self._stopped.is_set():
                 log.warning("Cannot renew leases. %s", error)
@@ -199,7 +208,7 @@ class Heartbeat:
                 if (validity.lease.account, validity.lease.token) not in renewed:
                     validity.end("it expired")
                     self._watchdog.arm(validity.guard, 0)
-                elif validity.holds:
+                elif validity.holds and sent + self.timing.validity > validity.deadline:
                     self._watchdog.arm(validity.guard, sent + self.timing.kill)
                     # Asked again: if we froze just now, the watchdog has already acted.
                     if validity.holds:
@@ -218,6 +227,9 @@ class Heartbeat:
                 except LeasewrightError as error:
                     log.error("%s", error)
         self._watchdog.pulse(time.monotonic() + self.timing.kill)
+        if self._db.path and stalls.current() > self.timing.renew / 2:
+            id, _, ttl = self._asker
+            self._extend(self._db.read, lambda tx, held: renewal_notes.leave(tx, id, ttl, held))
 
     def _note_turn(self) -> None:
         self._loop_turned = time.monotonic()

@@ -5,7 +5,6 @@ import contextlib
 import os
 import secrets
 import socket
-import time
 from collections.abc import Callable
 from typing import Self
 
@@ -91,17 +90,15 @@ class LeaseHolder:
         """The lease, unless it is taken or `admit` says no. The caller must release it."""
         if not self._watchdog.alive:
             return None
-        asked_at = time.monotonic()
         if self._gathering is None:
             requests: list[leases.Request] = []
             self._gathering = requests, asyncio.create_task(self._acquire(requests))
         requests, acquiring = self._gathering
         place = len(requests)
         requests.append(leases.Request(profile, admit, queue))
-        grant = (await asyncio.shield(acquiring))[place]
-        if grant is None:
+        if (grant := (await asyncio.shield(acquiring))[place]) is None:
             return None
-        writer = FencedWriter(self.committer, self._heartbeat.add(grant.lease, asked_at))
+        writer = FencedWriter(self.committer, self._heartbeat.add(grant.lease, grant.asked_at))
         return ActiveLease(grant, writer, self._heartbeat, self.resources)
 
     async def _acquire(self, requests: list[leases.Request]) -> list[leases.Grant | None]:

@@ -1,14 +1,15 @@
-"""Cancels or retries all the jobs that fit a filter, in transactions that workers can wait for."""
+"""Cancels or retries all the jobs that fit a filter."""
 
-from collections.abc import Callable, Collection, Sequence
-from functools import partial
+import json
+from collections.abc import Iterator
 
 from leasewright.errors import Conflict, InvalidInput
 from leasewright.model.records import FINAL_STATES, NEEDS_DECISION, OPEN_STATES, State
 from leasewright.operations.job_filter import refuse_unknown
+from leasewright.store.db import turns
 from leasewright.store.db.database import Database
 from leasewright.store.db.transaction import Tx
-from leasewright.store.jobs import batches, decisions
+from leasewright.store.jobs import batches, decisions, task_pauses
 from leasewright.store.views import batch_views, job_views
 from leasewright.store.views.job_views import Filter
 
@@ -17,20 +18,38 @@ _AT_A_TIME = 2_000
 
 def cancel(db: Database, wanted: Filter, *, at_most: int | None = None) -> int:
     """Those that are unfinished. Returns how many."""
-    ids, seen, done = _confirmed(to_cancel(db, wanted), at_most), set[int](), 0
-    while ids:
-        done += _apply(db, decisions.cancel, ids, OPEN_STATES)
-        seen.update(ids)
-        # A job that ended meanwhile may have left follow-ups in the batch.
-        ids = [id for id in to_cancel(db, wanted) if id not in seen] if wanted.batch else []
+    return db.write(_cancel, _unfinished(db, wanted), at_most)
+
+
+def _cancel(tx: Tx, wanted: Filter, at_most: int | None) -> int:
+    """One transaction finds and cancels them, so none can submit or add follow-ups in between."""
+    turns.take(tx)
+    done = 0
+    for part in _parts(_confirmed(job_views.ids(tx, wanted), at_most)):
+        done += decisions.cancel(tx, part, OPEN_STATES)
+        tx.flush()
+    if wanted.state is None and wanted.ids is None:
+        _keep_from_resuming(tx, wanted._replace(unfinished=False, state=State.FAILED))
     return done
 
 
+def _keep_from_resuming(tx: Tx, failed: Filter) -> None:
+    """Resuming a task retries the jobs whose failures paused it, but must not undo a cancel."""
+    for task, pause in task_pauses.states(tx).items():
+        if fitting := set(job_views.ids(tx, failed._replace(ids=pause.failed_jobs))):
+            rest = [id for id in pause.failed_jobs if id not in fitting]
+            task_pauses.change(tx, task, jobs=json.dumps(rest))
+
+
 def to_cancel(db: Database, wanted: Filter) -> list[int]:
+    return db.read(job_views.ids, _unfinished(db, wanted))
+
+
+def _unfinished(db: Database, wanted: Filter) -> Filter:
     _check(db, wanted)
     if wanted.state in FINAL_STATES:
         raise InvalidInput(f"A job that has {wanted.state} is final, and cannot be cancelled.")
-    return db.read(job_views.ids, wanted._replace(unfinished=True))
+    return wanted._replace(unfinished=True)
 
 
 def retry(
@@ -45,7 +64,8 @@ def retry(
     ids = _confirmed(to_retry(db, wanted, cause), at_most)
     if ids and wanted.batch is not None:
         db.write(batches.restart_clock, wanted.batch)
-    return _apply(db, partial(decisions.retry, trace=trace), ids, _retried_states(wanted))
+    only = _retried_states(wanted)
+    return sum(db.write_and_yield(decisions.retry, part, only, trace=trace) for part in _parts(ids))
 
 
 def to_retry(db: Database, wanted: Filter, cause: str | None = None) -> list[int]:
@@ -86,11 +106,5 @@ def _check(db: Database, wanted: Filter) -> None:
     db.read(refuse_unknown, wanted)
 
 
-def _apply(
-    db: Database,
-    decide: Callable[[Tx, Sequence[int], Collection[State]], int],
-    ids: list[int],
-    only: Collection[State],
-) -> int:
-    parts = (ids[start : start + _AT_A_TIME] for start in range(0, len(ids), _AT_A_TIME))
-    return sum(db.write_and_yield(decide, part, only) for part in parts)
+def _parts(ids: list[int]) -> Iterator[list[int]]:
+    return (ids[start : start + _AT_A_TIME] for start in range(0, len(ids), _AT_A_TIME))

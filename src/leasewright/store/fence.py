@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from sqlalchemy import bindparam, select, update
 
 from leasewright.model.profile_state import Lease
-from leasewright.store.db import sql
+from leasewright.store.db import sql, turns
 from leasewright.store.db.schema import accounts, workers
 from leasewright.store.db.transaction import Tx
 
@@ -64,6 +64,7 @@ class Write(NamedTuple):
 
 def commit(tx: Tx, holder: str, writes: Sequence[Write]) -> list[Any]:
     """Apply the writes whose token is current. Each of the others is recorded, and REFUSED."""
+    turns.share(tx)
     current = _hold(tx, holder, writes)
     results: list[Any] = [REFUSED] * len(writes)
     shared: dict[BatchedWrite[Any, Any], dict[int, tuple[FencedTx, Any]]] = {}
@@ -93,6 +94,7 @@ def advance(tx: Tx, holder: str, serial: int) -> bool:
 
     If that try is still on its way, this waits for it.
     """
+    turns.share(tx)
     if tx.direct(_ADVANCE, holder=holder, serial=serial):
         return True
     # The earlier try may not have reached a synchronous standby. Only a commit that wrote

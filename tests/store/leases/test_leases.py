@@ -1,13 +1,14 @@
 """One holder at a time, and what becomes of its jobs."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
 from leasewright.errors import Conflict
 from leasewright.store import fence
-from leasewright.store.db import schema
-from leasewright.store.jobs import decisions, runs, transitions
+from leasewright.store.jobs import runs
 from leasewright.store.leases import leases, workers
 from leasewright.store.profiles import profiles
 from tests.store.harness import SETTLE, TTL, at_once
@@ -156,23 +157,20 @@ def test_an_intent_that_waited_for_a_pause_sees_it(store):
 
 
 @on_postgresql
-def test_a_deadlock_with_an_operator_is_retried(store):
-    first, second, held = store.enqueue(), store.enqueue(), store.lease()
-    held.claim()
-    cancels = []
+def test_a_deadlock_between_two_commands_is_retried(store):
+    store.profiles.add("other")
+    both_hold_one, tries = threading.Barrier(2), []
 
-    def lock_backwards(fenced):
-        transitions.running(fenced, second)
-        if not cancels:
-            cancels.append(threads.submit(store.db.write, decisions.cancel, [first, second]))
-            store.until_blocked()
-        return transitions.running(fenced, first).id
+    def pause(tx, first, second):
+        profiles.set_paused(tx, first, True)
+        tries.append(first)
+        if tries.count(first) == 1:
+            both_hold_one.wait()
+        profiles.set_paused(tx, second, True)
 
-    with ThreadPoolExecutor() as threads:
-        assert held.write(lock_backwards) == first
-        cancels[0].result()
-    assert [job.cancel_requested for job in store.rows(schema.jobs)] == [True, True]
-    assert store.kinds(first).count("cancel_requested") == 1
+    orders = [("studio", "other"), ("other", "studio")]
+    assert at_once(*(partial(store.db.write, pause, *order) for order in orders)) == [None, None]
+    assert len(tries) == 3
 
 
 def test_requests_that_share_a_transaction_get_one_lease_for_each_account(store):

@@ -9,7 +9,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from urllib.parse import unquote
@@ -30,16 +30,15 @@ from sqlalchemy.pool import QueuePool
 
 from leasewright.errors import InvalidInput, StorageError
 from leasewright.model.secrets import redact
-from leasewright.store.db import direct, faults, wal
+from leasewright.store.db import direct, faults, stalls, wal
 from leasewright.store.db.faults import DatabaseUnavailable as DatabaseUnavailable
-from leasewright.store.db.transaction import Context, Tx
+from leasewright.store.db.transaction import LOCK_WAIT, Context, Tx
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _FORM = "Write LEASEWRIGHT_DB as sqlite:///PATH or postgresql://user:password@host/database."
 _OLDEST_SQLITE = (3, 35)
-_LOCK_WAIT = 60
 _TRIES = 3
 _BEGIN_WRITE = "BEGIN IMMEDIATE"
 # Without fullfsync, macOS leaves a commit in the drive's cache. Other systems ignore it.
@@ -81,6 +80,7 @@ class Database:
         self.url = _parse(url)
         self.path = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
         self.engine = _sqlite(self.url) if self.path else _postgresql(self.url)
+        self._file = self.path.resolve() if self.path else None
         self._wal = wal.log_of(self.path) if self.path else None
         # SQLite's own wait for its write lock is a sleep, so threads queue here instead.
         self._writing: AbstractContextManager[Any] = (
@@ -89,7 +89,7 @@ class Database:
         # Set for one transaction at a time, since a pooler may lend the session to others.
         local = {
             "idle_in_transaction_session_timeout": f"{idle_limit * 1000:.0f}",
-            "lock_timeout": f"{_LOCK_WAIT}s",
+            "lock_timeout": f"{LOCK_WAIT}s",
             "jit": "off",
         }
         self._begin_plain = _postgresql_now(local)
@@ -102,7 +102,7 @@ class Database:
         return redact(shown).replace("%2C", ",")
 
     def write(self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        with self._writing:
+        with stalls.writing(), self._writing:
             return self._transact(_BEGIN_WRITE, True, lambda tx: work(tx, *args, **kwargs))
 
     def write_and_yield(
@@ -129,18 +129,23 @@ class Database:
         self.engine.dispose()
 
     def _transact(self, begin: str, indexed: bool, work: Callable[[Tx], T]) -> T:
-        tries_left = _TRIES
+        tries_left, started = _TRIES, time.monotonic()
         while True:
-            tries_left -= 1
             tx = None
             try:
                 with self.engine.connect() as connection:
-                    tx = Tx(connection, self._begin(connection, begin, indexed), self.context)
+                    self._open(connection, begin)
+                    asked_at = time.monotonic()
+                    now = self._begin(connection, indexed)
+                    tx = Tx(connection, now, asked_at, self.context, self._file)
                     result = work(tx)
                     tx.flush()
                     connection.commit()
                     return result
             except DBAPIError as error:
+                if self._waits_on(error, tx, started):
+                    continue
+                tries_left -= 1
                 stale_connection = tx is None and error.connection_invalidated
                 deadlock = faults.sqlstate(error.orig) == faults.DEADLOCK
                 if read_only := faults.is_read_only(error.orig):
@@ -149,14 +154,31 @@ class Database:
                 if not (tries_left and (stale_connection or deadlock or read_only)):
                     raise self.explain(error) from None
 
-    def _begin(self, connection: Connection, begin: str, indexed: bool) -> float:
+    def _waits_on(self, error: DBAPIError, tx: Tx | None, started: float) -> bool:
+        """Whether it was kept from a lock, and should ask again."""
+        if tx is not None:
+            gave_way = tx.turn == "shared" and faults.sqlstate(error.orig) == faults.LOCK_TIMEOUT
+            return gave_way and time.monotonic() - started < LOCK_WAIT
+        # Whoever has SQLite's lock may take as long as it needs, unless it has stopped writing.
+        if self._file and self._wal and faults.is_busy(error.orig):
+            with suppress(OSError):
+                written_at = max(file.stat().st_mtime for file in (self._file, self._wal))
+                return abs(time.time() - written_at) < LOCK_WAIT
+        return False
+
+    def _open(self, connection: Connection, begin: str) -> None:
         if self._wal:
             if begin == _BEGIN_WRITE:
                 wal.checkpoint_if_due(connection, self._wal)
             connection.exec_driver_sql(begin)
+        else:
+            # SQLAlchemy sees no direct statement, and commits only what it knows to have begun.
+            connection.begin()
+
+    def _begin(self, connection: Connection, indexed: bool) -> float:
+        """Run the transaction's first statement, which gives the database's time."""
+        if self._wal:
             return float(connection.exec_driver_sql(_SQLITE_NOW).scalar_one())
-        # SQLAlchemy does not see a direct statement, and commits only what it knows to have begun.
-        connection.begin()
         query = self._begin_indexed if indexed else self._begin_plain
         return float(direct.execute(connection, query, {})[0][0])
 
@@ -214,7 +236,7 @@ def _sqlite(url: URL) -> Engine:
         raise StorageError(
             f"This Python has SQLite {sqlite3.sqlite_version}, and Leasewright needs 3.35 or later."
         )
-    engine = _engine(url, isolation_level=None, timeout=_LOCK_WAIT, check_same_thread=False)
+    engine = _engine(url, isolation_level=None, timeout=LOCK_WAIT, check_same_thread=False)
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:

@@ -7,6 +7,7 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from leasewright.errors import StorageError
 
 DEADLOCK = "40P01"
+LOCK_TIMEOUT = "55P03"
 UNTRANSLATABLE = "22P05"
 _READ_ONLY = "25006"
 # Whole classes of SQLSTATE, and single codes.
@@ -16,7 +17,7 @@ _PASSING = (
     "40",  # transaction rollback
     "53",  # insufficient resources
     "55006",  # object_in_use
-    "55P03",  # lock_not_available
+    LOCK_TIMEOUT,
     "57",  # operator intervention
     "58",  # system error
 )
@@ -53,6 +54,10 @@ def sqlstate(cause: BaseException | None) -> str:
 
 def is_read_only(cause: BaseException | None) -> bool:
     return sqlstate(cause) == _READ_ONLY or _sqlite_code(cause) == sqlite3.SQLITE_READONLY
+
+
+def is_busy(cause: BaseException | None) -> bool:
+    return _sqlite_code(cause) == sqlite3.SQLITE_BUSY
 
 
 def classify(error: DBAPIError) -> type[StorageError]:

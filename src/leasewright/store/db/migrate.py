@@ -12,7 +12,7 @@ from leasewright.store.db.schema import VERSION_TABLE
 from leasewright.store.db.transaction import Tx
 
 # Oldest first. Listed here so that a current database is recognised without loading Alembic.
-REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006", "0007", "0008", "0009")
+REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006", "0007", "0008")
 
 _ADVISORY_LOCK = 0x6C65617365
 # SQL_ASCII stores the UTF-8 that it is sent, as it is.

@@ -3,7 +3,8 @@
 import json
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import (
     Connection,
@@ -26,6 +27,7 @@ from leasewright.store.db.schema import events
 
 CHANNEL = "leasewright"
 CHUNK = sql.PART_ROWS
+LOCK_WAIT = 60
 
 _COLUMNS = {column.name: column.type for column in events.c if column.name not in ("id", "actor")}
 _APPEND = insert(events).from_select(
@@ -47,11 +49,24 @@ class Context(NamedTuple):
 
 
 class Tx:
-    def __init__(self, connection: Connection, now: float, context: Context) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        now: float,
+        asked_at: float,
+        context: Context,
+        file: Path | None,
+    ) -> None:
         self.cipher, self._actor, self.scope = context
         self.connection = connection
         self.now = now
+        self.asked_at = asked_at
+        """The monotonic time just before `now` was read, and after any wait for SQLite's lock."""
         self.clock_offset = now - time.monotonic()
+        self.file = file
+        """SQLite's database, with any symbolic link followed."""
+        self.turn: Literal["alone", "shared"] | None = None
+        """See `turns`."""
         self.postgresql = connection.dialect.name == "postgresql"
         self._events: list[tuple[Any, ...]] = []
         self._notified: set[str] = set()
@@ -74,6 +89,11 @@ class Tx:
 
     def scalar(self, statement: Executable, /, **parameters: Any) -> Any:
         return self.connection.execute(statement, parameters).scalar()
+
+    def begin_turn(self, turn: Literal["alone", "shared"]) -> None:
+        self.turn = turn
+        # The wait for it may have been long.
+        self.now = time.monotonic() + self.clock_offset
 
     def lift_time_limits(self) -> None:
         """Let this transaction last as long as a whole store needs."""

@@ -13,7 +13,7 @@ from leasewright.model.gate import Mode
 from leasewright.model.records import FINAL_STATES, NEEDS_DECISION, Phase, State
 from leasewright.model.values import clip
 from leasewright.store import scope
-from leasewright.store.db import sql
+from leasewright.store.db import sql, turns
 from leasewright.store.db.schema import events, jobs
 from leasewright.store.db.transaction import CHUNK, Tx
 from leasewright.store.jobs import job_rows, restored, task_pauses, transitions
@@ -35,6 +35,7 @@ _PLACE = ("id", "state", "target", "profile", "account", "intent_at", "run_at")
 
 def lock(tx: Tx, ids: Sequence[int], only: Collection[State] = ()) -> Sequence[Row[Any]]:
     """With `only`, a job that has gone or left those states is passed over."""
+    turns.take(tx)
     rows = [row for row in tx.all(_LOCK, ids=sql.pack_each(ids)) if scope.has_job(tx, row)]
     if only:
         rows = [row for row in rows if row.state in only and not row.pruned]
@@ -87,6 +88,7 @@ def retry(tx: Tx, ids: Sequence[int], only: Collection[State] = (), *, trace: bo
 
 def resume_task(tx: Tx, task: str, every: bool) -> None:
     """The jobs whose failures paused it start afresh. Unless `every`, one job tries first."""
+    turns.take(tx)
     pause = task_pauses.lock_known(tx, task)
     mode = task_pauses.mode_of(pause)
     if mode is Mode.OPEN or (mode is Mode.TRIAL and not every):
@@ -198,6 +200,7 @@ class Scope(NamedTuple):
 def resolve_restored(tx: Tx, scope: Scope, not_submitted: bool) -> Resolved:
     """Queue or cancel the jobs that are in doubt only because the store was restored."""
     tx.lift_time_limits()
+    turns.take(tx)
     query = select(*(jobs.c[name] for name in _PLACE)).where(*_restored_doubts(scope))
     if not not_submitted:
         query = query.where(jobs.c.state.not_in([state.value for state in FINAL_STATES]))

@@ -24,7 +24,7 @@ from leasewright.model.explain import Awaited
 from leasewright.model.records import State
 from leasewright.model.references import Upstream
 from leasewright.model.work import NewJob
-from leasewright.store.db import sql
+from leasewright.store.db import sql, turns
 from leasewright.store.db.schema import Id, dependencies, jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import job_rows
@@ -88,6 +88,8 @@ def add(tx: Tx, added: Sequence[tuple[int, NewJob]], ids: Mapping[Any, int]) -> 
     # Locked last, since their workers wait from here on. Either one has committed its success
     # and we see it, or it will find the flag.
     wanted = {upstream for _, upstream in edges}
+    if len(wanted) > 1:
+        turns.take(tx)
     found = tx.all(_LOCK, ids=sql.pack_each(wanted))
     if gone := wanted - {row.id for row in found if can_succeed(row)}:
         raise job_rows.no_job(min(gone))

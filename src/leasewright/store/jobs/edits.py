@@ -14,7 +14,7 @@ from leasewright.model import limits
 from leasewright.model.records import FINAL_STATES, OPEN_STATES, State
 from leasewright.model.work import NewJob, NewJobs, as_stored, stored_digests
 from leasewright.store import files, scope
-from leasewright.store.db import schema, sql
+from leasewright.store.db import schema, sql, turns
 from leasewright.store.db.schema import jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import dependencies, enqueue, job_rows, secret_arguments
@@ -109,9 +109,10 @@ def read(tx: Tx, ids: Sequence[int], start: int, lock: bool = False) -> tuple[li
 def edit(tx: Tx, ids: Sequence[int], change: Change, strict: bool) -> Edited:
     """The ids rise. Unless `strict`, a job that cannot be edited is passed over.
 
-    A claim takes the same row lock, so it gets the new arguments, or we see that the job runs.
+    A claim waits for its turn, so it gets the new arguments, or we see that the job runs.
     """
     tx.lift_time_limits()
+    turns.take(tx)
     done, end = Edited(), 0
     while (start := end) < len(ids):
         page, end = read(tx, ids, start, lock=True)
@@ -139,8 +140,6 @@ def edit(tx: Tx, ids: Sequence[int], change: Change, strict: bool) -> Edited:
         _replace_inputs(tx, with_new_files)
         done.jobs += len(changed)
         tx.flush()
-    # A claim that met our lock has moved on.
-    tx.notify()
     return done
 
 

@@ -16,7 +16,7 @@ from leasewright.model.secret_arguments import is_sealed, masked_cells, opened, 
 from leasewright.model.secrets import MASK
 from leasewright.model.values import each_problem, quoted, to_json
 from leasewright.model.work import NewJob, NewJobs, SheetRow
-from leasewright.store.db import schema, sql
+from leasewright.store.db import schema, sql, turns
 from leasewright.store.db.schema import batch_rows, jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches, dependencies, edits, enqueue, job_rows, secret_arguments
@@ -143,6 +143,7 @@ def _start_trial(tx: Tx, batch: str, rows: Sequence[int]) -> None:
     chosen = select(*jobs.c["id", "task", "region", "lane"]).where(
         jobs.c.batch == batch, sql.among(jobs.c.row, "rows")
     )
+    turns.take(tx)
     changed = []
     for job in tx.all(chosen, rows=sql.pack_each(rows)):
         terms = routes.terms_of(job.lane)._replace(trial=True)
@@ -175,6 +176,8 @@ def _plan(tx: Tx, sheet: Sheet, batch: str, *, lock: bool) -> _Plan:
     notations = tx.all(_NOTATIONS, ids=sql.pack_each(edited))
     reread = {edited[id] for id, was in notations if was != every[edited[id]].notation}
     ids = sql.pack_each(known[index].job for index in changed | reread)
+    if lock and (changed or reread):
+        turns.take(tx)
     rows = tx.all(_JOBS.with_for_update(key_share=True) if lock else _JOBS, ids=ids)
     found = {job.id: job for job in rows}
     upstream = dependencies.upstream_of(tx, [job.id for job in rows if job.unmet is not None])

@@ -7,11 +7,12 @@ from sqlalchemy import Row, bindparam, select, update
 
 from leasewright.model.profile_state import Lease, ProfileState
 from leasewright.model.work import AttemptOutcome
-from leasewright.store.db import sql
+from leasewright.store.db import sql, turns
 from leasewright.store.db.schema import Id, Name, accounts, profiles, workers
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import BatchedWrite, FencedTx
 from leasewright.store.jobs import transitions
+from leasewright.store.leases import renewal_notes
 from leasewright.store.profiles import health, profile_states
 
 # How long a request for an account stands. The asker repeats it while it waits.
@@ -89,6 +90,8 @@ class Grant(NamedTuple):
     profile: ProfileState
     launch: Launch
     settle_until: float
+    asked_at: float
+    """The monotonic time from which its holder must count."""
 
 
 class Request(NamedTuple):
@@ -133,18 +136,19 @@ def acquire(tx: Tx, holder_id: HolderId, requests: Sequence[Request]) -> list[Gr
                 profile.account, profile.name, profile.token, holder_id.name, tx.clock_offset
             )
             tx.emit_under(lease, tx.now, "lease_acquired", None, {"holder": holder_id.id})
-            grants[index] = Grant(lease, profile, launches[profile.name], settle_until)
+            grants[index] = Grant(lease, profile, launches[profile.name], settle_until, tx.asked_at)
     return grants
 
 
 def _lock_accounts(tx: Tx, profile_names: list[str]) -> dict[str, Row[Any]]:
     """Those that nobody else has locked, with any expired lease ended."""
     names = sql.pack_each(profile_names)
+    renewal_notes.enter(tx)
     rows = tx.all(_LOCK_IF_FREE, names=names)
     expired = [row for row in rows if row.holder is not None and row.expires_at <= tx.now]
-    for account in expired:
-        _expire(tx, account)
-    if expired:
+    if expired and turns.try_to_share(tx):
+        for account in expired:
+            _expire(tx, account)
         rows = tx.all(_LOCK_IF_FREE, names=names)
     return {row.name: row for row in rows}
 
@@ -176,6 +180,7 @@ def withdraw(tx: Tx, holder_id: HolderId) -> None:
 
 def renew(tx: Tx, holder_id: HolderId, leases: Collection[Lease]) -> set[tuple[str, int]]:
     """Extend the leases that are still current, and return their accounts and tokens."""
+    renewal_notes.enter(tx)
     until = tx.now + holder_id.ttl
     tx.run(_SEEN, worker=holder_id.id, seen_at=tx.now, expires_at=until)
     if not leases:
@@ -212,6 +217,8 @@ release = BatchedWrite(_release, "release", order=2)
 
 
 def expire_all(tx: Tx) -> None:
+    turns.share(tx)
+    renewal_notes.enter(tx)
     for account in tx.all(_EXPIRED, now=tx.now):
         _expire(tx, account)
 

@@ -14,14 +14,18 @@ from leasewright.model.profile_state import TaskFlags
 from leasewright.model.records import AGENT_TAB, TaskRecord, WorkerRecord
 from leasewright.model.values import moment
 from leasewright.store import scope
+from leasewright.store.db import sql
 from leasewright.store.db.schema import accounts, tasks, workers
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import task_pauses
-from leasewright.store.leases import continuity
+from leasewright.store.leases import continuity, renewal_notes
 
 if TYPE_CHECKING:
     from leasewright.store.leases.leases import HolderId
-_LIVE = select(workers).where(workers.c.expires_at > bindparam("now"), workers.c.tasks.is_not(None))
+_LIVE = select(workers).where(
+    (workers.c.expires_at > bindparam("now")) | sql.among(workers.c.id, "noted"),
+    workers.c.tasks.is_not(None),
+)
 _CLAIMING = _LIVE.with_only_columns(workers.c.tasks).where(~workers.c.stopping)
 
 
@@ -50,11 +54,15 @@ def unregister(tx: Tx, worker: str) -> None:
     tx.run(delete(workers).where(workers.c.id == worker))
 
 
+def _alive(tx: Tx) -> dict[str, Any]:
+    return {"now": tx.now, "noted": sql.pack_each(renewal_notes.read(tx))}
+
+
 def known_tasks(tx: Tx) -> dict[str, TaskFlags]:
     """The tasks of the workers that still claim jobs."""
     return {
         name: TaskFlags(*(flags.get(field, False) for field in TaskFlags._fields))
-        for worker in tx.direct(_CLAIMING, now=tx.now)
+        for worker in tx.direct(_CLAIMING, **_alive(tx))
         for name, flags in json.loads(worker.tasks).items()
     }
 
@@ -80,7 +88,7 @@ def listed(tx: Tx) -> list[WorkerRecord]:
             started_at=moment(worker.started_at),
             seen_at=moment(worker.seen_at),
         )
-        for worker in tx.all(_LIVE.order_by(workers.c.started_at), now=tx.now)
+        for worker in tx.all(_LIVE.order_by(workers.c.started_at), **_alive(tx))
         for known in [sorted(json.loads(worker.tasks))]
     ]
 

@@ -16,6 +16,7 @@ from types import FrameType
 from typing import Any, ClassVar
 
 from leasewright.errors import LeaseLost, LeasewrightError, TimedOut
+from leasewright.store.db import stalls
 from leasewright.worker.containment.process_state import ProcessState
 from leasewright.worker.containment.threads import DaemonThreads
 
@@ -23,6 +24,7 @@ GRACE = 5.0
 """How long cancelled code has to clean up. After that it is never resumed."""
 
 _NOTICEABLE_BLOCK = 1.0
+_LAST_LOOK = 0.05
 _NOT_USERS = ("leasewright", "playwright", "pyee", "asyncio", "contextlib", "logging")
 _UNSET = object()
 
@@ -117,12 +119,28 @@ class Scope:
 
     @contextlib.asynccontextmanager
     async def limit(self, seconds: float) -> AsyncIterator[asyncio.Timeout]:
-        """`asyncio.timeout`, but time for which another scope blocks the loop does not count."""
+        """`asyncio.timeout`, less the time for which the store or another scope holds it up."""
+
+        timer: asyncio.TimerHandle
+
+        def excuse_stalls(excused: float) -> None:
+            nonlocal timer
+            if limit.expired():
+                return
+            stalled, when = stalls.total(), limit.when()
+            if when is not None and stalled > excused:
+                limit.reschedule(when := when + stalled - excused)
+            # Halfway each time, so that the last look is just before the end.
+            left = _NOTICEABLE_BLOCK if when is None else when - self._loop.time()
+            timer = self._loop.call_later(max(left / 2, _LAST_LOOK), excuse_stalls, stalled)
+
         async with asyncio.timeout(seconds) as limit:
             self._limits[limit] = self
+            timer = self._loop.call_later(seconds / 2, excuse_stalls, stalls.total())
             try:
                 yield limit
             finally:
+                timer.cancel()
                 del self._limits[limit]
 
     async def run(
