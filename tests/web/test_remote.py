@@ -253,3 +253,28 @@ def test_a_view_whose_token_is_removed_says_so(browser, client):
         open_view(page)
         client.tokens.remove("ann")
         expect(page.locator("#words")).to_contain_text("You are signed out of the control room")
+
+
+def test_a_left_view_ends_with_its_token_and_nobody_approves_in_anothers_name(
+    browser, client, monkeypatch
+):
+    monkeypatch.setattr(session, "GONE_SECONDS", 3600)
+    client.profiles.add("studio")
+    client.profiles.review("studio")
+    tokens = {name: client.tokens.add(name, role="admin") for name in ("ann", "bob", "eve")}
+
+    def leave_a_view(name):
+        with person(browser, f"{server.url}/#token={tokens[name]}") as page:
+            open_view(page)
+        until(lambda: server.web.state.visits["studio"].viewer is None)
+
+    with Server(client) as server:
+        leave_a_view("eve")
+        client.tokens.remove("eve")
+        until(lambda: client.profiles.get("studio").holder is None, what="the release")
+        leave_a_view("ann")
+        with person(browser, f"{server.url}/#token={tokens['bob']}") as page:
+            open_view(page)
+            press(page, "Hand back")
+            until(lambda: client.profiles.get("studio").review is None, what="the approval")
+    assert [each.actor for each in client.events() if each.kind == "approved"] == ["bob"]

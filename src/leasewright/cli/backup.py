@@ -19,6 +19,8 @@ The store knows nothing of what happened after its last commit:
 - Jobs that were cancelled since will run, and profiles that were added since are not asked.
 - Scheduled jobs that fell due since are skipped.
 - Logins are as they were then, and may need signing in again.
+- Profiles, secrets and tags that were removed since are back, and pauses set since are gone.
+- If the home was put back too, so was its file `token`. If you had replaced that, do so again.
 A worker that still runs on the old database would submit the same jobs. Stop it first."""
 
 
@@ -157,4 +159,10 @@ def _consequences(marked: "RestoreSummary", wait: float) -> list[str]:
         )
     if marked.repeated:
         lines.append(f"Of plain tasks, which simply run again: {count(marked.repeated, 'job')}.")
+    if names := marked.unconfirmed_tokens:
+        lines.append(
+            f"Refused until confirmed: {count(len(names), 'token')} ({', '.join(names)}). Any of "
+            "them may have been removed since. See their roles with: leasewright token list. "
+            "Confirm those that should still work with: leasewright token confirm NAME..."
+        )
     return lines

@@ -10,6 +10,7 @@ from leasewright.cli.options import AsJson, connect, group
 app = group("Let people into the control room and the API, each with a role.")
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Whose it is. Events show this name.")]
+_STATES = {False: "works", True: "unconfirmed"}
 
 
 @app.command()
@@ -38,10 +39,28 @@ def list_(as_json: AsJson = False) -> None:
     if as_json:
         output.print_json(found)
         return
-    rows = ([t.name, t.role, " ".join(t.tags), output.local_time(t.created_at)] for t in found)
-    output.print_table(["Name", "Role", "Tags", "Added"], rows)
+    rows = (
+        [t.name, t.role, " ".join(t.tags), output.local_time(t.created_at), _STATES[t.unconfirmed]]
+        for t in found
+    )
+    output.print_table(["Name", "Role", "Tags", "Added", "State"], rows)
+    if any(token.unconfirmed for token in found):
+        output.note(
+            "An unconfirmed token came back with a restore, and is refused. "
+            "If it should still work, run: leasewright token confirm NAME"
+        )
     if not found:
         output.note("Nobody has one yet. Add one with: leasewright token add NAME --role viewer")
+
+
+@app.command()
+def confirm(
+    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="Whose they are.")],
+) -> None:
+    """Let tokens that came back with a restore work again."""
+    with connect() as client:
+        client.tokens.confirm(*names)
+    output.say(f"Confirmed: {', '.join(names)}.")
 
 
 @app.command()

@@ -23,6 +23,7 @@ from leasewright.model.values import check_name
 from leasewright.model.work import NewJob
 from leasewright.settings import Settings
 from leasewright.store.db import meta
+from leasewright.store.leases import continuity
 
 if TYPE_CHECKING:
     from leasewright.blobs.cipher import Cipher
@@ -49,6 +50,10 @@ class Services:
         places = [self.settings.home, Path(self.settings.blob_location)]
         database = self._connection.db.path
         return places + [Path(f"{database}{end}") for end in ("", "-wal", "-shm") if database]
+
+    def notice_restore(self) -> None:
+        """Refuse the store's tokens if its database has been put back under this process."""
+        continuity.check(self._connection.db, self.settings.home)
 
     def ping(self) -> None:
         self._connection.db.read(meta.read)

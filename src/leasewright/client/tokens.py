@@ -35,6 +35,11 @@ class Tokens:
     def list(self) -> builtins.list[TokenRecord]:
         return self._connection.db.read(access_tokens.listed)
 
+    def confirm(self, name: str, *more: str) -> None:
+        """Let tokens that came back with a restore work again: all that are named, or none."""
+        names = [check_name("token", each) for each in (name, *more)]
+        self._connection.db.write(access_tokens.confirm, names)
+
     def remove(self, name: str) -> None:
         """It stops working at once, and every browser that used it is signed out."""
         self._connection.db.write(access_tokens.remove, check_name("token", name))
@@ -46,4 +51,5 @@ class AsyncTokens:
 
     add = threaded(Tokens.add)
     list = threaded(Tokens.list)
+    confirm = threaded(Tokens.confirm)
     remove = threaded(Tokens.remove)

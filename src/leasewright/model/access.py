@@ -27,6 +27,8 @@ class TokenRecord:
     tags: list[str]
     """It is limited to the profiles that have one of these, if there are any."""
     created_at: datetime | None = None
+    unconfirmed: bool = False
+    """It came back with a restore, and is refused until an admin has confirmed it."""
 
 
 # No other token can have a name with a space.

@@ -1,13 +1,15 @@
 """Access tokens, and the browsers that are signed in with them. Only digests are stored."""
 
 import hashlib
+from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import delete, insert, select, update
 
 from leasewright.errors import Conflict, NotFound
 from leasewright.model.access import SERVERS_OWN, Role, TokenRecord
 from leasewright.model.values import moment, quoted
+from leasewright.store.db import sql
 from leasewright.store.db.schema import access_tokens, sign_ins
 from leasewright.store.db.transaction import Tx
 
@@ -21,7 +23,7 @@ def _digest(secret: str) -> str:
 
 def _record(row: Any) -> TokenRecord:
     facts = {"name": row.name, "role": Role(row.role), "created_at": moment(row.created_at)}
-    return TokenRecord(**facts, tags=row.tags.split())
+    return TokenRecord(**facts, tags=row.tags.split(), unconfirmed=row.unconfirmed)
 
 
 def add(tx: Tx, record: TokenRecord, token: str) -> None:
@@ -43,9 +45,39 @@ def listed(tx: Tx) -> list[TokenRecord]:
 def remove(tx: Tx, name: str) -> None:
     named = delete(access_tokens).where(access_tokens.c.folded_name == name.casefold())
     if not (row := tx.first(named.returning(*access_tokens.c["name", "digest"]))):
-        raise NotFound(f"There is no token {quoted(name)}. See them with: leasewright token list")
+        raise _no_token(name)
     tx.run(delete(sign_ins).where(sign_ins.c.token == row.digest))
     tx.emit("token_removed", name=row.name)
+
+
+def _no_token(name: str) -> NotFound:
+    return NotFound(f"There is no token {quoted(name)}. See them with: leasewright token list")
+
+
+def distrust(tx: Tx) -> list[str]:
+    """End every sign-in, and refuse every token until it is confirmed.
+
+    An older copy of the store cannot know which were taken away since. Returns the digests of the
+    tokens that worked until now.
+    """
+    tx.run(delete(sign_ins))
+    working = update(access_tokens).where(~access_tokens.c.unconfirmed).values(unconfirmed=True)
+    return [*tx.run(working.returning(access_tokens.c.digest)).scalars()]
+
+
+def trust_again(tx: Tx, digests: Iterable[str]) -> None:
+    these = sql.within(access_tokens.c.digest, digests)
+    tx.run(update(access_tokens).where(these).values(unconfirmed=False))
+
+
+def confirm(tx: Tx, names: Iterable[str]) -> None:
+    for name in names:
+        named = access_tokens.c.folded_name == name.casefold()
+        if not (row := tx.first(select(access_tokens).where(named))):
+            raise _no_token(name)
+        if row.unconfirmed:
+            trust_again(tx, [row.digest])
+            tx.emit("token_confirmed", name=row.name)
 
 
 def by_token(tx: Tx, token: str) -> TokenRecord | None:

@@ -47,7 +47,9 @@ _ROUTES = {
         list_secrets set_secret remove_secret change_account pause_account resume_account get_trace
         new_profile_page sign_in_page view_socket ask_about_profile ask_about_account
     """,
-    Need(Role.ADMIN, whole_store=True): "prune list_tokens add_token remove_token people_page",
+    Need(Role.ADMIN, whole_store=True): """
+        prune list_tokens add_token confirm_token remove_token people_page
+    """,
 }
 NEEDS = {name: need for need, names in _ROUTES.items() for name in names.split()}
 """By the name of the route's function."""

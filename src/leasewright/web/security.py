@@ -26,6 +26,8 @@ _READS = ("GET", "HEAD")
 _HOST = re.compile(r"(?:\[(?P<address>[0-9a-f:.]+)\]|(?P<name>[a-z0-9._-]+))(?::\d{1,5})?")
 _POLICY_VIOLATION = 1008
 _ASK_AGAIN_AFTER = 0.5
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}
+_ENDED = "The token or the sign-in ended while this request was under way."
 # A route may set its own, as artifacts do with a stricter policy.
 _HEADERS = {
     "Content-Security-Policy": (
@@ -92,8 +94,12 @@ class Security:
             await send(message)
 
         try:
-            answer = await self._refusal(request) or self._app
-            await answer(scope, _limited(receive, body_limit(scope["path"])), send_with_headers)
+            if refusal := await self._refusal(request):
+                await refusal(scope, receive, send_with_headers)
+            else:
+                limited = _limited(receive, body_limit(scope["path"]))
+                exchange = _Exchange(self._sessions, request, limited, send_with_headers)
+                await self._app(scope, exchange.receive, exchange.send)
         except ClientDisconnect:
             pass
         except Exception:
@@ -134,14 +140,14 @@ class Security:
             return None
         try:
             caller = request.state.caller = await self._sessions.caller(request)
+            detail = "" if caller else await self._sessions.why_refused(request)
         except StorageError as error:
             log.error("%s", error)
             return problem(503, "The database cannot be used, so nobody can be let in.")
         if caller is None:
             if reads and "text/html" in request.headers.get("accept", ""):
                 return sign_in_page()
-            detail = "Send a token in the header Authorization: Bearer TOKEN."
-            return problem(401, detail, {"WWW-Authenticate": "Bearer"})
+            return problem(401, detail, _CHALLENGE)
         if reads:
             return None
         if why := self._wrong_host(request) or self._wrong_origin(request):
@@ -176,6 +182,50 @@ class Security:
             "The request did not come from this server's own pages. "
             "A reverse proxy must pass the Host header on unchanged."
         )
+
+
+class _Exchange:
+    """Ends an upload, a wait or a download as soon as its token or its sign-in has ended."""
+
+    def __init__(
+        self, sessions: Sessions, request: HTTPConnection, receive: Receive, send: Send
+    ) -> None:
+        self._sessions, self._request = sessions, request
+        self._receive, self._send = receive, send
+        self._reads = request.scope["method"] in _READS
+        self._answering = self._is_download = False
+
+    async def receive(self) -> Message:
+        message = await self._receive()
+        is_last = message["type"] == "http.request" and not message.get("more_body")
+        if is_last and not (self._reads or self._answering) and await self._has_ended():
+            raise HTTPException(401, _ENDED, _CHALLENGE)
+        return message
+
+    async def send(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            self._answering = True
+            # A change that has been made is reported, also one that ended its own token.
+            if self._reads and await self._has_ended():
+                refusal = problem(401, _ENDED, _CHALLENGE)
+                await refusal(self._request.scope, self._receive, self._send)
+                raise ClientDisconnect
+            # The stream of events asks for itself, and has a clean end.
+            kind = MutableHeaders(scope=message).get("content-type", "")
+            self._is_download = self._reads and not kind.startswith("text/event-stream")
+        elif self._is_download and message.get("more_body") and await self._has_ended():
+            # The connection is dropped, so that nobody takes a part for the whole.
+            raise ClientDisconnect
+        await self._send(message)
+
+    async def _has_ended(self) -> bool:
+        # Only /healthz comes without a caller.
+        if not hasattr(self._request.state, "caller"):
+            return False
+        try:
+            return await self._sessions.caller(self._request) is None
+        except StorageError:
+            return False  # No token can be removed meanwhile.
 
 
 def _too_large(limit: int) -> str:

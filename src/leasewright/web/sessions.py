@@ -52,9 +52,23 @@ class Sessions:
         if (token := bearer(request)) is not None:
             if self._is_own(token):
                 return SERVERS_OWN
-            return await asyncio.to_thread(self.callers.by_token, token)
-        cookie = request.cookies.get(cookie_name(request))
-        return await asyncio.to_thread(self.callers.by_cookie, cookie) if cookie else None
+            found = await asyncio.to_thread(self.callers.by_token, token)
+        else:
+            cookie = request.cookies.get(cookie_name(request))
+            found = await asyncio.to_thread(self.callers.by_cookie, cookie) if cookie else None
+        return None if found and found.unconfirmed else found
+
+    async def why_refused(self, request: HTTPConnection) -> str:
+        """The words for a request that has no caller."""
+        if (token := bearer(request)) is None:
+            return "Send a token in the header Authorization: Bearer TOKEN."
+        if found := await asyncio.to_thread(self.callers.by_token, token):
+            return (
+                f"The store was restored or copied, so the token {found.name} does not work until "
+                "an admin has confirmed it. Ask one to do that on the People page, or to run: "
+                f"leasewright token confirm {found.name}"
+            )
+        return "This server does not know that token."
 
     def open(self, token: str) -> str:
         """The value of a new sign-in's cookie."""

@@ -33,8 +33,7 @@ async function signIn(token) {
     const headers = { Authorization: "Bearer " + token.trim().replace(/[^!-~]/g, "?") };
     const response = await fetch("/api/v1/session", { method: "POST", headers });
     if (response.ok) return location.reload();
-    problem.textContent = response.status === 401
-      ? "This server does not know that token." : (await response.json()).detail;
+    problem.textContent = (await response.json()).detail;
   } catch {
     problem.textContent = "The server did not answer. Is it still running?";
   }

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 
 from leasewright.client.client import Client
 from leasewright.client.control_room import ControlRoom
+from leasewright.client.services import Services
 from leasewright.errors import StorageError
 from leasewright.tasks.app import App
 
@@ -17,14 +18,15 @@ async def running(client: Client, app: App | None) -> AsyncIterator[None]:
     room = ControlRoom(client)
     await asyncio.to_thread(room.protect_secrets, app)
 
-    async def end_expired_leases() -> None:
+    async def look() -> None:
         while True:
             # Each page reports a database that is down.
             with contextlib.suppress(StorageError):
+                await asyncio.to_thread(Services(client).notice_restore)
                 await asyncio.to_thread(room.end_expired_leases)
             await asyncio.sleep(_LOOK_EVERY)
 
-    task = asyncio.create_task(end_expired_leases())
+    task = asyncio.create_task(look())
     try:
         yield
     finally:

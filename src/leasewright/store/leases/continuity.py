@@ -1,7 +1,8 @@
 """Notices a database that is a copy, or older than it once was.
 
 Either may lack submissions that the site has taken. What is noticed is kept in the database, and no
-new process takes a lease until a person has said what happened.
+new process takes a lease until a person has said what happened. Either may also have access tokens
+that were removed since, so none of those works until then.
 """
 
 import contextlib
@@ -13,6 +14,7 @@ from sqlalchemy import delete, func, select, text
 
 from leasewright.errors import Conflict
 from leasewright.model.records import OPEN_STATES
+from leasewright.store import access_tokens
 from leasewright.store.db import counters, meta, schema
 from leasewright.store.db.database import Database
 from leasewright.store.db.schema import events, jobs
@@ -22,6 +24,7 @@ from leasewright.store.jobs import restored
 _ID = "store_id"
 _IDENTITY = "database_identity"
 _SUSPICION = "suspicion"
+_DISTRUSTED = "distrusted_tokens"
 _ADVICE = (
     "Jobs that it does not know to be submitted would be submitted again, so no worker runs on it. "
     "To have recover look for them first, run: leasewright restore --in-place. "
@@ -45,8 +48,12 @@ def refuse_if_suspect(tx: Tx) -> None:
 
 
 def start_anew(tx: Tx) -> None:
-    """Take the database as it is. Under a new id, what any home remembers no longer applies."""
-    tx.run(delete(schema.meta).where(schema.meta.c.name == _SUSPICION))
+    """Take the database as it is. Under a new id, what any home remembers no longer applies.
+
+    The tokens that were refused only because of what was noticed here work again.
+    """
+    access_tokens.trust_again(tx, meta.read(tx).get(_DISTRUSTED, "").split())
+    tx.run(delete(schema.meta).where(schema.meta.c.name.in_([_SUSPICION, _DISTRUSTED])))
     tx.put(schema.meta, name=_ID, value=secrets.token_hex(16))
     tx.put(schema.meta, name=_IDENTITY, value=_identity(tx))
 
@@ -69,6 +76,7 @@ def _adopt_unless_risky(tx: Tx) -> dict[str, str]:
     identity = _identity(tx)
     meta.settle(tx, _ID, secrets.token_hex(16))
     if meta.settle(tx, _IDENTITY, identity) != identity:
+        _distrust_tokens(tx)
         unfinished = jobs.c.state.in_([state.value for state in OPEN_STATES])
         if tx.first(select(jobs.c.id).where(unfinished, ~restored.IS_PLAIN).limit(1)):
             meta.settle(tx, _SUSPICION, "The database is a copy, and has unfinished jobs.")
@@ -79,8 +87,15 @@ def _adopt_unless_risky(tx: Tx) -> dict[str, str]:
 
 def _suspect(tx: Tx, store: str, suspicion: str) -> dict[str, str]:
     if meta.read(tx)[_ID] == store:
+        _distrust_tokens(tx)
         meta.settle(tx, _SUSPICION, suspicion)
     return meta.read(tx)
+
+
+def _distrust_tokens(tx: Tx) -> None:
+    if digests := access_tokens.distrust(tx):
+        earlier = meta.read(tx).get(_DISTRUSTED, "").split()
+        tx.put(schema.meta, name=_DISTRUSTED, value=" ".join({*earlier, *digests}))
 
 
 def _went_back(db: Database, store: str, home: Path) -> str | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import Double, and_, func, insert, literal, or_, select, update
 
 from leasewright.model.records import State
+from leasewright.store import access_tokens
 from leasewright.store.db import counters
 from leasewright.store.db.schema import accounts, events, jobs, schedules, starts
 from leasewright.store.db.transaction import CHUNK, Tx
@@ -31,6 +32,8 @@ class RestoreSummary:
     """
     repeated: int
     """Jobs of plain tasks, which run again even if they ran after the backup."""
+    unconfirmed_tokens: list[str]
+    """The names of the access tokens, each of which is refused until an admin confirms it."""
 
 
 def mark(tx: Tx, settle: float) -> RestoreSummary:
@@ -55,6 +58,7 @@ def mark(tx: Tx, settle: float) -> RestoreSummary:
     _flag_jobs(tx)
     _doubt_flows(tx, until)
     continuity.start_anew(tx)
+    access_tokens.distrust(tx)
     tx.emit("store_restored")
     tx.notify()
     return _count(tx, ended)
@@ -85,4 +89,10 @@ def _count(tx: Tx, ended: int) -> RestoreSummary:
     plain = restored.IS_PLAIN
     kinds = jobs.c.state == State.IN_DOUBT.value, queued & ~plain, queued & plain
     in_doubt, undecided, repeated = (tx.scalar(select(func.count()).where(k)) for k in kinds)
-    return RestoreSummary(leases=ended, in_doubt=in_doubt, undecided=undecided, repeated=repeated)
+    return RestoreSummary(
+        leases=ended,
+        in_doubt=in_doubt,
+        undecided=undecided,
+        repeated=repeated,
+        unconfirmed_tokens=[token.name for token in access_tokens.listed(tx)],
+    )

@@ -76,12 +76,15 @@ async def _follow(
     yield f"retry: 1000\nid: {after}\n\n"
     while not state.stopping.is_set():
         found: list[Event] = []
+        # Asked before the read, which takes its scope from that, and again before it is sent.
+        if not await still_allowed(request):
+            return
         # Ride out a database that is down: a browser that reconnects to an error gives up.
         with contextlib.suppress(StorageError):
             found, after = await asyncio.to_thread(
                 _read, request, job, account, after, limits.PAGE_SIZE
             )
-        if not await still_allowed(request):
+        if found and not await still_allowed(request):
             return
         if found or time.monotonic() - spoke > _LONGEST_SILENCE:
             yield "".join(map(_message, found)) or f"id: {after}\n\n"

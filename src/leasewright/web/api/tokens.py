@@ -34,6 +34,12 @@ def add_token(client: TheClient, new: NewToken) -> Token:
     return Token(new.name, client.tokens.add(new.name, role=new.role, tags=new.tags))
 
 
+@router.post("/{name}/confirm", status_code=204)
+def confirm_token(client: TheClient, name: str) -> None:
+    """Let a token that came back with a restore work again."""
+    client.tokens.confirm(name)
+
+
 @router.delete("/{name}", status_code=204)
 def remove_token(client: TheClient, name: str) -> None:
     client.tokens.remove(name)

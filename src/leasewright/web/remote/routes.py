@@ -3,18 +3,19 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response, WebSocket, WebSocketDisconnect
 from pydantic import ValidationError
 
 from leasewright.browser.bounded import in_background
-from leasewright.client.client import Client
 from leasewright.errors import Conflict, InvalidInput, LeasewrightError, NotFound
 from leasewright.web.dashboard.rendering import PageRoute, render
+from leasewright.web.permissions import still_allowed
 from leasewright.web.remote import messages, session
 from leasewright.web.remote.messages import Hello, Message
-from leasewright.web.remote.session import RemoteSession
+from leasewright.web.remote.session import RemoteSession, Visitor
 
 # Each is a browser on this host.
 MOST_VIEWS = 8
@@ -49,7 +50,7 @@ def sign_in_page(request: Request, name: str, url: str = "") -> Response:
         "sign_in.html",
         profile=request.state.client.profiles.get(name),
         url=url,
-        under_way=current is not None and not current.over,
+        under_way=current and not current.over and current.visitor.caller == request.state.caller,
         has_app=request.app.state.tasks_app is not None,
         idle_time=session.idle_time(),
         gone_seconds=session.GONE_SECONDS,
@@ -65,24 +66,36 @@ async def view_socket(socket: WebSocket, name: str) -> None:
             hello = await asyncio.wait_for(_receive(socket), _HELLO_TIMEOUT)
             if not isinstance(hello, Hello):
                 raise InvalidInput("The first message must be a hello.")
-            await _relay(socket, _join(socket.app, socket.state.client, name, hello), hello)
+            state = socket.state
+            visitor = Visitor(state.caller, state.client, partial(still_allowed, socket))
+            await _relay(socket, await _join(socket.app, visitor, name, hello), hello)
         except LeasewrightError as error:
             await socket.send_json({"stage": "refused", "words": str(error)})
         await socket.close()
 
 
-def _join(app: FastAPI, client: Client, name: str, hello: Hello) -> RemoteSession:
+async def _join(app: FastAPI, visitor: Visitor, name: str, hello: Hello) -> RemoteSession:
     visits = visits_of(app)
-    current = visits.get(name)
-    if current and not current.over and current.viewer not in (None, hello.viewer):
-        raise Conflict(f"Profile {name} is open in another window. Close that one first.")
-    if current and not (current.over and hello.start):
+    while (current := visits.get(name)) and not current.over:
+        is_own = current.visitor.caller == visitor.caller
+        watched = current.viewer not in (None, hello.viewer if is_own else None)
+        if watched and await current.visitor.still_allowed():
+            raise Conflict(f"Profile {name} is open in another window. Close that one first.")
+        if is_own and not watched:
+            current.visitor = visitor
+            return current
+        if not hello.start:
+            break
+        # Nobody carries on in another's view, with their tabs and under their name.
+        current.release("The view was left, and someone else has opened the profile.")
+        await asyncio.wait([current.task])
+    if current and current.over and current.visitor.caller == visitor.caller and not hello.start:
         return current
     if not hello.start:
         raise NotFound("This view has ended, and nothing was approved.")
     if sum(not each.over for each in visits.values()) >= MOST_VIEWS:
         raise Conflict(f"{MOST_VIEWS} profiles are open already. Hand one back first.")
-    visits[name] = RemoteSession(client, app.state.tasks_app, name, hello)
+    visits[name] = RemoteSession(visitor, app.state.tasks_app, name, hello)
     return visits[name]
 
 

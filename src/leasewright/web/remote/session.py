@@ -5,14 +5,16 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable, Callable
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from leasewright.browser.bounded import in_background
 from leasewright.client.client import Client
 from leasewright.client.services import Services
-from leasewright.errors import InvalidInput, LeaseLost, LeasewrightError
+from leasewright.errors import Forbidden, InvalidInput, LeaseLost, LeasewrightError
 from leasewright.lease.active_lease import ActiveLease
+from leasewright.model.access import TokenRecord
 from leasewright.model.records import ProfileRecord
 from leasewright.model.values import clip, count
 from leasewright.tasks.app import App, registry_of
@@ -34,6 +36,7 @@ IDLE_SECONDS = 600.0
 # Long enough to fetch a code from another app on a phone, which drops the socket meanwhile.
 GONE_SECONDS = 60.0
 _LOOK_EVERY = 0.25
+_SHUT_OUT = "You are signed out of the control room, or may no longer sign in to this profile."
 
 
 class Status(StrEnum):
@@ -45,18 +48,29 @@ class Status(StrEnum):
     RELEASED = "released"
 
 
-class RemoteSession:
-    """It outlives a viewer's socket by `GONE_SECONDS`, so that the page can reconnect."""
+class Visitor(NamedTuple):
+    caller: TokenRecord
+    client: Client
+    """It acts in the caller's name."""
+    still_allowed: Callable[[], Awaitable[bool]]
 
-    def __init__(self, client: Client, app: App | None, name: str, hello: Hello) -> None:
+
+class RemoteSession:
+    """It outlives a viewer's socket by `GONE_SECONDS`, so that the page can reconnect.
+
+    It belongs to the token that opened it, in whose name it approves, and ends with that token.
+    """
+
+    def __init__(self, visitor: Visitor, app: App | None, name: str, hello: Hello) -> None:
         self.name = name
+        self.visitor = visitor
         self.stage = Status.WAITING
         self.words = "Taking the lease."
         self.view: View | None = None
         self.viewer: str | None = None
         self.changed = asyncio.Event()
         """Replaced for each socket, which tells the socket before it to stop."""
-        self._client = client
+        self._client = visitor.client
         self._app = app
         self._url = web_address(hello.url) if hello.url.strip() else None
         self._size = hello.size
@@ -138,7 +152,9 @@ class RemoteSession:
     async def _watch_over(self) -> None:
         while not (await asyncio.wait([self._holding], timeout=_LOOK_EVERY))[0]:
             now = time.monotonic()
-            if self.viewer is None and now - self._gone_since > GONE_SECONDS:
+            if not await self.visitor.still_allowed():
+                self.release(_SHUT_OUT)
+            elif self.viewer is None and now - self._gone_since > GONE_SECONDS:
                 self.release("The view was left.")
             elif self.stage is Status.OPEN and now - self._last_input > IDLE_SECONDS:
                 self.release(f"There was no input for {idle_time()}.")
@@ -200,6 +216,8 @@ class RemoteSession:
                 if (doubt := await _doubt(held, browser, check)) is None:
                     break
                 view.say(for_a_page(doubt))
+            if not await self.visitor.still_allowed():
+                raise Forbidden(_SHUT_OUT)
             self._move_to(Status.SAVING, "Closing the browser.")
             await held.approve()
             profile = await asyncio.to_thread(self._client.profiles.get, self.name)
