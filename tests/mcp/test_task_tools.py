@@ -135,3 +135,13 @@ def test_standard_output_has_only_the_protocol(fleet):
     for words in ("while importing", "by Python", "to the descriptor", "by a child"):
         assert words in errors
     assert "Traceback" not in errors
+
+
+async def test_an_agent_gets_no_job_of_a_removed_profile_of_the_same_name(fleet, site):
+    order = {"key_argument": "private", "key": "first"}
+    async with agent(fleet) as someone:
+        assert (await someone.call("task_click", **order))["result"] == "private"
+        await asyncio.to_thread(fleet.client.profiles.remove, "studio")
+        fleet.client.profiles.add("studio")
+        assert "not one of this server's" in await someone.refusal("get_job", id=1)
+        assert "of an earlier profile" in await someone.refusal("task_click", **order)

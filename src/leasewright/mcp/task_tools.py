@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from leasewright.errors import InvalidInput, LeasewrightError, NotFound
+from leasewright.errors import Conflict, InvalidInput, LeasewrightError, NotFound
 from leasewright.mcp.jobs import AgentsJobs, NeedsPerson, needs_person
 from leasewright.mcp.tool import Answer, Call, Effect, Tool, ToolArguments, typed_tool
 from leasewright.model import limits
@@ -83,13 +83,26 @@ class TaskTools:
         job = await asyncio.to_thread(
             self._jobs.client.enqueue, spec.name, given, profile=profile, key=key, app=self._app
         )
+        if await self._is_of_a_namesake(job):
+            raise Conflict(
+                f"The key belongs to job {job.id}, of an earlier profile named {profile}. "
+                f"A person can see it with: leasewright job show {job.id}. {_NO_NEW_KEY}"
+            )
         return await self._follow(job.id, call)
 
     async def _get_job(self, wanted: _Job, call: Call) -> Answer:
         job = await asyncio.to_thread(self._jobs.client.jobs.get, wanted.id)
-        if job.profile not in self._permissions.profiles or job.task not in self._specs:
+        permitted = job.profile in self._permissions.profiles and job.task in self._specs
+        if not permitted or await self._is_of_a_namesake(job):
             raise NotFound(f"Job {job.id} is not one of this server's tasks and profiles.")
         return await self._follow(job.id, call)
+
+    async def _is_of_a_namesake(self, job: JobRecord) -> bool:
+        """Whether it had ended before the profile that now has its profile's name was added."""
+        if job.finished_at is None:
+            return False
+        profile = await asyncio.to_thread(self._jobs.client.profiles.get, str(job.profile))
+        return job.finished_at < profile.created_at
 
     async def _follow(self, id: int, call: Call) -> Answer:
         async for job in self._jobs.watch(id, call):

@@ -148,6 +148,17 @@ profiles = Table(
 _index(profiles, "folded_name", profiles.c.folded_name, unique=True)
 _index(profiles, "account", profiles.c.account)
 
+# A profile as it was until its tags or its account changed, or it was removed.
+tenures = Table(
+    "leasewright_tenures",
+    metadata,
+    Column("name", Name, primary_key=True),
+    Column("until", Double, primary_key=True),
+    Column("since", Double, nullable=False),
+    Column("account", Name, nullable=False),
+    Column("tags", Text, nullable=False),
+)
+
 # Apart from the profile's row, which SQLite rewrites whole at each release of the lease.
 extensions = Table(
     "leasewright_extensions",
@@ -291,7 +302,7 @@ jobs = Table(
     # A JSON list of the arguments that `job edit` has changed. Such a job has two fingerprints,
     # with a space between: as it was sent, and as it is now.
     Column("edited", Text),
-    # The tags of the profile that ran it, as they were then. Null until it has run.
+    # The tags of each profile that ran it, as they were then: `( a b )( c )`. Null before that.
     Column("ran_tags", Text),
     # The whole result, where `result` has masks for secrets.
     Column("result_sealed", LargeBinary),

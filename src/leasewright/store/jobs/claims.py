@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Boolean, Text, bindparam, case, func, select, update
+from sqlalchemy import Boolean, Text, bindparam, case, func, literal_column, select, update
 
-from leasewright.model import gate, limits, routes
+from leasewright.model import access, gate, limits, routes
 from leasewright.model.profile_state import UNLIMITED, AccountQuota, ProfileState, TaskFlags
 from leasewright.model.records import Phase, State
 from leasewright.model.work import Claimed
@@ -28,6 +28,15 @@ _chosen = sql.rows(
     worker=Text,
     flow=Boolean,
     paced=Boolean,
+    run=Text,
+)
+# A poll or a `recover` is part of the run that submitted, whatever tags its profile has by now.
+# Only after a restore can another profile turn out to have made the submission.
+_ran = jobs.c.ran_tags
+_RAN_TAGS = case(
+    (_ran.is_(None), _chosen.c.run),
+    (jobs.c.intent_at.is_not(None) & ~jobs.c.restored, _ran),
+    else_=func.replace(_ran, _chosen.c.run, literal_column("''"), type_=Text) + _chosen.c.run,
 )
 _free = jobs.alias()
 # Holders of other accounts may want the same job of a tag. The loser moves on and does not wait.
@@ -54,6 +63,7 @@ _CLAIM = (
         worker=_chosen.c.worker,
         pending=_chosen.c.flow,
         paced=_chosen.c.paced,
+        ran_tags=_RAN_TAGS,
         attempts=jobs.c.attempts + case((jobs.c.intent_at.is_(None), 1), else_=0),
         started_at=func.coalesce(jobs.c.started_at, bindparam("now")),
         phase=case(
@@ -136,7 +146,9 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
                 quotas[lease.account] = quota = quota.less(flags)
             holder = lease.profile, lease.account, lease.token, lease.worker
             paced = flags.paced and profile.paced and not routes.is_submitted(head.route)
-            rows.append((head.id, head.route, *holder, flags.flow, paced))
+            rows.append(
+                (head.id, head.route, *holder, flags.flow, paced, access.run_on(profile.tags))
+            )
             if head.trace_next:
                 break
     restored.intercept(tx, doubted)

@@ -61,7 +61,7 @@ def cancel(tx: Tx, ids: Sequence[int], only: Collection[State] = ()) -> int:
 
 def retry(tx: Tx, ids: Sequence[int], only: Collection[State] = (), *, trace: bool = False) -> int:
     """Start again from what is stored: with a receipt, poll; with an intent alone, recover."""
-    locked, changed = lock(tx, ids, only), []
+    locked, changed = scope.restartable(tx, lock(tx, ids, only), strict=not only), []
     profiles = profile_states.named(tx, {job.profile for job in locked if job.profile})
     for job in locked:
         if job.state not in RETRIABLE:
@@ -113,6 +113,7 @@ def resolve(tx: Tx, id: int, receipt: str | None, profile: str | None = None) ->
     """Settle a doubt with the receipt (JSON text), or with None for "not submitted"."""
     (job,) = lock(tx, [id])
     refuse_pruned(job)
+    scope.refuse_leaving(tx, job)
     if job.intent_at is None or job.receipt is not None:
         mend = " To correct its receipt, add --replace." * has_receipt_by_hand(tx, job)
         raise Conflict(
@@ -149,7 +150,7 @@ def has_receipt_by_hand(tx: Tx, job: Any) -> bool:
 
 def replace_receipt(tx: Tx, id: int, receipt: str) -> None:
     """The job is polled afresh, unless it was cancelled."""
-    (job,) = lock(tx, [id])
+    (job,) = scope.restartable(tx, lock(tx, [id]), strict=True)
     refuse_pruned(job)
     if not has_receipt_by_hand(tx, job):
         raise Conflict(

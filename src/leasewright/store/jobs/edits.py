@@ -27,6 +27,7 @@ _lengths = (func.coalesce(func.length(each), 0) for each in jobs.c["args", "file
 _SIZES = select(jobs.c.id, reduce(add, _lengths)).where(_these)
 _READ = (
     select(
+        jobs.c.route,
         jobs.c.lane,
         *job_rows.REQUEST,
         *jobs.c["state", "pruned", "intent_at", "restored", "unmet", "fingerprint", "edited"],
@@ -120,7 +121,9 @@ def edit(tx: Tx, ids: Sequence[int], change: Change, strict: bool) -> Edited:
             refuse_obstacles(page, ids[start:end])
         edited, with_new_files = [], []
         for row, old in page:
-            if obstacle(row):
+            if strict:
+                scope.refuse_leaving(tx, row)
+            if obstacle(row) or not scope.stays_within(tx, row):
                 done.passed_over += 1
                 continue
             new, names = change(row.id, old)

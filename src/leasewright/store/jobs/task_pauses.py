@@ -14,6 +14,8 @@ from leasewright.errors import NotFound
 from leasewright.model.gate import Mode, TaskState
 from leasewright.model.records import AFTER_SUBMIT, State
 from leasewright.model.values import quoted
+from leasewright.store import scope
+from leasewright.store.db import sql
 from leasewright.store.db.schema import jobs, task_pauses, tasks
 from leasewright.store.db.transaction import Tx
 
@@ -40,13 +42,22 @@ def states(tx: Tx) -> dict[str, TaskState]:
             late = mode is Mode.TRIAL and pause.phase in AFTER_SUBMIT
             found[pause.task] = TaskState(
                 mode,
-                pause.cause,
-                json.loads(pause.jobs),
+                *_as_told(tx, pause),
                 submitted_first=late and _has_submitted(tx, pause.task),
                 trial_job=pause.trial_job,
                 trying=pause.trial_state == State.RUNNING,
             )
     return found
+
+
+def _as_told(tx: Tx, pause: Row[Any]) -> tuple[str, list[int]]:
+    """The cause and the failed jobs. The cause may quote the error of a job outside the scope."""
+    failed = json.loads(pause.jobs)
+    if tx.scope is None or pause.phase is None:
+        return pause.cause, failed
+    own = select(jobs.c.id).where(sql.among(jobs.c.id, "ids"), scope.jobs(tx))
+    seen = tx.run(own, ids=sql.pack_each(failed)).scalars()
+    return f"its jobs failed in {pause.phase}", sorted(seen)
 
 
 def _has_submitted(tx: Tx, task: str) -> bool:

@@ -17,7 +17,9 @@ from leasewright.store.jobs import batches, dependencies, job_rows
 
 _ADVISORY_LOCK = 0x6261746368
 _GIVEN = select(sql.rows("ids", id=Id))
-_FOUND = select(*jobs.c["id", "state", "pruned"]).where(sql.among(jobs.c.id, "ids"))
+_FOUND = select(*jobs.c["id", "state", "pruned", "route", "target"]).where(
+    sql.among(jobs.c.id, "ids")
+)
 _UNSUCCEEDED = jobs.c.state != State.SUCCEEDED.value
 
 
@@ -29,6 +31,10 @@ def refusals(
         return {}
     ids = {each for job in new for each in job.after if isinstance(each, int)}
     rows = tx.all(_FOUND.where(scope.jobs(tx)), ids=sql.pack_each(ids))
+    for row in rows:
+        # What it will give is not yet the token's, and may never be.
+        if row.state != State.SUCCEEDED:
+            scope.refuse_leaving(tx, row)
     usable = {row.id for row in rows if dependencies.can_succeed(row)}
     named = set(batches.spellings(tx, {job.after_batch for job in new if job.after_batch}))
     graph = _Graph(tx, ids)

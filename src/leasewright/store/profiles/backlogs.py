@@ -16,12 +16,13 @@ from leasewright.store.profiles import profile_states
 
 _each = select(jobs.c.route, func.count()).group_by(jobs.c.route)
 # Each kind through an index of its own. The due ones, which may be many, are counted in theirs.
-_RESTING = union_all(
+_KINDS = (
     _each.where(jobs.c.due_at.is_not(None), sql.among(jobs.c.route, "routes")),
     _each.where(jobs.c.wake_at.is_not(None)),
     _each.where(HAS_UNMET, jobs.c.state == State.QUEUED.value),
     _each.where(jobs.c.state == State.IN_DOUBT.value, jobs.c.reason.is_not(None)),
 )
+_RESTING = union_all(*_KINDS)
 _RUNNING = (
     select(jobs.c.profile, func.count())
     .where(jobs.c.state == State.RUNNING.value)
@@ -32,8 +33,9 @@ _RUNNING = (
 def by_route(tx: Tx, wanted: Collection[str]) -> Counter[str]:
     """The unfinished jobs that do not run."""
     found: Counter[str] = Counter()
-    for route, number in tx.all(_RESTING, routes=sql.pack_each(wanted)):
-        found[route] += number * scope.has_route(tx, route)
+    query = union_all(*(kind.where(scope.jobs(tx)) for kind in _KINDS)) if tx.scope else _RESTING
+    for route, number in tx.all(query, routes=sql.pack_each(wanted)):
+        found[route] += number
     return found
 
 

@@ -11,7 +11,7 @@ from leasewright.model import gate, routes
 from leasewright.model.profile_state import ProfileState
 from leasewright.model.records import OPEN_STATES, BlockReason, ProfileRecord
 from leasewright.model.values import count, moment, moment_or_none, spell_time
-from leasewright.store import scope
+from leasewright.store import scope, tenures
 from leasewright.store.db import sql
 from leasewright.store.db.schema import (
     accounts,
@@ -51,12 +51,13 @@ def add(tx: Tx, rows: Sequence[Mapping[str, Any]]) -> None:
     add_profile = tx.upsert(profiles).on_conflict_do_nothing().returning(profiles.c.name)
     defaults = {"tags": "", "tabs": 1, "on_lost": "recover", "created_at": tx.now}
     spellings = account_spellings(tx)
+    tenures.refuse_heirs(tx, (row["name"] for row in rows))
     for row in rows:
         name = row["name"]
         row = {**row, "account": spellings.setdefault(row["account"].casefold(), row["account"])}
         packed = row.pop("extensions_sealed", None)
         _refuse_options_if_attached(name, row)
-        scope.refuse_widening(tx, row.get("tags", "").split(), row["account"])
+        scope.refuse_widening(tx, name, row.get("tags", "").split(), row["account"])
         tx.run(add_account, name=row["account"])
         # Names become folder names, and some disks do not tell Shop from shop.
         if not tx.first(add_profile, **{**defaults, **row}, folded_name=name.casefold()):
@@ -114,6 +115,8 @@ def change(tx: Tx, name: str, columns: Mapping[str, Any]) -> None:
     changes = dict(columns)
     if tx.scope and {*changes.get("tags", profile.tags).split()} != {*profile.tags.split()}:
         raise Forbidden("Only a token without tags can change a profile's tags.")
+    if changes.get("tags", profile.tags) != profile.tags:
+        tenures.end(tx, name)
     if changes.get("proxy", profile.proxy) and changes.get("cdp_url", profile.cdp_url):
         raise attached_with_proxy(name)
     if changes.get("cdp_url", profile.cdp_url):
@@ -185,6 +188,7 @@ def refuse_move_in_scope(tx: Tx) -> None:
 def move(fenced: FencedTx, account: str, columns: Mapping[str, Any]) -> None:
     """Put the profile in another account, with its unfinished jobs, and change other columns."""
     tx, name = fenced.tx, fenced.lease.profile
+    tenures.end(tx, name)
     change(tx, name, columns)
     tx.run(tx.upsert(accounts).on_conflict_do_nothing(), name=account)
     until = tx.scalar(
@@ -213,6 +217,7 @@ def remove(fenced: FencedTx) -> None:
     for table in (extensions, logins, secrets, snapshots):
         tx.run(delete(table).where(table.c.profile == name))
     login_store.clear_failure(tx, name)
+    tenures.end(tx, name)
     tx.run(delete(profiles).where(profiles.c.name == name))
     fenced.emit("profile_removed")
 

@@ -149,7 +149,7 @@ def _first_of(tx: Tx, doubts: list[queue_scan.OpenLane]) -> list[JobRecord]:
         return []
     place = jobs.c.route + " " + jobs.c.lane + " " + func.coalesce(jobs.c.reason, "")
     theirs = sql.within(place, {f"{lane.route} {lane.lane} {lane.reason or ''}" for lane in doubts})
-    query = select(jobs.c.id).where(jobs.c.state == State.IN_DOUBT.value, theirs)
+    query = select(jobs.c.id).where(jobs.c.state == State.IN_DOUBT.value, theirs, scope.jobs(tx))
     return job_views.get(tx, tx.run(query.order_by(jobs.c.id).limit(SHOWN)).scalars().all())
 
 

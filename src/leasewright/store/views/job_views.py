@@ -28,7 +28,7 @@ from leasewright.model.records import (
 from leasewright.model.secret_arguments import masked
 from leasewright.model.values import moment, moment_or_none
 from leasewright.model.work import StoredFile, each_file
-from leasewright.store import files, scope
+from leasewright.store import files, scope, tenures
 from leasewright.store.db import schema, sql
 from leasewright.store.db.schema import HAS_FAILED, Id, Name, final_counts, jobs
 from leasewright.store.db.transaction import Tx
@@ -113,6 +113,8 @@ def _fitting(tx: Tx, wanted: Filter) -> tuple[list[Select[Any]], dict[str, str]]
     query = select(jobs).where(_UNPRUNED, scope.jobs(tx))
     if wanted.ids is not None:
         query = query.where(jobs.c.id.in_(wanted.ids))
+    if wanted.profile is not None and (since := tenures.reused_at(tx, wanted.profile)):
+        query = query.where(func.coalesce(jobs.c.finished_at, since) >= since)
     if wanted.backlog_of is not None:
         on_its_routes = jobs.c.route.in_(profile_states.one(tx, wanted.backlog_of).routes)
         query = query.where(on_its_routes, jobs.c.state.in_([state.value for state in _RESTING]))
@@ -228,7 +230,7 @@ def records(tx: Tx, rows: Sequence[Row[Any]]) -> list[JobRecord]:
     resting = {row.route for row in rows if row.state not in (*FINAL_STATES, State.RUNNING)}
     scene = JobSituation(tx.now, {}, {}, {}, {}, {}, {})
     if resting:
-        profiles = profile_states.serving(tx, resting)
+        profiles = scope.as_told(tx, profile_states.serving(tx, resting))
         scene = JobSituation(
             tx.now,
             gate.by_route(profiles),

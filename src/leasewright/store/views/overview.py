@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import func, or_, select
+from sqlalchemy import exists, func, or_, select
 
 from leasewright.model import limits, waits
 from leasewright.model.records import Event, Phase, ProfileRecord
@@ -73,6 +73,8 @@ def account_history(tx: Tx, account: str, before: int | None, limit: int) -> His
         events.c.kind == "claimed",
         scope.events(tx),
         ~events.c.data.contains(f'"{Phase.POLL}"'),
+        # A new profile's page leads here, and its account has its name unless it was given one.
+        ~exists().where(profiles.c.name == events.c.profile, profiles.c.created_at > events.c.at),
     )
     if before is not None:
         starts = starts.where(events.c.id < before)

@@ -156,22 +156,23 @@ REASON = case(
 """A job's `reason`, as an `OpenLane` has it."""
 
 
-def _open_lanes() -> CompoundSelect[Any]:
+def _open_lanes(*seen: Any) -> CompoundSelect[Any]:
     # A job on any other route than a submitted one is queued, if it is due or asleep.
     unsubmitted = ~jobs.c.route.startswith(routes.SUBMITTED)
     where = jobs.c.route, jobs.c.lane
     queued: Any = literal_column(f"'{State.QUEUED}'").label("state"), null().label("reason")
     # A backlog is counted in the index of due jobs alone.
-    due = select(*queued, *where, false(), func.count()).where(jobs.c.due_at.is_not(None))
+    due = select(*queued, *where, false(), func.count()).where(jobs.c.due_at.is_not(None), *seen)
     asleep = select(*where, (func.coalesce(jobs.c.run_at, 0) > bindparam("now")).label("postponed"))
-    later = asleep.where(jobs.c.wake_at.is_not(None), unsubmitted).subquery()
+    later = asleep.where(jobs.c.wake_at.is_not(None), unsubmitted, *seen).subquery()
     begun = jobs.c.state, jobs.c.reason, *where
     states = [state.value for state in OPEN_STATES if state is not State.QUEUED]
-    dependent = select(jobs.c.state, REASON, *where).where(HAS_UNMET)
+    started = jobs.c.state.in_(states), *seen
+    dependent = select(jobs.c.state, REASON, *where).where(HAS_UNMET, *seen)
     held = dependent.where(jobs.c.state == State.QUEUED.value).subquery()
     return union_all(
         select(*held.c, true(), func.count()).group_by(*held.c),
-        select(*begun, false(), func.count()).where(jobs.c.state.in_(states)).group_by(*begun),
+        select(*begun, false(), func.count()).where(*started).group_by(*begun),
         due.where(unsubmitted).group_by(*where),
         select(*queued, *later.c, func.count()).group_by(*later.c),
     )
@@ -183,14 +184,14 @@ _OPEN_LANES = _open_lanes()
 def open_work(tx: Tx) -> OpenWork:
     """Every unfinished job, grouped. One statement, so no job slips between two states."""
     blocked = dependencies.blocked(tx)
-    rows = tx.all(_OPEN_LANES, now=tx.now, blocked=blocked)
-    found = [lane for lane in map(OpenLane._make, rows) if scope.has_route(tx, lane.route)]
+    query = _open_lanes(scope.jobs(tx)) if tx.scope else _OPEN_LANES
+    found = [*map(OpenLane._make, tx.all(query, now=tx.now, blocked=blocked))]
     return at_the_gate(tx, found, blocked)
 
 
 def at_the_gate(tx: Tx, found: list[OpenLane], blocked: str) -> OpenWork:
     """The lanes, with what is needed to say which of them are blocked."""
-    profiles = profile_states.serving(tx, {lane.route for lane in found})
+    profiles = scope.as_told(tx, profile_states.serving(tx, {lane.route for lane in found}))
     quotas = profile_states.quotas(tx, profiles)
     states = batches.states(tx, {lane.lane for lane in found})
     served, pauses = gate.by_route(profiles), task_pauses.states(tx)

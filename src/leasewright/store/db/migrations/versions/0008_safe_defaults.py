@@ -6,6 +6,32 @@ from alembic import op
 revision = "0008"
 down_revision = "0007"
 
+# Nothing says which tags they had, so their past is no tagged token's.
+_REMOVED_PROFILES = """
+INSERT INTO leasewright_tenures (name, until, since, account, tags)
+SELECT profile, at, 0, min(account), '' FROM leasewright_events
+WHERE kind = 'profile_removed' GROUP BY profile, at
+"""
+# A job that went back to its tag or account has no profile, but its events say where it ran. That
+# profile surely had the tag that the job was sent to. For the rest, its present tags must do,
+# unless it is younger than the run, and so only has the name of the one that ran it.
+_OWNERS = """
+UPDATE leasewright_jobs SET ran_tags = '( '
+    || CASE WHEN substr(target, 1, 4) = 'tag:' THEN substr(target, 5) || ' ' ELSE '' END
+    || coalesce((
+        SELECT p.tags || ' ' FROM leasewright_profiles p
+        WHERE p.created_at <= coalesce(intent_at, (
+            SELECT max(e.at) FROM leasewright_events e
+            WHERE e.job = leasewright_jobs.id AND e.kind = 'claimed'
+        ), started_at)
+        AND p.name = coalesce(leasewright_jobs.profile, (
+            SELECT e.profile FROM leasewright_events e
+            WHERE e.job = leasewright_jobs.id AND e.kind = 'claimed' ORDER BY e.id DESC LIMIT 1
+        ))
+    ), '') || ')'
+WHERE started_at IS NOT NULL
+"""
+
 
 def _flag(name: str) -> sa.Column[bool]:
     return sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
@@ -18,3 +44,14 @@ def upgrade() -> None:
     op.add_column("leasewright_jobs", sa.Column("ran_tags", sa.Text))
     op.add_column("leasewright_jobs", sa.Column("result_sealed", sa.LargeBinary))
     op.add_column("leasewright_access_tokens", _flag("unconfirmed"))
+    name = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+    op.create_table(
+        "leasewright_tenures",
+        sa.Column("name", name, primary_key=True),
+        sa.Column("until", sa.Double, primary_key=True),
+        sa.Column("since", sa.Double, nullable=False),
+        sa.Column("account", name, nullable=False),
+        sa.Column("tags", sa.Text, nullable=False),
+    )
+    op.execute(_REMOVED_PROFILES)
+    op.execute(_OWNERS)
