@@ -138,9 +138,8 @@ def _check_submissions(entries: Iterable[Entry]) -> Iterator[Breach]:
 
 def _shared_receipt(found: tuple[Entry, int]) -> Breach:
     entry, other = found
-    message = (
-        f"Job {entry.job} recovered the receipt that job {other} has, so one of them is wrong."
-    )
+    got = "was given" if entry.kind == "resolved" else "recovered"
+    message = f"Job {entry.job} {got} the receipt that job {other} has, so one of them is wrong."
     return _breach(BreachKind.SHARED_RECEIPT, message, entry)
 
 

@@ -21,7 +21,7 @@ from leasewright.model.values import safe_file_name
 from leasewright.model.work import NewJob, NewJobs, StoredFile, each_file
 from leasewright.settings import Settings
 from leasewright.store import files
-from leasewright.store.db import meta
+from leasewright.store.db import keyed_digests, meta
 from leasewright.store.db.database import Database
 from leasewright.store.db.migrate import migrate
 from leasewright.store.db.transaction import Context
@@ -57,6 +57,8 @@ class Backend:
             known = self.db.read(meta.read)
             self.cipher = self._check_key(known.get(meta.KEY_FINGERPRINT))
             self.db.context = Context(self.cipher)
+            if meta.DIGESTS_KEYED not in known:
+                keyed_digests.upgrade(self.db)
             self._blob_store_id = known.get(meta.BLOB_STORE_ID)
             self._check_blobs_if_reachable()
             self._checked_at = time.monotonic()

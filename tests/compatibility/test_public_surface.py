@@ -7,10 +7,17 @@ import pytest
 
 from tests.compatibility.surface import breaks, describe
 
+# Defaults that changed on purpose. CHANGELOG.md has the upgrade step of each.
+CHANGED = {"*halt_after=None": "*halt_after='auto'"}
+
 
 @pytest.mark.parametrize("release", ["1.0", "1.1"])
 def test_everything_released_is_still_there(release):
     released = json.loads(Path(__file__).with_name(f"surface-{release}.json").read_text())
+    released = {
+        name: parameters and [CHANGED.get(each, each) for each in parameters]
+        for name, parameters in released.items()
+    }
 
     assert breaks(released, describe()) == []
 

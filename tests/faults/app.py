@@ -123,6 +123,18 @@ class KillWorker(Flow):
         raise NotSubmitted
 
 
+app.task(name="wait_once", max_attempts=1)(wait_until_told)
+
+
+@app.task(name="edit_page")
+class EditPage(Flow):
+    async def configure(self, job):
+        await wait_until_told(job)
+
+    async def submit(self, job):
+        return job.profile.name
+
+
 @app.task(max_attempts=1)
 async def nap():
     await asyncio.sleep(1)

@@ -13,6 +13,8 @@ from tests.faults.steps import (
     events,
     generate,
     reaches,
+    tell_to_finish,
+    until_started,
 )
 from tests.support.processes import worker_of
 from tests.support.stores import add_signed_in
@@ -70,3 +72,23 @@ def test_on_lost_review_leaves_the_profile_to_a_person(fleet, site):
     fleet.client.profiles.approve("studio")
     fleet.start()
     assert_each_ran_once(fleet, site, job)
+
+
+def test_a_last_try_is_not_repeated_and_a_job_that_has_begun_keeps_its_profile(fleet):
+    client = fleet.client
+    client.profiles.add("first", tags=["wiki"], tabs=2)
+    once, edit = (client.enqueue(task, tag="wiki") for task in ("wait_once", "edit_page"))
+    victim = fleet.start(lease_ttl=2 * TTL)
+    for job in (once, edit):
+        until_started(victim, job)
+    client.profiles.add("a-free-one", tags=["wiki"])
+    victim.kill()
+    heir = fleet.start()
+    for job in (once, edit):
+        tell_to_finish(heir, job)
+
+    assert reaches(fleet, edit).receipt == "first"
+    assert reaches(fleet, once, "failed").reason == "interrupted"
+    assert not (heir.folder / f"started-{once.id}").exists()
+    client.jobs.retry(once.id)
+    assert reaches(fleet, once).result == heir.label

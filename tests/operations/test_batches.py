@@ -171,8 +171,9 @@ def test_a_changed_file_makes_a_new_row(send, tmp_path, skipping_at_first):
 
 
 def test_the_key_of_a_row_never_changes(send, client):
+    cipher = client._connection.backend().cipher
     (row,) = send("profile,n,f\na,1,fox.png", file_columns=["f"], skip_sent=True)
-    assert row.key == "row-1:f1812d1b2a12bd03e4dd49a8bc3fc24a:1"
+    assert row.key == f"row-1:{cipher.keyed('f1812d1b2a12bd03e4dd49a8bc3fc24a')}:1"
     client.jobs.cancel(row.id)
     client.prune(0)
     assert not send("profile,n,f\na,1,fox.png", file_columns=["f"], skip_sent=True)[0].new

@@ -98,3 +98,23 @@ async def test_an_export_has_masks_and_can_be_corrected_and_sent_again(client, a
     assert app.seen[2:] == [("back", f"{PIN}2")]
     with pytest.raises(InvalidInput, match="Give the value itself"):
         client.enqueue("unlock", {"door": "side", "pin": MASK}, profile="a")
+
+
+@pytest.mark.parametrize("declared", ["by the sender", "later"])
+async def test_only_the_secrets_own_column_is_masked(client, app, tmp_path, declared):
+    client.profiles.add("a")
+    sheet, done = tmp_path / "doors.csv", tmp_path / "done.csv"
+    sheet.write_text("Note,Door, The Code\n1500,1500,1500\n")
+    options = {"profile": "a", "batch": "b", "app": None if declared == "later" else app}
+    client.enqueue_file("unlock", sheet, map={"the code": "pin"}, keep="Note", **options)
+    client.batches.pause("b")
+    await drain(app)
+    client.batches.export("b", done)
+    assert done.read_text().splitlines()[1].startswith('"1500","1500","***",')
+
+    # As release 1.1 wrote it.
+    done.write_text(done.read_text().replace('"1500","***"', "***,***"))
+    client.enqueue_file("unlock", done, **options)
+    client.batches.resume("b")
+    await drain(app)
+    assert app.seen == [("1500", "1500")]

@@ -11,7 +11,7 @@ import pytest
 from sqlalchemy import select, text
 
 from leasewright.model.profile_state import TaskFlags
-from leasewright.model.values import moment
+from leasewright.model.values import moment, to_json
 from leasewright.model.work import AttemptOutcome
 from leasewright.store import fence
 from leasewright.store.db import schema
@@ -151,7 +151,7 @@ class Holding:
         return self.write(runs.store_intent, job, self.grant.profile.revision, SETTLE)
 
     def receipt(self, job, receipt="receipt"):
-        return self.write(runs.store_receipt, job, json.dumps(receipt), receipt, False)
+        return self.write(runs.store_receipt, job, to_json("", receipt), receipt, False)
 
     def submit(self, job):
         assert self.intent(job) is None

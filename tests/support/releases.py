@@ -1,4 +1,4 @@
-"""Release 1.0's source, for the tests that run it."""
+"""A release's source, for the tests that run it."""
 
 import subprocess
 
@@ -7,8 +7,8 @@ import pytest
 from benchmarks.releases import RELEASE, source_of
 
 
-def source_or_skip(folder):
+def source_or_skip(folder, commit=RELEASE):
     try:
-        return source_of(folder, RELEASE)
+        return source_of(folder, commit)
     except subprocess.CalledProcessError:
-        pytest.skip("This copy of the source has no history to take release 1.0 from.")
+        pytest.skip("This copy of the source has no history to take a release from.")

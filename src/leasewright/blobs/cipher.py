@@ -35,6 +35,14 @@ class Cipher:
     def __init__(self, key: str) -> None:
         self._key = key.encode(errors="surrogateescape")
         self.fingerprint: str = self._derive(b"", "fingerprint")[:8].hex()
+        self._digest_key = self._derive(b"", "digests")
+
+    def keyed(self, digest: str) -> str:
+        """A hexadecimal digest, changed so that nobody without the key can test guesses on it.
+
+        The first letter tells it from the plain digests that earlier releases stored.
+        """
+        return "k" + hmac.digest(self._digest_key, digest[:32].encode(), "sha256").hex()[:31]
 
     def seal(self, data: bytes, purpose: str) -> bytes:
         return self._seal(data, purpose, secrets.token_bytes(_SALT_BYTES))

@@ -33,7 +33,7 @@ _UNREACHABLE = re.compile(
     r"|socket hang up"
 )
 REQUEST_METHODS = ("get", "head", "post", "put", "patch", "delete", "fetch")
-_LONGEST_RETRY_AFTER = 15 * 60.0
+LONGEST_WAIT = 15 * 60.0
 _MOST_REMEMBERED = 100
 
 
@@ -74,7 +74,7 @@ class OutageWatch:
             self._outages.pop(url, None)
             return
         seconds = headers.get("retry-after", "")[:10]
-        wait = min(int(seconds), _LONGEST_RETRY_AFTER) if seconds.isdecimal() else 0
+        wait = min(int(seconds), LONGEST_WAIT) if seconds.isdecimal() else 0
         self._note(url, Outage(f"{_host(url)} answered {status}", certain, status, wait))
 
     def note_failure(self, url: str, error: str, certain: bool) -> None:

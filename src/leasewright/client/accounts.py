@@ -54,7 +54,9 @@ class Accounts:
 
     def resume(self, name: str) -> AccountRecord:
         """End its pause, and any cooldown."""
-        return self._change(name, {"paused": False, "cooldown_until": 0}, "resumed")
+        return self._change(
+            name, {"paused": False, "cooldown_until": 0, "silent_until": 0}, "resumed"
+        )
 
     def _change(self, name: str, columns: dict[str, Any], event: str) -> AccountRecord:
         self._connection.db.write(accounts.change, check_name("account", name), columns, event)

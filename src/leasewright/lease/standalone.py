@@ -151,7 +151,7 @@ class _Wait:
 
     def _admit(self, profile: ProfileState, now: float) -> bool:
         return not self._gated or gate.worth_leasing(
-            profile, self._region, now, self._holder.started_at
+            profile, self._region, now, self._holder.started_at, routes.is_submitted(self._route)
         )
 
     async def _try_each(self, profiles: list[ProfileState], now: float) -> ActiveLease | None:
@@ -184,7 +184,8 @@ class _Wait:
         try:
             if self._gated:
                 await held.check_egress()
-            passes = not (self._gated and gate.check(held.profile, self._region, held.lease.now()))
+            now, submitted = held.lease.now(), routes.is_submitted(self._route)
+            passes = not (self._gated and gate.check(held.profile, self._region, now, submitted))
         finally:
             if not passes:
                 await held.release("the gate is shut")

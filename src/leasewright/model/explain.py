@@ -47,6 +47,7 @@ class StoredJob(Protocol):
     lane: str
     pruned: bool
     restored: bool
+    edit_lost: bool
     cancel_requested: bool
     intent_at: float | None
     receipt: str | None
@@ -77,7 +78,7 @@ def _block(job: StoredJob, scene: JobSituation) -> gate.Block | None:
             f"Run that again with: leasewright job retry {id}",
         )
     return (
-        gate.check_task(job.lane, scene.pauses)
+        gate.check_task(job.route, job.lane, scene.pauses)
         or gate.check_batch(job.route, job.lane, scene.batches)
         or gate.check_any(job.route, job.lane, scene.profiles.get(job.route, []), scene.now)
     )
@@ -94,6 +95,8 @@ def _detail(job: StoredJob, state: State, error: Failure | None, scene: JobSitua
         doubt = f"Job {job.id} may have been submitted"
         if job.restored:
             doubt += " before the store was restored"
+        if job.edit_lost and error:
+            return f"Job {job.id} was submitted before the store was restored. {error.message}"
         if job.reason == NEEDS_DECISION:
             failed = f" It failed in {error.phase}: {error.summary.rstrip('.')}." if error else ""
             return f"{doubt}, and only a person can tell.{failed} {decide}"
@@ -136,7 +139,9 @@ def _awaited(job: StoredJob, scene: JobSituation) -> str:
         )
     flags = scene.tasks.get(job.task)
     region = routes.split_lane(job.lane)[1]
-    fitting = [p for p in scene.profiles[job.route] if not gate.check(p, region, scene.now)]
+    takers = gate.takers(job.route, job.lane, scene.profiles[job.route], scene.now)
+    submitted = routes.is_submitted(job.route)
+    fitting = [each for each in takers if not gate.check(each, region, scene.now, submitted)]
     obstacles = [_obstacle(job, profile, flags, scene) for profile in fitting]
     if all(obstacles):
         return str(obstacles[0])

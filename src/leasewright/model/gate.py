@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from leasewright.model import routes
 from leasewright.model.profile_state import ProfileState
-from leasewright.model.records import BlockReason
+from leasewright.model.records import BlockReason, Phase
 from leasewright.model.values import spell_time
 
 _HEALTHY_RECHECK = 60.0
 _FIRST_RECHECK = 2.0
+# About a quarter of a minute. A profile that has backed off so often cannot run its jobs.
+SETBACKS_TO_GIVE_UP = 4
 
 
 class Block(NamedTuple):
@@ -22,7 +24,7 @@ class Block(NamedTuple):
         return f"{self.cause}. {self.mend}"
 
 
-def check(profile: ProfileState, region: str, now: float) -> Block | None:
+def check(profile: ProfileState, region: str, now: float, submitted: bool = False) -> Block | None:
     """Why a job that needs `region` (lower case, or empty) may not run on this profile now."""
     name = profile.name
     if profile.account_paused:
@@ -41,10 +43,10 @@ def check(profile: ProfileState, region: str, now: float) -> Block | None:
         return in_review(name, profile.review)
     if block := check_egress(profile, region):
         return block
-    if profile.cooldown_until > now:
+    if (until := profile.silent_until if submitted else profile.cooldown_until) > now:
         return Block(
             BlockReason.COOLDOWN,
-            f"account {profile.account} rests until {spell_time(profile.cooldown_until)}",
+            f"account {profile.account} rests until {spell_time(until)}",
             f"End the rest early with: leasewright account resume {profile.account}",
         )
     return None
@@ -104,12 +106,34 @@ def check_any(route: str, lane: str, profiles: Sequence[ProfileState], now: floa
     region = routes.split_lane(lane)[1]
     blocks = []
     for profile in profiles:
-        block = check(profile, region, now)
+        block = check(profile, region, now, routes.is_submitted(route))
         if block is None:
             return None
         blocks.append((_region_mismatch(profile, region) is not None, block))
     # A profile in the right region is the one worth mending.
     return min(blocks, key=lambda pair: pair[0])[1]
+
+
+def keeper(
+    route: str, lane: str, profiles: Iterable[ProfileState], now: float
+) -> ProfileState | None:
+    """The profile on which a lane's jobs have begun, for as long as it can run them.
+
+    They may have left a draft or a lock of the site's there, which another account would meet.
+    """
+    name = routes.terms_of(lane).begun_on
+    found = next((each for each in profiles if each.name == name), None) if name else None
+    if found is None or route not in found.routes:
+        return None
+    gave_up = found.trouble and found.setbacks >= SETBACKS_TO_GIVE_UP
+    return None if gave_up or check(found, routes.split_lane(lane)[1], now) else found
+
+
+def takers(
+    route: str, lane: str, profiles: Sequence[ProfileState], now: float
+) -> Sequence[ProfileState]:
+    """Of the profiles on a route, those that a lane's jobs may go to."""
+    return [found] if (found := keeper(route, lane, profiles, now)) else profiles
 
 
 class Mode(StrEnum):
@@ -128,7 +152,7 @@ class BatchState(NamedTuple):
 
 def check_batch(route: str, lane: str, batches: Mapping[str, BatchState]) -> Block | None:
     """Why its batch keeps a lane's jobs from starting. Those that are submitted go on."""
-    name, trial, _ = routes.terms_of(lane)
+    name, trial, *_ = routes.terms_of(lane)
     mode = batches[name].mode if name and not routes.is_submitted(route) else Mode.OPEN
     if mode == Mode.OPEN or (mode == Mode.TRIAL and trial):
         return None
@@ -158,15 +182,24 @@ class TaskState(NamedTuple):
     trial_job: int | None
     trying: bool
     """That job is running."""
+    phase: str | None = None
+    """The one that broke, unless a person paused it."""
+
+
+def holds_submitted(broken: str | None) -> bool:
+    """Whether a pause stops jobs that are paid for, whose results may expire meanwhile."""
+    return broken in (None, Phase.COLLECT)
 
 
 def task_state(lane: str, tasks: Mapping[str, TaskState]) -> TaskState | None:
     return tasks.get(routes.split_lane(lane)[0]) if tasks else None
 
 
-def check_task(lane: str, tasks: Mapping[str, TaskState]) -> Block | None:
+def check_task(route: str, lane: str, tasks: Mapping[str, TaskState]) -> Block | None:
     state = task_state(lane, tasks)
     if state is None or state.mode is not Mode.PAUSED:
+        return None
+    if routes.is_submitted(route) and not holds_submitted(state.phase):
         return None
     name = routes.split_lane(lane)[0]
     look = f"See leasewright job show {state.failed_jobs[0]}. " if state.failed_jobs else ""
@@ -188,7 +221,7 @@ def on_trial(route: str, lane: str, tasks: Mapping[str, TaskState]) -> TaskState
 def task_admits(route: str, lane: str, tasks: Mapping[str, TaskState]) -> bool:
     if trial := on_trial(route, lane, tasks):
         return not trial.trying and trial.submitted_first == routes.is_submitted(route)
-    return check_task(lane, tasks) is None
+    return check_task(route, lane, tasks) is None
 
 
 def by_route(profiles: Iterable[ProfileState]) -> dict[str, list[ProfileState]]:
@@ -214,7 +247,9 @@ def unchecked(profile: ProfileState) -> ProfileState:
     return profile._replace(seen_region=None, route_error=None)
 
 
-def worth_leasing(profile: ProfileState, region: str, now: float, started_at: float) -> bool:
+def worth_leasing(
+    profile: ProfileState, region: str, now: float, started_at: float, submitted: bool = False
+) -> bool:
     """Whether the gate is open, or might be after a check of the route that is now due.
 
     A process that started after the last check does not take its word.
@@ -222,4 +257,4 @@ def worth_leasing(profile: ProfileState, region: str, now: float, started_at: fl
     check_at = egress_check_at(profile)
     if check_at is not None and (check_at <= now or profile.route_checked_at < started_at):
         profile = unchecked(profile)
-    return check(profile, region, now) is None
+    return check(profile, region, now, submitted) is None

@@ -36,6 +36,7 @@ class ProfileState(NamedTuple):
     served_at: float
     account_paused: bool
     cooldown_until: float
+    silent_until: float
     max_pending: int | None
     rate_count: int | None
     rate_period: float | None
@@ -76,6 +77,8 @@ class TaskFlags(NamedTuple):
     browser: bool
     browserless_poll: bool = False
     """Once submitted, it needs a browser only when its result is ready or its poll fails."""
+    once: bool = False
+    """It is a plain task with one attempt, so only a person starts its code a second time."""
 
 
 class AccountQuota(NamedTuple):

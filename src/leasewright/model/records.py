@@ -84,6 +84,8 @@ class Cause(StrEnum):
     NOT_SUBMITTED = "not_submitted"
     PAGE_LOST = "page_lost"
     INTERRUPTED = "interrupted"
+    EDIT_LOST = "edit_lost"
+    """It was submitted with arguments that a restored backup may not have."""
 
 
 # The `reason` of a job in doubt that no worker will look at again.

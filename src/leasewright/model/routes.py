@@ -1,9 +1,9 @@
 """Where a job may run.
 
 A *route* is `profile:NAME`, `account:NAME` or `tag:NAME`. From its intent on, a job has the route
-`submitted:PROFILE`. A *lane* is a task, a required region, and the batches that the job is in or
-waits for. Jobs with the same route and lane pass or fail the gate together, so the gate costs the
-same for one job as for a million.
+`submitted:PROFILE`. A *lane* is a task, a required region, the batches that the job is in or waits
+for, and the profile that it has begun on. Jobs with the same route and lane pass or fail the gate
+together, so the gate costs the same for one job as for a million.
 """
 
 from typing import NamedTuple
@@ -28,11 +28,13 @@ def is_submitted(text: str) -> bool:
 
 
 class Terms(NamedTuple):
-    """The part of a lane that is about batches. A name is empty where there is none."""
+    """What a lane has beyond a task and a region. A name is empty where there is none."""
 
     batch: str = ""
     trial: bool = False
     after_batch: str = ""
+    begun_on: str = ""
+    """The profile on which its jobs last began, if their route has others."""
 
 
 NO_TERMS = Terms()
@@ -42,12 +44,17 @@ def lane(task: str, region: str | None, terms: Terms | None = None) -> str:
     """A worker of release 1.0 reads a lane with terms, even empty ones, as an unknown task."""
     if terms is not None:
         task = f"{task}/{terms.batch}/{'trial' * terms.trial}/{terms.after_batch}"
+        task += f"/{terms.begun_on}" if terms.begun_on else ""
     return f"{task} {(region or '').casefold()}"
 
 
 def with_terms(text: str) -> str:
     """The same lane, out of the reach of release 1.0."""
     return lane(*split_lane(text), terms_of(text))
+
+
+def begun_on(text: str, profile: str) -> str:
+    return lane(*split_lane(text), terms_of(text)._replace(begun_on=profile))
 
 
 def split_lane(text: str) -> tuple[str, str]:
@@ -58,4 +65,4 @@ def split_lane(text: str) -> tuple[str, str]:
 
 def terms_of(text: str) -> Terms:
     _, *terms = text.partition(" ")[0].split("/")
-    return Terms(terms[0], bool(terms[1]), terms[2]) if terms else NO_TERMS
+    return Terms(terms[0], bool(terms[1]), *terms[2:]) if terms else NO_TERMS

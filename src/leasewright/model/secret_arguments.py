@@ -6,6 +6,8 @@ Names are as `header_key` gives them, since a table's jobs have theirs under the
 import base64
 import contextlib
 import json
+import re
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Protocol
 
@@ -21,6 +23,8 @@ class Sealer(Protocol):
     def seal(self, data: bytes, purpose: str) -> bytes: ...
 
     def unseal(self, data: bytes, purpose: str) -> bytes: ...
+
+    def keyed(self, digest: str) -> str: ...
 
 
 def secret_names(schema: Mapping[str, Any]) -> frozenset[str]:
@@ -100,15 +104,23 @@ def opened(cipher: Sealer | None, task: str, args: str) -> str:
     return _encode(given)
 
 
-def masked_cells(cells: str | None, secrets: Collection[Any]) -> str | None:
-    """A row of a sheet as JSON text, without the cells that gave these values."""
-    if cells is None or not secrets:
+def secret_columns(layout: Mapping[str, Any], names: Collection[str]) -> set[int]:
+    """Which columns of a batch's table are for one of these arguments."""
+
+    def key(header: str) -> str:
+        visible = re.sub(r"[^\w\s.-]", "", unicodedata.normalize("NFKC", header))
+        return header_key(visible).removeprefix("arg.")
+
+    mapped = {key(header): key(name) for header, name in layout["options"]["map"].items()}
+    headers, secret = enumerate(map(key, layout["headers"])), set(map(key, names))
+    return {index for index, name in headers if mapped.get(name, name) in secret}
+
+
+def masked_cells(cells: str | None, columns: Collection[int]) -> str | None:
+    """A row of a sheet as JSON text, with a mask for whatever it has in these columns."""
+    if cells is None or not columns:
         return cells
-    row = json.loads(cells)
-    texts = (cell[0] if isinstance(cell, list) else cell for cell in row)
-    row = [
-        MASK if text and text in secrets else cell for cell, text in zip(row, texts, strict=True)
-    ]
+    row = [MASK if cell and at in columns else cell for at, cell in enumerate(json.loads(cells))]
     return json.dumps(row, ensure_ascii=False, separators=(",", ":"))
 
 

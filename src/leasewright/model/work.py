@@ -11,6 +11,10 @@ from leasewright.model import limits, references, routes, secret_arguments, valu
 from leasewright.model.records import Failure, Phase, State
 from leasewright.model.references import Followup, InputFile, Reference, Upstream
 from leasewright.model.references import StoredFile as StoredFile
+from leasewright.model.secret_arguments import Sealer
+
+# What `--skip-sent` stores. A change to `NewJob.identity` would send every remembered row again.
+ROW_KEY = "row-1:{identity}:{occurrence}"
 
 
 def each_file(files: Mapping[str, Any]) -> Iterator[Any]:
@@ -67,6 +71,8 @@ class NewJob:
     notation: str | None = None
     """JSON text: how to read the cells that could be read in two ways."""
     handle: Followup | None = None
+    follows_parent: bool = False
+    """It is a follow-up whose route is its parent's profile, since it named no other."""
     secrets: frozenset[str] = frozenset()
     """The arguments that the sender knows to be secret. Here they are still in clear."""
 
@@ -77,8 +83,12 @@ class NewJob:
             return routes.lane(self.task, self.region, terms)
         return routes.lane(self.task, self.region)
 
-    def fingerprint(self, digests: Mapping[InputFile, str]) -> str:
+    def fingerprint(self, digests: Mapping[InputFile, str], cipher: Sealer | None) -> str:
         """Equal for two requests that may share a key. Priority and time are not part of it."""
+        assert cipher
+        return cipher.keyed(self.plain_digest(digests))
+
+    def plain_digest(self, digests: Mapping[InputFile, str]) -> str:
         files = {
             name: [(path.name, digests[path]) for path in each_file({name: value})]
             for name, value in self.files.items()
@@ -89,7 +99,7 @@ class NewJob:
             identity += [sorted(map(repr, self.after)), (self.after_batch or "").casefold(), named]
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
 
-    def identity(self, digests: Mapping[InputFile, str]) -> str:
+    def identity(self, digests: Mapping[InputFile, str], cipher: Sealer | None) -> str:
         """Equal for two rows that `--skip-sent` takes for the same. It is stored in keys."""
 
         def spelled(file: InputFile) -> tuple[str, str]:
@@ -104,7 +114,8 @@ class NewJob:
             json.loads(self.args),
             files,
         ]
-        return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
+        assert cipher
+        return cipher.keyed(hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest())
 
     def stored_references(self, id_of: Callable[[Upstream], Any]) -> str | None:
         if not self.references:
@@ -173,9 +184,7 @@ def new_job(
     return job
 
 
-def as_stored(
-    row: Any, cipher: secret_arguments.Sealer | None, after: Iterable[int] = ()
-) -> NewJob:
+def as_stored(row: Any, cipher: Sealer | None, after: Iterable[int] = ()) -> NewJob:
     """The request that would give a stored job, as it is now."""
     files = map_files(json.loads(row.files), lambda file: StoredFile(**file)) if row.files else {}
     return NewJob(
@@ -291,6 +300,7 @@ class Claimed(NamedTuple):
     refs: str | None
     notation: str | None
     trace_next: bool
+    restored: bool = False
 
     def first_phase(self, flow: bool) -> Phase:
         if self.receipt is not None:
@@ -320,6 +330,8 @@ class AttemptOutcome:
     """Its worker, browser or tab died under it."""
     stopped: bool = False
     """It was told to stop, as at a pause or a shutdown."""
+    begun: bool = True
+    """Some of the job's own code ran, or may have."""
     unsettled: bool = False
     """Its `enter` was cut off, so a request may still be on the wire."""
     no_retry: bool = False

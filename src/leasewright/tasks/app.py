@@ -19,6 +19,7 @@ T = TypeVar("T", bound=Callable[..., Any])
 Seconds = float | timedelta | str
 
 _SHORTEST = 0.001
+_FLOWS_HALT_AFTER = 5
 
 
 class Hooks:
@@ -98,7 +99,7 @@ class App:
         send_once: str | re.Pattern[str] | Literal[False] | None = None,
         paced: bool = True,
         schedule: Schedule | Sequence[Schedule] = (),
-        halt_after: int | None = None,
+        halt_after: int | Literal["auto"] | None = "auto",
         trace: Literal["on-retry"] | None = None,
         reuse_tab: bool = False,
     ) -> Callable[[T], T]: ...
@@ -120,7 +121,7 @@ class App:
         send_once: str | re.Pattern[str] | Literal[False] | None = None,
         paced: bool = True,
         schedule: Schedule | Sequence[Schedule] = (),
-        halt_after: int | None = None,
+        halt_after: int | Literal["auto"] | None = "auto",
         trace: Literal["on-retry"] | None = None,
         reuse_tab: bool = False,
     ) -> Any:
@@ -134,7 +135,9 @@ class App:
             )
         if poll_every is not None:
             poll_every = check_seconds("poll_every", poll_every, _SHORTEST)
-        if halt_after is not None:
+        if halt_after is False:
+            halt_after = None
+        elif halt_after is not None and halt_after != "auto":
             check_integer("halt_after", halt_after, 1, limits.HALT_AFTER)
         if trace not in ("on-retry", None):
             raise InvalidInput(f'trace is "on-retry" or None, not {quoted(trace)}.')
@@ -153,7 +156,7 @@ class App:
             send_once=send_once,
             paced=paced,
             schedules=schedules,
-            halt_after=halt_after,
+            halt_after=None if halt_after == "auto" else halt_after,
             trace_retries=trace is not None,
             reuse_tab=reuse_tab,
         )
@@ -165,7 +168,9 @@ class App:
                     f"This app already has a task named {chosen}. "
                     "Give one of them another name with @app.task(name=...)."
                 )
-            self._registry.tasks[chosen] = read_task(chosen, target, options)
+            halts = halt_after == "auto" and isinstance(target, type)
+            own = replace(options, halt_after=_FLOWS_HALT_AFTER) if halts else options
+            self._registry.tasks[chosen] = read_task(chosen, target, own)
             return target
 
         return register if target is None else register(target)

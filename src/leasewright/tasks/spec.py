@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from leasewright.errors import InvalidInput
 from leasewright.model.profile_state import TaskFlags
-from leasewright.model.records import Phase, TaskRecord
+from leasewright.model.records import AGENT_TAB, Phase, TaskRecord
 from leasewright.tasks import supply
 from leasewright.tasks.arguments import Arguments
 from leasewright.tasks.flow import Flow
@@ -55,11 +55,13 @@ class TaskSpec:
         browser = any(step.needs_browser for step in self.steps.values())
         poll = self.steps.get(Phase.POLL)
         by_request = poll is not None and "request" in poll.wants and "page" not in poll.wants
+        flow = Phase.SUBMIT in self.steps
         return TaskFlags(
-            flow=Phase.SUBMIT in self.steps,
+            flow=flow,
             paced=self.options.paced,
             browser=browser,
             browserless_poll=by_request and not self.options.keep_page,
+            once=self.options.max_attempts == 1 and not (flow or self.name.startswith(AGENT_TAB)),
         )
 
     @property

@@ -145,7 +145,9 @@ class Worker:
         await asyncio.to_thread(secret_arguments.protect, db, hidden)
         cron = await asyncio.to_thread(self._cron_runner, holder)
         tracing = await asyncio.to_thread(Tracing)
-        context = WorkerContext(self._registry, self._checkpoint, tracing, self._endings)
+        specs = self._registry.tasks.values()
+        unproven = {spec.name for spec in specs if spec.flags.flow and spec.options.halt_after}
+        context = WorkerContext(self._registry, self._checkpoint, tracing, self._endings, unproven)
         scheduler = Scheduler(holder, context, self._capacity)
         poller = QueuePoller(holder, scheduler, cron, self._only_profiles)
         self._scheduler = scheduler

@@ -4,7 +4,7 @@ import pytest
 
 from leasewright import NotFound
 from leasewright.model.records import BOUNDARY_OF, Cause, Failure, Phase
-from leasewright.store.jobs import runs
+from leasewright.store.jobs import runs, task_pauses
 from tests.store.harness import SETTLE, at_once
 
 PAUSED = ("blocked", "task_paused")
@@ -14,11 +14,16 @@ def send(store, count, task="flow", profile="studio"):
     return store.client.enqueue_many(task, [{"profile": profile}] * count)
 
 
-def fail(held, job, phase=Phase.CONFIGURE, attempts=1, halt_after=3, **ending):
+def fail(held, job, phase=Phase.CONFIGURE, attempts=1, halt_after=3, cause=Cause.ERROR, **ending):
     held.write(runs.set_phase, job, phase, SETTLE)
-    failure = Failure(phase=phase, boundary=BOUNDARY_OF[phase], cause=Cause.ERROR, message="no")
+    failure = Failure(phase=phase, boundary=BOUNDARY_OF[phase], cause=cause, message="no")
     ending = {"spends_attempt": phase is not Phase.POLL, "max_attempts": attempts} | ending
     return held.end(job, failure=failure, halt_after=halt_after, **ending)
+
+
+def break_task(store, phase=Phase.CONFIGURE):
+    store.db.write(task_pauses.lock, "flow")
+    store.db.write(task_pauses.pause, "flow", "it broke", phase)
 
 
 def task(store, name="flow"):
@@ -75,7 +80,7 @@ def test_failures_in_a_row_pause_it_and_cost_nothing_once_it_resumes(store):
 
 def test_a_trial_that_fails_pauses_it_again_and_another_job_tries_next(store):
     ids, held = send(store, 3), store.lease()
-    store.client.pause_task("flow")
+    break_task(store)
     for id in ids:
         store.client.resume_task("flow")
         assert held.claim() == [id]
@@ -87,7 +92,7 @@ def test_a_trial_that_fails_pauses_it_again_and_another_job_tries_next(store):
 def test_a_trial_that_decides_nothing_passes_to_the_next_job(store):
     (first, second), held = send(store, 2), store.lease()
     held.claim(1)
-    store.client.pause_task("flow")
+    break_task(store)
     store.client.resume_task("flow")
     assert held.claim() == [second]
     assert "tries first" in held.intent(first)
@@ -102,7 +107,7 @@ def test_of_several_holders_one_gets_the_trial(store):
     store.profiles.add_many({"name": name} for name in names)
     for name in names:
         send(store, 2, profile=name)
-    store.client.pause_task("flow")
+    break_task(store)
     store.client.resume_task("flow")
     claims = at_once(*(store.lease(name).claim for name in names))
     assert sorted(map(len, claims)) == [0, 0, 0, 1]
@@ -115,7 +120,7 @@ def test_if_a_later_phase_broke_a_job_that_is_paid_for_tries_first(store, phase)
         held.submit(id)
     for id in paid:
         fail(held, id, phase)
-    assert held.claim() == []
+    assert [store.state(id) for id in unpaid] == [PAUSED] * 2
 
     store.client.resume_task("flow")
     (first,) = held.claim()
@@ -164,3 +169,55 @@ def test_a_result_that_was_lost_with_its_tab_counts_and_is_not_revived(store):
     store.client.resume_task("flow")
     assert held.claim() == [ids[3]]
     assert [job.state for job in store.jobs.get_many(ids[:3])] == ["failed"] * 3
+
+
+def test_a_pause_and_resume_by_hand_arm_no_trial(store):
+    (bad, good), held = send(store, 2), store.lease()
+    store.client.pause_task("flow")
+    assert not store.client.resume_task("flow").trial
+    assert held.claim() == [bad, good]
+    assert fail(held, bad) == "failed"
+    assert held.intent(good) is None
+
+
+@pytest.mark.parametrize("cause", [Cause.GAVE_UP, Cause.INVALID_ARGUMENTS])
+@pytest.mark.parametrize("on_trial", [False, True])
+def test_bad_rows_that_say_so_count_for_nothing(store, cause, on_trial):
+    ids, held = send(store, 5), store.lease()
+    if on_trial:
+        break_task(store)
+        store.client.resume_task("flow")
+    for id in ids:
+        assert held.claim(1) == [id]
+        assert fail(held, id, cause=cause, no_retry=True) == "failed"
+    assert not (task(store) and task(store).paused)
+
+
+@pytest.mark.parametrize("phase", [Phase.CONFIGURE, Phase.SUBMIT, Phase.POLL, Phase.RECOVER])
+def test_unless_collect_broke_jobs_that_are_paid_for_go_on(store, phase):
+    (paid, doomed, unpaid), held = send(store, 3), store.lease()
+    for id in held.claim(2):
+        held.submit(id)
+        held.end(id)
+    break_task(store, phase)
+    assert [store.state(id) for id in (paid, unpaid)] == ["waiting", PAUSED]
+    assert held.claim() == [paid, doomed]
+    held.succeed(paid)
+    # Nothing holds it back, so a failure that cost nothing would be repeated for ever.
+    assert fail(held, doomed, Phase.COLLECT) == "failed"
+    assert held.claim() == []
+
+
+@pytest.mark.parametrize("paused_by_hand_too", [False, True])
+def test_a_pause_for_failing_polls_ends_when_the_site_is_well_again(store, paused_by_hand_too):
+    paid, unpaid, held = send(store, 3), send(store, 1), store.lease()
+    for id in held.claim(3):
+        held.submit(id)
+        fail(held, id, Phase.POLL)
+    assert task(store).paused
+    if paused_by_hand_too:
+        store.client.pause_task("flow")
+    assert held.claim() == paid
+    for id in paid:
+        held.succeed(id)
+    assert held.claim() == ([] if paused_by_hand_too else unpaid)

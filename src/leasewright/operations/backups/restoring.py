@@ -24,10 +24,10 @@ from leasewright.operations.backups.backup_folder import (
     each_blob,
 )
 from leasewright.settings import Settings
-from leasewright.store.db import integrity, meta, schema
+from leasewright.store.db import integrity, keyed_digests, meta, schema
 from leasewright.store.db.database import Database
 from leasewright.store.db.migrate import migrate
-from leasewright.store.db.transaction import Tx
+from leasewright.store.db.transaction import Context, Tx
 from leasewright.store.maintenance import after_restore, transfer
 from leasewright.store.maintenance.after_restore import RestoreSummary as RestoreSummary
 
@@ -65,6 +65,8 @@ def restore(
                 backend.blobs.put(key, blob_path(folder, key))
 
         deque(each_blob(source, upload), maxlen=0)
+        source.context = Context(backend.cipher)
+        keyed_digests.upgrade(source)
         marked = backend.db.write(_fill, backend.db, source, seconds)
     return Restored(**asdict(marked), backup=Backup.of(folder, manifest))
 

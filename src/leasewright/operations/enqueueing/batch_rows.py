@@ -12,13 +12,10 @@ from leasewright.backend import Backend
 from leasewright.model import routes
 from leasewright.model.secret_arguments import masked
 from leasewright.model.values import moment_or_none
-from leasewright.model.work import NewJob, as_stored, stored_digests
+from leasewright.model.work import ROW_KEY, NewJob, as_stored, stored_digests
 from leasewright.operations.enqueueing import sending
 from leasewright.store.jobs import enqueue
 from leasewright.store.profiles import profiles
-
-# Stored in jobs. A change to `NewJob.identity` would send every remembered row again.
-_ROW_KEY = "row-1:{identity}:{occurrence}"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -87,9 +84,9 @@ def _match_sent(backend: Backend, jobs: list[NewJob]) -> tuple[list[NewJob], dic
     keyed = list(jobs)
     for index, job in enumerate(jobs):
         if job.key is None:
-            identity = identities[index] = job.identity(digests)
+            identity = identities[index] = job.identity(digests, backend.cipher)
             seen[identity] += 1
-            key = _ROW_KEY.format(identity=identity, occurrence=seen[identity])
+            key = ROW_KEY.format(identity=identity, occurrence=seen[identity])
             keyed[index] = replace(job, key=key)
     unkeyed = _unkeyed(backend, jobs[0].task, seen.keys())
     if not unkeyed:
@@ -110,7 +107,7 @@ def _unkeyed(backend: Backend, task: str, wanted: Collection[str]) -> dict[str, 
         for row in page:
             job = as_stored(row, backend.cipher)
             as_sent = row.fingerprint.split()[:1] if row.edited else []
-            for identity in [*as_sent, job.identity(stored_digests(job))]:
+            for identity in [*as_sent, job.identity(stored_digests(job), backend.cipher)]:
                 if identity in wanted:
                     found[identity].append(row.id)
                     break

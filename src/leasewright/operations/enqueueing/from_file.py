@@ -150,10 +150,11 @@ def _send_to_batch(
             for job, row in zip(jobs, earlier, strict=True)
         ]
     new = backend.read_batch(jobs)
-    fingerprints = [job.fingerprint(new.digests)[:32] for job in jobs]
+    fingerprints = [job.fingerprint(new.digests, backend.cipher) for job in jobs]
     cells = (f"{job.notation} {job.sheet_row and job.sheet_row.cells}".encode() for job in jobs)
-    digests = [hashlib.sha256(each).hexdigest()[:16] for each in cells]
-    sheet = sheets.Sheet(new, layout, fingerprints, digests, options.trial)
+    digests = [backend.cipher.keyed(hashlib.sha256(each).hexdigest()[:16]) for each in cells]
+    contents = [backend.cipher.keyed(job.sheet_row.content) for job in jobs if job.sheet_row]
+    sheet = sheets.Sheet(new, layout, fingerprints, contents, digests, options.trial)
     if options.dry_run or new.digests:
         # Before any upload.
         outcomes = backend.db.read_indexed(sheets.rehearse, sheet)

@@ -7,6 +7,7 @@ from leasewright.store.db.transaction import Tx
 
 KEY_FINGERPRINT = "key_fingerprint"
 BLOB_STORE_ID = "blob_store_id"
+DIGESTS_KEYED = "digests_keyed"
 
 
 def read(tx: Tx) -> dict[str, str]:

@@ -73,6 +73,8 @@ accounts = Table(
     _zero("expires_at", Double),
     Column("wanted_by", Name),
     _zero("wanted_until", Double),
+    # Until then, its rest holds back submitted jobs too.
+    _zero("silent_until", Double),
 )
 _index(accounts, "held", accounts.c.holder, where=accounts.c.holder.is_not(None))
 
@@ -306,6 +308,10 @@ jobs = Table(
     Column("ran_tags", Text),
     # The whole result, where `result` has masks for secrets.
     Column("result_sealed", LargeBinary),
+    # After a restore, `recover` found it under the workspace that an edit gives.
+    _flag("edit_lost"),
+    # Its code has begun, and only a person may start it again.
+    _flag("last_try"),
     sqlite_autoincrement=True,
 )
 # With no parameter, or neither database could tell that an index below serves it.
@@ -465,6 +471,8 @@ tasks = Table(
     Column("description", Text, nullable=False),
     Column("arguments", Text, nullable=False),
     _flag("recovers"),
+    # It is a plain task with one attempt.
+    _flag("once"),
 )
 
 # Once an argument has been declared a secret it stays one. The name is as `header_key` gives it.

@@ -1,7 +1,7 @@
 """Hands due jobs to the holders of their profiles, through the gate."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Boolean, Text, bindparam, case, func, literal_column, select, update
@@ -90,6 +90,8 @@ class ClaimRequest(NamedTuple):
     """The one job that is wanted, by a holder that has no other lease."""
     browser: bool = True
     """The holder may start a browser. If not, it wants only the polls of tasks that use one."""
+    polls_first: Container[str] = ()
+    """The tasks whose submitted jobs go ahead of new work."""
 
 
 class ClaimResult(NamedTuple):
@@ -111,6 +113,8 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
         if (profile := profiles.get(fenced.lease.profile)) and _may_claim(profile, want, tx.now)
     }
     found = _due(tx, [(want, profile) for _, want, profile in asking.values()])
+    begun_on = {routes.terms_of(head.lane).begun_on for head in found.admitted} - {""}
+    keepers = profile_states.named(tx, begun_on) if begun_on else {}
     heads: dict[str, list[LaneHead]] = {}
     for head in found.admitted:
         heads.setdefault(head.route, []).append(head)
@@ -125,6 +129,12 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
     for call, (fenced, want, profile) in asking.items():
         lease = fenced.lease
         due = [head for route in profile.routes for head in heads.get(route, ())]
+        if keepers and want.only is None:
+            due = [
+                head
+                for head in due
+                if gate.keeper(head.route, head.lane, keepers.values(), tx.now) in (None, profile)
+            ]
         quota = quotas.get(lease.account, UNLIMITED)
         for head, flags in _pick(due, taken, profile, want, quota, tx.now):
             if head.interruptions >= limits.INTERRUPTIONS_IN_COMPANY and not want.alone:
@@ -139,7 +149,7 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
                     continue
                 tried.add(task)
             picks.setdefault(call, []).append(head.id)
-            if head.restored and flags.flow and not routes.is_submitted(head.route):
+            if head.restored and (flags.flow or flags.once) and not routes.is_submitted(head.route):
                 doubted.append(head.id)
                 continue
             if not routes.is_submitted(head.route):
@@ -207,12 +217,13 @@ def _pick(
     now: float,
 ) -> list[tuple[LaneHead, TaskFlags]]:
     picked: list[tuple[LaneHead, TaskFlags]] = []
-    for head in sorted(due, key=lambda head: head.order(now)):
+    for head in sorted(due, key=lambda head: head.order(now, want.polls_first)):
         task, region = routes.split_lane(head.lane)
         flags = want.tasks.get(task)
-        if flags is None or head.id in taken or gate.check(profile, region, now):
+        submitted = routes.is_submitted(head.route)
+        if flags is None or head.id in taken or gate.check(profile, region, now, submitted):
             continue
-        if not routes.is_submitted(head.route):
+        if not submitted:
             if not quota.admits(flags) or (flags.browser and not want.browser):
                 continue
             quota = quota.less(flags)

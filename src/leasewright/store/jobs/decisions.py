@@ -16,7 +16,7 @@ from leasewright.store import scope
 from leasewright.store.db import sql, turns
 from leasewright.store.db.schema import events, jobs
 from leasewright.store.db.transaction import CHUNK, Tx
-from leasewright.store.jobs import job_rows, restored, task_pauses, transitions
+from leasewright.store.jobs import job_rows, receipts, restored, task_pauses, transitions
 from leasewright.store.profiles import profile_states
 
 RETRIABLE = (State.FAILED, State.CANCELLED, State.IN_DOUBT)
@@ -93,6 +93,7 @@ def resume_task(tx: Tx, task: str, every: bool) -> None:
     mode = task_pauses.mode_of(pause)
     if mode is Mode.OPEN or (mode is Mode.TRIAL and not every):
         return
+    every = every or pause.phase is None
     ids = json.loads(pause.jobs) if mode is Mode.PAUSED else []
     # Not those that run: a holder locks its job before the task's row.
     resting = select(jobs.c.id).where(sql.among(jobs.c.id, "ids"), jobs.c.token.is_(None))
@@ -123,10 +124,13 @@ def resolve(tx: Tx, id: int, receipt: str | None, profile: str | None = None) ->
         raise Conflict(f"Job {id} is in its {job.phase} phase right now. Look again in a moment.")
     intent_at = None if receipt is None else job.intent_at
     changes = transitions.resting_place(job, intent_at, receipt) | _FRESH_START
+    changes["edit_lost"] = False
     if receipt is None:
         changes["restored"] = False
     else:
-        changes |= _submitter(tx, job, profile) | {
+        changes |= _submitter(tx, job, profile)
+        receipts.refuse_if_held(tx, job, changes["account"], receipt)
+        changes |= {
             "receipt": receipt,
             "submitted_at": job.intent_at,
             "polling_since": tx.now,
@@ -159,6 +163,7 @@ def replace_receipt(tx: Tx, id: int, receipt: str) -> None:
         )
     if job.state == State.RUNNING:
         raise Conflict(f"Job {id} is in its {job.phase} phase right now. Try again in a moment.")
+    receipts.refuse_if_held(tx, job, job.account, receipt)
     changes = {"id": id, "receipt": receipt, "polling_since": tx.now, "error": None}
     if job.state != State.CANCELLED:
         changes |= transitions.resting_place(job, job.intent_at, receipt) | _FRESH_START
@@ -170,8 +175,8 @@ def replace_receipt(tx: Tx, id: int, receipt: str) -> None:
 def _submitter(tx: Tx, job: Row[Any], name: str | None) -> dict[str, Any]:
     """After a restore, only the person who found the submission knows which profile made it."""
     possible = {job.profile: job.account}
-    if job.restored:
-        others = restored.possible_profiles(tx, job.target, job.lane)
+    if job.restored and not job.edit_lost:
+        others = restored.possible_profiles(tx, job)
         others = [each for each in others if tx.scope is None or each.name in tx.scope.profiles]
         possible |= {each.name: each.account for each in others}
     name = job.profile if name is None and len(possible) == 1 else name
@@ -226,9 +231,9 @@ def _restored_doubts(scope: Scope) -> Iterator[Any]:
         .scalar_subquery()
     )
     yield func.coalesce(last_word, "") != "intent"
-    yield jobs.c.restored & jobs.c.receipt.is_(None) & ~jobs.c.pruned
+    yield jobs.c.restored & jobs.c.receipt.is_(None) & ~jobs.c.pruned & ~jobs.c.edit_lost
     yield jobs.c.state.not_in([State.RUNNING.value, State.SUCCEEDED.value])
-    yield or_(jobs.c.intent_at.is_not(None), ~restored.IS_PLAIN)
+    yield or_(jobs.c.intent_at.is_not(None), ~restored.IS_REPEATABLE)
     if not scope.every:
         yield jobs.c.reason == NEEDS_DECISION
     if scope.task is not None:

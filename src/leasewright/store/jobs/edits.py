@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row, delete, func, select
 
 from leasewright.errors import Conflict
-from leasewright.model import limits
+from leasewright.model import limits, workspaces
 from leasewright.model.records import FINAL_STATES, OPEN_STATES, State
 from leasewright.model.work import NewJob, NewJobs, as_stored, stored_digests
 from leasewright.store import files, scope
@@ -31,6 +31,7 @@ _READ = (
         jobs.c.lane,
         *job_rows.REQUEST,
         *jobs.c["state", "pruned", "intent_at", "restored", "unmet", "fingerprint", "edited"],
+        *jobs.c["workspace", "edit_lost"],
         # Only whether it has one.
         func.substr(jobs.c.receipt, 1, 1).label("receipt"),
     )
@@ -68,6 +69,8 @@ def obstacle(job: Row[Any]) -> str | None:
         return "has succeeded"
     if job.receipt is not None:
         return "was submitted"
+    if job.edit_lost and job.state == State.IN_DOUBT:
+        return None  # So that it can be given the arguments that it was submitted with.
     if job.intent_at is not None or job.restored:
         return "may have been submitted"
     return "is running" if job.state == State.RUNNING else None
@@ -136,7 +139,7 @@ def edit(tx: Tx, ids: Sequence[int], change: Change, strict: bool) -> Edited:
             tx.emit("edited", row.id, names=names)
         hidden = secret_arguments.of_jobs(tx, [new for _, _, new, _ in edited])
         changed = [
-            _columns(row, old, new, names) | secret_arguments.columns(tx, new, row.lane, hidden)
+            _columns(tx, row, old, new, names) | secret_arguments.columns(tx, new, row.lane, hidden)
             for row, old, new, names in edited
         ]
         job_rows.change(tx, changed)
@@ -146,15 +149,16 @@ def edit(tx: Tx, ids: Sequence[int], change: Change, strict: bool) -> Edited:
     return done
 
 
-def _columns(row: Row[Any], old: NewJob, new: NewJob, names: list[str]) -> dict[str, Any]:
+def _columns(tx: Tx, row: Row[Any], old: NewJob, new: NewJob, names: list[str]) -> dict[str, Any]:
     # Whoever sends the original again must get this job, by its key or by `--skip-sent`.
-    as_sent = (row.fingerprint or old.identity(stored_digests(old))).split()[0]
+    as_sent = (row.fingerprint or old.identity(stored_digests(old), tx.cipher)).split()[0]
     return {
         "id": row.id,
         "files": enqueue.describe_files(new, _uploaded([new])),
         "refs": new.stored_references(lambda id: id),
         "notation": new.notation,
-        "fingerprint": f"{as_sent} {new.fingerprint(stored_digests(new))}",
+        "workspace": workspaces.after_edit(row.workspace),
+        "fingerprint": f"{as_sent} {new.fingerprint(stored_digests(new), tx.cipher)}",
         "edited": json.dumps(sorted({*names, *json.loads(row.edited or "[]")})),
     }
 

@@ -69,7 +69,7 @@ def check(tx: Tx, sent: NewJobs) -> list[int | None]:
     check_routes(tx, sent.jobs)
     refuse_endless_waits(tx, sent.jobs)
     known = _known_keys(tx, sent.jobs)
-    for job in _clashing(sent, known).values():
+    for job in _clashing(tx, sent, known).values():
         raise _key_taken(job, known[job.key][0] if job.key in known else None)
     return [known[job.key][0] if job.key in known else None for job in sent.jobs]
 
@@ -79,14 +79,15 @@ def refuse_endless_waits(tx: Tx, new: Sequence[NewJob]) -> None:
         raise refusal
 
 
-def _clashing(new: NewJobs, known: dict[str, tuple[int, str]]) -> dict[int, NewJob]:
+def _clashing(tx: Tx, new: NewJobs, known: dict[str, tuple[int, str]]) -> dict[int, NewJob]:
     """By position, the jobs whose key belongs to other work."""
     fingerprints = {key: fingerprint for key, (_, fingerprint) in known.items()}
     return {
         position: job
         for position, job in enumerate(new.jobs)
         if job.key is not None
-        and (own := job.fingerprint(new.digests)) not in fingerprints.setdefault(job.key, own)
+        and (own := job.fingerprint(new.digests, tx.cipher))
+        not in fingerprints.setdefault(job.key, own)
     }
 
 
@@ -121,7 +122,7 @@ def insert(tx: Tx, sent: NewJobs, parent: int | None = None) -> list[tuple[int, 
                 outcome.append((id, True))
                 continue
             owner, fingerprint = known[str(job.key)]
-            if strict and job.fingerprint(sent.digests) not in fingerprint:
+            if strict and job.fingerprint(sent.digests, tx.cipher) not in fingerprint:
                 raise _key_taken(job, owner)
             outcome.append((owner, False))
     stored = list(zip(sent.jobs, placed, outcome, strict=True))
@@ -151,7 +152,7 @@ def admit_followups(tx: Tx, parent: Row[Any], asked: NewJobs) -> tuple[NewJobs, 
         asked = replace(asked, jobs=joined)
     if not any(job.after or job.after_batch for job in asked.jobs):
         return asked, []
-    refused = waits.refusals(tx, asked.jobs, _clashing(asked, _known_keys(tx, asked.jobs)))
+    refused = waits.refusals(tx, asked.jobs, _clashing(tx, asked, _known_keys(tx, asked.jobs)))
     kept = [job for position, job in enumerate(asked.jobs) if position not in refused]
     troubles = [asked.jobs[position].refusal(error) for position, error in refused.items()]
     return replace(asked, jobs=kept), troubles
@@ -165,7 +166,7 @@ def followup_troubles(tx: Tx, sent: NewJobs, added: list[tuple[int, bool]]) -> l
     troubles = []
     for job, (id, new) in zip(sent.jobs, added, strict=True):
         kind, name = routes.split_route(job.route)
-        if not new and job.fingerprint(sent.digests) not in known[str(job.key)][1]:
+        if not new and job.fingerprint(sent.digests, tx.cipher) not in known[str(job.key)][1]:
             troubles.append(job.refusal(_taken(job, id)))
         elif new and kind != routes.TAG and job.route not in accounts:
             troubles.append(
@@ -219,7 +220,7 @@ def columns(
         "lane": stored["lane"],
         "region": job.region,
         "key": job.key,
-        "fingerprint": None if job.key is None else job.fingerprint(sent.digests),
+        "fingerprint": None if job.key is None else job.fingerprint(sent.digests, tx.cipher),
         "priority": job.priority,
         "workspace": workspace,
         "parent": parent,

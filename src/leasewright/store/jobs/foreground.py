@@ -76,7 +76,8 @@ def _obstacle(fenced: FencedTx, job: Row[Any], flags: TaskFlags, revision: int) 
     profile = profile_states.one(tx, fenced.lease.profile)
     quota = profile_states.quotas(tx, [profile]).get(profile.account, UNLIMITED)
     why = "it has changed meanwhile. Try again."
-    if block := gate.check(profile, routes.split_lane(job.lane)[1], tx.now):
+    region, submitted = routes.split_lane(job.lane)[1], job.intent_at is not None
+    if block := gate.check(profile, region, tx.now, submitted):
         why = str(block)
     elif profile.revision != revision:
         why = f"the settings of profile {profile.name} have changed. Try again."

@@ -13,8 +13,8 @@ from typing import Any
 from sqlalchemy import Row, or_, select
 
 from leasewright.model import limits
-from leasewright.model.gate import Mode
-from leasewright.model.records import AFTER_SUBMIT, Phase, State
+from leasewright.model.gate import Mode, holds_submitted
+from leasewright.model.records import AFTER_SUBMIT, Cause, Phase, State
 from leasewright.model.values import count
 from leasewright.model.work import AttemptOutcome
 from leasewright.store.db import sql
@@ -23,16 +23,20 @@ from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import task_pauses
 
 _REMEMBERED = 3 * limits.HALT_AFTER
+# These say that one job is bad, and nothing of the task.
+_OF_THE_JOB = (Cause.GAVE_UP, Cause.INVALID_ARGUMENTS, Cause.EDIT_LOST)
 
 
 def weigh(tx: Tx, job: Row[Any], ending: AttemptOutcome) -> AttemptOutcome:
-    """Count the ending's failure. If it pauses the task, or that is paused, it costs nothing."""
+    """Count the ending's failure. It costs nothing if the task's pause then holds the job back."""
     failure = ending.failure
     if job.foreground or job.cancel_requested or ending.excused or ending.interrupted:
         return ending
     if failure is None:
         if ending.halt_after and job.error and job.phase == Phase.POLL:
             _remember(tx, task_pauses.lock(tx, job.task), job.id, None)
+        return ending
+    if failure.cause in _OF_THE_JOB:
         return ending
     if not (ending.halt_after or task_pauses.find(tx, job.task)):
         return ending
@@ -41,6 +45,7 @@ def weigh(tx: Tx, job: Row[Any], ending: AttemptOutcome) -> AttemptOutcome:
     mode, earlier = task_pauses.mode_of(pause), json.loads(pause.jobs)
     # A result that was lost with its tab does not come back with the mend.
     own = [] if ending.result_lost else [job.id]
+    broken = pause.phase if mode is Mode.PAUSED else failure.phase
     if mode is Mode.TRIAL and pause.trial_job == job.id:
         cause = f"job {job.id} tried first, and failed in {failure.phase}: {failure.summary}"
         task_pauses.pause(tx, job.task, cause, failure.phase, {*earlier, *own})
@@ -53,9 +58,12 @@ def weigh(tx: Tx, job: Row[Any], ending: AttemptOutcome) -> AttemptOutcome:
             return ending
         cause = f"{count(len(failed), 'job')} in a row failed in {failure.phase}: {failure.summary}"
         task_pauses.pause(tx, job.task, cause, failure.phase, failed if own else ())
+        if failure.phase is Phase.POLL:
+            # Polls go on, and the site's trouble may pass with nobody there to resume the task.
+            task_pauses.change(tx, job.task, trial_job=job.id)
     elif pause.phase is None:
         return ending
-    if ending.result_lost:
+    if ending.result_lost or (job.phase in AFTER_SUBMIT and not holds_submitted(broken)):
         return ending
     blameless = {"spends_attempt": False, "no_retry": False, "needs_decision": False}
     return dataclasses.replace(ending, excused=True, **blameless)  # type: ignore[arg-type]

@@ -4,7 +4,7 @@ The queries hop from lane to lane through the index, so they cost the same wheth
 job or a million.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -32,9 +32,11 @@ class LaneHead(NamedTuple):
     restored: bool
     trace_next: bool
 
-    def order(self, now: float) -> tuple[int, bool, float, int]:
+    def order(self, now: float, polls_first: Container[str]) -> tuple[int, bool, float, int]:
         """Higher priority first, then a poll that is overdue, then the longest due."""
-        overdue = routes.is_submitted(self.route) and now - self.due_at >= POLL_PATIENCE
+        overdue = routes.is_submitted(self.route) and (
+            now - self.due_at >= POLL_PATIENCE or routes.split_lane(self.lane)[0] in polls_first
+        )
         return -self.priority, not overdue, self.due_at, self.id
 
 

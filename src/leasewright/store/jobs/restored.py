@@ -2,17 +2,16 @@
 
 A job with the `restored` flag may have run after the backup. If it is a flow with no receipt, it
 cannot start until `recover` has said "not submitted" on every profile that could have taken it, or
-a person has. If it succeeds with the flag, its follow-ups get the flag too.
+a person has. A plain task with one attempt always needs the person. If a job succeeds with the
+flag, its follow-ups get the flag too.
 """
 
-import hashlib
-from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import Row, func, select, update
+from sqlalchemy import Row, bindparam, func, select, update
 
-from leasewright.model import gate, routes
+from leasewright.model import gate, routes, workspaces
 from leasewright.model.profile_state import ProfileState
 from leasewright.model.records import State
 from leasewright.model.work import NewJobs
@@ -26,18 +25,27 @@ from leasewright.store.profiles import profile_states
 EVENT = "restored"
 
 # A task that no worker has described yet is neither.
-IS_FLOW = jobs.c.task.in_(select(tasks.c.name).where(tasks.c.flow))
-IS_PLAIN = jobs.c.task.in_(select(tasks.c.name).where(~tasks.c.flow))
+_REPEATABLE = select(tasks.c.name).where(~tasks.c.flow, ~tasks.c.once)
+IS_UNREPEATABLE = jobs.c.task.in_(select(tasks.c.name).where(tasks.c.flow | tasks.c.once))
+IS_REPEATABLE = jobs.c.task.in_(_REPEATABLE)
 # One that waits for other jobs has no arguments to recover with. Its first claim comes here.
-QUEUED = select(jobs.c.id, jobs.c.target, jobs.c.lane).where(
+QUEUED = select(*jobs.c["id", "target", "lane", "parent"]).where(
     jobs.c.restored, jobs.c.state == State.QUEUED.value, func.coalesce(jobs.c.unmet, 0) == 0
+)
+_RAN_AGAIN = select(*jobs.c["target", "profile", "parent"]).where(
+    jobs.c.id == bindparam("job"), jobs.c.restored, jobs.c.receipt.is_(None)
 )
 
 
-def possible_profiles(tx: Tx, target: str, lane: str) -> list[ProfileState]:
-    """The profiles that could have submitted such a job. Those that can be asked now come first."""
-    region = routes.split_lane(lane)[1]
-    fitting = [each for each in profile_states.serving(tx, [target]) if _may_be_in(each, region)]
+def possible_profiles(tx: Tx, job: Row[Any]) -> list[ProfileState]:
+    """The profiles that could have submitted the job. Those that can be asked now come first."""
+    region, targets = routes.split_lane(job.lane)[1], [job.target]
+    # A follow-up runs where its parent ran, and before the restore that may have been elsewhere.
+    while job.parent and (parent := tx.first(_RAN_AGAIN, job=job.parent)):
+        if job.target != routes.route(routes.PROFILE, parent.profile):
+            break
+        targets.append((job := parent).target)
+    fitting = [each for each in profile_states.serving(tx, targets) if _may_be_in(each, region)]
     return sorted(fitting, key=lambda each: (bool(gate.check(each, region, tx.now)), each.name))
 
 
@@ -65,12 +73,12 @@ def put_in_doubt(tx: Tx, queued: Sequence[Row[Any]], at: float) -> list[int]:
 
     A job that no profile can run stays queued with its flag, and its first claim comes back here.
     """
-    kinds = {(job.target, job.lane) for job in queued}
-    first = {kind: possible_profiles(tx, *kind)[:1] for kind in kinds}
+    kinds = {job[1:]: job for job in queued}
+    first = {kind: possible_profiles(tx, job)[:1] for kind, job in kinds.items()}
     changed = [
         {"id": job.id} | _in_doubt_on(tx, profile, at)
         for job in queued
-        for profile in first[job.target, job.lane]
+        for profile in first[job[1:]]
     ]
     job_rows.change(tx, changed)
     tx.notify()
@@ -91,7 +99,7 @@ def ask_next_profile(fenced: FencedTx, job: Row[Any]) -> bool:
     """The lease's profile did not submit the job. True if it is now in doubt on another."""
     tx = fenced.tx
     asked = {fenced.lease.profile, *_cleared_by(tx, job.id)}
-    left = [each for each in possible_profiles(tx, job.target, job.lane) if each.name not in asked]
+    left = [each for each in possible_profiles(tx, job) if each.name not in asked]
     this = update(jobs).where(jobs.c.id == job.id)
     if not left:
         tx.run(this.values(restored=False))
@@ -116,16 +124,16 @@ def adopt(tx: Tx, parent: Row[Any], followups: NewJobs, added: Sequence[tuple[in
 
     If a restore makes the parent run again, `recover` can then find what they submitted before.
     """
-    plain = (
-        set(tx.run(select(tasks.c.name).where(~tasks.c.flow)).scalars()) if parent.restored else ()
-    )
-    alike: Counter[str] = Counter()
+    plain = set(tx.run(_REPEATABLE).scalars()) if parent.restored else ()
+    awaited = {each for job in followups.jobs for each in job.after if isinstance(each, int)}
+    theirs = select(*jobs.c["id", "workspace"]).where(sql.among(jobs.c.id, "ids"))
+    upstream = dict(tx.all(theirs, ids=sql.pack_each(awaited))) if awaited else {}
+    assert tx.cipher
+    own = workspaces.of_followups(parent, followups.jobs, upstream, tx.cipher.keyed)
     changed = []
-    for job, (id, new) in zip(followups.jobs, added, strict=True):
-        alike[work := job.fingerprint(followups.digests)] += 1
+    for job, workspace, (id, new) in zip(followups.jobs, own, added, strict=True):
         if new:
-            digest = hashlib.sha256(f"{parent.workspace} {work} {alike[work]}".encode()).hexdigest()
             # A plain task that enqueues itself for later would hand the flag on for ever.
             flag = parent.restored and not (job.run_at and job.task in plain)
-            changed.append({"id": id, "workspace": f"w{digest[:20]}", "restored": flag})
+            changed.append({"id": id, "workspace": workspace, "restored": flag})
     job_rows.change(tx, changed)

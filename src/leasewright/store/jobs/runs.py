@@ -1,23 +1,19 @@
 """What a worker writes about a job while it runs it."""
 
-import itertools
-import json
 from typing import Any
 
-from sqlalchemy import Row, bindparam, case, select, update
+from sqlalchemy import Row, bindparam, case, update
 
 from leasewright.model import gate, routes
 from leasewright.model.profile_state import UNLIMITED
 from leasewright.model.records import Phase
-from leasewright.model.values import to_json
 from leasewright.model.work import StoredFile
 from leasewright.store import files
 from leasewright.store.db.schema import jobs
 from leasewright.store.fence import FencedTx
-from leasewright.store.jobs import batches, job_warnings, task_pauses, transitions
+from leasewright.store.jobs import batches, job_warnings, receipts, task_pauses, transitions
 from leasewright.store.profiles import profile_states
 
-_KEYS_REORDERED = 5
 _CHANGE = update(jobs).where(
     jobs.c.id == bindparam("job"),
     jobs.c.account == bindparam("held_account"),
@@ -56,6 +52,10 @@ def warn(fenced: FencedTx, job: int, text: str) -> None:
         job_warnings.add(fenced, job, [text])
 
 
+def begin_last_try(fenced: FencedTx, job: int) -> None:
+    _change(fenced, job, last_try=True)
+
+
 def store_intent(fenced: FencedTx, job: int, revision: int, settle: float) -> str | None:
     """Record that the job is about to submit, or return why it must not."""
     tx, name = fenced.tx, fenced.lease.profile
@@ -87,7 +87,7 @@ def _paused(fenced: FencedTx, job: Row[Any]) -> str | None:
     tx, pauses = fenced.tx, task_pauses.states(fenced.tx)
     if (trial := gate.on_trial(job.route, job.lane, pauses)) and trial.trial_job != job.id:
         return f"another job of task {job.task} tries first"
-    block = gate.check_task(job.lane, pauses)
+    block = gate.check_task(job.route, job.lane, pauses)
     block = block or gate.check_batch(job.route, job.lane, batches.states(tx, [job.lane]))
     return block.cause if block else None
 
@@ -125,25 +125,11 @@ def store_recovered_receipt(fenced: FencedTx, job: int, receipt: str, shown: Any
     row = transitions.running(fenced, job)
     if row is None:
         return None
-    same = select(jobs.c.id).where(
-        jobs.c.receipt.is_not(None),
-        jobs.c.receipt.in_(_spellings(receipt)),
-        jobs.c.task == row.task,
-        jobs.c.account == row.account,
-        jobs.c.id != job,
-    )
-    owner: int | None = fenced.tx.scalar(same.limit(1))
-    if owner is None:
-        store_receipt(fenced, job, receipt, shown, True)
-    return owner
-
-
-def _spellings(receipt: str) -> list[str]:
-    """`submit` and `recover` may build one receipt with its keys in different orders."""
-    value = json.loads(receipt)
-    if not isinstance(value, dict) or len(value) > _KEYS_REORDERED:
-        return [receipt]
-    return [to_json("The receipt", dict(order)) for order in itertools.permutations(value.items())]
+    alike = jobs.c.task == row.task, jobs.c.account == row.account
+    if owner := receipts.holder(fenced.tx, job, receipt, *alike):
+        return int(owner.id)
+    store_receipt(fenced, job, receipt, shown, True)
+    return None
 
 
 def admit_unstored(

@@ -5,8 +5,9 @@ a server as it starts, and a sender that was given the app or a `SecretStr`.
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
-from sqlalchemy import select, update
+from sqlalchemy import Row, select, update
 
 from leasewright.errors import InvalidInput
 from leasewright.model import routes
@@ -16,7 +17,7 @@ from leasewright.store.db import sql
 from leasewright.store.db.database import Database
 from leasewright.store.db.schema import batch_rows, jobs, secret_arguments
 from leasewright.store.db.transaction import Tx
-from leasewright.store.jobs import job_rows
+from leasewright.store.jobs import batches, job_rows
 
 _AT_A_TIME = 500
 _DECLARED = select(*secret_arguments.c["task", "name"]).where(
@@ -87,11 +88,18 @@ def _sweep(tx: Tx, task: str, name: str, after: int) -> int | None:
             continue
         args = secrets.sealed(tx.cipher, task, job.args, [name])
         changed.append({"id": job.id, "args": args, "lane": routes.with_terms(job.lane)})
-        its_row = batch_rows.c.batch == job.batch, batch_rows.c.row == job.row
-        if job.batch and (cells := tx.scalar(select(batch_rows.c.cells).where(*its_row))):
-            tx.run(update(batch_rows).where(*its_row), cells=secrets.masked_cells(cells, values))
+        if job.batch:
+            _mask_row(tx, job, name)
     job_rows.change(tx, changed)
     if len(page) == _AT_A_TIME:
         return int(page[-1].id)
     tx.put(secret_arguments, task=task, name=name, swept=True)
     return None
+
+
+def _mask_row(tx: Tx, job: Row[Any], name: str) -> None:
+    its_row = batch_rows.c.batch == job.batch, batch_rows.c.row == job.row
+    row = tx.first(select(*batch_rows.c["cells", "layout"]).where(*its_row))
+    if row and row.cells:
+        columns = secrets.secret_columns(batches.layouts(tx, job.batch)[row.layout], [name])
+        tx.run(update(batch_rows).where(*its_row), cells=secrets.masked_cells(row.cells, columns))

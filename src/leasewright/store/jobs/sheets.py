@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, cast
 from sqlalchemy import Row, delete, select, update
 
 from leasewright.errors import Conflict
-from leasewright.model import routes
+from leasewright.model import routes, workspaces
 from leasewright.model.gate import Mode
 from leasewright.model.records import FINAL_STATES, Cause, State
-from leasewright.model.secret_arguments import is_sealed, masked_cells, opened, values_of
+from leasewright.model.secret_arguments import masked_cells, opened, secret_columns
 from leasewright.model.secrets import MASK
 from leasewright.model.values import each_problem, quoted, to_json
 from leasewright.model.work import NewJob, NewJobs, SheetRow
@@ -25,7 +25,7 @@ _KNOWN = select(*(column for column in batch_rows.c if column.name != "cells"))
 _JOBS = select(jobs).where(sql.among(jobs.c.id, "ids")).order_by(jobs.c.id)
 _NOTATIONS = select(jobs.c.id, jobs.c.notation).where(sql.among(jobs.c.id, "ids"))
 _REMEMBERED = ("key", "fingerprint", "content", "layout", "cells_digest", "cells")
-_KEPT_ON_REPLACING = ("workspace", "parent", "unmet", "due_at", "wake_at")
+_KEPT_ON_REPLACING = ("parent", "unmet", "due_at", "wake_at")
 
 
 class Sheet(NamedTuple):
@@ -34,6 +34,7 @@ class Sheet(NamedTuple):
     new: NewJobs
     layout: dict[str, Any] | None
     fingerprints: list[str]
+    contents: list[str]
     cells_digests: list[str]
     trial: int | None
 
@@ -131,10 +132,10 @@ def with_secrets_back(tx: Tx, new: list[NewJob]) -> list[NewJob]:
     query = select(*jobs.c["id", "task", "args", "batch"]).where(sql.among(jobs.c.id, "ids"))
     whole = list(new)
     for old in tx.all(query, ids=sql.pack_each(masked)) if masked else ():
-        job, stored = new[masked[old.id]], json.loads(old.args)
+        job = new[masked[old.id]]
         if old.task == job.task and str(old.batch).casefold() == str(job.batch).casefold():
             given, clear = json.loads(job.args), json.loads(opened(tx.cipher, old.task, old.args))
-            kept = {n: clear[n] for n in given if given[n] == MASK and is_sealed(stored.get(n))}
+            kept = {n: clear[n] for n in given if given[n] == MASK and n in clear}
             whole[masked[old.id]] = replace(job, args=to_json("The job's arguments", given | kept))
     return whole
 
@@ -203,7 +204,7 @@ def _plan(tx: Tx, sheet: Sheet, batch: str, *, lock: bool) -> _Plan:
 
 def _leaves_edit(old: Row[Any], fingerprint: str, changed: bool) -> bool:
     """A row undoes `job edit` only if it has changed, and not to what the job has now."""
-    return not changed or old.fingerprint.split()[-1].startswith(fingerprint)
+    return not changed or old.fingerprint.split()[-1] == fingerprint
 
 
 def _match(sheet: Sheet, stored: Sequence[Row[Any]]) -> dict[int, Row[Any]]:
@@ -231,7 +232,7 @@ def _match(sheet: Sheet, stored: Sequence[Row[Any]]) -> dict[int, Row[Any]]:
     work, cells = sheet.fingerprints, sheet.cells_digests
     match(lambda row: (row.fingerprint, row.cells_digest), lambda i: (work[i], cells[i]))
     match(lambda row: row.fingerprint, work.__getitem__)
-    match(lambda row: row.content, lambda index: rows[index].content)
+    match(lambda row: row.content, sheet.contents.__getitem__)
     return known
 
 
@@ -272,6 +273,8 @@ def _obstacle(old: Row[Any] | None, new: NewJob, batch: str, upstream: list[int]
         return "was pruned"
     if obstacle := edits.obstacle(old):
         return obstacle
+    if old.edit_lost:
+        return "was submitted after an edit that a restore lost: see leasewright job show"
     if (old.batch, old.task, old.key) != (batch, new.task, new.key):
         return "has another batch, task or key"
     awaited = {(name or "").casefold() for name in (old.after_batch, new.after_batch)}
@@ -301,6 +304,9 @@ def _replace(tx: Tx, sheet: Sheet, plan: _Plan) -> None:
         columns = enqueue.columns(tx, job, corrected, accounts, hidden)
         columns = {name: value for name, value in columns.items() if name not in _KEPT_ON_REPLACING}
         columns |= {"id": old.id, "error": None, "failures": 0, "interruptions": 0, "edited": None}
+        if profile := routes.terms_of(old.lane).begun_on:
+            columns["lane"] = routes.begun_on(columns["lane"], profile)
+        columns["workspace"] = workspaces.after_edit(old.workspace)
         if old.state != State.CANCELLED:
             columns |= dict.fromkeys(["reason", "phase", "finished_at", "due_at", "wake_at"])
             columns["state"] = State.QUEUED.value
@@ -325,12 +331,13 @@ def _remembering(tx: Tx, sheet: Sheet, batch: Row[Any]) -> Callable[[int], dict[
         layout = layouts.index(sheet.layout)
 
     hidden = secret_arguments.of_jobs(tx, sheet.new.jobs).get(sheet.new.jobs[0].task)
+    columns = secret_columns(sheet.layout, hidden) if sheet.layout and hidden else ()
 
     def remembered(index: int) -> dict[str, Any]:
-        row = _row(job := sheet.new.jobs[index])
-        cells = masked_cells(row.cells, values_of(job.args, hidden)) if hidden else row.cells
-        facts = row.key, sheet.fingerprints[index], row.content, layout, sheet.cells_digests[index]
-        return dict(zip(_REMEMBERED, (*facts, cells), strict=True))
+        row = _row(sheet.new.jobs[index])
+        work = sheet.fingerprints[index], sheet.contents[index]
+        cells = sheet.cells_digests[index], masked_cells(row.cells, columns)
+        return dict(zip(_REMEMBERED, (row.key, *work, layout, *cells), strict=True))
 
     return remembered
 

@@ -1,7 +1,8 @@
 """A task's pause: one row, however many jobs it holds back.
 
-A pause ends with a trial, in which one job at a time is let through. The trial is over once one of
-them has passed the phase that was broken, which is read from that job's own row.
+A pause for failures ends with a trial, in which one job at a time is let through. The trial is over
+once one of them has passed the phase that was broken, which is read from that job's own row. A
+pause for failing polls has such a job from the start, and so ends by itself if that job succeeds.
 """
 
 import json
@@ -31,7 +32,8 @@ def mode_of(pause: Row[Any]) -> Mode:
     passed = pause.trial_state == State.SUCCEEDED or (
         pause.submitted and pause.phase not in AFTER_SUBMIT
     )
-    return Mode.OPEN if pause.mode == Mode.TRIAL and passed else Mode(pause.mode)
+    nothing_to_show = pause.mode == Mode.TRIAL and pause.phase is None
+    return Mode.OPEN if passed or nothing_to_show else Mode(pause.mode)
 
 
 def states(tx: Tx) -> dict[str, TaskState]:
@@ -46,6 +48,7 @@ def states(tx: Tx) -> dict[str, TaskState]:
                 submitted_first=late and _has_submitted(tx, pause.task),
                 trial_job=pause.trial_job,
                 trying=pause.trial_state == State.RUNNING,
+                phase=pause.phase,
             )
     return found
 
@@ -71,18 +74,18 @@ def close_trials(tx: Tx) -> None:
     """Store that those which have passed are over, so that claims need not ask again."""
     for pause in tx.all(_HELD):
         if mode_of(pause) is Mode.OPEN:
-            _change_if_same_trial(tx, pause.task, pause.trial_job, mode=Mode.OPEN.value)
+            _change_if_same(tx, pause.task, pause.mode, pause.trial_job, mode=Mode.OPEN.value)
 
 
 def take_turn(tx: Tx, task: str, state: TaskState, job: int) -> bool:
     """Make it the job that tries. False if another holder was first."""
-    return _change_if_same_trial(tx, task, state.trial_job, trial_job=job)
+    return _change_if_same(tx, task, Mode.TRIAL.value, state.trial_job, trial_job=job)
 
 
-def _change_if_same_trial(tx: Tx, task: str, seen: int | None, **columns: Any) -> bool:
+def _change_if_same(tx: Tx, task: str, was: str, seen: int | None, **columns: Any) -> bool:
     same = update(task_pauses).where(
         task_pauses.c.task == task,
-        task_pauses.c.mode == Mode.TRIAL.value,
+        task_pauses.c.mode == was,
         task_pauses.c.trial_job.is_not_distinct_from(seen),
     )
     return bool(tx.run(same.values(columns)).rowcount)
@@ -130,3 +133,5 @@ def pause_by_hand(tx: Tx, task: str, why: str) -> None:
         pause(tx, task, why)
     elif mode is Mode.TRIAL:
         pause(tx, task, why, found.phase, json.loads(found.jobs))
+    else:
+        change(tx, task, trial_job=None)

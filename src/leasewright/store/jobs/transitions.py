@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 from sqlalchemy import Row, Text, bindparam, delete, insert, select, update
 
-from leasewright.model import limits, routes
+from leasewright.model import limits, routes, workspaces
 from leasewright.model.records import (
     AGENT_TAB,
     BOUNDARY_OF,
@@ -124,6 +124,9 @@ def end_all(fenced: FencedTx, ending: AttemptOutcome) -> None:
 
 def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
     tx = fenced.tx
+    if last_try := job.last_try and ending.begun:
+        # Like a result that is lost with its tab, it is not revived when its task resumes.
+        ending = replace(ending, result_lost=True)
     ending = halts.weigh(tx, job, ending)
     intent_at = job.intent_at
     if ending.not_submitted and intent_at is not None and job.receipt is None:
@@ -145,9 +148,15 @@ def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
     if poisonous and ending.interrupted:
         message = f"It was cut short {interruptions} times in a row. The last time, {ending.why}."
         failure = _failure(Phase(job.phase), Cause.INTERRUPTED, message)
+    elif last_try and failure is None:
+        message = (
+            f"It was cut short, since {ending.why}. It has one attempt, and may have done its "
+            f"work. Look at the site before you run: leasewright job retry {job.id}"
+        )
+        failure = _failure(Phase.RUN, Cause.INTERRUPTED, message)
     recover_kills = poisonous and ending.interrupted and job.phase == Phase.RECOVER
     tried = ending.spends_attempt or ending.no_retry or ending.not_submitted
-    exhausted = poisonous or (tried and failures >= ending.max_attempts)
+    exhausted = poisonous or last_try or (tried and failures >= ending.max_attempts)
 
     changes: dict[str, Any] = resting_place(job, intent_at, job.receipt) | {
         "failures": failures,
@@ -157,10 +166,14 @@ def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
     if failure:
         changes["error"] = json.dumps(asdict(failure))
         changes["trace_next"] = job.trace_next or ending.trace_next
+        if failure.cause is Cause.EDIT_LOST:
+            changes |= {"edit_lost": True, "workspace": workspaces.after_edit(job.workspace)}
         files.set_only(tx, job.id, files.SCREENSHOT, ending.screenshot)
         files.set_only(tx, job.id, files.EVIDENCE, ending.evidence)
-    if ending.excused and job.phase in _FIRST_RUN and job.receipt is None:
+    if ending.excused and job.phase in _FIRST_RUN and job.receipt is None and not last_try:
         changes["attempts"] = job.attempts - 1
+    if ending.begun and job.phase in _FIRST_RUN and not job.target.startswith(routes.PROFILE):
+        changes["lane"] = routes.begun_on(job.lane, job.profile)
 
     if job.cancel_requested:
         changes |= final(tx, State.CANCELLED)
@@ -247,6 +260,7 @@ def resting_place(job: Row[Any], intent_at: float | None, receipt: str | None) -
         "account": job.account if submitted else sent_to,
         "pending": submitted,
         "paced": False,
+        "last_try": False,
         "cancel_requested": False,
         "token": None,
         "phase": None,

@@ -78,7 +78,7 @@ def _adopt_unless_risky(tx: Tx) -> dict[str, str]:
     if meta.settle(tx, _IDENTITY, identity) != identity:
         _distrust_tokens(tx)
         unfinished = jobs.c.state.in_([state.value for state in OPEN_STATES])
-        if tx.first(select(jobs.c.id).where(unfinished, ~restored.IS_PLAIN).limit(1)):
+        if tx.first(select(jobs.c.id).where(unfinished, ~restored.IS_REPEATABLE).limit(1)):
             meta.settle(tx, _SUSPICION, "The database is a copy, and has unfinished jobs.")
         else:
             tx.put(schema.meta, name=_IDENTITY, value=identity)

@@ -38,10 +38,11 @@ def register(tx: Tx, holder_id: HolderId, facts: dict[str, Any]) -> float:
 
 
 def offer(tx: Tx, worker: str, known: Sequence[tuple[TaskRecord, TaskFlags]]) -> None:
-    for task, _ in sorted(known, key=lambda pair: pair[0].name):
+    for task, own in sorted(known, key=lambda pair: pair[0].name):
         if not task.name.startswith(AGENT_TAB):
             described = {"description": task.description, "arguments": json.dumps(task.arguments)}
-            tx.put(tasks, name=task.name, flow=task.flow, recovers=task.recovers, **described)
+            kind = {"flow": task.flow, "recovers": task.recovers, "once": own.once}
+            tx.put(tasks, name=task.name, **kind, **described)
     flags = json.dumps({task.name: flags._asdict() for task, flags in known})
     tx.run(update(workers).where(workers.c.id == worker).values(tasks=flags))
 

@@ -77,7 +77,7 @@ def _flag_jobs(tx: Tx) -> None:
 
 
 def _doubt_flows(tx: Tx, until: float) -> None:
-    flows = restored.QUEUED.where(restored.IS_FLOW)
+    flows = restored.QUEUED.where(restored.IS_UNREPEATABLE)
     after = 0
     while page := tx.all(flows.where(jobs.c.id > after).order_by(jobs.c.id).limit(CHUNK)):
         restored.put_in_doubt(tx, page, until)
@@ -86,7 +86,7 @@ def _doubt_flows(tx: Tx, until: float) -> None:
 
 def _count(tx: Tx, ended: int) -> RestoreSummary:
     queued = jobs.c.restored & (jobs.c.state == State.QUEUED.value)
-    plain = restored.IS_PLAIN
+    plain = restored.IS_REPEATABLE
     kinds = jobs.c.state == State.IN_DOUBT.value, queued & ~plain, queued & plain
     in_doubt, undecided, repeated = (tx.scalar(select(func.count()).where(k)) for k in kinds)
     return RestoreSummary(

@@ -51,10 +51,13 @@ def approve(fenced: FencedTx, signed_in: bool | None = None) -> None:
     )
 
 
-def cool_down(fenced: FencedTx, seconds: float) -> None:
-    until = fenced.tx.now + min(seconds, limits.SECONDS)
-    longer = (accounts.c.name == fenced.lease.account, accounts.c.cooldown_until < until)
-    fenced.tx.run(update(accounts).where(*longer).values(cooldown_until=until))
+def cool_down(fenced: FencedTx, seconds: float, silent: float = 0) -> None:
+    """No new work starts for so long. Submitted jobs wait too, for up to `silent` of that time."""
+    rests = {accounts.c.cooldown_until: seconds, accounts.c.silent_until: min(silent, seconds)}
+    for column, rest in rests.items():
+        until = fenced.tx.now + min(rest, limits.SECONDS)
+        longer = accounts.c.name == fenced.lease.account, column < until
+        fenced.tx.run(update(accounts).where(*longer).values({column: until}))
     fenced.emit("cooldown", seconds=seconds)
 
 

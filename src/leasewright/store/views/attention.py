@@ -163,7 +163,7 @@ def _cause(open_work: queue_scan.OpenWork, lane: queue_scan.OpenLane, block: gat
     if block.reason is BlockReason.TASK_PAUSED:
         return Cause(words, "", None, task=task)
     for profile in open_work.profiles.get(lane.route, []):
-        if gate.check(profile, region, open_work.now) == block:
+        if gate.check(profile, region, open_work.now, routes.is_submitted(lane.route)) == block:
             whole_account = profile.account_paused or block.reason is BlockReason.COOLDOWN
             return Cause(words, profile.name, profile.account if whole_account else None)
     return Cause(words, lane.route, None)

@@ -46,7 +46,7 @@ def by_job(tx: Tx, kinds: Collection[str]) -> Iterator[Entry]:
 
 
 def shared_receipts(tx: Tx) -> list[tuple[Entry, int]]:
-    """Each event of a recovered receipt that another job of the task and account has, and which."""
+    """Each event of a receipt, recovered or given by hand, that a job like its own has too."""
     other = jobs.alias()
     twin = select(func.min(other.c.id)).where(
         other.c.receipt.is_not(None),
@@ -55,9 +55,10 @@ def shared_receipts(tx: Tx) -> list[tuple[Entry, int]]:
         other.c.account == jobs.c.account,
         other.c.id != jobs.c.id,
     )
-    recovered = events.c.kind == "receipt", events.c.data.endswith('"recovered":true}')
+    recovered = (events.c.kind == "receipt") & events.c.data.endswith('"recovered":true}')
+    given = (events.c.kind == "resolved") & events.c.data.startswith('{"submitted":true')
     query = _ENTRIES.add_columns(twin.scalar_subquery()).join(jobs, jobs.c.id == events.c.job)
-    rows = tx.all(query.where(*recovered))
+    rows = tx.all(query.where(recovered | given))
     return [(Entry._make(row[:-1]), row[-1]) for row in rows if row[-1] is not None]
 
 

@@ -131,7 +131,7 @@ class OpenWork(NamedTuple):
         if lane.reason == BlockReason.UPSTREAM_FAILED:
             return _UPSTREAM_FAILED
         return (
-            gate.check_task(lane.lane, self.pauses)
+            gate.check_task(lane.route, lane.lane, self.pauses)
             or gate.check_batch(lane.route, lane.lane, self.batches)
             or gate.check_any(lane.route, lane.lane, self.profiles.get(lane.route, []), self.now)
         )

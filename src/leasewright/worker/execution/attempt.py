@@ -35,6 +35,7 @@ class Attempt:
         self.started = time.monotonic()
         self.succeeded = False
         self._endings = lease_context.worker_context.endings
+        self._unproven = lease_context.worker_context.unproven
         self._on_free: Callable[[Attempt], None] | None = on_free
         self._job = cast(RunningJob, self.run.job)
         self._performing = False
@@ -121,7 +122,11 @@ class Attempt:
         run, writer = self.run, self.run.held.writer
         self._job.flush()
         if isinstance(outcome, AttemptOutcome):
-            outcome = dataclasses.replace(outcome, halt_after=run.options.halt_after)
+            outcome = dataclasses.replace(
+                outcome, halt_after=run.options.halt_after, begun=run.begun
+            )
+            if outcome.failure and outcome.halt_after and run.receipt:
+                self._unproven.add(run.spec.name)
             ended = writer.submit(transitions.end, run.id, outcome, job=run.id)
             self._free()
             if state := await ended:
@@ -130,6 +135,7 @@ class Attempt:
                     await self._report_pause()
             return
         self.succeeded = True
+        self._unproven.discard(run.spec.name)
         run.readiness.note_progress()
         succeeded = writer.submit(transitions.succeed, outcome, job=run.id)
         self._free()

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from leasewright.browser.outages import LONGEST_WAIT
 from leasewright.errors import Cooldown, Fail, NeedsReview, NotSubmitted
 from leasewright.model.records import Cause, Phase
 from leasewright.model.work import AttemptOutcome
@@ -20,6 +21,10 @@ async def diagnose(run: JobRun, error: BaseException) -> AttemptOutcome:
     if result_lost and not ending.no_retry:
         lost = error if ending.spends_attempt else phases.page_lost()
         ending = await _blame(run, lost, no_retry=True)
+    if run.spec.flags.once and run.begun and isinstance(error, Exception) and not ending.failure:
+        # It is not run again whoever is to blame, so its error is all that a person will have.
+        error.add_note(f"It has one attempt, and so is not run again, although {ending.why}.")
+        ending = await _blame(run, error, excused=True)
     blamed = ending.failure is not None and not ending.excused
     if blamed and options.fails_at_once and options.fails_at_once(run.phase, error):
         ending = dataclasses.replace(ending, no_retry=True)
@@ -39,8 +44,7 @@ async def _diagnose(run: JobRun, error: BaseException) -> AttemptOutcome:
     if not isinstance(error, Exception) and run.interruption:
         return _interrupted(run.interruption)
     if isinstance(error, NeedsReview | Cooldown):
-        why = await readiness.obey(error, outage)
-        return AttemptOutcome(why=why, excused=True, needs_decision=recovering and not outage)
+        return await _obey(run, error)
     if isinstance(error, Failed) and error.cause is not Cause.POLL_TIMEOUT:
         return await _blame(run, error, no_retry=True, needs_decision=recovering)
     if phases.may_pass(error):
@@ -64,6 +68,16 @@ async def _diagnose(run: JobRun, error: BaseException) -> AttemptOutcome:
         return await _after_failed_poll(run, error)
     delay = max(delays.retry_delay(run.claimed.failures), outage.retry_after if outage else 0)
     return await _blame(run, error, spends_attempt=True, not_submitted=not_submitted, delay=delay)
+
+
+async def _obey(run: JobRun, signal: NeedsReview | Cooldown) -> AttemptOutcome:
+    outage, recovering = run.outages.outage, run.phase is Phase.RECOVER
+    why = await run.readiness.obey(signal, outage, submitted=run.receipt is not None)
+    # A rest that is asked for before the receipt does not hold back a job in doubt.
+    delay = min(signal.seconds, LONGEST_WAIT) if recovering and isinstance(signal, Cooldown) else 0
+    return AttemptOutcome(
+        why=why, excused=True, needs_decision=recovering and not outage, delay=delay
+    )
 
 
 async def _excuse(run: JobRun, error: BaseException) -> AttemptOutcome | None:

@@ -32,7 +32,7 @@ def ask_for(
     if len(run.followups) >= limits.FOLLOWUPS:
         raise InvalidInput(f"One job may enqueue up to {limits.FOLLOWUPS:,} follow-ups.")
     if all(options.get(kind) is None for kind in ("profile", "account", "tag")):
-        options["profile"] = run.held.lease.profile
+        options |= {"profile": run.held.lease.profile, "follows_parent": True}
     spec = run.registry.tasks.get(task)
     if isinstance(args, Mapping):
         # To an argument that takes no file, an artifact is its name, size and digest.

@@ -38,6 +38,8 @@ async def perform(run: JobRun) -> Result | AttemptOutcome:
     """Take the job as far as it can go now. What the user's code raises passes through."""
     if not run.spec.flags.flow and run.has_intent:
         why = f"it was submitted as a flow, and {run.spec.name} is now a plain task"
+        if run.spec.flags.once and run.claimed.restored:
+            why = "it may have run before the restore, and has only one attempt"
         return AttemptOutcome(why=why, needs_decision=True, no_retry=True, max_attempts=1)
     run.validate()
     if not run.spec.flags.flow:
@@ -110,6 +112,8 @@ async def _recover(run: JobRun) -> AttemptOutcome | None:
         receipt = await run.call(Phase.RECOVER)
     except NotSubmitted:
         await _confirm_verdict(run, found=False)
+        if run.take_edited_workspace():
+            return await _recover(run)
         why, limit = "the site did not take it", run.options.max_attempts
         return AttemptOutcome(why=why, not_submitted=True, max_attempts=limit)
     await _confirm_verdict(run, found=True)
@@ -209,7 +213,7 @@ async def _excuse_in_kept_page(run: JobRun, error: Exception) -> bool:
     run.held.writer.note("log", run.id, level="warning", text=text)
     try:
         if isinstance(error, NeedsReview | Cooldown):
-            await run.readiness.obey(error, run.outages.outage)
+            await run.readiness.obey(error, run.outages.outage, submitted=True)
         elif may_pass(error):
             await run.readiness.set_back(str(error))
         elif not isinstance(error, NotReady):

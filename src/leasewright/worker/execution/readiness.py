@@ -160,11 +160,18 @@ class Readiness:
             self._start_preparing()
 
     async def obey(
-        self, signal: NeedsReview | Cooldown, outage: Outage | None, *, by_check: bool = False
+        self,
+        signal: NeedsReview | Cooldown,
+        outage: Outage | None,
+        *,
+        by_check: bool = False,
+        submitted: bool = False,
     ) -> str:
         """Do what user code asked for, and return it in words."""
         if isinstance(signal, Cooldown):
-            await self.held.writer.write(health.cool_down, signal.seconds)
+            # Jobs that are paid for need the hooks too, and ask them again before results expire.
+            silent = signal.seconds if submitted else by_check * outages.LONGEST_WAIT
+            await self.held.writer.write(health.cool_down, signal.seconds, silent)
             return str(signal)
         # A challenge for a person often comes with 429. No person can mend a 502.
         if outage and outage.certain and outage.status != outages.TOO_MANY_REQUESTS:

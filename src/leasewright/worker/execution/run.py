@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from leasewright.errors import DamagedData, InvalidInput, NotSubmitted
-from leasewright.model import secret_arguments
+from leasewright.model import secret_arguments, workspaces
 from leasewright.model.records import AGENT_TAB, Cause, Phase, State
 from leasewright.model.values import clip
 from leasewright.model.work import Claimed, NewJob
@@ -54,6 +54,8 @@ class WorkerContext(NamedTuple):
     tracing: Tracing
     endings: Counter[State]
     """How many runs have left their jobs in each state."""
+    unproven: set[str]
+    """The flows that can halt, and of which no job has succeeded here since the last one failed."""
 
 
 class LeaseContext(NamedTuple):
@@ -89,6 +91,8 @@ class JobRun(PhaseExecutor):
         self.interruption: Interruption | None = None
         self.protected = False
         """From just before the intent until the receipt, only a crash interrupts."""
+        self.begun = False
+        """Some of its own code has run, or is about to."""
         self.unsettled = False
         """A request of a cut-off `enter` may be on the wire."""
         self._worker_context = lease_context.worker_context
@@ -166,6 +170,9 @@ class JobRun(PhaseExecutor):
                 # It may be paid for, and the later phases seldom read their inputs.
                 self.warn(lost)
         await super().prepare(phase)
+        if self.spec.flags.once:
+            await self.held.writer.write(runs.begin_last_try, self.id, job=self.id)
+        self.begun = True
 
     async def store_intent(self) -> None:
         """Raises `Interrupted` if the job must not submit after all."""
@@ -190,6 +197,13 @@ class JobRun(PhaseExecutor):
 
     async def store_recovered_receipt(self, receipt: Any) -> None:
         text = self._receipt_text(receipt)
+        if self.claimed.restored and workspaces.is_edited(self.job.workspace):
+            raise Failed(
+                Cause.EDIT_LOST,
+                f"The site took it as {text} after an edit, which the backup may not have. Give "
+                f"it the arguments that the site shows with: leasewright job edit {self.id}, and "
+                "then resolve it with that receipt.",
+            )
         if self.options.lock:
             # It may be that of a job which is submitting, and has yet to store it.
             await self.locks.wait_out(self.options.lock, self.id)
@@ -203,6 +217,13 @@ class JobRun(PhaseExecutor):
                 "Have it look for something that only this job submitted, such as job.workspace.",
             )
         self._start_polling(text)
+
+    def take_edited_workspace(self) -> bool:
+        """An edit after the backup would have given it that one. False if none is to be tried."""
+        if not self.claimed.restored or workspaces.is_edited(self.job.workspace):
+            return False
+        self.job.workspace = workspaces.after_edit(self.job.workspace)
+        return True
 
     async def leave_lock(self, error: BaseException) -> None:
         """Close the tab before the lock is released: a pending click can still fire."""

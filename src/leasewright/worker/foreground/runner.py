@@ -126,6 +126,8 @@ class Foreground(Worker):
         now, profiles = db.read(lambda tx: (tx.now, profile_states.serving(tx, [route])))
         if block := gate.check_any(route, lane, [*map(gate.unchecked, profiles)], now):
             raise Conflict(f"The job cannot start: {block}")
+        if keeper := gate.keeper(route, lane, profiles, now):
+            route = routes.route(routes.PROFILE, keeper.name)
         return job, claimed, route, lane
 
     @contextlib.asynccontextmanager
@@ -143,7 +145,7 @@ class Foreground(Worker):
         narration = Narration(spec.options)
         try:
             yield LeaseContext(
-                locks, readiness, WorkerContext(registry, None, narration, self._endings)
+                locks, readiness, WorkerContext(registry, None, narration, self._endings, set())
             )
         finally:
             await readiness.stop()

@@ -8,8 +8,6 @@ from leasewright.model.profile_state import UNLIMITED, AccountQuota, ProfileStat
 from leasewright.model.records import NEEDS_DECISION, State
 from leasewright.store.views.queue_scan import OpenWork, QueueScan
 
-# How often a browser may fail to become ready before a draining worker gives up on it.
-_SETBACKS_TO_GIVE_UP = 4
 # About an hour. A site comes back by itself, and a broken browser or check does not.
 _OUTAGES_TO_GIVE_UP = 65
 
@@ -59,11 +57,13 @@ def read(
     for head in scan.heads:
         task, region = routes.split_lane(head.lane)
         flags = tasks.get(task)
-        on_route = served.get(head.route, ())
+        on_route = gate.takers(head.route, head.lane, served.get(head.route, ()), now)
+        submitted = routes.is_submitted(head.route)
         for profile in on_route:
             quota = scan.quotas.get(profile.account, UNLIMITED)
-            if profile.retry_at > now or not gate.worth_leasing(profile, region, now, started_at):
-                reading.times += [profile.retry_at, profile.cooldown_until]
+            worth = gate.worth_leasing(profile, region, now, started_at, submitted)
+            if profile.retry_at > now or not worth:
+                reading.times += [profile.retry_at, profile.cooldown_until, profile.silent_until]
             elif flags is None:
                 reading.foreign.setdefault(profile.account, set()).add(task)
             elif not _has_quota(head.route, flags, quota):
@@ -78,7 +78,7 @@ def read(
                     min(candidate.since, since),
                 )
                 candidate.starved = now - candidate.since > patience
-                polls = flags.browserless_poll and routes.is_submitted(head.route)
+                polls = flags.browserless_poll and submitted
                 browser = flags.browser and (not polls or profile.name in awaiting_browser)
                 candidate.browser |= browser
                 candidate.plain |= not browser
@@ -118,13 +118,16 @@ def still_to_do(
             continue
         if not gate.task_admits(lane.route, lane.lane, open_work.pauses):
             continue
-        for profile in open_work.profiles.get(lane.route, ()):
+        on_route = open_work.profiles.get(lane.route, ())
+        for profile in gate.takers(lane.route, lane.lane, on_route, open_work.now):
             # A full account is not waited for as such: the jobs that fill it are, if they can move.
             quota = AccountQuota(flows=open_work.quotas.get(profile.account, UNLIMITED).flows)
             if _has_quota(lane.route, flags, quota) and gate.worth_leasing(
-                profile, region, open_work.now, started_at
+                profile, region, open_work.now, started_at, routes.is_submitted(lane.route)
             ):
-                tries = _OUTAGES_TO_GIVE_UP if troubled.get(profile.name) else _SETBACKS_TO_GIVE_UP
+                tries = (
+                    _OUTAGES_TO_GIVE_UP if troubled.get(profile.name) else gate.SETBACKS_TO_GIVE_UP
+                )
                 if profile.name not in troubled or profile.setbacks < tries:
                     return True, []
                 given_up[profile.name] = profile

@@ -4,6 +4,7 @@ import logging
 import math
 
 from leasewright.backend import Backend
+from leasewright.blobs.cipher import Cipher
 from leasewright.errors import InvalidInput, StorageError
 from leasewright.model.values import clip, count
 from leasewright.model.work import NewJob, each_file
@@ -25,7 +26,7 @@ class CronRunner:
         for spec in registry.tasks.values():
             for schedule in spec.options.schedules:
                 job = template(spec.name, schedule)
-                self._entries[_identity(job, schedule)] = job, schedule
+                self._entries[_identity(job, schedule, backend.cipher)] = job, schedule
         self._next = dict.fromkeys(self._entries, 0.0)
 
     @property
@@ -75,7 +76,7 @@ class CronRunner:
         self._next[name] = found.next
 
 
-def _identity(job: NewJob, schedule: Schedule) -> str:
+def _identity(job: NewJob, schedule: Schedule, cipher: Cipher) -> str:
     """A schedule whose times, route or arguments change is a new one, and starts from now."""
-    work = job.fingerprint(dict.fromkeys(each_file(job.files), ""))
-    return f"{job.task} {' '.join(schedule.cron.split())} {schedule.timezone} {work[:16]}"
+    work = cipher.keyed(job.plain_digest(dict.fromkeys(each_file(job.files), ""))[:16])
+    return f"{job.task} {' '.join(schedule.cron.split())} {schedule.timezone} {work}"

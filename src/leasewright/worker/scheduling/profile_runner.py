@@ -84,6 +84,8 @@ class ProfileRunner:
         self._stopping: Interruption | None = None
         self._idle_since = self.started
         self._worked = False
+        self._polled = False
+        self._unproven = worker_context.unproven
         self._unfinished: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()
         held.validity.on_end(self._on_loss)
@@ -123,6 +125,9 @@ class ProfileRunner:
             alone,
             not self.attempts,
             browser=self.has_browser_slot,
+            # Or a whole backlog is paid for before anyone sees that `collect` is broken. Only
+            # every other time, so that polls for slow results leave room for new work.
+            polls_first=() if self._polled else frozenset(self._unproven),
         )
         self.held.writer.submit(claims.claim, want).add_done_callback(self._take)
 
@@ -151,12 +156,12 @@ class ProfileRunner:
         self._changed.set()
 
     def hurry(self, *, force: bool) -> None:
-        """Interrupt the rest. Unless forced, spare a held lock and a result in a kept page."""
+        """Interrupt the rest. Unless forced, spare a held lock, a kept page and a last try."""
         assert self._stopping
         for attempt in self.attempts.values():
             run = attempt.run
             spared = self._lease_context.locks.held_by(run.id) or run.options.keep_page
-            if force or not spared:
+            if force or not (spared or (run.begun and run.spec.flags.once)):
                 attempt.interrupt(self._stopping, force=force)
 
     async def run(self) -> None:
@@ -192,7 +197,7 @@ class ProfileRunner:
         profile, now = self.held.profile, self.held.lease.now()
         if self._stopping:
             return self._stopping.why
-        if block := gate.check(profile, "", now):
+        if block := gate.check(profile, "", now, submitted=True):
             return block.cause
         if profile.revision != self.held.revision:
             return "its settings changed"
@@ -218,6 +223,7 @@ class ProfileRunner:
         self.suspect_next, self._traced_next = offer.suspect_next, offer.traced_next
         if offer.profile is not None:
             self.held.profile = offer.profile
+        self._polled = any(claimed.intent_at is not None for claimed in offer.jobs)
         for claimed in offer.jobs:
             self._start(claimed)
         check_at = gate.egress_check_at(self.held.profile)

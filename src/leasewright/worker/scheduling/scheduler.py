@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from leasewright.errors import StorageError
 from leasewright.lease.holder import LeaseHolder
-from leasewright.model import gate
+from leasewright.model import gate, routes
 from leasewright.model.profile_state import ProfileState, TaskFlags
 from leasewright.store.views.queue_scan import QueueScan
 from leasewright.worker.execution.run import Interruption, WorkerContext
@@ -333,9 +333,10 @@ class Scheduler:
 
     async def _hold(self, candidate: Candidate, place: bool) -> None:
         name, account = candidate.profile.name, candidate.profile.account
+        submitted = any(routes.is_submitted(route) for route, _ in candidate.lanes)
 
         def admit(profile: ProfileState, now: float) -> bool:
-            open_gate = gate.worth_leasing(profile, "", now, self._holder.started_at)
+            open_gate = gate.worth_leasing(profile, "", now, self._holder.started_at, submitted)
             return open_gate and profile.account == account and profile.retry_at <= now
 
         runner = None

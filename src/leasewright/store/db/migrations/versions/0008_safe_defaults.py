@@ -43,6 +43,11 @@ def upgrade() -> None:
     op.add_column("leasewright_profiles", _flag("twin_reviewed"))
     op.add_column("leasewright_jobs", sa.Column("ran_tags", sa.Text))
     op.add_column("leasewright_jobs", sa.Column("result_sealed", sa.LargeBinary))
+    op.add_column("leasewright_jobs", _flag("edit_lost"))
+    op.add_column("leasewright_jobs", _flag("last_try"))
+    op.add_column("leasewright_tasks", _flag("once"))
+    silent = sa.Column("silent_until", sa.Double, nullable=False, server_default="0")
+    op.add_column("leasewright_accounts", silent)
     op.add_column("leasewright_access_tokens", _flag("unconfirmed"))
     name = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
     op.create_table(
