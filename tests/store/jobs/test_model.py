@@ -43,6 +43,7 @@ class Job:
     holder: object = None
     intent_on: str | None = None
     receipt: bool = False
+    begun_on: str | None = None
     failures: int = 0
     cancelling: bool = False
 
@@ -52,7 +53,9 @@ class Job:
             self.state = "cancelled"
         self.holder, self.cancelling = None, False
 
-    def fits(self, profile):
+    def fits(self, profile, paused):
+        if not self.intent_on and self.begun_on not in (None, *paused):
+            return profile == self.begun_on
         return profile == self.intent_on if self.intent_on else profile in self.profiles
 
 
@@ -101,12 +104,13 @@ class Queue(RuleBasedStateMachine):
         assert all(each.renew() for each in self.holders.values())
 
         resting = [job for job in self.jobs if job.state not in (*FINAL, "running")]
-        due = {job.id: job for job in resting if job.fits(profile) and profile not in self.paused}
+        fitting = [job for job in resting if job.fits(profile, self.paused)]
+        due = {job.id: job for job in fitting if profile not in self.paused}
         given = [due[id] for id in held.claim(most, alone=True)]
         ranks = sorted(((job.priority, bool(job.intent_on)) for job in due.values()), reverse=True)
         assert [(job.priority, bool(job.intent_on)) for job in given] == ranks[:most]
         for job in given:
-            job.state, job.holder = "running", held
+            job.state, job.holder, job.begun_on = "running", held, profile
             self.runs.append((held, job))
 
     def check_fence(self, held, outcome):

@@ -98,6 +98,7 @@ def test_a_doubt_outlives_cancel_and_retry_and_stays_on_its_profile(store):
     sibling = store.lease("sibling")
     assert sibling.claim() == []
     store.jobs.resolve(job, not_submitted=True)
+    store.profiles.pause("studio")
     assert sibling.claim() == [job]
 
 

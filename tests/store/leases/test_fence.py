@@ -46,6 +46,7 @@ def every_write(store, held):
         references.store: (flow, references.Resolved('{"n": 1}', None)),
         runs.set_phase: (flow, Phase.ENTER, SETTLE),
         runs.set_progress: (flow, 0.5, "half"),
+        runs.begin_last_try: (plain,),
         runs.store_intent: (flow, 0, SETTLE),
         runs.store_receipt: (flow, "1", 1, False),
         runs.store_recovered_receipt: (doubted, "2", 2),
@@ -54,6 +55,7 @@ def every_write(store, held):
         foreground.begin: (watched, TASKS, 0),
         foreground.claim: (later, TASKS, 0),
         claims.claim: (held.want(),),
+        transitions.shut_locks: (1_000_000,),
         transitions.succeed: (transitions.Success(flow, "1"),),
         transitions.end: (doubted, AttemptOutcome(why="why", no_retry=True, max_attempts=1)),
         transitions.end_all: (AttemptOutcome(why=f"job {plain} too"),),
@@ -169,7 +171,7 @@ def test_an_equal_token_of_another_account_opens_no_job(store):
     job, first, second = store.enqueue("flow", tag="pool"), store.lease(), store.lease("other")
     assert first.lease.token == second.lease.token
     first.claim()
-    first.end(job)
+    first.end(job, begun=False)
     assert second.claim() == [job]
     file = store.file("content")
     before = store.dump(), store.kinds(job)

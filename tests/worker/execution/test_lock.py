@@ -265,3 +265,20 @@ async def test_the_settle_deadline_outlives_the_worker(app, client):
     await drain(app)
 
     assert times[False] - times[True] >= 2.9
+
+
+async def test_a_lock_block_that_was_cut_off_is_left_time_to_settle(app, client):
+    @app.task(max_attempts=1, lock_timeout=0.1, settle=2)
+    async def change(page, job, hang: bool):
+        async with job.lock():
+            await asyncio.sleep(60 * hang)
+
+    client.profiles.add("shop")
+    first, second = (client.enqueue(change, {"hang": hang}, profile="shop") for hang in (1, 0))
+    await drain(app)
+
+    def time_of(job, kind):
+        return next(each.at for each in client.jobs.events(job.id) if each.kind == kind)
+
+    waited = time_of(second, "lock_acquired") - time_of(first, "lock_released")
+    assert waited.total_seconds() > 1.9

@@ -129,7 +129,7 @@ def resolve(tx: Tx, id: int, receipt: str | None, profile: str | None = None) ->
         changes["restored"] = False
     else:
         changes |= _submitter(tx, job, profile)
-        receipts.refuse_if_held(tx, job, changes["account"], receipt)
+        receipts.refuse_if_held(tx, job, str(changes["account"]), receipt)
         changes |= {
             "receipt": receipt,
             "submitted_at": job.intent_at,

@@ -4,7 +4,7 @@ import itertools
 import json
 from typing import Any
 
-from sqlalchemy import Row, func, select
+from sqlalchemy import Row, select
 
 from leasewright.errors import Conflict
 from leasewright.model.values import to_json
@@ -13,13 +13,10 @@ from leasewright.store.db.schema import jobs
 from leasewright.store.db.transaction import Tx
 
 _KEYS_REORDERED = 5
-_ADVISORY_LOCK = 0x7265636569
 
 
 def holder(tx: Tx, job: int, receipt: str, *where: Any) -> Row[Any] | None:
-    """Another job with this receipt (JSON text). Whoever asks next waits for this commit."""
-    if tx.postgresql:
-        tx.run(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
+    """Another job with this receipt (JSON text)."""
     same = jobs.c.receipt.is_not(None), jobs.c.receipt.in_(_spellings(receipt)), jobs.c.id != job
     return tx.run(select(jobs).where(*same, *where).limit(1)).first()
 

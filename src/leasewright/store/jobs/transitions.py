@@ -221,7 +221,12 @@ def _settle(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome, resting: St
         on_the_wire = job.phase == Phase.ENTER and (ending.interrupted or ending.unsettled)
     if not on_the_wire:
         return float(job.settle_until or 0)
-    until = fenced.tx.now + float(job.settle)
+    return shut_locks(fenced, float(job.settle))
+
+
+def shut_locks(fenced: FencedTx, seconds: float) -> float:
+    """Whoever holds the account next takes none of its locks until the time that is returned."""
+    until = fenced.tx.now + seconds
     account = accounts.c.name == fenced.lease.account
     fenced.tx.run(
         update(accounts).where(account, accounts.c.settle_until < until).values(settle_until=until)

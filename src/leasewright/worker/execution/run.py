@@ -16,7 +16,7 @@ from leasewright.model import secret_arguments, workspaces
 from leasewright.model.records import AGENT_TAB, Cause, Phase, State
 from leasewright.model.values import clip
 from leasewright.model.work import Claimed, NewJob
-from leasewright.store.jobs import references, runs
+from leasewright.store.jobs import references, runs, transitions
 from leasewright.tasks.app import Registry
 from leasewright.tasks.job import Job
 from leasewright.worker.evidence import Failed, LockTimeout, timed_out
@@ -238,6 +238,15 @@ class JobRun(PhaseExecutor):
         finally:
             if on_the_wire:
                 self.locks.shut_for(self.options.settle)
+
+    async def leave_own_lock(self) -> None:
+        """As `leave_lock`, for a plain task whose `job.lock` block was cut off."""
+        try:
+            await self.abandon_page()
+        finally:
+            if self.browser is not None:
+                self.locks.shut_for(self.options.settle)
+                self.held.writer.post(transitions.shut_locks, self.options.settle)
 
     def add_followup(self, followup: NewJob) -> None:
         self.followups.append(followup)

@@ -140,8 +140,7 @@ class RunningJob(BaseJob):
                 try:
                     yield
                 except asyncio.CancelledError:
-                    # A click that was cut off can still fire, so the tab goes before the lock.
-                    await run.abandon_page()
+                    await run.leave_own_lock()
                     raise
 
     async def _keep(self, path: Path, wanted: str, *, given: bool, replace: bool) -> JobFile:
