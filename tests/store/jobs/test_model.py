@@ -205,7 +205,9 @@ class Queue(RuleBasedStateMachine):
     @invariant()
     def the_store_agrees(self):
         def expected(job):
-            open_to_it = any(job.fits(name) for name in ACCOUNT_OF.keys() - self.paused)
+            open_to_it = any(
+                job.fits(name, self.paused) for name in ACCOUNT_OF.keys() - self.paused
+            )
             blocked = job.state in ("queued", "waiting") and not open_to_it
             return job.id, "blocked" if blocked else job.state, bool(job.intent_on), job.receipt
 
