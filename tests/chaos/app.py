@@ -1,9 +1,9 @@
-"""What the chaos run's workers execute: the fault tests' app, with a login and naive flows."""
+"""What the chaos run's workers execute: the fault tests' app, and naive flows with no option."""
 
 import os
 
 from leasewright import NotSubmitted
-from tests.faults.app import PATIENT, SITE, app
+from tests.faults.app import SITE, app
 from tests.support.generation import Generate, SyncGenerate, sign_in
 
 __all__ = ["app"]
@@ -14,8 +14,7 @@ async def log_in(page, profile):
     await sign_in(page, SITE, profile.account)
 
 
-# A cut download, or an error page that the check does not meet, rightly spends an attempt.
-@app.task(name="generate_naively", settle=2, max_attempts=6, **PATIENT)
+@app.task(name="generate_naively")
 class Naive(Generate):
     async def configure(self, page, job):
         page.set_default_timeout(15_000)
@@ -31,7 +30,7 @@ class Naive(Generate):
         return found[0]["url"]
 
 
-@app.task(name="generate_naively_in_sync", settle=2, max_attempts=6, **PATIENT)
+@app.task(name="generate_naively_in_sync")
 class SyncNaive(SyncGenerate):
     def configure(self, page, job):
         page.set_default_timeout(15_000)

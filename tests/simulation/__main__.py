@@ -22,18 +22,20 @@ def main():
     parser.add_argument("--processes", type=int, default=os.cpu_count(), help="default: all cores")
     parser.add_argument("--replay", type=int, metavar="SEED", help="print one seed's trace")
     parser.add_argument("--without", choices=GUARDS, help="take a guard out, to see it fail")
+    parser.add_argument("--defaults", action="store_true", help="the tasks set no option")
     options = parser.parse_args()
     if options.faults < 1 or options.processes < 1:
         parser.error("--faults and --processes must be 1 or more")
     # The collector would otherwise walk every imported module, again and again.
     gc.freeze()
     gc.set_threshold(20_000)
-    run = functools.partial(_run, options.without)
+    run = functools.partial(_run, options.without, options.defaults)
+    report = functools.partial(failure, without=options.without, defaults=options.defaults)
 
     if options.replay is not None:
         outcome = run(options.replay, trace=True)
         print(*outcome.trace, sep="\n")
-        print(failure(outcome, options.without) if outcome.breaches else "No breach.")
+        print(report(outcome) if outcome.breaches else "No breach.")
         return 1 if outcome.breaches else 0
 
     started, faults, totals = time.monotonic(), Counter(), Counter()
@@ -44,13 +46,13 @@ def main():
             totals += outcome.totals
             if outcome.breaches:
                 totals["failed"] += 1
-                print(failure(outcome, options.without), flush=True)
+                print(report(outcome), flush=True)
     print(summary(seeds, faults, totals, time.monotonic() - started))
     return 1 if totals["failed"] else 0
 
 
-def _run(without, seed, trace=False):
-    outcome = simulate(seed, without=without)
+def _run(without, defaults, seed, trace=False):
+    outcome = simulate(seed, without=without, defaults=defaults)
     return outcome if trace else outcome._replace(trace=[])
 
 

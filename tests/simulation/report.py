@@ -6,13 +6,14 @@ PHASES = ["run", "configure", "enter", "submit", "recover", "poll", "collect", "
 _BREACHES_SHOWN = 3
 
 
-def failure(outcome, without=None):
+def failure(outcome, without=None, defaults=False):
     breaches = outcome.breaches
     lines = [f"Seed {outcome.seed} failed:"]
     lines += [f"  {kind}: {what}" for kind, what in breaches[:_BREACHES_SHOWN]]
     if rest := breaches[_BREACHES_SHOWN:]:
         lines.append(f"  and {len(rest)} more: {', '.join(sorted({kind for kind, _ in rest}))}")
     flags = f"--replay {outcome.seed}" + (f" --without {without}" if without else "")
+    flags += " --defaults" if defaults else ""
     return "\n".join([*lines, f'  Replay it with: make simulate ARGS="{flags}"'])
 
 

@@ -17,6 +17,7 @@ from tests.simulation.judge import Judge
 from tests.simulation.operators import ACCOUNTS, OPEN, Operator
 from tests.simulation.site import Site
 from tests.simulation.workers import Workers
+from tests.simulation.workload import app, with_defaults
 from tests.simulation.world import World
 
 FAULTS_PER_SEED = 500
@@ -39,20 +40,22 @@ class Outcome(NamedTuple):
     trace: list[str]
 
 
-def simulate(seed, *, without=None, stop_at=None, only=None):
+def simulate(seed, *, without=None, stop_at=None, only=None, defaults=False):
     """`without` is a guard to take out, and `stop_at` a kind of breach that ends the run early.
 
-    `only` makes it a short run with just these kinds of fault, of which "killer" is one.
+    `only` makes it a short run with just these kinds of fault, of which "killer" is one. With
+    `defaults`, the tasks set no option.
     """
     with contextlib.ExitStack() as stack:
         stack.enter_context(source.without(without))
         parent = _MEMORY if _MEMORY.is_dir() else None
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=parent)))
-        return _Simulation(seed, home, stack, stop_at, only).run()
+        return _Simulation(seed, home, stack, stop_at, only, defaults).run()
 
 
 class _Simulation:
-    def __init__(self, seed, home, stack, stop_at, only):
+    def __init__(self, seed, home, stack, stop_at, only, defaults):
+        self.patience = _PATIENCE * (10 if defaults else 1)
         self.only = only
         self.seed = seed
         self.stop_at = stop_at
@@ -70,7 +73,7 @@ class _Simulation:
             "turn": world.random.choice([5, 20]),
         }
         world.note("seed", f"{seed}: {options}")
-        self.workers = Workers(world, store | options)
+        self.workers = Workers(world, store | options | {"app": with_defaults if defaults else app})
         logger = logging.getLogger("leasewright")
         stack.enter_context(mock.patch.multiple(logger, handlers=[self.workers], propagate=False))
         stack.callback(logger.setLevel, logger.level)
@@ -132,7 +135,7 @@ class _Simulation:
 
     def _repeat(self, action, until):
         """Whether the condition came true in time."""
-        deadline = self.world.now + _PATIENCE
+        deadline = self.world.now + self.patience
         while not until():
             if self.world.now > deadline or self._stopped():
                 return False

@@ -32,7 +32,7 @@ BREACH_WITHOUT = {
 
 
 def test_a_short_run_breaches_nothing():
-    outcomes = [simulate(seed) for seed in (1, 2)]
+    outcomes = [simulate(1), simulate(2, defaults=True)]
 
     assert not "\n".join(failure(outcome) for outcome in outcomes if outcome.breaches)
     faults = outcomes[0].faults + outcomes[1].faults

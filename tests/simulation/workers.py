@@ -4,7 +4,6 @@ import logging
 import traceback
 
 from leasewright import LeasewrightError, Worker
-from tests.simulation.workload import app
 from tests.simulation.world import Process
 
 _TIME_TO_RESTART = (0.1, 1.5)
@@ -19,7 +18,7 @@ class WorkerProcess(Process):
         """How many of its jobs are submitting or recovering."""
         self.killer = None
         """The job that killed it, if one did."""
-        self._worker = Worker(app, name=name, **options)
+        self._worker = Worker(**options, name=name)
         self.loop.create_task(self._main())
 
     def stop(self):

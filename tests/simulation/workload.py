@@ -8,6 +8,7 @@ import contextlib
 from playwright.async_api import Error
 
 from leasewright import App, Flow, NotSubmitted
+from leasewright.tasks.app import registry_of
 
 TIMEOUT = 1.5
 SETTLE = 3.0
@@ -153,3 +154,11 @@ class Killer(Render):
         if phase == self.kills_in:
             _process().die_of(self.name)
             await asyncio.Future()
+
+
+with_defaults = App()
+"""The same work, from someone who sets no option but the one that makes `kept` what it is."""
+with_defaults.check(check)
+with_defaults.login(login)
+for name, spec in registry_of(app).tasks.items():
+    with_defaults.task(name=name, keep_page=spec.options.keep_page)(spec.target)
