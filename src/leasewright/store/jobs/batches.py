@@ -100,6 +100,13 @@ def restart_clock(tx: Tx, name: str) -> None:
     change(tx, name, resumed_at=tx.now)
 
 
+def last_row(tx: Tx, name: str) -> int:
+    stored = spellings(tx, [name]).get(name.casefold(), name)
+    rows = select(batch_rows.c.row).where(batch_rows.c.batch == stored)
+    # Not max(), which PostgreSQL may plan as a scan while it believes that there are few rows.
+    return tx.scalar(rows.order_by(batch_rows.c.row.desc()).limit(1)) or 0
+
+
 def give_rows(tx: Tx, new: Sequence[NewJob]) -> list[NewJob]:
     """The jobs with their batches' stored names, and with a row if they have none.
 
@@ -108,9 +115,7 @@ def give_rows(tx: Tx, new: Sequence[NewJob]) -> list[NewJob]:
     last: dict[str, int] = {}
     for name in sorted({job.batch for job in new if job.batch and job.row is None}):
         stored = lock(tx, name).name
-        rows = select(batch_rows.c.row).where(batch_rows.c.batch == stored)
-        # Not max(), which PostgreSQL may plan as a scan while it believes that there are few rows.
-        last[stored] = tx.scalar(rows.order_by(batch_rows.c.row.desc()).limit(1)) or 0
+        last[stored] = last_row(tx, stored)
     names = spellings(tx, {name for job in new for name in (job.batch, job.after_batch) if name})
     placed = []
     for job in new:

@@ -79,6 +79,26 @@ def refuse_endless_waits(tx: Tx, new: Sequence[NewJob]) -> None:
         raise refusal
 
 
+def taken_keys(tx: Tx, new: NewJobs) -> dict[int, str]:
+    """By position, what is to be said of each job whose key belongs to other work."""
+    known = _known_keys(tx, new.jobs)
+    return {
+        position: _taken(job, known[job.key][0] if job.key in known else None)
+        for position, job in _clashing(tx, new, known).items()
+    }
+
+
+def unrouted(tx: Tx, added: Sequence[tuple[int, NewJob]]) -> list[str]:
+    """The new follow-ups whose profile or account does not exist, in sentences for their parent."""
+    accounts = _accounts_by_route(tx, [job for _, job in added])
+    return [
+        f"The follow-up {job.task} (job {id}) is blocked: there is no {kind} {name}."
+        for id, job in added
+        for kind, name in [routes.split_route(job.route)]
+        if kind != routes.TAG and job.route not in accounts
+    ]
+
+
 def _clashing(tx: Tx, new: NewJobs, known: dict[str, tuple[int, str]]) -> dict[int, NewJob]:
     """By position, the jobs whose key belongs to other work."""
     fingerprints = {key: fingerprint for key, (_, fingerprint) in known.items()}
