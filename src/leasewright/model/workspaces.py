@@ -53,10 +53,13 @@ def of_followups(
     requests = _without_ids(parent, jobs, [*map(_lasting, jobs)])
     known: dict[Upstream | None, str] = {id: own[1:] for id, own in upstream.items()}
     alike: Counter[str] = Counter()
+    of_task = Counter(job.task for job in jobs)
     found = []
     for job, key, request in zip(jobs, keys, requests, strict=True):
         awaited = sorted(known.get(each, "") for each in job.after)
-        alike[work := _digest([job.task, key or [request, awaited]])] += 1
+        # A flow collects the same submission again, so its one next step is the same work.
+        lone = parent.receipt is not None and of_task[job.task] == 1
+        alike[work := _digest([job.task, key or lone or [request, awaited]])] += 1
         known[job.handle] = work
         # Two parents may ask for one key, and next time the other may be first.
         facts = [key] if job.key == key else [parent.workspace[1:], work, alike[work]]

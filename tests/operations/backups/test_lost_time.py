@@ -121,6 +121,24 @@ async def test_follow_ups_are_submitted_once_whatever_their_inputs_and_order(stu
     assert studio.renders() == [(each, "succeeded", each) for each in ("fox", "new", "owl")]
 
 
+async def test_a_flows_one_next_step_is_the_same_work_whatever_its_words(studio):
+    @studio.app.task(name="draw")
+    class Draw(Flow):
+        async def submit(self):
+            return "a still"
+
+        async def collect(self, job):
+            job.enqueue("render", {"prompt": "fox", "extra": f"seed {next(studio.runs)}"})
+
+    job = studio.client.enqueue(Draw, profile="a").id
+    await studio.run_and_lose_it()
+    await drain(studio.app)
+    studio.client.jobs.resolve(job, receipt="a still")
+    await drain(studio.app)
+
+    assert (len(studio.paid), studio.renders()) == (1, [("fox", "succeeded", "fox")])
+
+
 async def test_a_follow_up_is_looked_for_wherever_its_parent_may_have_run(studio):
     @studio.app.task
     async def plan(job):
