@@ -231,3 +231,15 @@ def test_a_batch_whose_rows_were_all_sent_before_is_of_those_jobs_team(store, tm
     assert token(store, "hr").batches.get("pay").rows == 1
     with pytest.raises(NotFound):
         token(store, "shops").batches.export("pay", tmp_path / "out.csv")
+
+
+def test_the_key_of_a_job_out_of_reach_gives_nothing_and_is_not_paid_again(store):
+    sent = {"task": "plain", "profile": "hr", "key": "june"}
+    run(store, "hr", store.enqueue(**sent), HIDDEN)
+    replace(store, "hr", "shops")
+    with Server(store.client) as server:
+        shops = holder_of(store.client, server, "operator", ["shops"])
+        refused = shops.post("/api/v1/jobs", json=sent)
+    assert refused.status_code == 409
+    assert "belongs to a job that this token cannot see" in refused.text
+    assert len(store.jobs.list()) == 1

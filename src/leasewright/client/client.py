@@ -29,7 +29,7 @@ from leasewright.client.jobs import AsyncJobs, Jobs
 from leasewright.client.leasing import AsyncLeasing, Leasing
 from leasewright.client.profiles import AsyncProfiles, Profiles
 from leasewright.client.tokens import AsyncTokens, Tokens
-from leasewright.errors import InvalidInput
+from leasewright.errors import Conflict, InvalidInput, NotFound
 from leasewright.model import limits
 from leasewright.model.records import Event, JobRecord, TaskRecord, WorkerRecord
 from leasewright.model.values import check_integer, check_name, clip
@@ -116,8 +116,16 @@ class Client(Leasing):
             after_batch=after_batch,
         )
         jobs = sending.gather([job], app)
-        ((id, _),) = sending.send(self._connection.backend(), jobs)
-        return self.jobs.get(id)
+        ((id, new),) = sending.send(self._connection.backend(), jobs)
+        try:
+            return self.jobs.get(id)
+        except NotFound:
+            if new:
+                raise
+            raise Conflict(
+                "This work was sent before, and its key belongs to a job that this token cannot "
+                "see. Nothing was sent. Under a new key, the work would be done a second time."
+            ) from None
 
     def enqueue_many(
         self,
