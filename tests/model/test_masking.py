@@ -66,6 +66,25 @@ def test_a_value_keeps_its_shape():
     assert mask.value(value) == {"***": ["***", 47110, True, None, "code ***", "91234567"]}
 
 
+@pytest.mark.parametrize(
+    ("secret", "kept", "masked"),
+    [
+        ("1234", "1234.50 0,1234 1234:07 1234/5 3/1234", "1234. 1234, pin=1234 pin:1234 /a/1234"),
+        ("1234", "A-1234 1234-B w1234f order_1234 €1234", "(1234) -1234 %201234 1234.txt"),
+        ("abcd", "9fabcd12 abcde", "abcd.txt pw-abcd pw%3Dabcd"),
+        ("hunter2", "", "myhunter2 hunter22"),
+        ("4111222233334444", "", "card-4111222233334444 4111222233334444,12"),
+    ],
+)
+def test_data_keeps_a_short_secret_that_is_a_part_of_something_longer(secret, kept, masked):
+    mask = mask_of(secret)
+    assert (mask.value(kept), mask.secrets_in(kept)) == (kept, [])
+    assert (mask.value(masked), mask.secrets_in(masked)) == (
+        masked.replace(secret, "***"),
+        [secret],
+    )
+
+
 def test_text_that_nearly_matches_does_not_stall_the_worker():
     mask = mask_of("\\" * 30 + " " * 30 + "%&'" * 20 + "end")
     started = time.process_time()

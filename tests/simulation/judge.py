@@ -97,7 +97,7 @@ class Judge:
             ((parent, batch, state),) = self._database.jobs("parent, batch, state", "id = ?", job)
             if batch and parent in self._told_to_stop:
                 self.note_cancel(job)
-                if state != "cancelled":
+                if state not in ("cancelled", "failed"):
                     self._breach("follow-up", f"job {job} is {state}, after a cancel of {parent}")
 
     def _check_gathered(self, job):
@@ -127,9 +127,10 @@ class Judge:
 
     def _check_follow_up(self, job, children):
         name, key = job.args["name"], job.args["follow_up"]
-        refused = any(key in warning for warning in getattr(job, "warnings", ()))
-        if len(children) + refused != (job.state == "succeeded"):
-            told = "a warning" if refused else "no warning"
+        warned = any(key in warning for warning in getattr(job, "warnings", ()))
+        refused = any(child.key is None for child in children)
+        if len(children) != (job.state == "succeeded") or warned != refused:
+            told = "a warning" if warned else "no warning"
             what = f"{name} is {job.state}, with {len(children)} follow-ups and {told} about {key}"
             self._breach("follow-up", what)
 

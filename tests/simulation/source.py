@@ -133,7 +133,7 @@ GUARDS = {
     "settle": [(Locks, "shut_for", lambda *_: None), (transitions, "_settle", lambda *_: 0.0)],
     "check-after-recover": [(phases, "_confirm_verdict", _at_once)],
     "check-before-blame": [(JobRun, "confirm_signed_in", _at_once)],
-    "follow-up-warning": [(enqueue, "followup_troubles", lambda *_: [])],
+    "follow-up-warning": [(enqueue, "taken_keys", lambda *_: {})],
     "dependency": [(dependencies, "release", _never_mind_the_state(dependencies.release))],
     "release": [(dependencies, "release", lambda *_: True)],
     "after-batch": [(gate, "awaited_batch", lambda *_: None)],

@@ -11,7 +11,7 @@ from leasewright.client.connection import Connection
 from leasewright.errors import NotFound
 from leasewright.model.access import TokenRecord
 from leasewright.model.records import BatchProblem, Event, JobRecord, ProfileRecord
-from leasewright.model.secret_arguments import is_sealed, secret_names
+from leasewright.model.secret_arguments import Carrying, is_sealed, secret_names
 from leasewright.model.values import check_name
 from leasewright.operations import job_actions
 from leasewright.operations.enqueueing import columns, from_file, preview
@@ -115,7 +115,10 @@ class ControlRoom:
         if not page or page[0].row.pruned or page[0].job.task != task:
             raise NotFound(f"There is no job {id} of task {task} to take files and secrets from.")
         stored, clear = json.loads(page[0].row.args), json.loads(page[0].job.args)
-        secrets = {name: clear[name] for name in stored if is_sealed(stored[name])}
+        carried = page[0].job.carried
+        secrets = {
+            name: Carrying(clear[name], carried) for name in stored if is_sealed(stored[name])
+        }
         return {**page[0].job.files, **secrets}
 
     def has_receipt_by_hand(self, job: JobRecord) -> bool:

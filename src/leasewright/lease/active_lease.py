@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import logging
+from collections.abc import Iterable
 from functools import cached_property, partial
 
 from leasewright.browser.bounded import to_the_end
@@ -12,6 +13,7 @@ from leasewright.lease.heartbeat import Heartbeat
 from leasewright.lease.profile_browser import BrowserResources, ProfileBrowser
 from leasewright.lease.vault import Vault
 from leasewright.lease.writer import FencedWriter
+from leasewright.model.masking import Mask
 from leasewright.model.secrets import redact
 from leasewright.model.values import clip
 from leasewright.store.jobs import runs
@@ -41,7 +43,9 @@ class ActiveLease:
         self.resources = resources
         self.vault = Vault(resources.backend, writer, grant.profile.identity)
         self.secret_arguments: dict[int, list[str]] = {}
-        """Of each running job."""
+        """Of each running job, all the text in the arguments that have a secret in them."""
+        self.job_masks: dict[int, Mask] = {}
+        """Of each running job, the secrets that it was given."""
         self._launch = grant.launch
         self._heartbeat = heartbeat
         self._releasing: asyncio.Task[None] | None = None
@@ -72,9 +76,17 @@ class ActiveLease:
         """For the probe: whether it may submit now, or why the gate is shut."""
         return await self.writer.write(runs.admit_unstored, self.revision, task, workspace, paced)
 
+    @property
+    def mask(self) -> Mask:
+        """Tabs share a site, so one job's page may show what another was given."""
+        return Mask(self.vault.mask, *self.job_masks.copy().values())
+
+    def known_values(self) -> Iterable[str]:
+        """Cookies and the like, which are masked only as they are, and only if they are long."""
+        return itertools.chain(self.browser.secrets(), *self.secret_arguments.copy().values())
+
     def redact(self, text: str) -> str:
-        known = itertools.chain(self.browser.secrets(), *self.secret_arguments.copy().values())
-        return redact(text, known, self.vault.mask.spans(text))
+        return redact(text, self.known_values(), self.mask.spans(text))
 
     async def check_egress(self) -> str | None:
         """Try the proxy, ask for the exit region, and store both. Returns the error, if any."""

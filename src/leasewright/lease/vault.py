@@ -4,7 +4,6 @@ import asyncio
 import base64
 import json
 import re
-from collections.abc import Callable
 from typing import Any
 
 from leasewright.backend import Backend
@@ -14,7 +13,7 @@ from leasewright.lease.writer import FencedWriter
 from leasewright.model import totp
 from leasewright.model.masking import Mask, map_leaves
 from leasewright.model.secrets import MASK
-from leasewright.model.values import check_name, to_json
+from leasewright.model.values import check_name
 from leasewright.store.profiles import secrets
 
 _RECEIPT = "secret in a receipt"
@@ -71,32 +70,25 @@ class Vault:
                     return code
             await asyncio.sleep(max(end, used_until or 0) - now())
 
-    def result_text(self, result: Any, warn: Callable[[str], None]) -> str:
-        """A job's result as it may be stored."""
-        text = to_json("The result", result)
-        if self.mask.finds(text) and (safe := self.mask.value(json.loads(text))) != json.loads(
-            text
-        ):
-            warn(f"Its result held a secret of the profile, which is stored as {MASK}.")
-            return to_json("The result", safe)
-        return text
+    def seal_receipt(self, receipt: str, mask: Mask | None = None) -> str:
+        """JSON text with its secrets encrypted in place: `poll` needs them, so they cannot go.
 
-    def seal_receipt(self, receipt: str) -> str:
-        """JSON text with its secrets encrypted in place: `poll` needs them, so they cannot go."""
+        `mask` is the job's, which has its own secrets beside the profile's.
+        """
 
         def seal(secret: str) -> str:
             # Repeatably, since `recover`'s receipt is compared with those of other jobs.
             sealed = self._backend.cipher.seal_repeatably(secret.encode(), _RECEIPT)
             return f"{MASK}(sealed {base64.urlsafe_b64encode(sealed).decode()})"
 
-        if not self.mask:
+        if not (hiding := mask or self.mask):
             return receipt
         value = map_leaves(
-            json.loads(receipt), lambda x: self.mask.text(x, seal) if isinstance(x, str) else x
+            json.loads(receipt), lambda x: hiding.data(x, seal) if isinstance(x, str) else x
         )
         return json.dumps(value, separators=(",", ":"))
 
-    def open_receipt(self, receipt: str) -> Any:
+    def open_receipt(self, receipt: str, mask: Mask | None = None) -> Any:
         """The value as `submit` returned it."""
 
         def unseal(found: re.Match[str]) -> str:
@@ -106,7 +98,8 @@ class Vault:
             except (ValueError, StorageError):
                 return found[0]  # It only looks like ours.
             # It may have been replaced since, or be a code that another lease gave.
-            self._hide(secret)
+            if not (mask and mask.spans(secret)):
+                self._hide(secret)
             return secret
 
         return map_leaves(

@@ -1,5 +1,6 @@
 """Gives each of a job's files a name of its own, so that none replaces another by accident."""
 
+import hashlib
 import itertools
 import re
 import unicodedata
@@ -7,6 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from leasewright.model.records import Phase
+from leasewright.model.secret_arguments import Sealer
 from leasewright.model.values import safe_file_name
 
 # As in a date or an invoice's number. Any other slash ends a folder, which is dropped.
@@ -26,6 +28,13 @@ class Named(NamedTuple):
 
 def plain_name(wanted: str, copy: int = 1) -> str:
     return safe_file_name(_SLASH_IN_NUMBER.sub("_", wanted), f" ({copy})" if copy > 1 else "")
+
+
+def hidden_tag(cipher: Sealer | None, wanted: str) -> str:
+    """What stands for a secret in this name. It keeps two such files apart, and finds each."""
+    assert cipher
+    digest = hashlib.sha256(wanted.encode(errors="replace")).hexdigest()
+    return f"hidden-{cipher.keyed(digest)[-12:]}"
 
 
 class ArtifactNames:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from leasewright.model import gate, routes
 from leasewright.model.profile_state import UNLIMITED, AccountQuota, ProfileState, TaskFlags
-from leasewright.model.records import NEEDS_DECISION, BlockReason, Boundary, Failure, State
+from leasewright.model.records import NEEDS_DECISION, BlockReason, Boundary, Cause, Failure, State
 from leasewright.model.values import count, spell_time
 
 _WHERE = {
@@ -103,6 +103,11 @@ def _detail(job: StoredJob, state: State, error: Failure | None, scene: JobSitua
         if block := _block(job, scene):
             return f"{doubt}. Its recovery is blocked: {block}"
         return f"{doubt}. Its recovery is waiting for {_awaited(job, scene)}"
+    if state is State.FAILED and error and error.cause is Cause.REFUSED:
+        retry = f"leasewright job retry {job.id}"
+        return (
+            f"Job {job.id} has not run. {error.message} Run it, and not its parent, with: {retry}"
+        )
     if state is State.FAILED and error:
         return f"Job {job.id} failed in {error.phase}{_WHERE[error.boundary]}: {error.summary}"
     if state is State.CANCELLED and job.receipt is not None:

@@ -86,6 +86,8 @@ class Cause(StrEnum):
     INTERRUPTED = "interrupted"
     EDIT_LOST = "edit_lost"
     """It was submitted with arguments that a restored backup may not have."""
+    REFUSED = "refused"
+    """Of a follow-up that could not be enqueued as its parent asked for it."""
 
 
 # The `reason` of a job in doubt that no worker will look at again.

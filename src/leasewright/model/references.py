@@ -65,6 +65,12 @@ def result_of(job: Any, *path: str | int) -> Reference:
     return Reference(upstream(job), {"result": list(path)})
 
 
+def missing(parent: int, why: str, file: str | None = None) -> Reference:
+    """It holds the place of a follow-up's argument, which must be given anew before a start."""
+    part: dict[str, Any] = {"result": []} if file is None else {"file": file}
+    return Reference(parent, part | {"missing": why})
+
+
 def upstream(job: Any) -> Upstream:
     """From an id, a record, a running job or what `job.enqueue` returned."""
     if isinstance(job, Followup):
@@ -112,6 +118,8 @@ def decode(stored: Mapping[str, Any], files: Mapping[str, Any]) -> dict[str, Any
 
 def describe(item: Mapping[str, Any]) -> str:
     """An encoded reference, as the call that made it."""
+    if "missing" in item:
+        return "missing"
     if "file" in item:
         name, parts = "file_of", [] if item["file"] is None else [item["file"]]
     else:

@@ -1,5 +1,6 @@
 """Arguments that a task declares as `SecretStr`. They are stored encrypted, and shown as a mask.
 
+So is any other argument that *carries* a secret: one that came by `result_of` or from a parent.
 Names are as `header_key` gives them, since a table's jobs have theirs under the columns' headers.
 """
 
@@ -8,14 +9,18 @@ import contextlib
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from enum import Enum
 from typing import Any, Protocol
 
 from leasewright.errors import DamagedData, InvalidInput
+from leasewright.model.masking import Mask
 from leasewright.model.secrets import MASK
 from leasewright.model.values import header_key
 
 _SEALED = f"{MASK}(sealed "
+_DEEPEST_SECRET = 8
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -25,6 +30,14 @@ class Sealer(Protocol):
     def unseal(self, data: bytes, purpose: str) -> bytes: ...
 
     def keyed(self, digest: str) -> str: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Carrying:
+    """An argument of a new job that has these secrets in it."""
+
+    value: Any = field(repr=False)
+    secrets: tuple[str, ...] = field(repr=False)
 
 
 def secret_names(schema: Mapping[str, Any]) -> frozenset[str]:
@@ -67,6 +80,11 @@ def masked(args: Mapping[str, Any], names: Collection[str] = ()) -> dict[str, An
     }
 
 
+def has_masks(args: str) -> bool:
+    """Whether stored arguments have a mask itself in their text."""
+    return args.count(MASK) > args.count(_SEALED)
+
+
 def values_of(args: str, names: Collection[str]) -> list[Any]:
     return [value for name, value in json.loads(args).items() if header_key(name) in names]
 
@@ -79,14 +97,21 @@ def refuse_mask(args: str, names: Collection[str]) -> None:
         )
 
 
-def sealed(cipher: Sealer | None, task: str, args: str, names: Collection[str]) -> str:
-    if not names:
+def sealed(
+    cipher: Sealer | None, task: str, args: str, names: Collection[str], carried: Iterable[str] = ()
+) -> str:
+    """With the named arguments encrypted, and those that hold one of the `carried` secrets."""
+    if not (names or carried):
         return args
     assert cipher
-    given = json.loads(args)
+    given, mask = json.loads(args), Mask.of(carried)
     for name, value in given.items():
-        if header_key(name) in names and value is not None and not is_sealed(value):
-            data = cipher.seal(json.dumps(value).encode(), _purpose(task, name))
+        if value is None or is_sealed(value):
+            continue
+        if (inside := mask.secrets_in(value)) or header_key(name) in names:
+            # The job's worker must know them to mask them, and may hold another profile.
+            lines = "\n".join(map(json.dumps, [value, *inside]))
+            data = cipher.seal(lines.encode(), _purpose(task, name))
             given[name] = f"{_SEALED}{base64.urlsafe_b64encode(data).decode()})"
     return _encode(given)
 
@@ -94,13 +119,7 @@ def sealed(cipher: Sealer | None, task: str, args: str, names: Collection[str]) 
 def opened(cipher: Sealer | None, task: str, args: str) -> str:
     if cipher is None or _SEALED not in args:
         return args
-    given = json.loads(args)
-    for name, value in given.items():
-        # Text that only looks like ours stays as it is.
-        with contextlib.suppress(ValueError, DamagedData):
-            if is_sealed(value):
-                data = base64.urlsafe_b64decode(value[len(_SEALED) : -1])
-                given[name] = json.loads(cipher.unseal(data, _purpose(task, name)))
+    given = json.loads(args) | {name: value for name, value, _ in _unsealed(cipher, task, args)}
     return _encode(given)
 
 
@@ -122,6 +141,40 @@ def masked_cells(cells: str | None, columns: Collection[int]) -> str | None:
         return cells
     row = [MASK if cell and at in columns else cell for at, cell in enumerate(json.loads(cells))]
     return json.dumps(row, ensure_ascii=False, separators=(",", ":"))
+
+
+def carried(cipher: Sealer | None, task: str, args: str) -> tuple[str, ...]:
+    """The secrets that these stored arguments carry."""
+    if cipher is None or _SEALED not in args:
+        return ()
+    return tuple(each for _, _, inside in _unsealed(cipher, task, args) for each in inside)
+
+
+def _unsealed(cipher: Sealer, task: str, args: str) -> Iterator[tuple[str, Any, list[str]]]:
+    for name, stored in json.loads(args).items():
+        # Text that only looks like ours stays as it is.
+        with contextlib.suppress(ValueError, DamagedData):
+            if is_sealed(stored):
+                data = base64.urlsafe_b64decode(stored[len(_SEALED) : -1])
+                lines = cipher.unseal(data, _purpose(task, name)).split(b"\n")
+                value, *inside = map(json.loads, lines)
+                yield name, value, inside
+
+
+def secret_texts(value: Any, depth: int = _DEEPEST_SECRET) -> Iterator[str]:
+    """The text of each `SecretStr` in arguments that the task's types have converted."""
+    if hasattr(value, "get_secret_value"):
+        clear = value.get_secret_value()
+        yield clear.decode(errors="replace") if isinstance(clear, bytes) else str(clear)
+    elif depth and not isinstance(value, str | bytes | type | Enum):
+        if is_dataclass(value):
+            parts: Iterable[Any] = [getattr(value, each.name) for each in fields(value)]
+        elif isinstance(value, list | tuple | set | frozenset):
+            parts = value
+        else:
+            parts = (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
+        for part in parts:
+            yield from secret_texts(part, depth - 1)
 
 
 def texts_in(value: Any) -> Iterator[str]:

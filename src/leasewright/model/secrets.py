@@ -39,11 +39,14 @@ def hide(text: str, spans: Iterable[Span], replace: Callable[[str], str] = lambd
     return "".join([*parts, text[done:]])
 
 
+def places(text: str, secrets: Iterable[str]) -> list[Span]:
+    present = (each for each in secrets if len(each) >= SHORTEST_SECRET and each in text)
+    return [place.span() for each in present for place in re.finditer(re.escape(each), text)]
+
+
 def redact(text: str, secrets: Iterable[str] = (), spans: Iterable[Span] = ()) -> str:
     """Mask the known secrets and the given spans, then whatever has the shape of a secret."""
-    present = (each for each in secrets if len(each) >= SHORTEST_SECRET and each in text)
-    found = (place.span() for each in present for place in re.finditer(re.escape(each), text))
-    text = hide(text, [*spans, *found])
+    text = hide(text, [*spans, *places(text, secrets)])
     for pattern in _PATTERNS if _ANY_SHAPE.search(text) else ():
         text = pattern.sub(rf"\g<1>{MASK}", text)
     return text

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from leasewright.errors import InvalidInput
@@ -75,6 +75,10 @@ class NewJob:
     """It is a follow-up whose route is its parent's profile, since it named no other."""
     secrets: frozenset[str] = frozenset()
     """The arguments that the sender knows to be secret. Here they are still in clear."""
+    carried: tuple[str, ...] = ()
+    """Secrets that other arguments may have in them. Those that do are stored encrypted too."""
+    refused: str | None = None
+    """Why this follow-up cannot run as its parent asked for it."""
 
     @property
     def lane(self) -> str:
@@ -126,10 +130,23 @@ class NewJob:
     def complaint(self, message: str) -> str:
         return f"{self.source}: {message}" if self.source else message
 
-    def refusal(self, cause: object) -> str:
-        """The warning that the parent of a follow-up gets."""
+    def refuse(self, cause: object, **changes: Any) -> "NewJob":
+        """This follow-up without what is wrong with it. It is stored as failed, for a person."""
         why = str(cause).removeprefix(self.complaint(""))
-        return f"The follow-up {self.task} was refused. {why}"
+        return replace(self, refused=f"{self.refused} {why}" if self.refused else why, **changes)
+
+    def refuse_argument(self, name: str, cause: object, parent: int) -> "NewJob":
+        """It cannot start until it is edited, since the argument may have a default."""
+        why = str(cause).removeprefix(self.complaint(""))
+        given = [*each_file({name: (self.references or {}).get(name, self.files.get(name))})]
+        gap = references.missing(parent, why, name if references.is_file(given[0]) else None)
+        args = {other: each for other, each in json.loads(self.args).items() if other != name}
+        return self.refuse(
+            f"{why} Give the argument {name} with job edit.",
+            args=values.to_json("The job's arguments", args),
+            files={other: each for other, each in self.files.items() if other != name},
+            references={**(self.references or {}), name: gap},
+        )
 
 
 def new_job(
@@ -158,6 +175,10 @@ def new_job(
         raise InvalidInput("A job needs exactly one of a profile, an account or a tag.")
     kind, name = targets[0]
     plain, files, referring = _split_arguments({} if args is None else args)
+    for argument, value in plain.items():
+        if type(value) is secret_arguments.Carrying:
+            plain[argument] = value.value
+            facts["carried"] = (*facts.get("carried", ()), *value.secrets)
     hidden = {
         name: clear
         for name, value in plain.items()
@@ -201,6 +222,7 @@ def as_stored(row: Any, cipher: Sealer | None, after: Iterable[int] = ()) -> New
         references=references.decode(json.loads(row.refs), files) if row.refs else None,
         after_batch=row.after_batch,
         notation=row.notation,
+        carried=secret_arguments.carried(cipher, row.task, row.args),
     )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from leasewright.errors import InvalidInput
+from leasewright.model.masking import Mask
 from leasewright.model.records import AGENT_TAB, FINAL_STATES
 from leasewright.model.secrets import redact
 from leasewright.model.values import clip
@@ -115,6 +116,12 @@ def refusal(db: Database, spec: TaskSpec, job: NewJob, unmet: int | None) -> Ref
             job = db.read_indexed(references.resolve_request, job)
         except InvalidInput as error:
             return Refusal(str(error), tuple(job.references or ()))
+    found = _refusal(spec, job)
+    # A validator's message may repeat the value.
+    return found and found._replace(message=Mask.of(job.carried).text(found.message))
+
+
+def _refusal(spec: TaskSpec, job: NewJob) -> Refusal | None:
     if job.files:
         folders = (_NOT_FETCHED / str(number) for number in itertools.count())
         job = replace(job, files=map_files(job.files, lambda file: next(folders) / file.name))

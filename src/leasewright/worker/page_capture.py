@@ -9,12 +9,17 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from leasewright.model import limits
+from leasewright.model.masking import Mask
 from leasewright.model.records import Evidence
+from leasewright.model.secrets import hide, places
 from leasewright.model.url_patterns import address
 from leasewright.model.values import clip
+from leasewright.worker import screenshots
 
 if TYPE_CHECKING:
     from playwright.async_api import Page
+
+    from leasewright.lease.active_lease import ActiveLease
 
 _TIMEOUT = 3.0
 _MOST_TABS = 5
@@ -27,6 +32,7 @@ _HIDE = """fields => fields.map(field => {
 _PUT_BACK = """(fields, values) => fields.forEach((field, place) => {
     if (field.value === "***") field.value = values[place] ?? "";
 })"""
+_PROPERTY = re.compile(r"\[\w+=\w+\]")
 _FOR_AGENTS = re.compile(r" \[(?:ref=\w+|cursor=pointer|active)\]")
 
 
@@ -46,21 +52,40 @@ class PageCapture(NamedTuple):
         return found if tree or found.console or found.requests else None
 
 
-async def capture(page: Page | None, requests: Sequence[str]) -> PageCapture:
-    """A part that cannot be read in time is left out."""
-    if page is None or page.is_closed():
+async def capture(
+    page: Page | None, requests: Sequence[str], held: ActiveLease | None = None
+) -> PageCapture:
+    """A part that cannot be read in time, or kept free of secrets, is left out."""
+    if page is None or held is None or page.is_closed():
         return PageCapture(requests=requests)
     url, screenshot, trees, console = page.url, None, list[str](), list[str]()
-    async with _if_possible():
-        screenshot = await page.screenshot()
-    async with _if_possible():
+    with contextlib.suppress(Exception):
+        screenshot = await screenshots.take(page, secrets_of(held), _TIMEOUT, drawings=True)
+    # The search for secrets reads the page a second time.
+    async with _if_possible(_TIMEOUT * (2 if held.mask else 1)):
         for tab in await _with_pop_ups(page):
             errors = [each for each in await tab.console_messages() if each.type == "error"]
             console += [each.text for each in errors]
             console += [f"Uncaught {each.name}: {each.message}" for each in await tab.page_errors()]
             heading = "" if tab is page else f"\n# The pop-up at {address(tab.url)}\n"
-            trees.append(heading + _FOR_AGENTS.sub("", await tree(tab)))
+            trees.append(heading + _FOR_AGENTS.sub("", await masked_tree(tab, held)))
     return PageCapture(url, screenshot, "\n".join(trees), console, requests)
+
+
+def secrets_of(held: ActiveLease) -> screenshots.Secrets:
+    mask, known = held.mask, [*held.known_values()]
+    return screenshots.Secrets([*mask.secrets], lambda text: mask.spans(text) + places(text, known))
+
+
+async def masked_tree(page: Page, held: ActiveLease) -> str:
+    """Also without the texts that only together make a secret, such as a code's six digits."""
+    read = held.redact(await _tree(page))
+    if not (secrets := secrets_of(held)).values:
+        return read
+    parts = Mask.of((await screenshots.find(page, secrets)).parts)
+    # Not in brackets, where a reference or a heading's level may have the same digit.
+    inside = {at for found in _PROPERTY.finditer(read) for at in range(*found.span())}
+    return hide(read, [span for span in parts.spans(read) if span[0] not in inside])
 
 
 async def _with_pop_ups(page: Page) -> list[Page]:
@@ -71,7 +96,7 @@ async def _with_pop_ups(page: Page) -> list[Page]:
     return family
 
 
-async def tree(page: Page) -> str:
+async def _tree(page: Page) -> str:
     """The accessibility tree with references, but without what the screen shows as dots."""
     async with contextlib.AsyncExitStack() as undo:
         for frame in page.frames:
@@ -82,7 +107,7 @@ async def tree(page: Page) -> str:
 
 
 @contextlib.asynccontextmanager
-async def _if_possible() -> AsyncIterator[None]:
+async def _if_possible(seconds: float) -> AsyncIterator[None]:
     with contextlib.suppress(Exception):
-        async with asyncio.timeout(_TIMEOUT):
+        async with asyncio.timeout(seconds):
             yield

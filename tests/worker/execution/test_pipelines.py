@@ -151,26 +151,6 @@ async def test_a_bad_follow_up_is_refused_while_its_parent_can_react(tasks, clie
     assert [said in text for said, text in zip(expected, parent.result, strict=True)] == [True] * 8
 
 
-async def test_a_follow_up_that_cannot_wait_is_dropped_with_those_behind_it(tasks, client):
-    @tasks.task
-    async def lead(job):
-        clashing = job.enqueue("make", {"names": ["other"]}, key="taken")
-        job.enqueue("read", after=job.enqueue("read", after=clashing))
-        job.enqueue("read", after=999)
-        job.enqueue("read", after=2)
-        job.enqueue("read", {"value": "kept"})
-        return "paid for"
-
-    client.enqueue("lead", profile="studio", batch="may")
-    client.enqueue("read", profile="blog", after_batch="may")
-    client.enqueue("make", {"names": []}, profile="blog", key="taken")
-    await drain(tasks)
-    kept, _, report, parent = client.jobs.list()
-    assert (parent.result, kept.result, report.state) == ("paid for", "kept", "succeeded")
-    said = ["follow-up 1 (make)", "follow-up 2", "no job 999", "cannot wait for", "key 'taken'"]
-    assert [each in text for each, text in zip(said, parent.warnings, strict=True)] == [True] * 5
-
-
 def test_the_test_kit_runs_a_sheet_through_a_pipeline_with_crashes(tasks, tmp_path):
     paid = []
 

@@ -236,7 +236,7 @@ def test_a_receipt_is_whole_for_poll_and_for_nobody_else(app):
     assert f"the receipt of job {job.id}" in twin.error.message
 
 
-def test_a_profile_and_a_follow_up_carry_no_secret(app):
+def test_a_profile_and_a_follow_ups_key_carry_no_secret(app):
     @app.task(max_attempts=1)
     async def pass_on(job):
         profile = job.profile
@@ -246,11 +246,11 @@ def test_a_profile_and_a_follow_up_carry_no_secret(app):
             with pytest.raises(NotFound, match="by hand"):
                 other.secret("password")
         with pytest.raises(InvalidInput, match="stored in clear"):
-            job.enqueue("other", {"with": [profile.secret("password")]})
+            job.enqueue("other", key=f"as {profile.secret('password')}")
         return profile
 
     with Sandbox() as sandbox:
-        sandbox.set_secret("password", "Zk9w")
+        sandbox.set_secret("password", "Zk9w-horse")
         job = sandbox.run(app, "pass_on")
 
     assert (job.error, job.result) == (None, "test")

@@ -159,7 +159,8 @@ async def test_a_follow_up_whose_key_is_taken_costs_its_parent_nothing(app, each
     assert (job.result, [file.name for file in job.artifacts]) == ("result", ["paid.txt"])
     (warning,) = job.warnings
     assert "follow-up publish was refused" in warning and "taken" in warning
-    assert {each.result for each in client.jobs.list(task="publish")} == {"theirs", "other"}
+    outcomes = {each.result or each.reason for each in client.jobs.list(task="publish")}
+    assert outcomes == {"theirs", "other", "refused"}
 
 
 async def test_jobs_that_recover_together_share_their_checks(app, client, site, studio, hooks):

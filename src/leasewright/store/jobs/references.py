@@ -8,18 +8,21 @@ from typing import Any, NamedTuple
 from sqlalchemy import select, update
 
 from leasewright.errors import InvalidInput
-from leasewright.model import limits
+from leasewright.model import limits, results
+from leasewright.model.artifact_names import hidden_tag
 from leasewright.model.references import StoredFile, describe
+from leasewright.model.secret_arguments import sealed
+from leasewright.model.secrets import MASK
 from leasewright.model.values import clip, quoted, to_json
 from leasewright.model.work import Claimed, NewJob, each_file, map_files
 from leasewright.store import files
 from leasewright.store.db import sql
-from leasewright.store.db.schema import jobs
+from leasewright.store.db.schema import events, jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import FencedTx
-from leasewright.store.jobs import transitions
+from leasewright.store.jobs import dependencies, secret_arguments, transitions
 
-_RESULTS = select(jobs.c.id, jobs.c.result).where(sql.among(jobs.c.id, "ids"))
+_RESULTS = select(*jobs.c["id", "result", "result_sealed"]).where(sql.among(jobs.c.id, "ids"))
 _RESULTS_AT_A_TIME = 100
 
 
@@ -31,23 +34,37 @@ class Resolved(NamedTuple):
 def resolve(tx: Tx, job: Claimed) -> Resolved:
     """Raises `InvalidInput`, with the names that do exist, if one names nothing."""
     args, inputs = json.loads(job.args), json.loads(job.files or "{}")
-    return _resolve(tx, json.loads(str(job.refs)), args, inputs)
+    found, carried = _resolve(tx, json.loads(str(job.refs)), args, inputs)
+    declared = secret_arguments.of_task(tx, job.task)
+    return found._replace(args=sealed(tx.cipher, job.task, found.args, declared, carried))
 
 
 def resolve_request(tx: Tx, job: NewJob) -> NewJob:
     """The job as its start would leave it, to judge it by. Its upstream jobs have succeeded."""
     refs = json.loads(str(job.stored_references(lambda id: id)))
     own = map_files(job.files, lambda file: {"name": file.name, "blob": "", "size": 0})
-    found = _resolve(tx, refs, json.loads(job.args), own)
+    found, carried = _resolve(tx, refs, json.loads(job.args), own)
     inputs = map_files(json.loads(found.files or "{}"), lambda file: StoredFile(**file))
-    return replace(job, args=found.args, files=inputs, references=None)
+    carried = (*job.carried, *carried)
+    return replace(job, args=found.args, files=inputs, references=None, carried=carried)
+
+
+def check_masks(tx: Tx, job: Claimed) -> None:
+    """Release 1.1 may have put a masked result into the arguments, at the job's first start."""
+    for id in dependencies.upstream_of(tx, [job.id]).get(job.id, []):
+        if _lost_its_secrets(tx, id):
+            raise InvalidInput(f"Its arguments have {MASK} in them, and {_lost(id)}.")
 
 
 def _resolve(
     tx: Tx, refs: dict[str, Any], args: dict[str, Any], inputs: dict[str, Any]
-) -> Resolved:
+) -> tuple[Resolved, tuple[str, ...]]:
+    """The arguments are in clear. With them come the secrets that they may carry."""
+    for items in _by_job(refs, "missing").values():
+        name, why = items[0]["argument"], items[0]["missing"]
+        raise InvalidInput(clip(f"Argument {name} is missing. {why} Give it with job edit."))
     _read_files(tx, refs)
-    _read_results(tx, refs)
+    carried = _read_results(tx, refs)
     for name, given in refs.items():
         items = list(each_file({name: given}))
         uploads = iter(inputs.get(name, ()))
@@ -55,7 +72,7 @@ def _resolve(
         into = inputs if any("file" in item for item in items) else args
         into[name] = found if isinstance(given, list) else found[0]
     text = to_json("The job's arguments", args, limits.RESOLVED_BYTES)
-    return Resolved(text, json.dumps(inputs) if inputs else None)
+    return Resolved(text, json.dumps(inputs) if inputs else None), carried
 
 
 def store(fenced: FencedTx, job: int, resolved: Resolved) -> None:
@@ -83,6 +100,9 @@ def _read_files(tx: Tx, refs: Mapping[str, Any]) -> None:
         has = {file.name: file for file in artifacts.get(id, [])}
         for item in items:
             name = next(iter(has)) if item["file"] is None and len(has) == 1 else item["file"]
+            if name is not None and name not in has:
+                tag = hidden_tag(tx.cipher, name)
+                name = min((each for each in has if tag in each), key=len, default=name)
             if name not in has:
                 problem = "several files" if name is None else f"no file {quoted(name)}"
                 listed = f"{problem}. It has: {', '.join(has)}" if has else "no files"
@@ -90,23 +110,53 @@ def _read_files(tx: Tx, refs: Mapping[str, Any]) -> None:
             item["value"] = has[name]._asdict()
 
 
-def _read_results(tx: Tx, refs: Mapping[str, Any]) -> None:
-    wanted, size = _by_job(refs, "result"), 0
-    for id, text in _results(tx, list(wanted)):
-        result = json.loads(text or "null")
+def _read_results(tx: Tx, refs: Mapping[str, Any]) -> tuple[str, ...]:
+    """Returns the secrets that those results have in them."""
+    wanted, size, carried = _by_job(refs, "result"), 0, set[str]()
+    for id, text, whole in _results(tx, list(wanted)):
+        if text is None:
+            raise _unresolved(wanted[id][0], f"job {id} was pruned")
+        shown = json.loads(text)
+        result, secrets = results.opened(tx.cipher, whole) if whole else (shown, [])
+        carried.update(secrets)
+        lost = not whole and MASK in text and _lost_its_secrets(tx, id)
         for item in wanted[id]:
-            if text is None:
-                raise _unresolved(item, f"job {id} was pruned")
-            item["value"] = _part_of(result, item)
-            if (size := size + len(json.dumps(item["value"]))) > limits.RESOLVED_BYTES:
+            try:
+                item["value"] = _part_of(result, item)
+            except InvalidInput:
+                # The message quotes the result, so it must come from the masked one.
+                _part_of(shown, item)
+                raise _unresolved(item, f"{MASK} only stands for a secret there") from None
+            part = json.dumps(item["value"])
+            if lost and MASK in part:
+                raise _unresolved(item, _lost(id))
+            if (size := size + len(part)) > limits.RESOLVED_BYTES:
                 most = limits.RESOLVED_BYTES // limits.MB
                 raise _unresolved(item, f"the results pass {most} MiB here. Pass files instead")
+    return tuple(carried)
 
 
-def _results(tx: Tx, ids: list[int]) -> Iterator[tuple[int, str | None]]:
+def _results(tx: Tx, ids: list[int]) -> Iterator[tuple[int, str | None, bytes | None]]:
     for start in range(0, len(ids), _RESULTS_AT_A_TIME):
         some = ids[start : start + _RESULTS_AT_A_TIME]
-        yield from (dict.fromkeys(some) | dict(tx.all(_RESULTS, ids=sql.pack_each(some)))).items()
+        found = {row.id: tuple(row) for row in tx.all(_RESULTS, ids=sql.pack_each(some))}
+        yield from (found.get(id, (id, None, None)) for id in some)
+
+
+def _lost_its_secrets(tx: Tx, id: int) -> bool:
+    """Whether its result is stored only with masks. Its timeline has all its warnings."""
+    not_sealed = select(jobs.c.id).where(jobs.c.id == id, jobs.c.result_sealed.is_(None))
+    warned = select(events.c.id).where(
+        events.c.job == id, events.c.kind == "warning", events.c.data.contains(results.MASKED)
+    )
+    return bool(tx.first(not_sealed) and tx.first(warned.limit(1)))
+
+
+def _lost(id: int) -> str:
+    return (
+        f"release 1.1 stored the result of job {id} with {MASK} in place of what it took for a "
+        "secret. Give the true value with `leasewright job edit`, and then retry this job"
+    )
 
 
 def _part_of(value: Any, item: Mapping[str, Any]) -> Any:

@@ -41,6 +41,10 @@ def of_jobs(tx: Tx, new: Sequence[NewJob]) -> dict[str, set[str]]:
     return found
 
 
+def of_task(tx: Tx, task: str) -> set[str]:
+    return {name for _, name in tx.all(_DECLARED, tasks=sql.pack_each([task]))}
+
+
 def _may_have_text(args: str) -> bool:
     return ':"' in args or "[" in args
 
@@ -49,13 +53,13 @@ def columns(
     tx: Tx, job: NewJob, lane: str, by_task: Mapping[str, Collection[str]]
 ) -> dict[str, str]:
     """A worker of release 1.0 would give the site the encrypted text, so it gets no such job."""
-    if not (names := by_task.get(job.task)):
+    if not ((names := by_task.get(job.task, ())) or job.carried):
         return {"args": job.args, "lane": lane}
     try:
         secrets.refuse_mask(job.args, names)
     except InvalidInput as error:
         raise InvalidInput(job.complaint(str(error))) from None
-    args = secrets.sealed(tx.cipher, job.task, job.args, names)
+    args = secrets.sealed(tx.cipher, job.task, job.args, names, job.carried)
     return {"args": args, "lane": routes.with_terms(lane)}
 
 

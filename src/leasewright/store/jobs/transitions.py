@@ -18,13 +18,22 @@ from leasewright.model.records import (
     Phase,
     State,
 )
-from leasewright.model.work import AttemptOutcome, NewJobs, resting_state
+from leasewright.model.values import clip
+from leasewright.model.work import AttemptOutcome, NewJob, NewJobs, resting_state
 from leasewright.store import files
 from leasewright.store.db import sql
 from leasewright.store.db.schema import Id, Name, accounts, jobs, starts
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import BatchedWrite, FencedTx
-from leasewright.store.jobs import dependencies, enqueue, halts, job_rows, job_warnings, restored
+from leasewright.store.jobs import (
+    dependencies,
+    enqueue,
+    followups,
+    halts,
+    job_rows,
+    job_warnings,
+    restored,
+)
 
 _FIRST_RUN = (Phase.RUN, Phase.CONFIGURE, Phase.ENTER, Phase.SUBMIT)
 
@@ -65,6 +74,8 @@ class Success(NamedTuple):
     result: str
     """JSON text."""
     followups: NewJobs | None = None
+    sealed: bytes | None = None
+    """The whole result, if `result` has masks in it."""
 
 
 def _succeed(tx: Tx, calls: Sequence[tuple[FencedTx, Success]]) -> list[None]:
@@ -81,6 +92,8 @@ def _succeed(tx: Tx, calls: Sequence[tuple[FencedTx, Success]]) -> list[None]:
             continue
         if job.paced:
             count_start(fenced, tx.now)
+        if success.sealed:
+            tx.run(_CHANGE_JOB, job=job.id, result_sealed=success.sealed)
         if success.followups and (parent := parents[success.job]):
             _add_followups(fenced, parent, success.followups)
         finish(fenced, success.job, State.SUCCEEDED)
@@ -90,16 +103,33 @@ def _succeed(tx: Tx, calls: Sequence[tuple[FencedTx, Success]]) -> list[None]:
 
 def _add_followups(fenced: FencedTx, parent: Row[Any], asked: NewJobs) -> None:
     tx = fenced.tx
-    followups, troubles = enqueue.admit_followups(tx, parent, asked)
-    added = enqueue.insert(tx, followups, parent=parent.id)
-    restored.adopt(tx, parent, followups, added)
-    if troubles := troubles + enqueue.followup_troubles(tx, followups, added):
+    added = followups.add(tx, parent, asked)
+    refused = {id: job for id, job in added if job.refused}
+    troubles = [f"{_refusal(job)} It is job {id}." for id, job in refused.items()]
+    if troubles := troubles + enqueue.unrouted(tx, added):
         job_warnings.add(fenced, parent.id, troubles)
-    if parent.batch and parent.cancel_requested:
-        # It ended before the request reached it. A cancelled batch must not go on to pay.
-        new = select(jobs).where(sql.among(jobs.c.id, "ids"))
-        rows = tx.all(new, ids=sql.pack_each(id for id, is_new in added if is_new))
-        job_rows.change(tx, [cancel(tx, row, None) for row in rows])
+    # It ended before the request reached it. A cancelled batch must not go on to pay.
+    stopped = [id for id, _ in added] if parent.batch and parent.cancel_requested else [*refused]
+    if stopped:
+        rows = tx.all(select(jobs).where(sql.among(jobs.c.id, "ids")), ids=sql.pack_each(stopped))
+        job_rows.change(
+            tx,
+            [
+                _refuse(tx, row, refused[row.id]) if row.id in refused else cancel(tx, row, None)
+                for row in rows
+            ],
+        )
+
+
+def _refusal(job: NewJob) -> str:
+    return clip(f"The follow-up {job.task} was refused. {job.refused}")
+
+
+def _refuse(tx: Tx, row: Row[Any], job: NewJob) -> dict[str, Any]:
+    failure = _failure(Phase.CONFIGURE, Cause.REFUSED, _refusal(job))
+    finish(tx, row.id, State.FAILED, why=failure.message, cause=failure.cause)
+    failed = _failed(tx, row, json.dumps(asdict(failure)))
+    return {"id": row.id} | resting_place(row, None, None) | failed
 
 
 succeed = BatchedWrite(_succeed, "succeed", order=0)

@@ -23,51 +23,62 @@ _FOUND = select(*jobs.c["id", "state", "pruned", "route", "target"]).where(
 _UNSUCCEEDED = jobs.c.state != State.SUCCEEDED.value
 
 
-def refusals(
-    tx: Tx, new: Sequence[NewJob], refused: Collection[int] = ()
-) -> dict[int, LeasewrightError]:
-    """Why each such job is refused, by its position. Those in `refused` will not exist."""
-    if not any(job.after or job.after_batch for job in new):
-        return {}
-    ids = {each for job in new for each in job.after if isinstance(each, int)}
-    rows = tx.all(_FOUND.where(scope.jobs(tx)), ids=sql.pack_each(ids))
-    for row in rows:
-        # What it will give is not yet the token's, and may never be.
-        if row.state != State.SUCCEEDED:
-            scope.refuse_leaving(tx, row)
-    usable = {row.id for row in rows if dependencies.can_succeed(row)}
-    named = set(batches.spellings(tx, {job.after_batch for job in new if job.after_batch}))
-    graph = _Graph(tx, ids)
-    # The batches that each accepted follow-up waits for, itself or through other jobs.
-    awaited_by: dict[Any, set[str]] = {}
+def refusals(tx: Tx, new: Sequence[NewJob]) -> dict[int, LeasewrightError]:
+    """Why the first such job is refused, by its position."""
+    judge = Judge(tx, new)
+    for position, job in enumerate(new):
+        if refusal := judge.refusal(job):
+            return {position: refusal}
+    return {}
 
-    def judge(job: NewJob) -> None:
+
+class Judge:
+    """It is asked about each of the new jobs in turn. One that it accepts counts from then on."""
+
+    def __init__(self, tx: Tx, new: Sequence[NewJob]) -> None:
+        self._any_waits = any(job.after or job.after_batch for job in new)
+        if not self._any_waits:
+            return
+        ids = {each for job in new for each in job.after if isinstance(each, int)}
+        rows = tx.all(_FOUND.where(scope.jobs(tx)), ids=sql.pack_each(ids))
+        for row in rows:
+            # What it will give is not yet the token's, and may never be.
+            if row.state != State.SUCCEEDED:
+                scope.refuse_leaving(tx, row)
+        self._usable = {row.id for row in rows if dependencies.can_succeed(row)}
+        awaited = {job.after_batch for job in new if job.after_batch}
+        self._named = set(batches.spellings(tx, awaited))
+        self._graph = _Graph(tx, ids)
+        # The batches that each accepted follow-up waits for, itself or through other jobs.
+        self._awaited_by: dict[Any, set[str]] = {}
+
+    def refusal(self, job: NewJob) -> LeasewrightError | None:
+        try:
+            if self._any_waits:
+                self._accept(job)
+        except (InvalidInput, NotFound) as error:
+            return type(error)(job.complaint(str(error)))
+        return None
+
+    def _accept(self, job: NewJob) -> None:
         own, after = (name and name.casefold() for name in (job.batch, job.after_batch))
-        awaited = graph.awaited_by(frozenset(each for each in job.after if isinstance(each, int)))
+        ids = frozenset(each for each in job.after if isinstance(each, int))
+        awaited = self._graph.awaited_by(ids)
         for each in job.after:
-            if isinstance(each, int) and each not in usable:
+            if isinstance(each, int) and each not in self._usable:
                 raise job_rows.no_job(each)
             if not isinstance(each, int):
-                if each not in awaited_by:
+                if each not in self._awaited_by:
                     raise InvalidInput(f"It waits for {each!r}, which was not enqueued.")
-                awaited = awaited | awaited_by[each]
+                awaited = awaited | self._awaited_by[each]
         if after:
-            if after != own and after not in named:
+            if after != own and after not in self._named:
                 raise batches.no_batch(str(job.after_batch))
             awaited = awaited | {after}
-        if own and awaited and not graph.add(own, awaited):
+        if own and awaited and not self._graph.add(own, awaited):
             raise InvalidInput(waits_for_itself(str(job.batch)))
-        named.add(own or "")
-        awaited_by[job.handle] = awaited
-
-    found: dict[int, LeasewrightError] = {}
-    for position, job in enumerate(new):
-        try:
-            if position not in refused:
-                judge(job)
-        except (InvalidInput, NotFound) as error:
-            found[position] = type(error)(job.complaint(str(error)))
-    return found
+        self._named.add(own or "")
+        self._awaited_by[job.handle] = awaited
 
 
 def waits_for_itself(batch: str) -> str:

@@ -26,6 +26,7 @@ _SLIM = (
     {"pruned": True, "awaited": False, "args": "{}"}
     | dict.fromkeys(("files", "refs", "notation", "batch", "row", "intent_at", "receipt"))
     | dict.fromkeys(("progress", "progress_text", "result", "error", "warnings"))
+    | {"result_sealed": None}
 )
 _other = jobs.alias()
 _its_state = select(_other.c.state).where(_other.c.id == dependencies.c.job).scalar_subquery()

@@ -41,7 +41,7 @@ def fields(schema: dict[str, Any], original: JobRecord | None = None) -> list[Fo
         default = declared.get("default")
         kind = "choice" if choices else _kind(shape, definitions)
         value, kept = given.get(key := header_key(name)), files.get(key, "")
-        if key in secrets and value is not None:
+        if value == MASK or (key in secrets and value is not None):
             value, kept = None, "its value"
         found.append(
             FormField(

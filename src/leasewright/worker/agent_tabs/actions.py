@@ -14,7 +14,7 @@ from leasewright.errors import InvalidInput, TimedOut
 from leasewright.model import limits
 from leasewright.model.url_patterns import address
 from leasewright.model.values import clip
-from leasewright.worker import page_capture
+from leasewright.worker import page_capture, screenshots
 from leasewright.worker.execution.running_job import RunningJob
 
 if TYPE_CHECKING:
@@ -36,7 +36,8 @@ class Actions:
 
     def __init__(self, job: RunningJob, page: Page) -> None:
         self._job = job
-        self._redact = job._run.held.redact
+        self._held = job._run.held
+        self._redact = self._held.redact
         self._pages: list[Page] = []
         self._unanswered: set[Request] = set()
         self._changed_at = 0.0
@@ -69,7 +70,7 @@ class Actions:
 
     async def snapshot(self, start: int) -> dict[str, Any]:
         page = self._page
-        tree = self._redact(clip(await page_capture.tree(page), limits.TREE_LENGTH))
+        tree = clip(await page_capture.masked_tree(page, self._held), limits.TREE_LENGTH)
         end = start + SNAPSHOT_LENGTH
         if end < len(tree):
             end = tree.rfind("\n", start, end) + 1 or end
@@ -114,7 +115,10 @@ class Actions:
         return {"name": file.name, "size": file.size}
 
     async def screenshot(self) -> dict[str, Any]:
-        return {"png": base64.b64encode(await self._page.screenshot()).decode()}
+        # A canvas is what an agent most needs a picture of, and it types no secret into one.
+        secrets = page_capture.secrets_of(self._held)
+        png = await screenshots.take(self._page, secrets, ACTION_SECONDS, drawings=False)
+        return {"png": base64.b64encode(png).decode()}
 
     async def _view(self) -> dict[str, Any]:
         # The action has been done, and an error here would invite the agent to repeat it.

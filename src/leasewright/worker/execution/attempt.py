@@ -9,8 +9,10 @@ from collections.abc import Callable
 from typing import cast
 
 from leasewright.errors import InvalidInput, LeaseLost, LeasewrightError, StorageError
+from leasewright.model import results
 from leasewright.model.gate import Mode
 from leasewright.model.records import Cause, State
+from leasewright.model.secrets import MASK
 from leasewright.model.work import AttemptOutcome, Claimed
 from leasewright.store.jobs import task_pauses, transitions
 from leasewright.worker import evidence
@@ -39,6 +41,7 @@ class Attempt:
         self._on_free: Callable[[Attempt], None] | None = on_free
         self._job = cast(RunningJob, self.run.job)
         self._performing = False
+        self._delivery = followups.Delivery(self.run)
         self._trace = traces.begin(self.run) if claimed.trace_next else None
         self.task = asyncio.create_task(self._run_and_store())
 
@@ -113,10 +116,14 @@ class Attempt:
     async def _package(self, result: phases.Result) -> transitions.Success:
         run = self.run
         try:
-            stored = run.held.vault.result_text(result.value, run.warn)
+            stored = results.stored(run.held.resources.backend.cipher, run.mask, result.value)
         except InvalidInput as error:
             raise Failed(Cause.ERROR, str(error)) from None
-        return transitions.Success(run.id, stored, await followups.upload(run))
+        if stored.sealed:
+            run.warn(f"{results.MASKED}, which is shown as {MASK}. result_of gives it whole.")
+        return transitions.Success(
+            run.id, stored.shown, await self._delivery.upload(), stored.sealed
+        )
 
     async def _store(self, outcome: transitions.Success | AttemptOutcome) -> None:
         run, writer = self.run, self.run.held.writer
@@ -134,19 +141,36 @@ class Attempt:
                 if outcome.failure and outcome.halt_after:
                     await self._report_pause()
             return
+        if outcome.followups:
+            try:
+                await self._succeed_with_followups(outcome)
+            except LeasewrightError as error:
+                await self._store(await diagnosis.diagnose(run, error))
+                return
         self.succeeded = True
         self._unproven.discard(run.spec.name)
         run.readiness.note_progress()
-        succeeded = writer.submit(transitions.succeed, outcome, job=run.id)
-        self._free()
-        try:
+        if outcome.followups:
+            self._free()
+        else:
+            succeeded = writer.submit(transitions.succeed, outcome, job=run.id)
+            self._free()
             await succeeded
-        except LeasewrightError as error:
-            if outcome.followups is None:
-                raise
-            run.warn(f"Its follow-ups were refused. {error}")
-            await writer.submit(transitions.succeed, outcome._replace(followups=None), job=run.id)
         self._report(State.SUCCEEDED, None)
+
+    async def _succeed_with_followups(self, success: transitions.Success) -> None:
+        """It keeps its place meanwhile, so that its lease is kept and it can be told to stop."""
+        run = self.run
+        while True:
+            try:
+                return await run.held.writer.submit(transitions.succeed, success, job=run.id)
+            except LeasewrightError as error:
+                if not await self._delivery.wait_out(error):
+                    if phases.may_pass(error):
+                        raise
+                    why = f"It did its work, but its follow-ups could not be stored. {error}"
+                    raise Failed(Cause.ERROR, why) from None
+            success = success._replace(followups=await self._delivery.upload())
 
     def _free(self) -> None:
         on_free, self._on_free = self._on_free, None

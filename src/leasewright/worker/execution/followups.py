@@ -1,23 +1,29 @@
 """Gets a job's follow-ups ready to be stored with its success, which none of them may cost it."""
 
 import asyncio
+import contextlib
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Container, Mapping
 from pathlib import Path
 from typing import Any
 
-from leasewright.backend import Backend
 from leasewright.errors import InvalidInput, StorageError
 from leasewright.model import limits
+from leasewright.model.masking import Mask
 from leasewright.model.records import Phase
-from leasewright.model.references import Followup, InputFile
+from leasewright.model.references import Followup, InputFile, StoredFile
+from leasewright.model.secrets import MASK
 from leasewright.model.work import NewJob, NewJobs, each_file, new_job
 from leasewright.store.jobs import waits
 from leasewright.tasks.job import stored_form
-from leasewright.worker import delays
 from leasewright.worker.execution import phases
 from leasewright.worker.execution.run import JobRun
+
+# Only trouble with storage is waited out for longer, and only until the job is told to stop.
+_TRIES = 3
+_FIRST_PAUSE = 0.05
+_LONGEST_PAUSE = 2.0
 
 
 def ask_for(
@@ -42,13 +48,8 @@ def ask_for(
         }
     handle = Followup(task, len(run.followups))
     job = new_job(task, args, source="A follow-up", handle=handle, **options)
-    mask = run.held.vault.mask
-    # Masked, it would run with the wrong input.
-    if mask and mask.value(given := [json.loads(job.args), job.key]) != given:
-        raise InvalidInput(
-            "A follow-up's arguments and key are stored in clear, and these hold a secret of the "
-            "profile. Have the follow-up call job.profile.secret."
-        )
+    if run.mask:
+        job = _with_secrets(job, run.mask)
     batch = job.batch or run.claimed.batch
     if batch and batch.casefold() == (job.after_batch or "").casefold():
         raise InvalidInput(waits.waits_for_itself(batch))
@@ -60,40 +61,106 @@ def ask_for(
     return handle
 
 
+def _with_secrets(job: NewJob, mask: Mask) -> NewJob:
+    """Its arguments can carry secrets encrypted. The rest of it is stored in clear, and shown."""
+    if job.key and mask.name(job.key, MASK) != job.key:
+        raise InvalidInput(
+            "A follow-up's key is stored in clear, and this one holds a secret. Make the key from "
+            "something else, such as job.workspace."
+        )
+    references = json.loads(job.stored_references(lambda _: None) or "{}")
+    for name, given in references.items():
+        for item in each_file({name: given}):
+            path = json.dumps([item.get("file"), item.get("result")])
+            if mask.secrets_in(item.get("value")) or mask.name(path, MASK) != path:
+                raise InvalidInput(
+                    f"The follow-up's argument {name} has file_of or result_of in it, so it is "
+                    "stored in clear, and it holds a secret. Pass that in an argument of its own."
+                )
+    return dataclasses.replace(job, carried=tuple(mask.secrets_in(json.loads(job.args))))
+
+
 def _absolute(given: Any) -> Any:
     if isinstance(given, list):
         return [*map(_absolute, given)]
     return given.absolute() if isinstance(given, Path) else given
 
 
-async def upload(run: JobRun) -> NewJobs | None:
-    if not run.followups:
+class Delivery:
+    """Takes the follow-ups of a job whose code has ended to the store, however long that is out."""
+
+    def __init__(self, run: JobRun) -> None:
+        self._run = run
+        self._backend = run.held.resources.backend
+        self._failures = 0
+
+    async def upload(self) -> NewJobs | None:
+        while self._run.followups:
+            try:
+                return await asyncio.to_thread(self._upload)
+            except (StorageError, InvalidInput, OSError) as error:
+                if not await self.wait_out(error):
+                    return await asyncio.to_thread(self._upload_what_can_be)
         return None
-    backend = run.held.resources.backend
-    batch, refusals = await asyncio.to_thread(_read, backend, run.followups)
-    for refusal in refusals:
-        run.warn(refusal)
-    while True:
+
+    async def wait_out(self, error: Exception) -> bool:
+        """Whether to try again now. It raises the error if the job can wait in the store."""
+        run = self._run
+        self._failures += 1
+        outage = isinstance(error, StorageError)
+        if phases.may_pass(error) and run.spec.flags.flow and not run.options.keep_page:
+            raise error  # It has its receipt, and collect may be repeated.
+        if self._failures >= _TRIES and (run.interruption or not outage):
+            return False
+        if outage and self._failures == 1:
+            why = f"Job {run.id} has done its work, and waits to store its follow-ups. {error}"
+            with contextlib.suppress(StorageError):
+                await run.readiness.set_back(why)
+        await asyncio.sleep(min(_FIRST_PAUSE * self._failures**2, _LONGEST_PAUSE))
+        run.held.validity.ensure()
+        return True
+
+    def _upload(self) -> NewJobs:
+        digests: dict[InputFile, str] = {}
+        jobs = self._with_files(lambda one: digests.update(one.digests), digests)
+        return self._backend.upload_batch(NewJobs(jobs, digests, {}))
+
+    def _upload_what_can_be(self) -> NewJobs:
+        """Running the job again could pay again, so a person must give the files that are left."""
+        digests: dict[InputFile, str] = {}
+        stored: dict[InputFile, StoredFile] = {}
+        outage: list[StorageError] = []
+
+        def upload(one: NewJobs) -> None:
+            paths = ", ".join(str(each) for each in one.digests if isinstance(each, Path))
+            try:
+                if paths and outage:
+                    raise outage[0]
+                stored.update(self._backend.upload_batch(one).stored)
+            except (StorageError, OSError) as error:
+                outage.extend([error] if isinstance(error, StorageError) else [])
+                raise InvalidInput(f"{paths} could not be stored. {error}") from None
+            digests.update(one.digests)
+
+        return NewJobs(self._with_files(upload, digests), digests, stored)
+
+    def _with_files(
+        self, take: Callable[[NewJobs], None], taken: Container[InputFile]
+    ) -> list[NewJob]:
+        """Give `take` the files of each argument. One whose files cannot be had is refused."""
+        jobs = []
+        for job in self._run.followups:
+            for name, given in job.files.items():
+                try:
+                    if any(each not in taken for each in each_file({name: given})):
+                        take(self._read(dataclasses.replace(job, files={name: given})))
+                except InvalidInput as error:
+                    job = job.refuse_argument(name, self._run.held.redact(str(error)), self._run.id)
+            jobs.append(job)
+        return jobs
+
+    def _read(self, job: NewJob) -> NewJobs:
         try:
-            return await asyncio.to_thread(backend.upload_batch, batch)
+            return self._backend.read_batch([job])
         except StorageError as error:
-            # Any other job can run again when the disk has room.
-            if not (run.options.keep_page and phases.may_pass(error)) or run.interruption:
-                raise
-            await run.readiness.set_back(str(error))
-        await asyncio.sleep(delays.poll_interval(run.options, 0))
-
-
-def _read(backend: Backend, followups: list[NewJob]) -> tuple[NewJobs, list[str]]:
-    """Those whose files can be read, and what is wrong with the rest."""
-    readable, refusals = [], []
-    digests: dict[InputFile, str] = {}
-    for job in followups:
-        try:
-            if any(path not in digests for path in each_file(job.files)):
-                digests |= backend.read_batch([job]).digests
-        except InvalidInput as error:
-            refusals.append(job.refusal(error))
-        else:
-            readable.append(job)
-    return NewJobs(readable, digests, {}), refusals
+            raise InvalidInput(str(error)) from None  # It is the file, and not the store.

@@ -7,18 +7,21 @@ import contextlib
 import json
 import logging
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from leasewright.errors import DamagedData, InvalidInput, NotSubmitted
+from leasewright.lease import log_masking
 from leasewright.model import secret_arguments, workspaces
+from leasewright.model.masking import Mask
 from leasewright.model.records import AGENT_TAB, Cause, Phase, State
 from leasewright.model.values import clip
 from leasewright.model.work import Claimed, NewJob
 from leasewright.store.jobs import references, runs, transitions
 from leasewright.tasks.app import Registry
 from leasewright.tasks.job import Job
+from leasewright.worker import page_capture
 from leasewright.worker.evidence import Failed, LockTimeout, timed_out
 from leasewright.worker.execution.executor import PhaseExecutor
 from leasewright.worker.execution.locks import Locks
@@ -101,6 +104,8 @@ class JobRun(PhaseExecutor):
         self.registry = lease_context.worker_context.registry
         spec = self.registry.tasks[claimed.task]
         super().__init__(spec, lease_context.readiness, make_job)
+        self._given = Mask()
+        self.mask = Mask(self.held.vault.mask, self._given)
         self.phase = claimed.first_phase(spec.flags.flow)
         self.has_intent = claimed.intent_at is not None
         self.receipt = claimed.receipt
@@ -123,12 +128,15 @@ class JobRun(PhaseExecutor):
     def end(self) -> None:
         self._ended = True
         self.held.secret_arguments.pop(self.id, None)
+        self.held.job_masks.pop(self.id, None)
 
     async def resolve_references(self) -> None:
-        if self.claimed.refs is None:
-            return
         db = self.held.resources.backend.db
         try:
+            if self.claimed.refs is None:
+                if not self.has_intent and secret_arguments.has_masks(self.claimed.args):
+                    await asyncio.to_thread(db.read_indexed, references.check_masks, self.claimed)
+                return
             found = await asyncio.to_thread(db.read_indexed, references.resolve, self.claimed)
         except InvalidInput as error:
             raise Failed(Cause.INVALID_ARGUMENTS, str(error)) from None
@@ -136,10 +144,9 @@ class JobRun(PhaseExecutor):
         self.claimed = self.claimed._replace(args=found.args, files=found.files, refs=None)
 
     def validate(self) -> None:
-        claimed = self.claimed
-        args = secret_arguments.opened(
-            self.held.resources.backend.cipher, claimed.task, claimed.args
-        )
+        claimed, cipher = self.claimed, self.held.resources.backend.cipher
+        args = secret_arguments.opened(cipher, claimed.task, claimed.args)
+        self._hide(secret_arguments.carried(cipher, claimed.task, claimed.args))
         given = json.loads(args)
         if names := self.spec.arguments.secrets:
             hidden = secret_arguments.texts_in(secret_arguments.values_of(args, names))
@@ -149,9 +156,22 @@ class JobRun(PhaseExecutor):
             given[name] = list(map(self._place, value)) if is_list else self._place(value)
         try:
             how: dict[str, Any] = {"from_table": claimed.from_table, "notation": claimed.notation}
-            self.bind(self.spec.arguments.validate(given, **how))
-        except InvalidInput as error:
-            raise Failed(Cause.INVALID_ARGUMENTS, str(error)) from None
+            self.bind(validated := self.spec.arguments.validate(given, **how))
+        except BaseException as error:
+            # A validator's message may repeat the value.
+            self._hide(self.held.secret_arguments.get(self.id, ()))
+            if isinstance(error, InvalidInput):
+                raise Failed(Cause.INVALID_ARGUMENTS, str(error)) from None
+            raise
+        if names:
+            self._hide(secret_arguments.secret_texts(validated))
+
+    def _hide(self, secrets: Iterable[str]) -> None:
+        for secret in secrets:
+            self._given.add(secret)
+        if self._given:
+            self.held.job_masks[self.id] = self._given
+            log_masking.watch(self._given)
 
     async def reach(self, name: str, *, done: bool = False) -> None:
         """Work that is `done` is worth storing, even for a job that was told to stop."""
@@ -247,6 +267,10 @@ class JobRun(PhaseExecutor):
             if self.browser is not None:
                 self.locks.shut_for(self.options.settle)
                 self.held.writer.post(transitions.shut_locks, self.options.settle)
+
+    async def capture_page(self) -> None:
+        if self.capture is None:
+            self.capture = await page_capture.capture(self.page, [*self.outages.failed], self.held)
 
     def add_followup(self, followup: NewJob) -> None:
         self.followups.append(followup)

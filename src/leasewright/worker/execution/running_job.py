@@ -17,7 +17,7 @@ from leasewright import system
 from leasewright.blobs.disk import disk_errors
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
-from leasewright.model.artifact_names import ArtifactNames, plain_name
+from leasewright.model.artifact_names import ArtifactNames, hidden_tag, plain_name
 from leasewright.model.records import Artifact
 from leasewright.model.references import Followup, StoredFile
 from leasewright.model.values import check_name, clip, quoted
@@ -144,7 +144,9 @@ class RunningJob(BaseJob):
                     raise
 
     async def _keep(self, path: Path, wanted: str, *, given: bool, replace: bool) -> JobFile:
-        wanted = self._run.held.vault.mask.text(wanted)
+        if self._run.mask:
+            tag = hidden_tag(self._run.held.resources.backend.cipher, wanted)
+            wanted = self._run.mask.name(wanted, tag)
         run, plain = self._run, plain_name(wanted)
         stored = await asyncio.to_thread(run.held.resources.backend.store_file, path, plain)
         names = await self._artifact_names()
