@@ -70,7 +70,7 @@ class Vault:
                     return code
             await asyncio.sleep(max(end, used_until or 0) - now())
 
-    def seal_receipt(self, receipt: str, mask: Mask | None = None) -> str:
+    def seal_receipt(self, receipt: str, mask: Mask) -> str:
         """JSON text with its secrets encrypted in place: `poll` needs them, so they cannot go.
 
         `mask` is the job's, which has its own secrets beside the profile's.
@@ -81,14 +81,14 @@ class Vault:
             sealed = self._backend.cipher.seal_repeatably(secret.encode(), _RECEIPT)
             return f"{MASK}(sealed {base64.urlsafe_b64encode(sealed).decode()})"
 
-        if not (hiding := mask or self.mask):
+        if not mask:
             return receipt
         value = map_leaves(
-            json.loads(receipt), lambda x: hiding.data(x, seal) if isinstance(x, str) else x
+            json.loads(receipt), lambda x: mask.data(x, seal) if isinstance(x, str) else x
         )
         return json.dumps(value, separators=(",", ":"))
 
-    def open_receipt(self, receipt: str, mask: Mask | None = None) -> Any:
+    def open_receipt(self, receipt: str, mask: Mask) -> Any:
         """The value as `submit` returned it."""
 
         def unseal(found: re.Match[str]) -> str:
@@ -98,7 +98,7 @@ class Vault:
             except (ValueError, StorageError):
                 return found[0]  # It only looks like ours.
             # It may have been replaced since, or be a code that another lease gave.
-            if not (mask and mask.spans(secret)):
+            if not mask.spans(secret):
                 self._hide(secret)
             return secret
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from leasewright.errors import Conflict, InvalidInput
-from leasewright.model.records import FINAL_STATES, NEEDS_DECISION, OPEN_STATES, State
+from leasewright.model.records import FINAL_STATES, NEEDS_DECISION, OPEN_STATES, Cause, State
 from leasewright.operations.job_filter import refuse_unknown
 from leasewright.store.db import turns
 from leasewright.store.db.database import Database
@@ -77,6 +77,10 @@ def to_retry(db: Database, wanted: Filter, cause: str | None = None) -> list[int
         if wanted.batch is None:
             raise InvalidInput("A cause is one of a batch's problems. Name the batch too.")
         ids.intersection_update(db.read(batch_views.failed_of, wanted.batch, cause))
+    elif wanted.ids is None and wanted.reason is None:
+        # Such a follow-up would run without its key or a wait, so a person must ask for it by name.
+        refused = wanted._replace(state=State.FAILED, reason=Cause.REFUSED)
+        ids.difference_update(db.read(job_views.ids, refused))
     return sorted(ids)
 
 

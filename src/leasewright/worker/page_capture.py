@@ -52,11 +52,9 @@ class PageCapture(NamedTuple):
         return found if tree or found.console or found.requests else None
 
 
-async def capture(
-    page: Page | None, requests: Sequence[str], held: ActiveLease | None = None
-) -> PageCapture:
+async def capture(page: Page | None, requests: Sequence[str], held: ActiveLease) -> PageCapture:
     """A part that cannot be read in time, or kept free of secrets, is left out."""
-    if page is None or held is None or page.is_closed():
+    if page is None or page.is_closed():
         return PageCapture(requests=requests)
     url, screenshot, trees, console = page.url, None, list[str](), list[str]()
     with contextlib.suppress(Exception):

@@ -3,11 +3,10 @@
 import json
 import secrets
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import Integer, Row, bindparam, literal, select, true
+from sqlalchemy import Integer, bindparam, literal, select, true
 
 from leasewright.errors import Conflict, Forbidden, NotFound
 from leasewright.model import routes
@@ -75,8 +74,10 @@ def check(tx: Tx, sent: NewJobs) -> list[int | None]:
 
 
 def refuse_endless_waits(tx: Tx, new: Sequence[NewJob]) -> None:
-    for refusal in waits.refusals(tx, new).values():
-        raise refusal
+    judge = waits.Judge(tx, new)
+    for job in new:
+        if refusal := judge.refusal(job):
+            raise refusal
 
 
 def taken_keys(tx: Tx, new: NewJobs) -> dict[int, str]:
@@ -122,8 +123,8 @@ def unkeyed(tx: Tx, task: str, after: int) -> Sequence[Any]:
 def insert(tx: Tx, sent: NewJobs, parent: int | None = None) -> list[tuple[int, bool]]:
     """Each job's id, and whether it is new.
 
-    Follow-ups (those with a `parent`) are never refused: their parent's success must stand. One
-    whose profile has gone is blocked, and one whose key is taken is the job that took it.
+    Follow-ups (those with a `parent`) are judged by `followups`, and never refused here: their
+    parent's success must stand. One whose profile has gone is blocked.
     """
     strict = parent is None
     accounts = check_routes(tx, sent.jobs) if strict else _accounts_by_route(tx, sent.jobs)
@@ -157,42 +158,6 @@ def insert(tx: Tx, sent: NewJobs, parent: int | None = None) -> list[tuple[int, 
     if waiting := [(id, job) for _, job, (id, new) in stored if new and job.after]:
         dependencies.add(tx, waiting, {job.handle: id for _, job, (id, _) in stored})
     return outcome
-
-
-def admit_followups(tx: Tx, parent: Row[Any], asked: NewJobs) -> tuple[NewJobs, list[str]]:
-    """Those that can run some day, in their parent's batch and row, and why the rest cannot."""
-    if parent.batch:
-        trial = routes.terms_of(parent.lane).trial
-        joined = [
-            replace(job, batch=parent.batch, row=parent.row, trial=trial)
-            if (job.batch or parent.batch).casefold() == parent.batch.casefold()
-            else job
-            for job in asked.jobs
-        ]
-        asked = replace(asked, jobs=joined)
-    if not any(job.after or job.after_batch for job in asked.jobs):
-        return asked, []
-    refused = waits.refusals(tx, asked.jobs, _clashing(tx, asked, _known_keys(tx, asked.jobs)))
-    kept = [job for position, job in enumerate(asked.jobs) if position not in refused]
-    troubles = [asked.jobs[position].refusal(error) for position, error in refused.items()]
-    return replace(asked, jobs=kept), troubles
-
-
-def followup_troubles(tx: Tx, sent: NewJobs, added: list[tuple[int, bool]]) -> list[str]:
-    """What `insert` let pass because these are follow-ups, in sentences for their parent."""
-    accounts = _accounts_by_route(tx, sent.jobs)
-    taken = [job for job, (_, new) in zip(sent.jobs, added, strict=True) if not new]
-    known = _known_keys(tx, taken)
-    troubles = []
-    for job, (id, new) in zip(sent.jobs, added, strict=True):
-        kind, name = routes.split_route(job.route)
-        if not new and job.fingerprint(sent.digests, tx.cipher) not in known[str(job.key)][1]:
-            troubles.append(job.refusal(_taken(job, id)))
-        elif new and kind != routes.TAG and job.route not in accounts:
-            troubles.append(
-                f"The follow-up {job.task} (job {id}) is blocked: there is no {kind} {name}."
-            )
-    return troubles
 
 
 def _insert_new(

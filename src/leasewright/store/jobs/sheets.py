@@ -12,7 +12,7 @@ from leasewright.errors import Conflict
 from leasewright.model import routes, workspaces
 from leasewright.model.gate import Mode
 from leasewright.model.records import FINAL_STATES, Cause, State
-from leasewright.model.secret_arguments import masked_cells, opened, secret_columns
+from leasewright.model.secret_arguments import carried, masked_cells, opened, secret_columns
 from leasewright.model.secrets import MASK
 from leasewright.model.values import each_problem, quoted, to_json
 from leasewright.model.work import NewJob, NewJobs, SheetRow
@@ -136,7 +136,9 @@ def with_secrets_back(tx: Tx, new: list[NewJob]) -> list[NewJob]:
         if old.task == job.task and str(old.batch).casefold() == str(job.batch).casefold():
             given, clear = json.loads(job.args), json.loads(opened(tx.cipher, old.task, old.args))
             kept = {n: clear[n] for n in given if given[n] == MASK and n in clear}
-            whole[masked[old.id]] = replace(job, args=to_json("The job's arguments", given | kept))
+            args = to_json("The job's arguments", given | kept)
+            secrets = carried(tx.cipher, old.task, old.args)
+            whole[masked[old.id]] = replace(job, args=args, carried=secrets)
     return whole
 
 

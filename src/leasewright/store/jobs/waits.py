@@ -23,15 +23,6 @@ _FOUND = select(*jobs.c["id", "state", "pruned", "route", "target"]).where(
 _UNSUCCEEDED = jobs.c.state != State.SUCCEEDED.value
 
 
-def refusals(tx: Tx, new: Sequence[NewJob]) -> dict[int, LeasewrightError]:
-    """Why the first such job is refused, by its position."""
-    judge = Judge(tx, new)
-    for position, job in enumerate(new):
-        if refusal := judge.refusal(job):
-            return {position: refusal}
-    return {}
-
-
 class Judge:
     """It is asked about each of the new jobs in turn. One that it accepts counts from then on."""
 

@@ -49,6 +49,8 @@ class PhaseExecutor:
         self.spec = spec
         self.options = spec.options
         self.held = readiness.held
+        self.mask = self.held.vault.mask
+        """The secrets that its receipt and its result must not show."""
         self.readiness = readiness
         self.phase = Phase.CONFIGURE
         self.has_intent = False
@@ -190,7 +192,8 @@ class PhaseExecutor:
     async def capture_page(self) -> None:
         """Keep what the tab shows, for the failure's report."""
         if self.capture is None:
-            self.capture = await page_capture.capture(self.page, list(self.outages.failed))
+            failed = list(self.outages.failed)
+            self.capture = await page_capture.capture(self.page, failed, self.held)
 
     async def abandon_page(self) -> None:
         """Close the tab of a job that is going wrong, keeping what it showed."""
@@ -241,7 +244,7 @@ class PhaseExecutor:
 
     def _supply(self, name: str) -> Any:
         if name == "receipt":
-            return self.held.vault.open_receipt(str(self.receipt))
+            return self.held.vault.open_receipt(str(self.receipt), self.mask)
         if name == "request":
             return self._browserless or (self.browser and self.browser.context.request)
         return self.page if name == "page" else self.job
@@ -253,7 +256,8 @@ class PhaseExecutor:
                 "the submission on the site, or raise NotSubmitted if the site surely did not "
                 "take it."
             )
-        return self.held.vault.seal_receipt(to_json("The receipt", receipt, limits.RECEIPT_BYTES))
+        text = to_json("The receipt", receipt, limits.RECEIPT_BYTES)
+        return self.held.vault.seal_receipt(text, self.mask)
 
     async def _open_page(self, browser: Browser) -> None:
         reusing = self.options.reuse_tab

@@ -21,7 +21,6 @@ from leasewright.model.work import Claimed, NewJob
 from leasewright.store.jobs import references, runs, transitions
 from leasewright.tasks.app import Registry
 from leasewright.tasks.job import Job
-from leasewright.worker import page_capture
 from leasewright.worker.evidence import Failed, LockTimeout, timed_out
 from leasewright.worker.execution.executor import PhaseExecutor
 from leasewright.worker.execution.locks import Locks
@@ -267,10 +266,6 @@ class JobRun(PhaseExecutor):
             if self.browser is not None:
                 self.locks.shut_for(self.options.settle)
                 self.held.writer.post(transitions.shut_locks, self.options.settle)
-
-    async def capture_page(self) -> None:
-        if self.capture is None:
-            self.capture = await page_capture.capture(self.page, [*self.outages.failed], self.held)
 
     def add_followup(self, followup: NewJob) -> None:
         self.followups.append(followup)
