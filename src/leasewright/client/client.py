@@ -222,7 +222,7 @@ class Client(Leasing):
         return self._connection.db.read(workers.described_task, name)
 
     def resume_task(self, task: Any, *, all: bool = False) -> TaskRecord:
-        """One job tries first, unless `all`. The jobs whose failures paused it run again."""
+        """The jobs whose failures paused it run again, and unless `all` is set, one tries first."""
         name = check_name("task", spec.task_name(task))
         self._connection.db.write(decisions.resume_task, name, all)
         return self._connection.db.read(workers.described_task, name)

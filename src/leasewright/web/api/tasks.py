@@ -22,5 +22,5 @@ def pause_task(client: TheClient, name: str) -> TaskRecord:
 
 @router.post("/{name}/resume")
 def resume_task(client: TheClient, name: str, all: bool = False) -> TaskRecord:
-    """One job tries first, unless `all`. The jobs whose failures paused it run again."""
+    """The jobs whose failures paused it run again, and unless `all` is set, one tries first."""
     return client.resume_task(name, all=all)
