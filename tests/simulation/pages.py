@@ -29,6 +29,8 @@ class _Emitter:
 
 
 class Context(_Emitter):
+    new_page = None  # The worker wraps it, and no job opens a tab.
+
     def __init__(self, browser):
         super().__init__()
         self.pages = []
@@ -57,6 +59,7 @@ class _Client(_Emitter):
         call = asyncio.get_running_loop().create_future()
         request = Request(url, method, self)
         self._calls.append(call)
+        self.emit("request", request)
         self._world.after(self._machine.latency(), self._send, request, call)
         try:
             return await call
@@ -145,7 +148,7 @@ class Page(_Client):
 
 class Request:
     resource_type = "document"
-    failure = None
+    failure = redirected_from = None
 
     def __init__(self, url, method, client):
         self.url = url
@@ -169,3 +172,6 @@ class Response:
 
     async def json(self):
         return self._body
+
+    async def text(self):
+        return ""

@@ -9,16 +9,25 @@ from __future__ import annotations
 import contextvars
 import functools
 import re
+import weakref
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
+from leasewright.browser import lookout
 from leasewright.browser.tunnel.failures import with_true_cause
 from leasewright.model.url_patterns import address
 
 if TYPE_CHECKING:
-    from playwright.async_api import APIRequestContext, APIResponse, Page, Request, Response
+    from playwright.async_api import (
+        APIRequestContext,
+        APIResponse,
+        BrowserContext,
+        Page,
+        Request,
+        Response,
+    )
 
 TOO_MANY_REQUESTS = 429
 _FIRST_ERROR = 400
@@ -45,6 +54,15 @@ class Outage(NamedTuple):
     retry_after: float = 0.0
 
 
+class Visit(NamedTuple):
+    """Where a tab or a call through `request` ended."""
+
+    url: str
+    status: int
+    redirected: bool
+    """It asked to read another address."""
+
+
 class OutageWatch:
     """For one attempt or hook. A later good answer from the same address makes up for a bad one."""
 
@@ -53,6 +71,10 @@ class OutageWatch:
         self._outages: dict[str, Outage] = {}
         self.failed: deque[str] = deque(maxlen=_MOST_REMEMBERED)
         """Every request that went wrong, outage or not, for a failure's report."""
+        self.pages: list[Page] = []
+        self.last: Visit | None = None
+        self.sent = False
+        """A `submit` that says "not submitted" had sent something."""
 
     @property
     def outage(self) -> Outage | None:
@@ -65,6 +87,7 @@ class OutageWatch:
         self._outages.clear()
 
     def watch(self, page: Page) -> None:
+        self.pages.append(page)
         page.on("response", lambda response: self._on_response(page, response))
         page.on("requestfailed", lambda request: self._on_failure(page, request))
         page.on("popup", self.watch)
@@ -91,6 +114,9 @@ class OutageWatch:
             self._on_outage()
 
     def _on_response(self, page: Page, response: Response) -> None:
+        request = response.request
+        if request.is_navigation_request() and request.frame is page.main_frame:
+            self.last = Visit(response.url, response.status, _was_redirected(request))
         if (status := response.status) >= _FIRST_ERROR:
             self.note_failed(response.request.method, response.url, f"HTTP {status}")
         if status not in _STATUSES:
@@ -107,12 +133,29 @@ class OutageWatch:
 
 current: contextvars.ContextVar[OutageWatch | None] = contextvars.ContextVar("watch", default=None)
 """Whose calls these are. All the jobs of a browser share one request context."""
+_watched_contexts: weakref.WeakSet[APIRequestContext] = weakref.WeakSet()
 
 
 def watch_requests(context: APIRequestContext) -> None:
     """Playwright has no events for these calls, so this object's methods are wrapped."""
+    if context in _watched_contexts:
+        return
+    _watched_contexts.add(context)
     for name in REQUEST_METHODS:
         setattr(context, name, _watched(getattr(context, name)))
+
+
+def watch_new_tabs(context: BrowserContext) -> None:
+    """A tab that `submit` or `recover` opens by itself has no opener to tell whose it is."""
+    new_page = context.new_page
+
+    async def watched() -> Page:
+        page = await new_page()
+        if (watch := current.get()) and lookout.current.get():
+            watch.watch(page)
+        return page
+
+    vars(context)["new_page"] = watched
 
 
 def _watched(send: Callable[..., Awaitable[APIResponse]]) -> Callable[..., Any]:
@@ -123,7 +166,7 @@ def _watched(send: Callable[..., Awaitable[APIResponse]]) -> Callable[..., Any]:
             return await send(*args, **options)
         target = args[0] if args else options.get("url") or options.get("url_or_request")
         url = str(getattr(target, "url", target))
-        method = options.get("method") or send.__name__
+        method = (options.get("method") or send.__name__).upper().replace("FETCH", "GET")
         try:
             response = await send(*args, **options)
         except Exception as error:
@@ -133,9 +176,20 @@ def _watched(send: Callable[..., Awaitable[APIResponse]]) -> Callable[..., Any]:
         if response.status >= _FIRST_ERROR:
             watch.note_failed(method, url, f"HTTP {response.status}")
         watch.note_answer(url, response.status, response.headers, True)
+        moved = method == "GET" and address(url) != address(response.url)
+        watch.last = Visit(response.url, response.status, moved)
+        if looking := lookout.current.get():
+            looking.note_call(method, url, options.get("params") or {}, response)
         return response
 
     return watched
+
+
+def _was_redirected(request: Request) -> bool:
+    first = request
+    while first.redirected_from:
+        first = first.redirected_from
+    return first is not request and first.method == "GET"
 
 
 def _weight(page: Page, request: Request, status: int | None) -> bool | None:
@@ -148,12 +202,8 @@ def _weight(page: Page, request: Request, status: int | None) -> bool | None:
     # Analytics are often throttled, and a third party's trouble is not the site's.
     if status == TOO_MANY_REQUESTS and request.method != "GET":
         return None
-    return False if _site(request.url) == _site(page.url) else None
+    return False if lookout.site_of(request.url) == lookout.site_of(page.url) else None
 
 
 def _host(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2] or "The site"
-
-
-def _site(url: str) -> list[str]:
-    return (urlsplit(url).hostname or "").split(".")[-2:]

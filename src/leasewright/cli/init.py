@@ -14,7 +14,7 @@ Next:
   1. Run the test, against a small site that it starts by itself:
        pip install pytest && pytest test_tasks.py
   2. Add a profile, with its password or by signing in yourself:
-       leasewright profile add main --identity YOUR_USER_NAME
+       leasewright profile add main
        leasewright profile secret set main password
        leasewright profile login main https://your.site/login
   3. Record your site's steps, and put them in tasks.py:

@@ -60,7 +60,10 @@ SessionStorage = Annotated[
     ),
 ]
 Identity = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="Who the check must find signed in.")
+    str | None,
+    typer.Option(
+        metavar="TEXT", help="Who the check must find signed in; at first, whom it first names."
+    ),
 ]
 
 

@@ -48,6 +48,12 @@ class ProfileState(NamedTuple):
     expires_at: float
     wanted_by: str | None
     wanted_until: float
+    identity_learned: bool = False
+
+    @property
+    def set_identity(self) -> str | None:
+        """The identity if a person chose it. Only such a one needs a check that proves it."""
+        return None if self.identity_learned else self.identity
 
     @property
     def routes(self) -> list[str]:

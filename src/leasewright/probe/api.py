@@ -9,17 +9,18 @@ from playwright.async_api import Page
 from leasewright.client.client import AsyncClient, Client
 from leasewright.client.services import Services
 from leasewright.errors import InvalidInput
-from leasewright.model.values import check_name, check_seconds
+from leasewright.model.values import check_name, check_seconds, quoted
 from leasewright.probe import page as experiment
 from leasewright.probe.flow import FlowProbe
 from leasewright.probe.flow_report import FlowReport
 from leasewright.probe.order_runner import OrderRunner
 from leasewright.probe.report import PageReport
+from leasewright.probe.tab import Inconclusive
 from leasewright.probe.verifiers import Judge
 from leasewright.tasks.app import App, Registry, registry_of
 from leasewright.tasks.spec import task_name
 from leasewright.worker.checking import readiness_of
-from leasewright.worker.execution.readiness import NotReady, Readiness, call_hook
+from leasewright.worker.execution.readiness import NotReady, Readiness, ask_check
 
 LEASE_WAIT = 60.0
 
@@ -40,13 +41,19 @@ async def probe_page(
 
     Each tab gets its own value for `{workspace}` in the URL. `autosave` must be longer than the
     site's debounce, and `timeout` bounds each step. With `app`, its check says whether the profile
-    is signed in, and its login hook signs it in.
+    is signed in, and as whom, and its login hook signs it in.
     """
     experiment.validate(url, field, autosave, timeout)
     registry = Registry() if app is None else registry_of(app)
     async with _holding(client, profile, registry, lease_wait, headless) as readiness:
         held = readiness.held
         hook = registry.checks.find(held.for_user_code.tags)
+        if hook is None and (expected := held.profile.set_identity):
+            raise InvalidInput(
+                f"Profile {profile} must be signed in as {quoted(expected)}, and the probe has no "
+                "check to tell who is. Give it an app whose check returns the user's name, with "
+                "--app FILE."
+            )
         if registry.logins.find(held.for_user_code.tags):
             with contextlib.suppress(NotReady):  # The check below puts it in the report.
                 await readiness.browser()
@@ -55,7 +62,12 @@ async def probe_page(
 
         async def check(page: Page) -> bool:
             assert hook
-            return bool(await call_hook(hook, held, browser, page))
+            verdict = await ask_check(hook, held, browser, page)
+            try:
+                await readiness.accept(verdict)
+            except NotReady as cause:
+                raise Inconclusive(f"The profile is not ready: {cause}") from None
+            return verdict.signed_in
 
         return await experiment.probe_page(
             context, url, field, autosave=autosave, timeout=timeout, check=check if hook else None

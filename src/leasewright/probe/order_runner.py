@@ -18,6 +18,7 @@ from leasewright.probe.tab import Inconclusive
 from leasewright.tasks.spec import TaskSpec
 from leasewright.worker import delays
 from leasewright.worker.evidence import summary
+from leasewright.worker.execution.phases import call_submit
 from leasewright.worker.execution.readiness import NotReady, Readiness
 
 _ASK_PACE_EVERY = 0.5
@@ -121,7 +122,8 @@ class OrderRunner:
         shown = None
         try:
             async with self._keeping_error(job):
-                text = job.executor.take_receipt(await job.executor.call(Phase.SUBMIT))
+                # No check comes before the report says whether this one is in doubt.
+                text = job.executor.take_receipt(await call_submit(job.executor, checked=False))
                 shown = clip(self._held.redact(text), 200)
         finally:
             in_doubt = shown is None and not isinstance(job.error, NotSubmitted)

@@ -174,6 +174,8 @@ class _Experiment:
         async with await self._context.new_page() as page:
             try:
                 signed_in = await self._check(page)
+            except Inconclusive:
+                raise
             except Exception as error:  # It means "unknown", and the markers must still go.
                 raise Inconclusive(
                     f"The check raised {type(error).__name__}, so the profile may be signed out."

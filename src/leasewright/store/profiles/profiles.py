@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import delete, func, select, update
 
 from leasewright.errors import Conflict, Forbidden
-from leasewright.model import gate, routes
+from leasewright.model import gate, identity, routes
 from leasewright.model.profile_state import ProfileState
 from leasewright.model.records import OPEN_STATES, BlockReason, ProfileRecord
 from leasewright.model.values import count, moment, moment_or_none, spell_time
@@ -129,11 +129,26 @@ def change(tx: Tx, name: str, columns: Mapping[str, Any]) -> None:
     new_identity = changes.get("identity", profile.identity) != profile.identity
     if new_identity or _LAUNCH_COLUMNS.union(_BROWSER_OPTIONS) & changes.keys():
         changes |= _NO_TROUBLE | {"revision": profile.revision + 1}
+    if "identity" in changes:
+        changes["identity_learned"] = False
+        _end_review(tx, profile, identity.WRONG_USER)
+    if new_identity:
+        changes |= {"site": None, "twin_reviewed": False, "signed_in": None}
+        _end_review(tx, profile, identity.TWIN)
     if _ROUTE_COLUMNS & changes.keys():
         changes |= {"seen_region": None, "route_error": None, "route_checked_at": 0}
     if changes:
         settings = sorted(column for column in columns if not column.endswith("_sealed"))
         record_change(tx, profile, changes, "profile_changed", settings=settings)
+
+
+def _end_review(tx: Tx, profile: ProfileState, cause: str) -> None:
+    """A change has answered the review's question. If it is no mend, the next check asks again."""
+    this = profiles.c.name == profile.name
+    # An operator or a job may have asked for a review since, for a reason of their own.
+    only_cause = cause == identity.TWIN or tx.scalar(select(profiles.c.review_by_check).where(this))
+    if only_cause and (profile.review or "").startswith(cause):
+        record_change(tx, profile, {"review": None, "signed_in": None}, "approved")
 
 
 def _replace_extensions(tx: Tx, name: str, sealed: bytes | None) -> None:
@@ -190,6 +205,7 @@ def move(fenced: FencedTx, account: str, columns: Mapping[str, Any]) -> None:
     tx, name = fenced.tx, fenced.lease.profile
     tenures.end(tx, name)
     change(tx, name, columns)
+    _end_review(tx, profile_states.one(tx, name), identity.TWIN)
     tx.run(tx.upsert(accounts).on_conflict_do_nothing(), name=account)
     until = tx.scalar(
         select(accounts.c.settle_until).where(accounts.c.name == fenced.lease.account)
@@ -199,7 +215,9 @@ def move(fenced: FencedTx, account: str, columns: Mapping[str, Any]) -> None:
         .where(accounts.c.name == account, accounts.c.settle_until < until)
         .values(settle_until=until)
     )
-    tx.run(update(profiles).where(profiles.c.name == name).values(account=account))
+    tx.run(
+        update(profiles).where(profiles.c.name == name).values(account=account, twin_reviewed=False)
+    )
     tx.run(update(jobs).where(_is_open, jobs.c.profile == name).values(account=account))
     # Tokens of two accounts cannot be compared.
     tx.run(update(logins).where(logins.c.profile == name).values(token=0, sequence=0))

@@ -54,6 +54,7 @@ async def _diagnose(run: JobRun, error: BaseException) -> AttemptOutcome:
     excuse = await _excuse(run, error)
     # What `submit` read off a sign-in page or an error page is no proof. `recover` can find some.
     misread = (excuse is not None or outage is not None) and Phase.RECOVER in run.spec.steps
+    misread = misread or (excuse is not None and run.outages.sent)
     not_submitted = isinstance(error, NotSubmitted) and run.phase is Phase.SUBMIT and not misread
     if excuse:
         return dataclasses.replace(excuse, not_submitted=not_submitted)

@@ -7,6 +7,8 @@ import asyncio
 import contextlib
 from typing import Any, NamedTuple
 
+from leasewright.browser import lookout, outages
+from leasewright.browser.lookout import Lookout, Sign
 from leasewright.errors import (
     Cooldown,
     DamagedData,
@@ -17,17 +19,21 @@ from leasewright.errors import (
     StorageError,
 )
 from leasewright.model.records import Cause, Phase
+from leasewright.model.url_patterns import address
 from leasewright.model.values import clip
 from leasewright.model.work import AttemptOutcome
 from leasewright.worker import delays
 from leasewright.worker.evidence import Failed, summary
+from leasewright.worker.execution.executor import PhaseExecutor
 from leasewright.worker.execution.locks import LockHold
 from leasewright.worker.execution.readiness import NotReady
 from leasewright.worker.execution.run import JobRun
 
+_UNAUTHORIZED = 401
+
 
 class UnreadHistory(LeasewrightError):
-    """`recover` met an outage, so its verdict means nothing."""
+    """A phase met an outage or the wrong page, so what it concluded means nothing."""
 
 
 class Result(NamedTuple):
@@ -103,35 +109,91 @@ async def _enter_and_submit(run: JobRun) -> Any:
     await run.reach("after_enter")
     await run.store_intent()
     await run.reach("after_intent")
-    return await run.call(Phase.SUBMIT)
+    return await call_submit(run, checked=run.readiness.checks)
+
+
+async def call_submit(run: PhaseExecutor, *, checked: bool) -> Any:
+    """A site may take a submission and then show its sign-in page, or an error page."""
+    await run.prepare(Phase.SUBMIT)
+    watch = Lookout(run.outages.pages, checked=checked, submitting=True)
+    async with watch.watching(run.browser and run.browser.context):
+        try:
+            return await run.call(Phase.SUBMIT)
+        except NotSubmitted as verdict:
+            sign, outage = await watch.sign(), run.outages.outage
+            if not sign and watch.sent and outage and outage.status != outages.TOO_MANY_REQUESTS:
+                sign = Sign(outage.cause, broken=True)
+            if sign:
+                raise _unbelieved('submit said "not submitted"', sign, checked=checked) from verdict
+            run.outages.sent = watch.sent
+            raise
 
 
 async def _recover(run: JobRun) -> AttemptOutcome | None:
     """Store the receipt, or say how the attempt ends without one."""
-    try:
-        receipt = await run.call(Phase.RECOVER)
-    except NotSubmitted:
-        await _confirm_verdict(run, found=False)
+    await run.prepare(Phase.RECOVER)
+    watch = Lookout(run.outages.pages, checked=run.readiness.checks, submitting=False)
+    async with watch.watching(run.browser and run.browser.context):
+        try:
+            receipt, found = await run.call(Phase.RECOVER), True
+        except NotSubmitted:
+            receipt, found = None, False
+        sign = await watch.sign(found=found)
+    await _confirm_verdict(run, sign, found=found)
+    if not found:
         if run.take_edited_workspace():
             return await _recover(run)
         why, limit = "the site did not take it", run.options.max_attempts
         return AttemptOutcome(why=why, not_submitted=True, max_attempts=limit)
-    await _confirm_verdict(run, found=True)
     await run.reach("after_recover")
     await run.store_recovered_receipt(receipt)
     return None
 
 
-async def _confirm_verdict(run: JobRun, *, found: bool) -> None:
+async def _confirm_verdict(run: JobRun, sign: Sign | None, *, found: bool) -> None:
     """A sign-in page and an error page both read as an empty history."""
     outage = run.outages.outage
     if outage and (outage.certain or not found):
         raise UnreadHistory(f"recover could not read the site: {outage.cause}.")
+    if sign:
+        # `diagnosis` runs the check, and if the login was lost, `recover` runs again.
+        verdict = "recover returned a receipt" if found else 'recover said "not submitted"'
+        raise _unbelieved(verdict, sign, checked=run.readiness.checks)
+    await run.confirm_signed_in()
+
+
+def _unbelieved(verdict: str, sign: Sign, *, checked: bool) -> UnreadHistory:
+    message = f"{verdict}, which is not believed, because {sign.seen}."
+    if not (checked or sign.broken):
+        message += (
+            " The profile may be signed out, and the app has no check to tell. "
+            "An @app.check would settle such cases."
+        )
+    return UnreadHistory(message)
+
+
+async def _confirm_result(run: JobRun) -> None:
+    """What `collect` read off a sign-in page is no result. The receipt stays for another try."""
+    last = run.outages.last
+    if last is None or not (last.status == _UNAUTHORIZED or last.redirected):
+        return
+    if last.status == _UNAUTHORIZED:
+        sign = Sign(f"{address(last.url)} answered {last.status}")
+    elif lookout.is_sign_in_address(last.url) or (
+        run.page and await lookout.has_password_field(run.page.main_frame)
+    ):
+        sign = Sign(f"it was sent to sign in at {address(last.url)}")
+    else:
+        return
+    if not run.readiness.checks:
+        raise _unbelieved("collect returned a result", sign, checked=False)
     await run.confirm_signed_in()
 
 
 async def _collect(run: JobRun) -> Result:
+    run.outages.last = None
     result = await run.call(Phase.COLLECT)
+    await _confirm_result(run)
     await run.reach("after_collect", done=True)
     return Result(result)
 

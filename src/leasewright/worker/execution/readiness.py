@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from leasewright.browser import outages
+from leasewright.browser import lookout, outages
 from leasewright.browser.outages import Outage, OutageWatch
 from leasewright.browser.trace import Trace
 from leasewright.errors import (
@@ -29,6 +29,7 @@ from leasewright.worker.containment import shared_browser
 from leasewright.worker.containment.scope import GRACE, Scope
 from leasewright.worker.evidence import summary
 from leasewright.worker.execution.locks import EVERY_LOCK, Locks
+from leasewright.worker.execution.signed_in import Verdict, weigh_answer
 from leasewright.worker.sync_code.stand_ins import SyncCaller
 
 if TYPE_CHECKING:
@@ -69,9 +70,29 @@ async def call_hook(
         return await scope.run(function(**{each: offered[each] for each in hook.wants}))
 
 
+async def ask_check(check: Step, held: ActiveLease, browser: Browser, page: Page) -> Verdict:
+    """Run the check alone, with no login to follow. It raises if the check could not tell."""
+    watch = OutageWatch()
+    watch.watch(page)
+    outages.watch_requests(browser.context.request)
+    before = outages.current.set(watch)
+    try:
+        answer = await call_hook(check, held, browser, page)
+    finally:
+        outages.current.reset(before)
+    if (outage := watch.outage) and outage.certain:
+        raise SiteDown(f"the site is down: {outage.cause}")
+    return await weigh_answer(held, check, answer, watch)
+
+
 def note_answer(held: ActiveLease, answer: object) -> str | None:
     """Record what the check said. Returns why the one who is signed in will not do, if so."""
-    why = identity.objection(held.lease.profile, held.vault.identity, answer) if answer else None
+    user = identity.named_by(answer, None, held.redact, lambda _: "")
+    why = (
+        identity.objection(held.lease.profile, held.profile.set_identity, False, user)
+        if answer
+        else None
+    )
     # A rollback must not go back to the wrong account either.
     held.browser.signed_in = bool(answer) and why is None
     held.writer.post(health.record_check, held.browser.signed_in)
@@ -138,7 +159,7 @@ class Readiness:
     def checks(self) -> bool:
         """Whether opening the browser would tell anything about the login."""
         check = self._registry.checks.find(self.held.for_user_code.tags)
-        return bool(check or self.held.profile.identity)
+        return bool(check or self.held.profile.set_identity)
 
     async def confirm(self, incidents_before: int) -> None:
         """Raise `NotReady` unless a check that begins now passes, and none has failed since.
@@ -153,6 +174,17 @@ class Readiness:
             await asyncio.shield(self._start_preparing())
         if self.incidents != incidents_before:
             raise NotReady(self._last_incident)
+
+    async def accept(self, verdict: Verdict) -> None:
+        """Raise `NotReady`, with the profile in review, if the wrong user is signed in."""
+        self.who = verdict.who
+        if verdict.objection is None:
+            return
+        if verdict.in_review:
+            self.review = verdict.objection
+            log.warning("Profile %s needs review: %s", self.held.lease.profile, self.review)
+            raise NotReady(self.review)
+        raise NotReady(await self._send_to_review(verdict.objection, by_check=True))
 
     def check_soon(self) -> None:
         """A job has met an outage, which may be over by the time the job fails of it."""
@@ -222,7 +254,7 @@ class Readiness:
                     if not await self._check(check, browser):
                         await self._sign_in(check, browser)
                 await self.held.browser.save(storage=False)
-            elif expected := self.held.profile.identity:
+            elif expected := self.held.profile.set_identity:
                 why = identity.unchecked(self.held.lease.profile, expected)
                 raise NotReady(await self._send_to_review(why, by_check=True))
             else:
@@ -245,6 +277,7 @@ class Readiness:
         if self._death_watch is None or self._death_watch[0] is not browser:
             self._death_watch = browser, asyncio.create_task(self._watch_for_death(browser))
             outages.watch_requests(browser.context.request)
+            outages.watch_new_tabs(browser.context)
             shared_browser.guard(browser.context)
         return browser
 
@@ -259,8 +292,9 @@ class Readiness:
         self._on_death(browser)
 
     async def _check(self, check: Step, browser: Browser) -> bool:
+        watch = OutageWatch()
         try:
-            answer = await self._run_hook(check, browser, CHECK_TIMEOUT, signs_in=False)
+            answer = await self._run_hook(check, browser, watch, CHECK_TIMEOUT, signs_in=False)
             if answer is None:
                 raise TypeError("it returned None; return True when signed in, and False when not")
         except NotReady:
@@ -272,11 +306,10 @@ class Readiness:
         # An error page from a dead proxy looks signed out too.
         if not answer and (dead := await self.held.check_egress()):
             raise NotReady(dead)
-        self.who = (who := identity.named_by(answer)) and clip(self.held.redact(who))
+        verdict = await weigh_answer(self.held, check, answer, watch)
         # No login follows: a person must find out what else was done on that account.
-        if objection := note_answer(self.held, answer):
-            raise NotReady(await self._send_to_review(objection, by_check=True))
-        return bool(answer)
+        await self.accept(verdict)
+        return verdict.signed_in
 
     async def _sign_in(self, check: Step, browser: Browser) -> None:
         self._had_trouble = True
@@ -290,7 +323,7 @@ class Readiness:
             if self.trace:
                 await self.trace.stop()  # It would have the password.
             try:
-                await self._run_hook(login, browser, LOGIN_TIMEOUT, signs_in=True)
+                await self._run_hook(login, browser, OutageWatch(), LOGIN_TIMEOUT, signs_in=True)
                 if await self._check(check, browser):
                     return
                 why = "it is still signed out after the login hook ran"
@@ -305,10 +338,11 @@ class Readiness:
         raise NotReady(await self._send_to_review(why, by_check=True))
 
     async def _run_hook(
-        self, hook: Step, browser: Browser, timeout: float, *, signs_in: bool
+        self, hook: Step, browser: Browser, watch: OutageWatch, timeout: float, *, signs_in: bool
     ) -> Any:
-        page, watch = None, OutageWatch()
+        page = None
         outages.current.set(watch)
+        lookout.current.set(None)
         try:
             if "page" in hook.wants:
                 page = await browser.new_page(signs_in=signs_in)
