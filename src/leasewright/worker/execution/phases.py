@@ -116,7 +116,7 @@ async def call_submit(run: PhaseExecutor, *, checked: bool) -> Any:
     """A site may take a submission and then show its sign-in page, or an error page."""
     await run.prepare(Phase.SUBMIT)
     watch = Lookout(run.outages.pages, checked=checked, submitting=True)
-    async with watch.watching(run.browser and run.browser.context):
+    async with watch.watching(run.browser.context if run.browser else None):
         try:
             return await run.call(Phase.SUBMIT)
         except NotSubmitted as verdict:
@@ -133,7 +133,7 @@ async def _recover(run: JobRun) -> AttemptOutcome | None:
     """Store the receipt, or say how the attempt ends without one."""
     await run.prepare(Phase.RECOVER)
     watch = Lookout(run.outages.pages, checked=run.readiness.checks, submitting=False)
-    async with watch.watching(run.browser and run.browser.context):
+    async with watch.watching(run.browser.context if run.browser else None):
         try:
             receipt, found = await run.call(Phase.RECOVER), True
         except NotSubmitted:
