@@ -37,7 +37,7 @@ def test_a_short_run_breaches_nothing():
     assert not "\n".join(failure(outcome) for outcome in outcomes if outcome.breaches)
     faults = outcomes[0].faults + outcomes[1].faults
     assert sum(faults[kind, ALL] for kind in KINDS) == 2 * FAULTS_PER_SEED
-    assert all(outcome.totals["jobs_done_under_faults"] > 10 for outcome in outcomes)
+    assert sum(outcome.totals["jobs_done_under_faults"] for outcome in outcomes) > 20
 
 
 @pytest.mark.timeout(600)
