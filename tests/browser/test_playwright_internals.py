@@ -91,3 +91,16 @@ def test_a_request_context_whose_fetch_takes_other_arguments_is_refused():
     requests = SimpleNamespace(_impl_obj=SimpleNamespace(_inner_fetch=lambda url, options: None))
     with pytest.raises(BrowserError, match=CHANGED + "add headers"):
         internals.wrap_fetch(requests, None)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda changed: internals.on_listeners(changed, "download", print),
+        lambda changed: internals.send_at_once(changed, "Browser.getVersion", {}),
+        internals.file_name_of,
+    ],
+)
+def test_an_attached_browser_is_refused_without_what_protects_its_owner(use):
+    with pytest.raises(BrowserError, match=CHANGED):
+        use(SimpleNamespace(_impl_obj=SimpleNamespace()))

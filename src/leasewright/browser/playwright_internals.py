@@ -19,10 +19,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from leasewright.browser.bounded import in_background, succeeds
 from leasewright.errors import BrowserError
 
 if TYPE_CHECKING:
-    from playwright.async_api import BrowserContext
+    from playwright.async_api import BrowserContext, CDPSession, Download
     from playwright.sync_api import Browser, Playwright
 
 Fetch = Callable[[dict[str, Any]], Awaitable[Any]]
@@ -70,6 +71,37 @@ def wrap_fetch(requests: Any, around: Callable[[Fetch, dict[str, Any]], Awaitabl
         return await around(lambda call: fetch(**call), signature.bind(*args, **named).arguments)
 
     requests._impl_obj._inner_fetch = wrapped
+
+
+def on_listeners(subject: Any, event: str, tell: Callable[[bool], None]) -> None:
+    """Say whether a page or a context has listeners beyond its present ones, as that changes.
+
+    A wait such as `expect_download` counts as a listener.
+    """
+    with _needed_to("leave a person's dialogs and downloads alone"):
+        emitter = subject._impl_obj
+        present = emitter.listener_count(event)
+
+        def on_change(added: int, changed: str, _listener: object) -> None:
+            if changed == event:
+                tell(emitter.listener_count(event) + added > present)
+
+        emitter.on("newListener", functools.partial(on_change, 1))
+        emitter.on("removeListener", functools.partial(on_change, 0))
+
+
+def send_at_once(session: CDPSession, method: str, params: dict[str, Any]) -> None:
+    """Send a command ahead of whatever the caller does next, from code that cannot await."""
+    with _needed_to("steer an attached browser's downloads"):
+        send = session._impl_obj._channel.send
+    with contextlib.suppress(Exception):  # The browser may be gone.
+        in_background(succeeds(send(method=method, params=params, timeout=0), 30))
+
+
+def file_name_of(download: Download) -> str:
+    """Under which it is being saved. The public way waits for its end."""
+    with _needed_to("tell a person's downloads from its own"):
+        return Path(download._impl_obj._artifact._initializer["absolutePath"]).name
 
 
 def running_on(loop: asyncio.AbstractEventLoop) -> Playwright | None:

@@ -10,18 +10,27 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import threading
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Hashable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from playwright.sync_api import BrowserContext, Error, Page, Playwright, sync_playwright
 
 from leasewright.backend import Backend
 from leasewright.browser import extra_headers, playwright_internals
+from leasewright.browser.attached import follow_listeners
 from leasewright.browser.bounded import first_line
 from leasewright.browser.tabs import target_id
-from leasewright.errors import BrowserError, Cooldown, InvalidInput, NeedsReview
+from leasewright.errors import (
+    BrowserError,
+    Cooldown,
+    InvalidInput,
+    LeaseLost,
+    LeasewrightError,
+    NeedsReview,
+)
 from leasewright.lease.lending.asynchronous import LentBrowser, lend, overriding
 from leasewright.lease.lending.request import LeaseRequest
 from leasewright.system import console
@@ -47,6 +56,9 @@ def lend_blocking(connect: Callable[[], Backend], terms: LeaseRequest) -> Iterat
             lent, endpoint = lease_thread.lent.result()
             context = _join(playwright, endpoint, joined)
             extra_headers.add_to_requests(context.request, lent.browser.access)
+
+            if lent.browser.guest:
+                follow_listeners(context, None, partial(_note_listener, lease_thread, lent))
 
             def close(*, reason: str | None = None) -> None:
                 lease_thread.call(lent.close_tabs())
@@ -86,11 +98,12 @@ def _join(playwright: Playwright, endpoint: str, joined: contextlib.ExitStack) -
 def _open_tab(context: BrowserContext, lease_thread: _LeaseThread, lent: LentBrowser) -> Page:
     """The lease's thread opens it, so that it can close it while the script is busy."""
 
-    async def open_there() -> str:
-        return await target_id(await lent.new_page())
+    async def open_there() -> tuple[str, Hashable]:
+        page = await lent.new_page()
+        return await target_id(page), lent.browser.guest and lent.browser.guest.tabs[page]
 
     before = set(context.pages)
-    wanted = lease_thread.call(open_there())
+    wanted, name = lease_thread.call(open_there())
     # Any round trip delivers the events that came before it.
     context.cookies("http://leasewright.invalid")
     for page in set(context.pages) - before:
@@ -99,8 +112,23 @@ def _open_tab(context: BrowserContext, lease_thread: _LeaseThread, lent: LentBro
             found = session.send("Target.getTargetInfo")["targetInfo"]["targetId"]
             session.detach()
             if found == wanted:
+                if lent.browser.guest:
+                    follow_listeners(page, name, partial(_note_listener, lease_thread, lent))
                 return page
     raise BrowserError("The new tab was closed as soon as it opened.")
+
+
+def _note_listener(lease_thread: _LeaseThread, lent: LentBrowser, *change: Any) -> None:
+    """The lease's thread cannot see the script's listeners, which are on another connection."""
+
+    async def note_there() -> None:
+        assert lent.browser.guest
+        lent.browser.guest.note_listener(*change)
+        await lent.browser.responsive()  # So the change is there before the script's next call.
+
+    # The script's next call reports a lease that has ended.
+    with contextlib.suppress(LeasewrightError, LeaseLost):
+        lease_thread.call(note_there())
 
 
 class _LeaseThread:

@@ -1,0 +1,228 @@
+"""Keeps Playwright to our own tabs, in a browser that a person is using.
+
+Left to itself, it dismisses the dialogs of every tab, and takes every download into a folder that
+it then deletes. Chromium has one setting for where all downloads go, so we change it only while
+one of our tabs waits for a download. A person's that begins just then is handed back.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import json
+import logging
+import shutil
+import tempfile
+from collections.abc import Callable, Hashable
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import psutil
+from playwright.async_api import Browser, CDPSession, Dialog, Download, Page, Playwright
+
+from leasewright.browser import playwright_internals
+from leasewright.browser.bounded import in_background, succeeds
+from leasewright.model.artifact_names import plain_name
+from leasewright.system import files
+
+log = logging.getLogger(__name__)
+
+_CALL_TIMEOUT = 5.0
+_WAIT_FOR_THEIRS = 10.0
+_EVENTS = ("dialog", "download")
+
+Note = Callable[[Hashable, str, object, bool], None]
+
+
+class Guest:
+    """Make one with `attach`, and end it with `leave`."""
+
+    def __init__(self, browser: Browser, session: CDPSession, folder: Path) -> None:
+        self.context = browser.contexts[0]
+        self.tabs: dict[Page, Hashable] = {}
+        """Ours, each with a name that another connection to the browser can work out too."""
+        self._browser = browser
+        self._session = session
+        self._folder = folder
+        self._numbers = itertools.count()
+        self._listeners: set[tuple[Hashable, str, object]] = set()
+        self._taking = False
+        self._starting: set[str] = set()
+        self._ours: set[str] = set()
+        self._unfinished: dict[str, str] = {}
+        self._handing_back: dict[str, asyncio.Task[None]] = {}
+        self._new_page = self.context.new_page
+        vars(self.context)["new_page"] = self._open_tab
+        self.context.on("dialog", self._on_dialog)
+        self.context.on("download", self._on_download)
+        session.on("Browser.downloadWillBegin", self._on_begin)
+        session.on("Browser.downloadProgress", self._on_progress)
+        follow_listeners(self.context, None, self.note_listener)
+
+    @classmethod
+    async def attach(cls, playwright: Playwright, url: str, timeout: float) -> Self:
+        # Not in the scratch, which is swept: a person's download may outlast us here.
+        folder = Path(tempfile.mkdtemp(prefix="leasewright-downloads-"))
+        async with contextlib.AsyncExitStack() as undo:
+            undo.callback(files.remove_tree, folder)
+            browser = await playwright.chromium.connect_over_cdp(
+                url, timeout=timeout * 1000, no_defaults=True, artifacts_dir=folder
+            )
+            undo.push_async_callback(lambda: succeeds(browser.close(), _CALL_TIMEOUT))
+            # At once, since until then Playwright dismisses dialogs.
+            browser.contexts[0].on("dialog", lambda _: None)
+            self = cls(browser, await browser.new_browser_cdp_session(), folder)
+            # Playwright hears of no download until it has set up those of some context.
+            with contextlib.suppress(Exception):
+                await (await browser.new_context()).close()
+            undo.pop_all()
+        return self
+
+    async def leave(self) -> None:
+        self._listeners.clear()
+        self._starting.clear()
+        await self._stop_taking()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_WAIT_FOR_THEIRS):
+                while self._theirs_under_way() and self._browser.is_connected():  # noqa: ASYNC110
+                    await asyncio.sleep(0.05)
+        await asyncio.gather(*self._handing_back.values(), return_exceptions=True)
+        left = self._theirs_under_way()
+        await succeeds(self._browser.close(), _CALL_TIMEOUT)
+        for guid in left:
+            name, place = self._unfinished[guid], self._folder / guid
+            log.warning("Your own download %r goes on, and will be saved as %s.", name, place)
+        if not left:
+            await asyncio.to_thread(files.remove_tree, self._folder)
+
+    def note_listener(self, tab: Hashable, event: str, source: object, listening: bool) -> None:
+        """Someone's code has begun or ceased to listen to a tab, or for None to all of them."""
+        (self._listeners.add if listening else self._listeners.discard)((tab, event, source))
+        self._steer_downloads()
+
+    async def _open_tab(self) -> Page:
+        page = await self._new_page()
+        follow_listeners(page, next(self._numbers), self.note_listener, self._adopt)
+        return page
+
+    def _adopt(self, page: Page, name: Hashable) -> None:
+        self.tabs[page] = name
+        page.on("close", self._forget)
+
+    def _forget(self, page: Page) -> None:
+        name = self.tabs.pop(page)
+        self._listeners = {each for each in self._listeners if each[0] != name}
+        self._steer_downloads()
+
+    def _on_dialog(self, dialog: Dialog) -> None:
+        if dialog.page in self.tabs:
+            listened = {tab for tab, event, _ in self._listeners if event == "dialog"}
+            if listened.isdisjoint({None, self.tabs[dialog.page]}):
+                # As Playwright does in a browser of ours.
+                leaving = dialog.type == "beforeunload"
+                in_background(dialog.accept() if leaving else dialog.dismiss())
+
+    @property
+    def _wants_downloads(self) -> bool:
+        return bool(self._starting) or any(each[1] == "download" for each in self._listeners)
+
+    def _steer_downloads(self) -> None:
+        if self._wants_downloads and not self._taking:
+            self._taking = True
+            self._set_downloads(behavior="allowAndName", downloadPath=str(self._folder))
+        elif self._taking and not self._wants_downloads:
+            in_background(self._stop_taking())
+
+    async def _stop_taking(self) -> None:
+        # A wait ends just before we hear of its download. Any round trip delivers that news.
+        await succeeds(self._session.send("Browser.getVersion"), _CALL_TIMEOUT)
+        if self._taking and not self._wants_downloads:
+            self._taking = False
+            self._set_downloads(behavior="default")
+
+    def _set_downloads(self, **setting: object) -> None:
+        # It has to reach the browser before the click that follows.
+        playwright_internals.send_at_once(
+            self._session, "Browser.setDownloadBehavior", setting | {"eventsEnabled": True}
+        )
+
+    def _on_download(self, download: Download) -> None:
+        if download.page not in self.tabs:
+            return
+        if not self._taking:
+            in_background(download.cancel())  # It would land among the person's files.
+            return
+        guid = playwright_internals.file_name_of(download)
+        self._ours.add(guid)
+        self._starting.add(guid)
+        in_background(self._keep_taking(guid, in_background(download.failure())))
+        self._steer_downloads()
+
+    async def _keep_taking(self, guid: str, ended: asyncio.Task[Any]) -> None:
+        """Chromium chooses a download's folder a moment after it has told of the download."""
+        while not (ended.done() or self._has(guid)):
+            await asyncio.wait([ended], timeout=0.02)
+        self._starting.discard(guid)
+        self._steer_downloads()
+
+    def _on_begin(self, event: dict[str, Any]) -> None:
+        self._unfinished[event["guid"]] = event["suggestedFilename"]
+
+    def _on_progress(self, event: dict[str, Any]) -> None:
+        if (guid := event["guid"]) not in self._handing_back:
+            self._unfinished.setdefault(guid, "download")
+            if event["state"] != "inProgress":
+                self._handing_back[guid] = in_background(self._hand_back(guid))
+
+    async def _hand_back(self, guid: str) -> None:
+        if guid not in self._ours and (file := self._folder / guid).exists():
+            found = (await self._session.send("SystemInfo.getProcessInfo"))["processInfo"]
+            pid = next(each["id"] for each in found if each["type"] == "browser")
+            await asyncio.to_thread(_move_to_downloads, file, self._unfinished[guid], pid)
+        self._unfinished.pop(guid, None)
+
+    def _theirs_under_way(self) -> list[str]:
+        return [guid for guid in self._unfinished if guid not in self._ours and self._has(guid)]
+
+    def _has(self, guid: str) -> bool:
+        return any(self._folder.glob(f"{guid}*"))
+
+
+def follow_listeners(
+    subject: Any, name: Hashable, note: Note, adopt: Callable[[Any, Hashable], None] | None = None
+) -> None:
+    """Tell `note` who listens to a context, or to a tab and its pop-ups, sync or async."""
+    for event in _EVENTS:
+        playwright_internals.on_listeners(subject, event, partial(note, name, event, subject))
+    if name is not None:
+        if adopt:
+            adopt(subject, name)
+        popups = itertools.count()
+        subject.on("popup", lambda page: follow_listeners(page, (name, next(popups)), note, adopt))
+
+
+def _move_to_downloads(file: Path, name: str, browser_pid: int) -> None:
+    folder = _downloads_folder(browser_pid)
+    folder.mkdir(parents=True, exist_ok=True)
+    for copy in itertools.count(1):
+        with contextlib.suppress(FileExistsError):
+            (target := folder / files.local_name(plain_name(name, copy))).touch(exist_ok=False)
+            shutil.move(file, target)
+            return
+
+
+def _downloads_folder(browser_pid: int) -> Path:
+    """The one that is chosen in the browser's settings, or else the usual one."""
+    with contextlib.suppress(psutil.Error, OSError, ValueError, LookupError):
+        process = psutil.Process(browser_pid)
+        # Chromium joins its arguments into one, so the folder's name may end at any space.
+        words = " ".join(process.cmdline()).split("--user-data-dir=")[1].split(" ")
+        names = (Path(process.cwd(), " ".join(words[:end])) for end in range(1, len(words) + 1))
+        data = next((each for each in names if (each / "Default").is_dir()), None)
+        if data:
+            profile = "Default"
+            with contextlib.suppress(OSError, ValueError, LookupError):
+                profile = json.loads((data / "Local State").read_bytes())["profile"]["last_used"]
+            settings = json.loads((data / profile / "Preferences").read_bytes())
+            return Path(settings["download"]["default_directory"])
+    return Path.home() / "Downloads"
