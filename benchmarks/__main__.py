@@ -27,6 +27,7 @@ ROWS = (
     "generations_12",
     "generations_120",
     "page_jobs",
+    "tunnel",
     "agents",
     "fairness",
     "polling",

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 from urllib.parse import urlsplit
 
 from sqlalchemy import text
@@ -38,6 +39,9 @@ class Store:
         self.client.close()
         if self.url.startswith("postgresql"):
             self._bench.postgres.drop_database(self.url)
+
+    def remove_blobs(self):
+        shutil.rmtree(self._blobs)
 
     def _copy(self, url):
         source, name = urlsplit(url).path[1:], f"copy_{self.folder.name}"

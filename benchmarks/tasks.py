@@ -1,6 +1,7 @@
 """Leasewright's side of every row, run by `leasewright worker`."""
 
 import asyncio
+import time
 from urllib.parse import urlsplit
 
 from benchmarks import plan, steps
@@ -38,7 +39,19 @@ async def balance(page, number: int):
     return await steps.read_balance(page, PLAN["site"], number)
 
 
-@app.task(name="generate", poll_every=PLAN.get("poll_every"))
+@app.task
+async def download(page, job, url: str):
+    started = time.perf_counter()
+    await job.download(url)
+    return time.perf_counter() - started
+
+
+# This flow is why the app's browsers have a tunnel.
+@app.task(
+    name="generate",
+    poll_every=PLAN.get("poll_every"),
+    send_once=None if PLAN.get("tunnel", True) else False,
+)
 class Generate(Flow):
     prompt: str
     reference: File

@@ -24,9 +24,9 @@ def measure(bench):
         kinds["headless shell"] = bench.browser
     for kind, browser in kinds.items():
         runs = bench.paired(
-            new=partial(_ours, bench, browser, profiles, jobs, reuse_tab=False),
+            new=partial(rate_of_ours, bench, browser, profiles, jobs, reuse_tab=False),
             theirs=partial(_theirs, bench, browser, profiles, peer_jobs),
-            reused=partial(_ours, bench, browser, profiles, jobs, reuse_tab=True),
+            reused=partial(rate_of_ours, bench, browser, profiles, jobs, reuse_tab=True),
         )
         for side, how, times in [("new", "", 2.5), ("reused", ", reuse_tab", 4)]:
             work = f"{jobs} page jobs over {profiles} profiles, {kind}{how}"
@@ -34,7 +34,7 @@ def measure(bench):
             yield Figure(work, "jobs/s", runs[side], PEER, runs["theirs"], target, charted=True)
 
 
-def _ours(bench, browser, profiles, jobs, **plan):
+def rate_of_ours(bench, browser, profiles, jobs, **plan):
     with DemoSite() as site, Store(bench) as store:
         names = store.add_profiles(profiles, site=site)
         ids = store.enqueue_numbered("balance", jobs, names)

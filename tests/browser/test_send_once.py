@@ -1,16 +1,23 @@
+"""The driver sends a submission where no tunnel stands."""
+
 import html
 import random
 
 import pytest
 
-from leasewright.browser.send_once import uploads
-from leasewright.browser.send_once.cover import send_once
+from leasewright.browser.send_once import cover, uploads
 from leasewright.model.proxy import Proxy
 from tests.support.proxy import ForwardProxy
 from tests.support.waiting import until_async
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 SUBMIT = "**/submit*"
+
+
+async def send_once(page, pattern):
+    sender = await cover.send_once(page, pattern)
+    sender.begin()
+    return sender
 
 
 async def open_form(page, site, action, attributes=""):
@@ -92,7 +99,7 @@ async def test_a_file_chosen_earlier_and_a_bare_file_body(page, site, tmp_path):
     (file := tmp_path / "a.bin").write_bytes(content := random.Random(2).randbytes(100_000))
     await open_upload_form(page, site)
     await page.set_input_files("#i", file)
-    sender = await send_once(page, SUBMIT)
+    sender = await send_once(page, None)
     for body in ("new FormData(f)", "i.files[0]", "''", "null"):
         await page.evaluate(f"fetch('/submit', {{method: 'POST', body: {body}}}).then(r => r.ok)")
     form, *bare = site.requests("/submit")

@@ -16,7 +16,7 @@ async def test_the_write_lands_and_the_next_page_waits(context, site, once):
     await context.request.post(f"{site.url}/compose", form={"prompt": "a fox"})
     page = await context.new_page()
     if once:
-        await send_once(page, "**/submit")
+        (await send_once(page, "**/submit")).begin()
     await page.goto(f"{site.url}/submit")
 
     pause = await SubmitPause.watch(page)

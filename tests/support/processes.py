@@ -114,8 +114,11 @@ class WorkerProcess:
 
     def browsers(self):
         """With the shell script, if any, that stays as a browser's parent."""
-        others = {*self._parts("--type="), *self.drivers()}
+        others = {*self._parts("--type="), *self.drivers(), *self.tunnels()}
         return list(set(self._parts("--leasewright-guard=")) - others)
+
+    def tunnels(self):
+        return self._parts("tunnel/process.py")
 
     def renderers(self):
         return self._parts("--type=renderer")

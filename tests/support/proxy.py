@@ -1,10 +1,10 @@
-"""An HTTP forward proxy that reaches only loopback."""
+"""Forward proxies that reach only loopback."""
 
 import base64
 import http.client
 import time
 from dataclasses import dataclass
-from socket import SHUT_WR
+from socket import MSG_WAITALL, SHUT_WR
 from urllib.parse import quote, urlsplit
 
 from tests.support.listener import BUFFER_BYTES, Listener, connect, exchange
@@ -118,3 +118,40 @@ def _refuse(client, status):
     client.shutdown(SHUT_WR)
     while client.recv(BUFFER_BYTES):
         pass
+
+
+class SecureProxy(Listener):
+    """Speaks TLS in front of another proxy."""
+
+    def __init__(self, proxy, tls):
+        super().__init__()
+        self.url = proxy.url.replace("http", "https", 1).replace(f":{proxy.port}", f":{self.port}")
+        self._proxy = proxy
+        self._tls = tls
+
+    def handle(self, client):
+        secure = self._tls.wrap_socket(client.dup(), server_side=True)
+        with secure, connect(self._proxy.port) as upstream:
+            for chunk, destination in exchange(secure, upstream):
+                destination.sendall(chunk)
+
+
+class SocksProxy(Listener):
+    """`requests` has the host and port of each connection."""
+
+    def __init__(self):
+        super().__init__()
+        self.url = f"socks5://{HOST}:{self.port}"
+        self.requests = []
+
+    def handle(self, client):
+        client.recv(3, MSG_WAITALL)
+        client.sendall(b"\5\0")
+        host = client.recv(client.recv(5, MSG_WAITALL)[4], MSG_WAITALL).decode()
+        port = int.from_bytes(client.recv(2, MSG_WAITALL))
+        self.requests.append((host, port))
+        if host in LOOPBACK_NAMES:
+            with connect(port) as upstream:
+                client.sendall(b"\5\0\0\1" + bytes(6))
+                for chunk, destination in exchange(client, upstream):
+                    destination.sendall(chunk)

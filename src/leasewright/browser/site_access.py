@@ -30,8 +30,10 @@ class SiteAccess:
         login = next(_for(url, self.http_credentials), None)
         return {"authorization": f"Basic {_basic(login)}"} if login else {}
 
-    def certificate_for(self, url: str) -> Mapping[str, str] | None:
-        return next(_for(url, self.client_certificates), None)
+    @property
+    def driver_connects(self) -> bool:
+        """Whether Playwright's driver makes the browser's connections."""
+        return bool(self.client_certificates or self.trusted_certificates)
 
     def secrets(self) -> Iterator[str]:
         for each in self.http_credentials:

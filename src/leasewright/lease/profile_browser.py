@@ -299,6 +299,8 @@ class ProfileBrowser:
 
         resources, validity = self._resources, self._writer.validity
         options = self._options()
+        if self.for_flows and not self.lent:
+            options = replace(options, tunnel=True)
         if self._launch.extensions:
             options = replace(options, extensions=await asyncio.to_thread(self._extensions))
         async with contextlib.AsyncExitStack() as undo:

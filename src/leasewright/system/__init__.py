@@ -6,8 +6,8 @@
 import sys
 
 if sys.platform == "win32":
-    from leasewright.system.windows import console, files, processes
+    from leasewright.system.windows import console, files, processes, proxies, sockets
 else:
-    from leasewright.system.posix import console, files, processes
+    from leasewright.system.posix import console, files, processes, proxies, sockets
 
-__all__ = ["console", "files", "processes"]
+__all__ = ["console", "files", "processes", "proxies", "sockets"]

@@ -1,4 +1,4 @@
-"""Finds processes by their arguments."""
+"""Finds processes by their arguments or their connections."""
 
 from collections.abc import Collection, Iterator
 
@@ -23,3 +23,11 @@ def marked(flags: Collection[str]) -> Iterator[psutil.Process]:
     for process, line in command_lines() if wanted else ():
         if not wanted.isdisjoint(line.split()):
             yield process
+
+
+def has_connection(pid: int, source: tuple[str, int], target: tuple[str, int]) -> bool:
+    try:
+        connections = psutil.Process(pid).net_connections("tcp4")
+    except psutil.Error:
+        return False
+    return any((each.laddr, each.raddr) == (source, target) for each in connections)

@@ -67,7 +67,9 @@ class TaskSpec:
     @property
     def sends_once(self) -> bool:
         """Whether it has a submission that the browser must be kept from repeating."""
-        return self.flags.flow and self.flags.browser and self.options.send_once is not False
+        steps = (self.steps.get(phase) for phase in (Phase.CONFIGURE, Phase.ENTER, Phase.SUBMIT))
+        has_tab = any("page" in step.wants for step in steps if step)
+        return has_tab and self.options.send_once is not False
 
     def record(self) -> TaskRecord:
         return TaskRecord(

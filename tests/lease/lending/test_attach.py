@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import os
+from pathlib import Path
 
 import httpx
 import psutil
@@ -23,13 +25,50 @@ from tests.support.stores import drain, running, until_state
 from tests.support.waiting import until, until_async
 
 OWN_TAB = "data:text/plain,the-owners-tab"
+SAVE = """Object.assign(document.createElement("a"), {
+    href: URL.createObjectURL(new Blob(["%s"])), download: "%s"}).click()"""
 KEY = "s3cr3t-of-the-host"
+
+
+class OwnersTab:
+    def __init__(self, socket):
+        self._socket = socket
+        self._ids = itertools.count()
+        self.events = []
+
+    def send(self, method, **params):
+        id = next(self._ids)
+        self._socket.send(json.dumps({"id": id, "method": method, "params": params}))
+        while (message := json.loads(self._socket.recv(60))).get("id") != id:
+            self.events.append(message.get("method"))
+        return message
+
+    def run(self, script):
+        answer = self.send("Runtime.evaluate", expression=script, userGesture=True)
+        return answer.get("result", {}).get("result", {}).get("value")
+
+    def ask(self):
+        self.events.clear()
+        self.run("void setTimeout(() => window.answer = prompt('Sure?'))")
+        while "Page.javascriptDialogOpening" not in self.events:
+            self.events.append(json.loads(self._socket.recv(60)).get("method"))
+
+    def answer(self, text):
+        self.send("Page.handleJavaScriptDialog", accept=True, promptText=text)
+        return self.run("window.answer")
+
+    def download(self, name):
+        self.run(SAVE % (name, name))
 
 
 class Chromium(ServerProcess):
     """Looked at over plain CDP, so that the test's own view changes nothing in it."""
 
     def command(self):
+        self.downloads = Path(self.folder, "the owner's files")
+        settings = Path(self.folder, "profile", "Default", "Preferences")
+        settings.parent.mkdir(parents=True, exist_ok=True)
+        settings.write_text(json.dumps({"download": {"default_directory": str(self.downloads)}}))
         return [
             find_browser(os.getenv("LEASEWRIGHT_BROWSER"), headless=False),
             *("--headless", "--no-sandbox", "--password-store=basic", LOOPBACK_ONLY),
@@ -62,6 +101,23 @@ class Chromium(ServerProcess):
         with connect(self._get("version")["webSocketDebuggerUrl"], proxy=None) as socket:
             socket.send(json.dumps({"id": 1, "method": method, "params": params}))
             return json.loads(socket.recv())["result"]
+
+    @contextlib.contextmanager
+    def owners_tab(self, url):
+        target = self.send("Target.createTarget", url=url)["targetId"]
+        with connect(f"ws://{HOST}:{self.port}/devtools/page/{target}", proxy=None) as socket:
+            tab = OwnersTab(socket)
+            tab.send("Page.enable")
+            until(lambda: tab.run("location.protocol == 'http:' && !!document.body"))
+            try:
+                yield tab
+            finally:
+                self.send("Target.closeTarget", targetId=target)
+
+    def saved(self, name):
+        file = self.downloads / name
+        until(lambda: file.exists() and file.stat().st_size, what=f"the owner's {name}")
+        return file.read_text()
 
     def cookies(self):
         return self.send("Storage.getCookies")["cookies"]
@@ -107,6 +163,68 @@ async def test_a_worker_runs_jobs_and_keeps_their_downloads(desktop, client, sit
     for prompt, job in jobs.items():
         (file,) = client.jobs.fetch(job.id, to=tmp_path / "out")
         assert file.read_bytes() == expected_image(prompt, b"")
+
+
+async def test_the_owners_dialogs_and_files_are_left_alone_and_a_jobs_work(desktop, client, site):
+    app = App()
+
+    @app.task(max_attempts=1)
+    async def work(page):
+        await page.goto(f"{site.url}/account")
+        await asyncio.to_thread(owner.download, "before.txt")
+        assert await asyncio.to_thread(desktop.saved, "before.txt") == "before.txt"
+        async with page.expect_download() as download:
+            await asyncio.to_thread(owner.download, "before.txt")
+            assert await asyncio.to_thread(desktop.saved, "before (2).txt") == "before.txt"
+            await page.evaluate(SAVE % ("the job's", "job.txt"))
+        text = (await (await download.value).path()).read_text()
+        await asyncio.to_thread(owner.ask)
+        unheeded = await page.evaluate("confirm('Sure?')")
+        page.once("dialog", lambda dialog: dialog.accept())
+        await page.context.new_page()
+        return text, unheeded, await page.evaluate("confirm('Sure?')")
+
+    with desktop.owners_tab(site.url.replace(HOST, "localhost") + "/region") as owner:
+        job = client.enqueue("work", profile="studio")
+        await drain(app)
+        job = client.jobs.get(job.id)
+        assert job.result == ["the job's", False, True], job.error
+        assert owner.answer("mine") == "mine"
+        owner.download("after.txt")
+        assert desktop.saved("after.txt") == "after.txt"
+    assert not (desktop.downloads / "job.txt").exists()
+
+
+def test_a_script_leaves_them_alone_too(desktop, client, site):
+    with desktop.owners_tab(site.url.replace(HOST, "localhost") + "/region") as owner:
+        with client.lease("studio") as context:
+            page = context.new_page()
+            page.goto(f"{site.url}/account")
+            owner.download("beside.txt")
+            assert desktop.saved("beside.txt") == "beside.txt"
+            owner.ask()
+            assert page.evaluate("confirm('Sure?')") is False
+            with page.expect_popup() as popup:
+                page.evaluate("void open('/billing')")
+            popup.value.on("dialog", lambda dialog: dialog.accept("the script's"))
+            assert popup.value.evaluate("prompt('Who?')") == "the script's"
+        assert owner.answer("mine") == "mine"
+
+
+async def test_a_dropped_submission_is_sent_once_with_no_option_set(desktop, client, site):
+    app = App()
+
+    @app.task(name="generate", poll_every=0.1, settle=0.1)
+    class Dropped(Generate):
+        async def submit(self, page):
+            async with page.expect_navigation():
+                await page.click("text=Generate")
+            return page.url
+
+    site.drop_submission()
+    job = client.enqueue("generate", {"site": site.url, "prompt": "a fox"}, profile="studio")
+    await drain(app)
+    assert (client.jobs.get(job.id).state, len(site.submissions)) == ("succeeded", 1)
 
 
 async def test_a_job_in_doubt_after_a_lost_lease_goes_to_a_person(desktop, client, site):

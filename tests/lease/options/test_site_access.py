@@ -108,18 +108,17 @@ async def test_they_hold_for_pages_requests_and_downloads(
     assert tunnels == {f"127.0.0.1:{site.server_port}" for site in (intranet, stranger, nosy)}
 
 
-async def test_send_once_has_them_and_still_sends_once(client, intranet, stranger):
+async def test_a_flow_has_them_behind_its_tunnel(client, intranet, stranger):
     app = App()
     client.profiles.add("me", **settings_for(intranet))
     moved = intranet.url("/submit-moved", status=307, location=stranger.url("/submit-there"))
     stream = intranet.url("/submit-script", chunked=1, stall="end")
 
-    @app.task(name="visit", send_once="**/submit*", max_attempts=1)
+    @app.task(name="visit", max_attempts=1)
     class Order(Flow):
         async def submit(self, page):
             form = f'<form method=post action="{html.escape(moved)}"><button>Go</button>'
             await page.goto(intranet.url("/form", body=form))
-            # Only the relay can give a status before the answer's end.
             post = "url => fetch(url, {method: 'POST', body: 'x'}).then(answer => answer.status)"
             status = await page.evaluate(post, stream)
             intranet.gates["end"].set()
@@ -129,7 +128,7 @@ async def test_send_once_has_them_and_still_sends_once(client, intranet, strange
 
     assert (await succeed(client, app)).receipt == 200
     assert_let_in(intranet, "/submit-script", "/submit-moved")
-    posts = [seen.path for seen in intranet.seen + intranet.refused if seen.method == "POST"]
+    posts = [seen.path for seen in intranet.seen if seen.method == "POST"]
     assert posts == ["/submit-script", "/submit-moved"]
     assert [shown(seen) for seen in stranger.requests("/submit-there")] == [NOTHING]
 

@@ -10,8 +10,8 @@ from tests.support.stores import drain, kinds, running, until_state
 from tests.support.waiting import until_async
 
 
-@pytest.mark.parametrize(("send_once", "submissions"), [("**/submit", 1), (None, 2)])
-async def test_a_dropped_connection_submits_twice_only_without_send_once(
+@pytest.mark.parametrize(("send_once", "submissions"), [(None, 1), ("**/submit", 1), (False, 2)])
+async def test_a_dropped_connection_submits_twice_only_with_the_guard_off(
     app, client, site, studio, send_once, submissions
 ):
     @app.task(name="generate", send_once=send_once, settle=0.1, poll_every=0.05)

@@ -15,7 +15,8 @@ from typing import Any, Self, cast
 
 from playwright.async_api import BrowserContext, Page, Playwright, ProxySettings, ViewportSize
 
-from leasewright.browser import extra_headers
+from leasewright.browser import extra_headers, playwright_internals
+from leasewright.browser.attached import Guest
 from leasewright.browser.bounded import first_line, in_background, succeeds, to_the_end
 from leasewright.browser.chromium import extensions
 from leasewright.browser.chromium.driver import Driver
@@ -29,9 +30,11 @@ from leasewright.browser.logins.session_storage import SessionStorage
 from leasewright.browser.reuse import ReusedTabs
 from leasewright.browser.site_access import SiteAccess
 from leasewright.browser.tabs import Tabs, new_window
+from leasewright.browser.tunnel.routes import NOWHERE, Routes
+from leasewright.browser.tunnel.tunnel import Tunnel
 from leasewright.errors import BrowserError
 from leasewright.model.proxy import Proxy
-from leasewright.system import files, processes
+from leasewright.system import command_lines, files, processes
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +65,8 @@ class LaunchOptions:
     user_agent: str | None = None
     extensions: Mapping[str, bytes] = field(default_factory=dict, repr=False)
     """A ZIP file for each name."""
+    tunnel: bool = False
+    """Start it behind a tunnel, if one can stand."""
 
 
 class Browser:
@@ -77,6 +82,8 @@ class Browser:
         self.dead = asyncio.Event()
         self.why_no_sandbox: str | None = None
         """None if Chromium's sandbox is on, or if we only attached and cannot tell."""
+        self.guest: Guest | None = None
+        self.tunnel: Tunnel | None = None
         self._options = options
         self._temp = Path(tempfile.mkdtemp(prefix="", dir=scratch))
         # One lease may start several browsers in turn, and a late kill must miss the next one.
@@ -105,6 +112,8 @@ class Browser:
             raise
         self._driver_exit = running.exited
         self._driver_exit.add_done_callback(self._mark_dead)
+        if self.tunnel:
+            self.tunnel.exited.add_done_callback(self._on_tunnel_exit)
         return self
 
     async def responsive(self) -> bool:
@@ -112,6 +121,16 @@ class Browser:
         if self.dead.is_set():
             return False
         return await succeeds(self.context.cookies("http://leasewright.invalid"), _PING_TIMEOUT)
+
+    async def uses_tunnel(self) -> bool:
+        """An administrator's policy or an extension can set another proxy over our flag."""
+        if self.tunnel and self.tunnel.passed_by:
+            page = await self.new_page()
+            try:
+                await succeeds(page.goto(f"http://{NOWHERE}"), _PING_TIMEOUT)
+            finally:
+                await self.close_page(page)
+        return self.tunnel is not None and not self.tunnel.passed_by
 
     async def new_page(self, *, signs_in: bool = False) -> Page:
         """All that a tab which `signs_in` puts in session storage counts as the login."""
@@ -232,18 +251,20 @@ class Browser:
 
     async def _open(self, playwright: Playwright, folder: Path | None, guard: str) -> None:
         if self._options.cdp_url is not None:
-            browser = await playwright.chromium.connect_over_cdp(
-                self._options.cdp_url, timeout=_CALL_TIMEOUT * 1000
-            )
-            self.context = browser.contexts[0]
-            browser.on("disconnected", self._mark_dead)
+            self.guest = await Guest.attach(playwright, self._options.cdp_url, _CALL_TIMEOUT)
+            self.context = self.guest.context
+            assert self.context.browser
+            self.context.browser.on("disconnected", self._mark_dead)
         else:
+            routes = await self._start_tunnel(guard)
             self.why_no_sandbox = await launch_with_sandbox(
                 partial(self._launch, playwright, folder, guard),
                 self._options.sandbox,
                 self._options.executable,
                 self._options.extra_args,
             )
+            if self.tunnel and routes is None:
+                self.tunnel.lead(await asyncio.to_thread(self._routes_of_driver))
         self.context.on("close", self._mark_dead)
         await extra_headers.add_to_browser(self.context, self.access)
         await extensions.load(self.context, self._options.extensions, self._temp)
@@ -259,10 +280,36 @@ class Browser:
         self._storage = LocalStorage(self.context, self._tabs)
         self._session_storage = SessionStorage(self.context)
 
+    async def _start_tunnel(self, guard: str) -> Routes | None:
+        """Returns where it leads, unless that is known only once the browser runs."""
+        options, routes = self._options, None
+        if not options.tunnel:
+            return None
+        if not options.access.driver_connects:
+            routes = await asyncio.to_thread(Routes.of_browser, options.proxy, options.extra_args)
+            if routes is None:
+                return None
+        self.tunnel = await Tunnel.start(guard_flag(guard), self._flag)
+        if routes:
+            self.tunnel.lead(routes)
+        return routes
+
+    def _routes_of_driver(self) -> Routes:
+        """To the SOCKS proxy in which the driver makes TLS connections. Our flag overrode its."""
+        for _, line in command_lines.command_lines():
+            theirs = re.search(r"--proxy-server=(socks5://127\.0\.0\.1:\d+)", line)
+            if theirs and self._flag in line:
+                return Routes.through(theirs[1])
+        raise playwright_internals.unsupported("use certificates in a flow")
+
+    def _on_tunnel_exit(self, _exit: object) -> None:
+        if self._ending is None:
+            in_background(self.kill())
+
     async def _launch(
         self, playwright: Playwright, folder: Path | None, guard: str, sandbox: bool
     ) -> None:
-        options = self._options
+        options, flags = self._options, self._options.extra_args
         if folder is None:
             folder = self._temp / "profile"
         elif not folder.is_dir():
@@ -289,7 +336,7 @@ class Browser:
                 "--hide-crash-restore-bubble",
                 *(_WEBRTC_THROUGH_PROXY if options.proxy else ()),
                 *([extensions.FLAG] if options.extensions else ()),
-                *options.extra_args,
+                *(self.tunnel.browser_flags(flags) if self.tunnel else flags),
             ],
             chromium_sandbox=sandbox,
             env={**for_browser(options.executable), **temp_in(self._temp)},
@@ -307,8 +354,8 @@ class Browser:
             await self._kill_processes()
             await asyncio.wait([opening], timeout=0.05)
         opening.cancel()
-        if self.attached and hasattr(self, "context"):
-            await self._disconnect()
+        if self.guest:
+            await self.guest.leave()
         await self._clean_up()
 
     async def _close_page(self, page: Page | None) -> None:
@@ -321,9 +368,11 @@ class Browser:
 
     async def _end(self) -> bool:
         clean = not self.dead.is_set()
-        if self.attached:
+        if self.guest:
             clean = await self._tabs.close_all() and clean
-            await self._disconnect()
+            # Those that a job opened by itself.
+            await asyncio.gather(*map(self._tabs.close, list(self.guest.tabs)))
+            await self.guest.leave()
         elif clean:
             clean = await succeeds(self.context.close(), _CLOSE_TIMEOUT)
         self.dead.set()
@@ -331,12 +380,10 @@ class Browser:
         await self._clean_up()
         return clean and not self._killed and not self._driver_exit.done()
 
-    async def _disconnect(self) -> None:
-        if self.context.browser:
-            await succeeds(self.context.browser.close(), _PING_TIMEOUT)
-
     async def _clean_up(self) -> None:
         await self._kill_processes()
+        if self.tunnel:
+            await asyncio.wait([self.tunnel.exited], timeout=_PING_TIMEOUT)
         await asyncio.to_thread(files.remove_tree, self._temp)
 
     async def _kill_processes(self) -> None:

@@ -1,1 +1,1 @@
-"""Sends a submitting request from a client that never repeats one."""
+"""Sees that a flow's submitting request is sent once, with the tunnel or without."""

@@ -1,6 +1,7 @@
-"""Take a submitting request away from Chromium, and send it from a client that never repeats one.
+"""Watches the requests of a tab's `submit`, where the tunnel alone will not do.
 
-Chromium sends a POST again when a reused connection drops before the answer.
+With a pattern, a second request that matches is stopped. Where no tunnel stands, the submitting
+requests are taken away from Chromium, and sent from a client that never repeats one.
 """
 
 import asyncio
@@ -33,11 +34,14 @@ _OF_THE_WIRE = ("content-encoding", "content-length", "transfer-encoding")
 class SendOnce:
     """`sent` counts the requests that may have reached the site. `error` is the last failure."""
 
-    def __init__(self, page: Page, pattern: Pattern, relay: Relay | None) -> None:
-        self.sent = 0
+    def __init__(
+        self, page: Page, pattern: Pattern | None, relay: Relay | None, takes_over: bool
+    ) -> None:
         self.error: str | None = None
         self.frames: set[str] = set()
-        self.forget_requests()
+        self.takes_over = takes_over
+        self.begin()
+        self.active = False
         self._page = page
         self._pattern = pattern
         self._relay = relay
@@ -45,7 +49,13 @@ class SendOnce:
         self._first_urls: dict[str, str] = {}
         self._covered: set[str] = set()
 
-    def forget_requests(self) -> None:
+    def begin(self) -> None:
+        """A `submit` begins. Requests pass untouched until then, and once `active` is cleared."""
+        self.active = True
+        self.sent = 0
+        self.stopped: set[str] = set()
+        """The matches after the first."""
+        self._has_matched = False
         self.matched = asyncio.Event()
         self.seen: dict[tuple[str, str], None] = {}
         """The method and address of each request, in order."""
@@ -66,8 +76,7 @@ class SendOnce:
             session.send("Network.enable", {"maxPostDataSize": 1}),
             # A service worker would send the request itself, as if it were no tab's.
             session.send("Network.setBypassServiceWorker", {"bypass": True}),
-            self._files.watch(page),
-            streams.watch_fetch(page),
+            *([self._files.watch(page), streams.watch_fetch(page)] if self.takes_over else ()),
             interceptor.ready(),
         )
         self._note_frames((await session.send("Page.getFrameTree"))["frameTree"])
@@ -84,18 +93,25 @@ class SendOnce:
         socket.on("framesent", lambda _: self.seen.setdefault(message))
 
     def claim(self, paused: Paused, *, own: bool) -> Callable[[], Awaitable[None]] | None:
-        covered = False
-        if paused.method not in READS:
-            earlier = paused.redirected_from or ""
-            self._first_urls[paused.id] = self._first_urls.get(earlier, paused.url)
-            # A 307 or 308 asks for the same request again, wherever it leads.
-            covered = earlier in self._covered or matches(self._pattern, paused.url)
-        self.seen[paused.method, address(paused.url)] = None
-        if not covered:
+        if not self.active:
             return None
+        self.seen[paused.method, address(paused.url)] = None
+        if paused.method in READS:
+            return None
+        earlier = paused.redirected_from or ""
+        self._first_urls[paused.id] = self._first_urls.get(earlier, paused.url)
+        # A 307 or 308 asks for the same request again, wherever it leads.
+        if earlier not in self._covered:
+            if not (matches(self._pattern, paused.url) if self._pattern else own):
+                return None
+            # One that is not the tab's own may be the first of another job.
+            if self._pattern and own and self._has_matched:
+                self.stopped.add(f"{paused.method} {address(paused.url)}")
+                return partial(_stop, paused)
+            self._has_matched |= own
         self.matched.set()
         self._covered.add(paused.id)
-        return partial(self._take_over, paused, own)
+        return partial(self._take_over, paused, own) if self.takes_over else None
 
     async def _take_over(self, paused: Paused, own: bool) -> None:
         try:
@@ -113,7 +129,8 @@ class SendOnce:
                 await paused.answer("continueRequest")
                 return
             self.error = (
-                f"send_once sent nothing, because {error}. Run this flow without send_once."
+                f"The request was not sent, because {error}. Use a browser that Leasewright "
+                "starts, or set send_once=False to let Chromium send it and perhaps repeat it."
             )
         except Exception as error:
             self.error = f"The request was sent once and got no answer: {first_line(error)}"
@@ -182,14 +199,20 @@ class SendOnce:
                 return
 
 
-async def send_once(page: Page, pattern: Pattern, relay: Relay | None = None) -> SendOnce:
-    """Cover the page's and its pop-ups' matching requests, other than GET, until it closes.
+async def _stop(paused: Paused) -> None:
+    await paused.answer("failRequest", errorReason="BlockedByClient")
 
-    Call it once for a page, before any file is chosen. A form's files may be of up to 32 MiB each.
-    A request that would not arrive intact is aborted before anything is sent. Without a `relay`,
-    the page gets a streamed answer only at its end.
+
+async def send_once(
+    page: Page, pattern: Pattern | None, relay: Relay | None = None, *, takes_over: bool = True
+) -> SendOnce:
+    """Get ready to cover the writes of the page and its pop-ups, or those that match.
+
+    Call it before any file is chosen. Of a request that it `takes_over`, each file may be of up to
+    32 MiB, and one that would not arrive intact is aborted before anything is sent. Without a
+    `relay`, the page gets a streamed answer only at its end.
     """
-    sender = SendOnce(page, pattern, relay)
+    sender = SendOnce(page, pattern, relay, takes_over)
     await sender._install()
     return sender
 

@@ -76,7 +76,9 @@ class Interceptor:
 
     async def _start(self) -> CDPSession:
         if self._context.browser is None:
-            raise BrowserError("This browser does not let send_once watch its requests.")
+            raise BrowserError(
+                "This browser does not let Leasewright watch a submission. Set send_once=False."
+            )
         session = await self._context.browser.new_browser_cdp_session()
 
         def on_paused(event: dict[str, Any]) -> None:

@@ -9,10 +9,8 @@ import base64
 import json
 import ssl
 import sys
-import tempfile
 import threading
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import httpx
@@ -28,18 +26,8 @@ def _tell(request: dict[str, Any], kind: str, value: object = None) -> None:
 
 
 @cache
-def _tls(trusted: str, verify: bool, identity: str, passphrase: str) -> ssl.SSLContext:
-    tls = ssl.create_default_context()
-    if trusted:
-        tls.load_verify_locations(cadata=trusted)
-    if not verify:
-        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-    if identity:
-        # `ssl` reads a key only from a file. The key in it is encrypted.
-        with tempfile.TemporaryDirectory() as folder:
-            (file := Path(folder, "client.pem")).write_text(identity, encoding="ascii")
-            tls.load_cert_chain(file, password=passphrase)
-    return tls
+def _tls() -> ssl.SSLContext:
+    return ssl.create_default_context()
 
 
 def _send(request: dict[str, Any]) -> None:
@@ -47,13 +35,9 @@ def _send(request: dict[str, Any]) -> None:
 
     def trace(step: str, details: dict[str, Any]) -> None:
         nonlocal begun
-        if step.endswith("send_request_headers.started"):
-            begun = begun or details["request"].method != b"CONNECT"
+        begun = begun or step.endswith("send_request_headers.started")
 
     try:
-        own = request["certificate"] or {"cert": "", "key": "", "passphrase": ""}
-        identity = own["cert"] + own["key"]
-        tls = _tls(request["trusted"], request["verify"], identity, own["passphrase"])
         timeout = httpx.Timeout(request["timeout"], connect=_CONNECT_TIMEOUT)
         outgoing = httpx.Request(
             request["method"],
@@ -62,7 +46,7 @@ def _send(request: dict[str, Any]) -> None:
             content=base64.b64decode(request["body"]),
             extensions={"timeout": timeout.as_dict(), "trace": trace},
         )
-        with httpx.HTTPTransport(verify=tls, proxy=request["proxy"]) as transport:
+        with httpx.HTTPTransport(verify=_tls()) as transport:
             response = transport.handle_request(outgoing)
             _tell(request, "head", [response.status_code, response.headers.multi_items()])
             for chunk in response.iter_bytes():
@@ -74,9 +58,7 @@ def _send(request: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    _tls(
-        "", True, "", ""
-    )  # Loading the certificates is slow, and the first request is yet to come.
+    _tls()  # Loading the certificates is slow, and the first request is yet to come.
     for line in sys.stdin.buffer:
         threading.Thread(target=_send, args=(json.loads(line),), daemon=True).start()
 

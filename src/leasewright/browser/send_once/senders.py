@@ -67,13 +67,12 @@ async def send_from_driver(context: BrowserContext, request: Outgoing) -> Answer
 
 
 class Relay:
-    """One for each browser, from its first `send_once` to its end."""
+    """One for each browser, from the first tab that needs it to its end."""
 
     _of_browser: ClassVar[WeakKeyDictionary[Browser, Any]] = WeakKeyDictionary()
 
     def __init__(self, browser: Browser, guard: str) -> None:
-        proxy = browser._options.proxy
-        self._proxy = proxy.url if proxy else None
+        self._direct = not (browser._options.proxy or browser.access.driver_connects)
         self.access = browser.access
         self._ids = itertools.count()
         self._inboxes: dict[int, asyncio.Queue[tuple[str, Any]]] = {}
@@ -90,8 +89,8 @@ class Relay:
         return relay
 
     async def send(self, request: Outgoing) -> Answer | None:
-        """None if nothing was sent, as when only the driver trusts the site's certificate."""
-        if self._input is None:
+        """None if nothing was sent, as when it takes a proxy or a certificate of the profile."""
+        if self._input is None or not self._direct:
             return None
         number = next(self._ids)
         inbox = self._inboxes[number] = asyncio.Queue()
@@ -99,11 +98,7 @@ class Relay:
             "id": number,
             "headers": request.headers | {"accept-encoding": "gzip, deflate"},
             "body": base64.b64encode(request.body).decode(),
-            "proxy": self._proxy,
             "timeout": ANSWER_TIMEOUT,
-            "trusted": self.access.trusted_certificates,
-            "verify": not self.access.ignore_https_errors,
-            "certificate": self.access.certificate_for(request.url),
         }
         self._input.write(json.dumps(order).encode() + b"\n")
 

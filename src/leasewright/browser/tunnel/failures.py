@@ -32,6 +32,11 @@ def with_true_cause(error: str, url: str = "") -> str:
     return error
 
 
+def name_true_cause(error: BaseException) -> None:
+    if len(error.args) == 1 and isinstance(text := error.args[0], str) and "net::" in text:
+        error.args = (with_true_cause(text),)
+
+
 def _place(url: str) -> tuple[str, int] | None:
     with contextlib.suppress(ValueError):
         if (parts := urlsplit(url)).hostname:

@@ -82,7 +82,6 @@ def _client(entry: Any) -> tuple[str, dict[str, str]]:
         raise InvalidInput(f"{name} does not belong to the private key that came with it.")
     if _expired(own):
         raise _has_expired(name, own)
-    # It is never without a passphrase, since `send_once` must pass it through a file.
     lock = secrets.token_urlsafe()
     locked = serialization.BestAvailableEncryption(lock.encode())
     return f"{origin} ({_describe(own)})", {

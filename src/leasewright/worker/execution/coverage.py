@@ -1,4 +1,4 @@
-"""Says what `send_once` did not cover in a `submit`."""
+"""Says what `send_once` did not cover, or had to stop, in a `submit`."""
 
 from __future__ import annotations
 
@@ -16,10 +16,16 @@ UNCOVERED = "send_once did not cover"
 _MOST_NAMED = 10
 
 
-def warnings(sender: SendOnce | None, pattern: Pattern) -> Iterator[str]:
+def warnings(sender: SendOnce | None, pattern: Pattern | None) -> Iterator[str]:
     if sender is None:
-        yield f"{UNCOVERED} the submission, because the flow has no tab. Remove the option."
+        if pattern:
+            yield f"{UNCOVERED} the submission, because the flow has no tab. Remove the option."
         return
+    for request in sender.stopped:
+        yield (
+            f"send_once stopped a second {request} in one submit. If the site needs both, give "
+            "it a pattern that only the paying request matches."
+        )
     for request, why in sender.missed.items():
         yield f"{UNCOVERED} {request}, because {why}. Chromium sent it, and may repeat it."
     for address in sender.held_back:
@@ -27,7 +33,7 @@ def warnings(sender: SendOnce | None, pattern: Pattern) -> Iterator[str]:
             f"send_once held back the event stream from {address} until its end. Only a `fetch` "
             "in the job's own tab gets an answer as it arrives."
         )
-    if not sender.matched.is_set():
+    if pattern and not sender.matched.is_set():
         writes_first = sorted(sender.seen, key=lambda seen: seen[0] in READS)
         named = [f"{method} {address[:200]}" for method, address in writes_first[:_MOST_NAMED]]
         if more := len(writes_first) - len(named):

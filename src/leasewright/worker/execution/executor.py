@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from leasewright.browser import outages
+from leasewright.browser.send_once.guard import REQUEST_WITHIN, guarding
+from leasewright.browser.tunnel.failures import name_true_cause
 from leasewright.errors import Cooldown, InvalidInput, LeaseLost, NotSubmitted, TimedOut
 from leasewright.model import limits
 from leasewright.model.records import Phase
@@ -35,9 +37,6 @@ if TYPE_CHECKING:
     from leasewright.browser.send_once.cover import SendOnce
 
 log = logging.getLogger("leasewright.worker")
-
-# `submit` may return a moment before the request that its click set off.
-_REQUEST_WITHIN = 0.5
 
 
 class PhaseExecutor:
@@ -103,6 +102,8 @@ class PhaseExecutor:
             browser = await self.need_browser()
             if "page" in step.wants and self.page is None:
                 await self._open_page(browser)
+        if phase is Phase.SUBMIT and await self._misses_tunnel():
+            await self._watch_requests(takes_over=True)
 
     async def call(self, phase: Phase) -> Any:
         """Run one phase of the user's code, if the task has it."""
@@ -110,6 +111,8 @@ class PhaseExecutor:
         if step is None:
             return None
         self._enter(phase)
+        if self.sender:
+            self.sender.active = False
         await self.prepare(phase)
         supplied = {name: self._supply(name) for name in step.wants}
         code = partial(self._callable(step), *self._subject, **supplied, **self._keywords)
@@ -118,7 +121,8 @@ class PhaseExecutor:
             with self._span(phase):
                 async with self.scope.limit(limit) as self.deadline:
                     if phase is Phase.SUBMIT:
-                        return await self._submit(code)
+                        async with self._guarding():
+                            return await self._submit(code)
                     return await self.scope.run(code())
         except LeaseLost as error:
             self.held.validity.ensure()
@@ -127,6 +131,9 @@ class PhaseExecutor:
             if self.deadline and self.deadline.expired():
                 message = f"{phase} did not finish within its timeout of {limit:g} s."
                 raise TimedOut(message) from error.__cause__
+            raise
+        except Exception as error:
+            name_true_cause(error)
             raise
         finally:
             self.deadline = None
@@ -270,12 +277,31 @@ class PhaseExecutor:
         if seconds := self.options.action_timeout:
             self.page.set_default_timeout(seconds * 1000)
             missing_button.longest_wait.set(seconds)
-        if self.options.send_once and not self.has_intent:
-            from leasewright.browser.send_once.cover import send_once
-            from leasewright.browser.send_once.senders import Relay
+        self.sender = None
+        submits = self.spec.sends_once and not self.has_intent
+        if submits and (self.options.send_once or browser.tunnel is None):
+            await self._watch_requests(takes_over=browser.tunnel is None)
 
-            relay = await Relay.of(browser, self.held.validity.guard)
-            self.sender = await send_once(self.page, self.options.send_once, relay)
+    async def _misses_tunnel(self) -> bool:
+        browser, sender = self.browser, self.sender
+        if not (browser and browser.tunnel and self.page and self.spec.sends_once):
+            return False
+        covered = sender is not None and sender.takes_over
+        return browser.tunnel.passed_by and not covered and not await browser.uses_tunnel()
+
+    async def _watch_requests(self, *, takes_over: bool) -> None:
+        from leasewright.browser.send_once.cover import send_once
+        from leasewright.browser.send_once.senders import Relay
+
+        assert self.browser and self.page
+        relay = await Relay.of(self.browser, self.held.validity.guard) if takes_over else None
+        pattern = self.options.send_once or None
+        self.sender = await send_once(self.page, pattern, relay, takes_over=takes_over)
+
+    def _guarding(self) -> contextlib.AbstractAsyncContextManager[None]:
+        if self.browser and self.browser.tunnel and self.page and self.spec.sends_once:
+            return guarding(self.browser.tunnel, self.page, self.options.settle)
+        return contextlib.nullcontext()
 
     def _open_next_tab(self, browser: Browser) -> None:
         # A second job is the sign that more will come.
@@ -287,7 +313,7 @@ class PhaseExecutor:
         """If all that it did was miss its button, that comes out as `NotSubmitted`."""
         sender, buttons = self.sender, missing_button.ButtonWatch()
         if sender:
-            sender.forget_requests()
+            sender.begin()
         try:
             receipt = await self.scope.run(buttons.around(submit), cut_off=self.abandon_page)
         except (Exception, asyncio.CancelledError) as error:
@@ -304,12 +330,11 @@ class PhaseExecutor:
             raise
         if sender:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_REQUEST_WITHIN):
+                async with asyncio.timeout(REQUEST_WITHIN):
                     await sender.matched.wait()
         self._report_coverage()
         return receipt
 
     def _report_coverage(self) -> None:
-        if pattern := self.options.send_once:
-            for warning in coverage.warnings(self.sender, pattern):
-                self.warn(warning)
+        for warning in coverage.warnings(self.sender, self.options.send_once or None):
+            self.warn(warning)
