@@ -172,3 +172,21 @@ def test_work_does_not_grow_with_the_backlog(store, monkeypatch, analysed):
 
 def run(tx, statement):
     tx.run(text(statement))
+
+
+def test_work_on_a_whole_batch_grows_only_as_the_batch_does(store, monkeypatch, tmp_path):
+    step, most = Meter(store.db, monkeypatch), {}
+
+    def send(batch, rows, text):
+        sheet = tmp_path / "sheet.csv"
+        sheet.write_text("k,text\n" + "".join(f"k{row},{text}\n" for row in rows))
+        store.client.enqueue_file("flow", sheet, profile="studio", batch=batch, key_column="k")
+
+    for size in (100, 400):
+        batch, step.most = f"of{size}", most.setdefault(size, {})
+        step("send", send, batch, range(size), "first")
+        step("correct and reorder", send, batch, range(size)[::-1], "second")
+        step("edit", store.jobs.edit_all, {"text": "third"}, batch=batch)
+        step("cancel", store.client.batches.cancel, batch)
+        step("retry", store.client.batches.retry, batch, cancelled=True)
+    assert [name for name, work in most[400].items() if work > 8 * most[100][name]] == []

@@ -345,9 +345,11 @@ def _remembering(tx: Tx, sheet: Sheet, batch: Row[Any]) -> Callable[[int], dict[
 
 
 def _change_rows(tx: Tx, batch: str, names: Sequence[str], rows: Any) -> None:
-    new = sql.rows("changed", **{name: batch_rows.c[name].type for name in ("row", *names)})
+    # Were the batch a constant, SQLite would read the whole list for each row that it has.
+    given = ("batch", "row", *names)
+    new = sql.rows("changed", **{name: batch_rows.c[name].type for name in given})
     statement = update(batch_rows).where(
-        batch_rows.c.batch == batch, sql.looked_up(batch_rows.c.row, new.c.row, batch=batch)
+        batch_rows.c.batch == new.c.batch, sql.looked_up(batch_rows.c.row, new.c.row, batch=batch)
     )
-    for part in sql.pack_in_parts(rows):
+    for part in sql.pack_in_parts((batch, *row) for row in rows):
         tx.run(statement.values({name: new.c[name] for name in names}), changed=part)

@@ -25,6 +25,7 @@ from leasewright.store.db.transaction import Tx
 
 def leave(tx: Tx, holder: str, ttl: float, leases: Collection[Lease]) -> set[tuple[str, int]]:
     """Do in a read what `leases.renew` does in a write."""
+    read(tx)  # So that notes do not pile up during a long write.
     folder = _folder(tx)
     try:
         with contextlib.suppress(FileExistsError):
@@ -38,37 +39,30 @@ def leave(tx: Tx, holder: str, ttl: float, leases: Collection[Lease]) -> set[tup
 
 
 def read(tx: Tx) -> dict[str, float]:
-    """For each holder whose note still stands, the time at which it ends."""
+    """For each holder that has a note, the time at which it ends. Older notes are deleted."""
     found: dict[str, float] = {}
-    for _, holder, until in _notes(tx):
-        if until > tx.now:
+    try:
+        notes = [] if tx.postgresql else [*_folder(tx).iterdir()]
+    except FileNotFoundError:
+        return found
+    except OSError as error:
+        raise StorageError(f"Cannot read {_folder(tx)}: {error.strerror}.") from None
+    for note in notes:
+        holder, _, milliseconds = note.name.rpartition("-")
+        if milliseconds.isdecimal() and (until := int(milliseconds) / 1000) > tx.now:
             found[holder] = max(until, found.get(holder, 0))
+        else:
+            with contextlib.suppress(OSError):
+                note.unlink()
     return found
 
 
 def enter(tx: Tx) -> None:
     """Make the tables say what the notes say."""
-    for note, holder, until in _notes(tx):
-        if until <= tx.now:
-            with contextlib.suppress(OSError):
-                note.unlink()
-            continue
+    for holder, until in read(tx).items():
         for table, its in ((accounts, accounts.c.holder), (workers, workers.c.id)):
             sooner = update(table).where(its == holder, table.c.expires_at < until)
             tx.run(sooner.values(expires_at=until))
-
-
-def _notes(tx: Tx) -> list[tuple[Path, str, float]]:
-    if tx.postgresql:
-        return []
-    folder = _folder(tx)
-    try:
-        named = [(note, *note.name.rpartition("-")[::2]) for note in folder.iterdir()]
-    except FileNotFoundError:
-        return []
-    except OSError as error:
-        raise StorageError(f"Cannot read {folder}: {error.strerror}.") from None
-    return [(note, holder, int(ms) / 1000) for note, holder, ms in named if ms.isdecimal()]
 
 
 def _folder(tx: Tx) -> Path:
