@@ -197,6 +197,12 @@ def test_handing_back_the_wrong_account_approves_nothing(browser, client, site):
         expect(page.get_by_text("is signed in as 'bob'")).to_be_visible()
         assert client.profiles.get("studio").reason == "needs_review"
 
+        client.profiles.set("studio", identity=None)
+        press(page, "Hand back")
+        expect(page.locator("#words")).to_contain_text("Its jobs can run again")
+        profile = client.profiles.get("studio")
+        assert (profile.identity, profile.identity_learned) == ("bob", True)
+
 
 def test_handing_back_says_no_more_than_is_known(browser, client, site, app):
     client.profiles.add("studio")

@@ -401,13 +401,14 @@ def _print_profile(profile: "ProfileRecord", as_json: bool) -> None:
         output.print_json(profile)
         return
     saved = output.local_time(profile.saved_at) or "never"
+    learned = " (the first name that the check returned)" * profile.identity_learned
     output.print_fields(
         [
             ("Profile", profile.name),
             ("State", _state(profile)),
             ("Why", profile.detail),
             ("Account", profile.account),
-            ("Identity", profile.identity),
+            ("Identity", profile.identity and profile.identity + learned),
             ("Tags", ", ".join(profile.tags)),
             ("Tabs", profile.tabs),
             ("Proxy", profile.proxy),

@@ -41,7 +41,7 @@ class ActiveLease:
         self.writer = writer
         self.validity = writer.validity
         self.resources = resources
-        self.vault = Vault(resources.backend, writer, grant.profile.identity)
+        self.vault = Vault(resources.backend, writer)
         self.secret_arguments: dict[int, list[str]] = {}
         """Of each running job, all the text in the arguments that have a secret in them."""
         self.job_masks: dict[int, Mask] = {}

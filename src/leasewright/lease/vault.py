@@ -21,12 +21,10 @@ _SEALED = re.compile(rf"{re.escape(MASK)}\(sealed ([\w=-]+)\)")
 
 
 class Vault:
-    def __init__(self, backend: Backend, writer: FencedWriter, identity: str | None) -> None:
+    def __init__(self, backend: Backend, writer: FencedWriter) -> None:
         self.mask = Mask()
         self.revision = 0
         """That of a profile which never had a secret."""
-        self.identity = identity
-        """As last read."""
         self._backend = backend
         self._writer = writer
         self._profile = writer.lease.profile
@@ -35,12 +33,12 @@ class Vault:
         self._reading = asyncio.Lock()
 
     async def refresh(self) -> None:
-        """Read the identity, and the secrets if they have changed."""
+        """Read the secrets if they have changed."""
         async with self._reading:
             found = await self._writer.write(secrets.read, self.revision)
             if found.sealed is not None:
                 self._values = await asyncio.to_thread(self._open, found.sealed)
-            self.identity, self.revision = found.identity, found.revision
+            self.revision = found.revision
 
     def secret(self, name: str) -> str:
         values = self._values

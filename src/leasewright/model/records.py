@@ -303,6 +303,8 @@ class ProfileRecord:
     """The name and version of each."""
     signed_in: bool | None = None
     """What the check last said. None if none has run since the login was changed or approved."""
+    identity_learned: bool = False
+    """Whether `identity` is the first name that the check returned, and no person's choice."""
 
 
 class CheckOutcome(StrEnum):

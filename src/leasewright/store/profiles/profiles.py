@@ -337,6 +337,7 @@ def _record(
         session_storage=row.session_storage,
         unsaved=unsaved,
         identity=profile.identity,
+        identity_learned=profile.identity_learned,
         ignore_https_errors=row.ignore_https_errors,
         viewport=row.viewport,
         user_agent=row.user_agent,

@@ -51,7 +51,6 @@ def _announce(tx: Tx, profile: str, event: str, name: str) -> None:
 
 
 class Credentials(NamedTuple):
-    identity: str | None
     revision: int
     sealed: dict[str, bytes] | None
     """None if the reader has this revision already."""
@@ -64,7 +63,7 @@ def read(fenced: FencedTx, known_revision: int) -> Credentials:
     if profile.secrets_revision != known_revision:
         query = select(secrets.c.name, secrets.c.sealed).where(secrets.c.profile == name)
         sealed = dict(tx.all(query))
-    return Credentials(profile.identity, profile.secrets_revision, sealed)
+    return Credentials(profile.secrets_revision, sealed)
 
 
 def use_code(fenced: FencedTx, name: str, start: float, end: float) -> float | None:

@@ -23,7 +23,7 @@ from leasewright.web.advice import for_a_page
 from leasewright.web.remote.messages import Hello, Message, Signal, Size, web_address
 from leasewright.web.remote.view import View
 from leasewright.worker.evidence import summary
-from leasewright.worker.execution.readiness import call_hook, note_answer
+from leasewright.worker.execution.readiness import ask_check, call_hook
 
 if TYPE_CHECKING:
     from playwright.async_api import Page
@@ -268,15 +268,15 @@ async def _doubt(held: ActiveLease, browser: Browser, check: Step | None) -> str
         return None
     page = await browser.new_page()
     try:
-        answer = await call_hook(check, held, browser, page)
+        verdict = await ask_check(check, held, browser, page)
     except Exception as error:
         why = clip(held.redact(summary(error)), 300).rstrip(".")
         return f"The check could not tell whether it is signed in: {why}. Nothing was approved."
     finally:
         await browser.close_page(page)
-    if objection := note_answer(held, answer):
+    if objection := verdict.objection:
         return f"Nothing was approved: {clip(held.redact(objection))}."
-    if answer:
+    if verdict.signed_in:
         return None
     advice = held.browser.session_storage_advice
     return f"The check says that it is still signed out{advice}. Nothing was approved."

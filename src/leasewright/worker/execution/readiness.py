@@ -85,20 +85,6 @@ async def ask_check(check: Step, held: ActiveLease, browser: Browser, page: Page
     return await weigh_answer(held, check, answer, watch)
 
 
-def note_answer(held: ActiveLease, answer: object) -> str | None:
-    """Record what the check said. Returns why the one who is signed in will not do, if so."""
-    user = identity.named_by(answer, None, held.redact, lambda _: "")
-    why = (
-        identity.objection(held.lease.profile, held.profile.set_identity, False, user)
-        if answer
-        else None
-    )
-    # A rollback must not go back to the wrong account either.
-    held.browser.signed_in = bool(answer) and why is None
-    held.writer.post(health.record_check, held.browser.signed_in)
-    return why
-
-
 class Readiness:
     def __init__(
         self,
