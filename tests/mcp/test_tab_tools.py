@@ -84,7 +84,12 @@ async def until_titled(tab, title):
 
 
 async def test_a_snapshot_leaves_a_typed_password_in_place_and_shows_no_cookie(fleet, site):
-    site.pages["/form"] = FORM.replace("</form>", "<button>Send</button></form>")
+    # A page may send its form at any moment, so the field must not change even for an instant.
+    spy = """<script>
+        const {get} = Object.getOwnPropertyDescriptor(HTMLInputElement.prototype, "value");
+        Object.defineProperty(secret, "value", {get, set: () => secret.remove()});
+    </script>"""
+    site.pages["/form"] = FORM.replace("</form>", "<button>Send</button></form>") + spy
     async with agent(fleet) as someone:
         tab = await someone.open(f"{site.url}/form")
         await tab.do("type", 'textbox "Password"', text="12345678")

@@ -24,14 +24,6 @@ if TYPE_CHECKING:
 _TIMEOUT = 3.0
 _MOST_TABS = 5
 _SECRET_FIELDS = "input[type=password], input[autocomplete$=password], [autocomplete=one-time-code]"
-_HIDE = """fields => fields.map(field => {
-    const value = field.value;
-    field.value &&= "***";
-    return value;
-})"""
-_PUT_BACK = """(fields, values) => fields.forEach((field, place) => {
-    if (field.value === "***") field.value = values[place] ?? "";
-})"""
 _PROPERTY = re.compile(r"\[\w+=\w+\]")
 _FOR_AGENTS = re.compile(r" \[(?:ref=\w+|cursor=pointer|active)\]")
 
@@ -76,14 +68,23 @@ def secrets_of(held: ActiveLease) -> screenshots.Secrets:
 
 
 async def masked_tree(page: Page, held: ActiveLease) -> str:
-    """Also without the texts that only together make a secret, such as a code's six digits."""
-    read = held.redact(await _tree(page))
+    """The accessibility tree with references, but without what the screen shows as dots.
+
+    Nor has it the texts that only together make a secret, such as a code's six digits.
+    """
+    # The page's own script may fill or clear a field while the tree is read.
+    typed = await _typed_secrets(page)
+    read = await page.aria_snapshot(mode="ai")
+    read = held.redact(_without(read, typed | await _typed_secrets(page)))
     if not (secrets := secrets_of(held)).values:
         return read
-    parts = Mask.of((await screenshots.find(page, secrets)).parts)
+    return _without(read, (await screenshots.find(page, secrets)).parts)
+
+
+def _without(tree: str, texts: set[str]) -> str:
     # Not in brackets, where a reference or a heading's level may have the same digit.
-    inside = {at for found in _PROPERTY.finditer(read) for at in range(*found.span())}
-    return hide(read, [span for span in parts.spans(read) if span[0] not in inside])
+    inside = {at for found in _PROPERTY.finditer(tree) for at in range(*found.span())}
+    return hide(tree, [span for span in Mask.of(texts).spans(tree) if span[0] not in inside])
 
 
 async def _with_pop_ups(page: Page) -> list[Page]:
@@ -94,14 +95,12 @@ async def _with_pop_ups(page: Page) -> list[Page]:
     return family
 
 
-async def _tree(page: Page) -> str:
-    """The accessibility tree with references, but without what the screen shows as dots."""
-    async with contextlib.AsyncExitStack() as undo:
-        for frame in page.frames:
-            fields = frame.locator(_SECRET_FIELDS)
-            if any(values := await fields.evaluate_all(_HIDE)):
-                undo.push_async_callback(fields.evaluate_all, _PUT_BACK, values)
-        return await page.aria_snapshot(mode="ai")
+async def _typed_secrets(page: Page) -> set[str]:
+    found: set[str] = set()
+    for frame in page.frames:
+        fields = frame.locator(_SECRET_FIELDS)
+        found.update(await fields.evaluate_all("fields => fields.map(each => each.value ?? '')"))
+    return {each for each in found if each.strip()}
 
 
 @contextlib.asynccontextmanager
