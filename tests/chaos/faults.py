@@ -233,6 +233,10 @@ def cut_download(machine, request, chance):
     machine.site.cut("/renders/*/download")
 
 
+def drop_a_submission(machine, request, chance):
+    machine.site.drop_submission()
+
+
 def _kill(processes):
     for process in processes:
         send(process, signal.SIGKILL)
@@ -249,6 +253,7 @@ ROUND = [
     fail_over,
     cut_download,
     kill_driver,
+    drop_a_submission,
     cut_connections,
     restart_database,
     partition,

@@ -250,3 +250,26 @@ async def test_neither_a_receipt_nor_a_result_is_read_off_the_sign_in_page(app, 
     assert (lost.reason, lost.receipt) == ("needs_decision", None)
     assert (paid.state, paid.receipt, paid.result) == ("failed", "order 1", None)
     assert "sent to sign in" in paid.error.message
+
+
+async def test_a_plain_task_that_was_sent_to_sign_in_runs_again_after_the_login(app, client, site):
+    @app.check
+    async def check(page):
+        return await is_signed_in(page, site.url)
+
+    @app.login
+    async def login(page):
+        await sign_in(page, site.url, "studio")
+
+    @app.task
+    async def address(page):
+        if not site.sign_ins:
+            site.sign_out("studio")
+        await page.goto(f"{site.url}/billing")
+        return page.url
+
+    add_signed_in(client, site)
+    job = client.enqueue(address, profile="studio")
+    await drain(app)
+
+    assert client.jobs.get(job.id).result == f"{site.url}/billing"

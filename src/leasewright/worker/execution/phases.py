@@ -50,6 +50,9 @@ async def perform(run: JobRun) -> Result | AttemptOutcome:
     run.validate()
     if not run.spec.flags.flow:
         result = await run.call(Phase.RUN)
+        # With no check, a task that went to the sign-in page on purpose could never succeed.
+        if run.readiness.checks and not run.is_agents_tab:
+            await _confirm_result(run)
         await run.reach("after_run", done=True)
         return Result(result)
 
@@ -173,7 +176,7 @@ def _unbelieved(verdict: str, sign: Sign, *, checked: bool) -> UnreadHistory:
 
 
 async def _confirm_result(run: JobRun) -> None:
-    """What `collect` read off a sign-in page is no result. The receipt stays for another try."""
+    """What was read off a sign-in page is no result. A flow's receipt stays for another try."""
     last = run.outages.last
     if last is None or not (last.status == _UNAUTHORIZED or last.redirected):
         return
