@@ -8,7 +8,7 @@ from leasewright import App, Client, Flow
 from leasewright.store.jobs import batches
 from tests.support.waiting import until_async
 
-LIMIT = 3.0
+LIMIT = 2.0
 
 app = App()
 
@@ -34,6 +34,13 @@ class BeforeReceipt(Flow):
     async def submit(self):
         await halt("before_receipt")
         return "receipt"
+
+
+@app.task(lock_timeout=LIMIT)
+async def saving(job):
+    await halt("saving")
+    async with job.lock():
+        await job.save("note.txt", "text")
 
 
 def send(sheet):

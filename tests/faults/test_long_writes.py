@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from leasewright.worker.containment.scope import GRACE
 from tests.faults.long_writes import LIMIT
 from tests.support.processes import Fleet
 from tests.support.waiting import until
@@ -20,7 +21,7 @@ def test_a_sheet_that_outlasts_the_leases_costs_running_jobs_nothing(tmp_path, k
     sheet = tmp_path / "sheet.csv"
     sheet.write_text("n\n" + "".join(f"{n}\n" for n in range(ROWS)))
     with Fleet("tests.faults.long_writes", env={"SIGNS": str(tmp_path)}) as fleet:
-        client, tasks = fleet.client, {"a": "before_intent", "b": "before_receipt"}
+        client, tasks = fleet.client, {"a": "before_intent", "b": "before_receipt", "d": "saving"}
         for name in tasks:
             client.profiles.add(name)
         jobs = [client.enqueue(task, profile=name).id for name, task in tasks.items()]
@@ -34,7 +35,7 @@ def test_a_sheet_that_outlasts_the_leases_costs_running_jobs_nothing(tmp_path, k
         ):
             until((tmp_path / "writing").exists, what="the sender to be halfway")
             other = threads.submit(client.profiles.add, "c")
-            outlasted = time.time() + max(TTL, LIMIT) + 1
+            outlasted = time.time() + (TTL if killed else LIMIT + GRACE) + 1
             until(lambda: time.time() > outlasted)
             assert (len(client.workers()), len(client.jobs.list())) == (1, len(jobs))
             if killed:
@@ -42,7 +43,7 @@ def test_a_sheet_that_outlasts_the_leases_costs_running_jobs_nothing(tmp_path, k
         assert other.result().name == "c"
 
         done = [client.jobs.wait(job, timeout=60) for job in jobs]
-        assert [(job.state, job.attempts) for job in done] == [("succeeded", 1)] * 2, fleet.logs()
+        assert [(job.state, job.attempts) for job in done] == [("succeeded", 1)] * 3, fleet.logs()
         assert not {"lease_lost", "in_doubt", "requeued"} & {e.kind for e in client.events()}
         assert len(client.jobs.list(task="row")) == (0 if killed else ROWS)
         again = client.enqueue_file("row", sheet, profile="a", batch="may")

@@ -88,14 +88,14 @@ class Judge:
             self._breach("out of order", f"job {job} started before {batch} had finished")
 
     def _check_late_cancel(self, kind, job):
-        """A batch's job that succeeds despite a cancellation passes it on to its follow-ups."""
+        """A job that succeeds despite a cancellation passes it on to its follow-ups."""
         if kind == "cancel_requested":
             self._told_to_stop.add(job)
         elif kind == "retried":
             self._told_to_stop.discard(job)
         elif kind == "enqueued" and job:
-            ((parent, batch, state),) = self._database.jobs("parent, batch, state", "id = ?", job)
-            if batch and parent in self._told_to_stop:
+            ((parent, state),) = self._database.jobs("parent, state", "id = ?", job)
+            if parent in self._told_to_stop:
                 self.note_cancel(job)
                 if state not in ("cancelled", "failed"):
                     self._breach("follow-up", f"job {job} is {state}, after a cancel of {parent}")

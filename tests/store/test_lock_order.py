@@ -157,6 +157,14 @@ def test_nothing_is_submitted_after_the_first_commit_of_a_cancel(store, monkeypa
     assert held.intent(queued) is None
 
 
+def test_a_job_in_no_batch_that_is_cancelled_too_late_starts_no_follow_up(store):
+    parent, held = store.enqueue("flow"), store.lease()
+    held.claim()
+    store.jobs.cancel_all(task="flow")
+    succeed_with_followup(held, parent)
+    assert store.counts() == {("succeeded", None): 1, ("cancelled", None): 1}
+
+
 def test_resuming_a_task_does_not_start_the_failed_jobs_of_a_cancelled_batch(store):
     other, held = store.enqueue("flow"), store.lease()
     failed, *_ = send(store, 0, 1, 2)

@@ -8,7 +8,7 @@ import re
 
 from sqlalchemy import Table, bindparam, or_, select, tuple_, update
 
-from leasewright.store.db import meta
+from leasewright.store.db import meta, turns
 from leasewright.store.db.database import Database
 from leasewright.store.db.schema import batch_rows, jobs, schedules
 from leasewright.store.db.transaction import Tx
@@ -37,6 +37,7 @@ def _key_page(tx: Tx, table: Table, after: tuple[object, ...]) -> tuple[object, 
     """Returns the primary key to go on from, or None at the end."""
     cipher = tx.cipher
     assert cipher
+    turns.take(tx)
     patterns, place = _DIGESTS[table], list(table.primary_key)
     query = select(*place, *(table.c[name].label(f"old_{name}") for name in patterns))
     query = query.where(or_(*(table.c[name].is_not(None) for name in patterns)))

@@ -13,7 +13,7 @@ from leasewright.errors import InvalidInput
 from leasewright.model import routes
 from leasewright.model import secret_arguments as secrets
 from leasewright.model.work import NewJob
-from leasewright.store.db import sql
+from leasewright.store.db import sql, turns
 from leasewright.store.db.database import Database
 from leasewright.store.db.schema import batch_rows, jobs, secret_arguments
 from leasewright.store.db.transaction import Tx
@@ -81,6 +81,7 @@ def _declare(tx: Tx, task: str, name: str) -> None:
 
 def _sweep(tx: Tx, task: str, name: str, after: int) -> int | None:
     """Returns where to go on, or None at the end."""
+    turns.take(tx)
     later = select(*jobs.c["id", "args", "lane", "batch", "row"]).where(
         jobs.c.task == task, jobs.c.id > after, jobs.c.pruned.is_(False)
     )

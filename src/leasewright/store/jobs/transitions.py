@@ -108,8 +108,8 @@ def _add_followups(fenced: FencedTx, parent: Row[Any], asked: NewJobs) -> None:
     troubles = [f"{_refusal(job)} It is job {id}." for id, job in refused.items()]
     if troubles := troubles + enqueue.unrouted(tx, added):
         job_warnings.add(fenced, parent.id, troubles)
-    # It ended before the request reached it. A cancelled batch must not go on to pay.
-    stopped = [id for id, _ in added] if parent.batch and parent.cancel_requested else [*refused]
+    # It ended before the request reached it. Work that was cancelled must not go on to pay.
+    stopped = [id for id, _ in added] if parent.cancel_requested else [*refused]
     if stopped:
         rows = tx.all(select(jobs).where(sql.among(jobs.c.id, "ids")), ids=sql.pack_each(stopped))
         job_rows.change(

@@ -6,7 +6,7 @@ from sqlalchemy import Double, and_, func, insert, literal, or_, select, update
 
 from leasewright.model.records import State
 from leasewright.store import access_tokens
-from leasewright.store.db import counters
+from leasewright.store.db import counters, turns
 from leasewright.store.db.schema import accounts, events, jobs, schedules, starts
 from leasewright.store.db.transaction import CHUNK, Tx
 from leasewright.store.jobs import restored
@@ -39,6 +39,7 @@ class RestoreSummary:
 def mark(tx: Tx, settle: float) -> RestoreSummary:
     """No account is leased for `settle` seconds, in which a forgotten lease ends by itself."""
     tx.lift_time_limits()
+    turns.take(tx)
     until = tx.now + settle
     tx.all(select(accounts.c.name).order_by(accounts.c.name).with_for_update(key_share=True))
     newest = tx.scalar(select(events.c.at).order_by(events.c.id.desc()).limit(1)) or tx.now

@@ -21,6 +21,7 @@ from leasewright.model.artifact_names import ArtifactNames, hidden_tag, plain_na
 from leasewright.model.records import Artifact
 from leasewright.model.references import Followup, StoredFile
 from leasewright.model.values import check_name, clip, quoted
+from leasewright.store.db import stalls
 from leasewright.store.jobs import artifacts, runs
 from leasewright.tasks.job import JobFile, JobLog, job_file
 from leasewright.tasks.spec import task_name
@@ -124,6 +125,16 @@ class RunningJob(BaseJob):
         ticking = run.deadline and run.deadline.when() and not run.deadline.expired()
         deadline = run.deadline if ticking else None
         left = (deadline.when() or 0) - self._loop.time() if deadline else 0
+
+        def fail_after(seconds: float, excused: float) -> None:
+            stack.callback(self._loop.call_later(seconds, overstay, excused).cancel)
+
+        def overstay(excused: float) -> None:
+            if (stalled := stalls.total()) > excused:
+                fail_after(stalled - excused, stalled)
+            else:
+                run.scope.fail(LockTimeout(limit))
+
         async with contextlib.AsyncExitStack() as stack:
             if deadline:
                 deadline.reschedule(None)
@@ -134,8 +145,7 @@ class RunningJob(BaseJob):
                     deadline.reschedule(self._loop.time() + left)
             self._writer.validity.ensure()
             # The block may catch the cancellation that its limit sends.
-            overstay = self._loop.call_later(limit + GRACE, run.scope.fail, LockTimeout(limit))
-            stack.callback(overstay.cancel)
+            fail_after(limit + GRACE, stalls.total())
             async with run.lock_timeout(limit):
                 try:
                     yield
