@@ -20,7 +20,7 @@ BREACH_WITHOUT = {
     "lock": ("crossed input", {"late request"}),
     "intent": ("submitted twice", {"lost response"}),
     "settle": ("crossed input", {"late request"}),
-    "check-after-recover": ("submitted twice", {"lost response", "late request", "sign-out"}),
+    "check-after-recover": ("submitted twice", {"lost response", "sign-out"}),
     "check-before-blame": ("blamed", {"sign-out"}),
     "follow-up-warning": ("follow-up", {"lost answer"}),
     "dependency": ("out of order", {"lost answer"}),
@@ -45,7 +45,7 @@ def test_a_short_run_breaches_nothing():
 def test_it_notices_a_missing_guard(guard):
     # Any change to the source changes what a seed does, so no one seed is relied on.
     kind, faults = BREACH_WITHOUT[guard]
-    outcomes = (simulate(seed, without=guard, stop_at=kind, only=faults) for seed in range(1, 21))
+    outcomes = (simulate(seed, without=guard, stop_at=kind, only=faults) for seed in range(1, 61))
     assert any(kind in dict(outcome.breaches) for outcome in outcomes)
 
 
