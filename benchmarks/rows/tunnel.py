@@ -42,7 +42,7 @@ def _download(bench, megabytes, **plan):
         with store.worker("--drain", **plan) as worker:
             worker.finish()
         (done,) = store.succeeded([job.id])
-        (artifact,) = store.client.jobs.artifacts(job.id)
+        (artifact,) = done.artifacts
         check(artifact.size == megabytes * len(LARGE_BLOCK), "The file is not whole.")
         store.remove_blobs()
     return done.result
