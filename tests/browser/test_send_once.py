@@ -1,11 +1,14 @@
 """The driver sends a submission where no tunnel stands."""
 
+import asyncio
 import html
 import random
 
 import pytest
 
 from leasewright.browser.send_once import cover, uploads
+from leasewright.browser.send_once.interceptor import Interceptor
+from leasewright.browser.send_once.senders import Relay
 from leasewright.model.proxy import Proxy
 from tests.support.proxy import ForwardProxy
 from tests.support.waiting import until_async
@@ -63,9 +66,33 @@ async def test_redirects_cookies_and_the_proxy_still_work(launch, site):
         await page.wait_for_url("**/moved/receipt")
     (submission,), (receipt,) = site.requests("/moved/here"), site.requests("/moved/receipt")
     assert (submission.body, submission.headers["Cookie"]) == (b"prompt=fox&file=", "login=1")
+    assert submission.headers["Origin"] == site.origin
     assert receipt.headers["Cookie"] == "login=1; note=2"
     assert {seen.headers["X-Via"] for seen in site.seen} == {"proxy"}
     assert (sender.sent, sender.error) == (1, None)
+
+
+async def test_a_worker_that_dies_does_not_leave_chromium_to_send_it_again(page, site):
+    await send_once(page, None)
+    await page.goto(site.url())
+    post = "url => fetch(url, {method: 'POST'}).then(() => 'sent', () => 'failed')"
+    sending = asyncio.create_task(page.evaluate(post, site.url("/submit", wait="answer")))
+    await until_async(lambda: site.requests("/submit"))
+    await (await Interceptor._of_context[page.context]._session).detach()
+    site.gates["answer"].set()
+    assert (await sending, len(site.requests("/submit"))) == ("failed", 1)
+
+
+async def test_a_scripts_answer_streams_and_its_cookie_is_kept(browser, page, site):
+    sender = await cover.send_once(page, None, await Relay.of(browser, "test"))
+    sender.begin()
+    await page.goto(site.url())
+    post = "url => fetch(url, {method: 'POST', body: 'x'}).then(answer => answer.status)"
+    assert await page.evaluate(post, site.url("/submit", set_cookie="whole=1")) == 200
+    stream = site.url("/submit", chunked=1, stall="end", set_cookie="streamed=1")
+    assert await page.evaluate(post, stream) == 200
+    site.gates["end"].set()
+    assert (await page.evaluate("document.cookie"), sender.sent) == ("whole=1; streamed=1", 2)
 
 
 async def test_other_tabs_and_get_requests_are_left_alone(browser, page, site):

@@ -11,6 +11,7 @@ from playwright.async_api import Error
 from websockets.asyncio.server import serve
 
 from leasewright.browser.downloads.download import download
+from leasewright.browser.send_once import guard
 from leasewright.browser.send_once.guard import guarding
 from leasewright.browser.site_access import SiteAccess
 from leasewright.browser.tunnel.failures import with_true_cause
@@ -42,7 +43,8 @@ async def tunnelled(driver, scratch):
 
 
 @pytest_asyncio.fixture(loop_scope="module")
-async def page(tunnelled):
+async def page(tunnelled, monkeypatch):
+    monkeypatch.setattr(guard, "REQUEST_WITHIN", 0)
     yield await tunnelled.new_page()
     await tunnelled.close_pages()
 
@@ -118,6 +120,7 @@ async def test_the_guard_lasts_until_the_answer_and_no_longer(tunnelled, page):
         async with guarding(tunnelled.tunnel, page, settle=0), page.expect_request("**/submit"):
             sending = asyncio.create_task(submit(page, "fetch"))
         await until_async(lambda: site.submissions)
+        await page.evaluate("0")  # By now a guard that did not wait has been released.
         site.may_end.set()
         assert (await sending, len(site.submissions)) == ("failed", 1)
 

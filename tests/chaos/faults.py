@@ -29,6 +29,8 @@ class AmbushSite(FaultySite):
     """Can stop at a request that it has acted on and not yet answered."""
 
     _ambush = None
+    dropped = None
+    """The caught request whose connection is to be dropped, with no answer."""
 
     def ambush(self, moment, workers, timeout):
         """Wait for such a request from one of `workers()`. Returns it, and how to answer it."""
@@ -55,6 +57,8 @@ class AmbushSite(FaultySite):
         if sprung:
             caught.put(request)
             answer.wait()
+            if request is self.dropped:
+                raise ConnectionAbortedError
         return response
 
 
@@ -143,6 +147,10 @@ def kill_driver(machine, request, chance):
     _kill(machine.worker.drivers())
 
 
+def kill_tunnels(machine, request, chance):
+    _kill(machine.worker.tunnels())
+
+
 def kill_watchdog(machine, request, chance):
     _kill(machine.worker.watchdogs())
 
@@ -229,6 +237,10 @@ def slow_history(machine, request, chance):
     machine.repair_after(chance.uniform(6, 12), hold.release)
 
 
+def drop_submission(machine, request, chance):
+    machine.site.dropped = request
+
+
 def cut_download(machine, request, chance):
     machine.site.cut("/renders/*/download")
 
@@ -252,6 +264,7 @@ ROUND = [
     kill_browser,
     fail_over,
     cut_download,
+    drop_submission,
     kill_driver,
     drop_a_submission,
     cut_connections,
@@ -263,6 +276,7 @@ ROUND = [
     freeze_briefly,
     lose_a_commits_answer,
     kill_watchdog,
+    kill_tunnels,
     stop_worker,
     sign_out,
     sign_out_in_recover,
@@ -274,7 +288,7 @@ ROUND = [
     fill_blob_disk,
 ]
 # Only a submission that is cut short leads to `recover`.
-_AT_THE_SUBMISSION = (sign_out_in_recover, slow_history)
+_AT_THE_SUBMISSION = (sign_out_in_recover, slow_history, drop_submission)
 
 
 def impossible_on(machine):

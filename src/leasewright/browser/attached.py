@@ -22,12 +22,14 @@ from playwright.async_api import Browser, CDPSession, Dialog, Download, Page, Pl
 
 from leasewright.browser import playwright_internals
 from leasewright.browser.bounded import in_background, succeeds
+from leasewright.errors import BrowserError
 from leasewright.model.artifact_names import plain_name
 from leasewright.system import files
 
 log = logging.getLogger(__name__)
 
 _CALL_TIMEOUT = 5.0
+_OPEN_TIMEOUT = 15.0
 _WAIT_FOR_THEIRS = 10.0
 _EVENTS = ("dialog", "download")
 
@@ -51,6 +53,7 @@ class Guest:
         self._ours: set[str] = set()
         self._unfinished: dict[str, str] = {}
         self._handing_back: dict[str, asyncio.Task[None]] = {}
+        self._opening: set[asyncio.Task[Page]] | None = set()
         self._new_page = self.context.new_page
         vars(self.context)["new_page"] = self._open_tab
         self.context.on("dialog", self._on_dialog)
@@ -100,7 +103,22 @@ class Guest:
         (self._listeners.add if listening else self._listeners.discard)((tab, event, source))
         self._steer_downloads()
 
+    async def last_tabs(self) -> list[Page]:
+        """All our tabs, with those that are just opening. No more can be opened."""
+        opening, self._opening = self._opening, None
+        if opening:
+            await asyncio.wait(opening, timeout=_OPEN_TIMEOUT)
+        return list(self.tabs)
+
     async def _open_tab(self) -> Page:
+        if self._opening is None:
+            raise BrowserError("No tab can be opened, because Leasewright has left the browser.")
+        self._opening.add(task := in_background(self._open_and_follow()))
+        task.add_done_callback(self._opening.discard)
+        # A tab whose opening was cancelled would stay in the person's browser.
+        return await asyncio.shield(task)
+
+    async def _open_and_follow(self) -> Page:
         page = await self._new_page()
         follow_listeners(page, next(self._numbers), self.note_listener, self._adopt)
         return page

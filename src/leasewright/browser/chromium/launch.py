@@ -371,7 +371,7 @@ class Browser:
         if self.guest:
             clean = await self._tabs.close_all() and clean
             # Those that a job opened by itself.
-            await asyncio.gather(*map(self._tabs.close, list(self.guest.tabs)))
+            await asyncio.gather(*map(self._tabs.close, await self.guest.last_tabs()))
             await self.guest.leave()
         elif clean:
             clean = await succeeds(self.context.close(), _CLOSE_TIMEOUT)

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from http.client import responses
 from typing import Any
+from urllib.parse import urljoin
 
 from playwright.async_api import Page, WebSocket
 
@@ -28,7 +29,7 @@ from leasewright.model.url_patterns import READS, Pattern, address, matches
 
 # An answer of unknown length that goes on for longer than this is a stream.
 _WHOLE_WITHIN = 0.05
-_OF_THE_WIRE = ("content-encoding", "content-length", "transfer-encoding")
+_LEFT_OUT = ("content-encoding", "content-length", "transfer-encoding", "set-cookie")
 
 
 class SendOnce:
@@ -118,6 +119,7 @@ class SendOnce:
             # Another tab's request must never get this tab's files.
             files = self._files if paused.frame in self.frames else ChosenFiles()
             request = await _as_the_page_made_it(paused, files)
+            await paused.disarm()
             self.sent += paused.redirected_from not in self._covered
             async with asyncio.timeout(ANSWER_TIMEOUT):
                 if await self._send(paused, request):
@@ -134,7 +136,6 @@ class SendOnce:
             )
         except Exception as error:
             self.error = f"The request was sent once and got no answer: {first_line(error)}"
-        # Left paused, it would be sent by Chromium once interception ends.
         await paused.answer("failRequest", errorReason="Failed")
 
     async def _send(self, paused: Paused, request: Outgoing) -> bool:
@@ -144,7 +145,10 @@ class SendOnce:
             added = access.basic_login_for(url) | access.headers_for(url)
             request = request._replace(headers=added | request.headers)
         answer = await self._relay.send(request) if self._relay and paused.from_script else None
-        answer = answer or await send_from_driver(self._page.context, request)
+        if answer:
+            await streams.store_cookies(self._page.context, paused.url, answer)
+        else:
+            answer = await send_from_driver(self._page.context, request)  # It stores them itself.
         body, grown = bytearray(), asyncio.Event()
 
         async def read() -> None:
@@ -155,19 +159,21 @@ class SendOnce:
             finally:
                 grown.set()
 
-        reading, left_out = in_background(read()), set(_OF_THE_WIRE)
+        reading, moved = in_background(read()), 300 <= answer.status < 400
         try:
-            is_whole = answer.header("content-length") or 300 <= answer.status < 400
+            is_whole = answer.header("content-length") or moved
             await asyncio.wait([reading], timeout=None if is_whole else _WHOLE_WITHIN)
             if not reading.done():
-                await streams.store_cookies(self._page.context, paused.url, answer)
-                left_out.add("set-cookie")
                 await self._stream(paused, answer, body, grown, reading)
             # Also if the page has gone: a site may drop the work of a client that hangs up.
             await reading
         finally:
             reading.cancel()
-        headers = [{"name": k, "value": v} for k, v in answer.headers if k.lower() not in left_out]
+        headers = [
+            {"name": k, "value": urljoin(paused.url, v) if k.lower() == "location" and moved else v}
+            for k, v in answer.headers
+            if k.lower() not in _LEFT_OUT
+        ]
         return await paused.answer(
             "fulfillRequest",
             responseCode=answer.status,

@@ -40,10 +40,8 @@ class _Writes:
         self._watch(page)
 
     def end_when_answered(self) -> None:
-        if self._seen:
-            self._end()
-        else:
-            self._later(REQUEST_WITHIN, self._end)
+        # One that we have not seen may be yet to come, or a worker's or a pop-up's.
+        self._later(max(REQUEST_WITHIN, 0 if self._seen else self._settle), self._end)
 
     def _watch(self, page: Any) -> None:
         for event, listener in {

@@ -16,6 +16,7 @@ from leasewright.errors import BrowserError
 from leasewright.model.url_patterns import READS
 
 _PATTERNS = [{"resourceType": kind} for kind in ("Document", "XHR", "Fetch", "Ping", "Other")]
+_DISARM_TIMEOUT = 20.0
 
 
 class Paused:
@@ -28,6 +29,27 @@ class Paused:
         self.method: str = self.request["method"]
         self.url: str = self.request["url"]
         self._session = session
+
+    async def disarm(self) -> None:
+        """Make it a request that has failed, which can still be given an answer.
+
+        Chromium sends whatever is paused when our connection to it ends, as it does if the worker
+        is killed. A blob URL keeps the request's origin, and leads to no network.
+        """
+        failed = asyncio.Event()
+
+        def on_paused(event: dict[str, Any]) -> None:
+            if event["requestId"] == self.id:
+                failed.set()
+
+        self._session.on("Fetch.requestPaused", on_paused)
+        try:
+            change = {"requestId": self.id, "url": f"blob:{self.url}", "interceptResponse": True}
+            async with asyncio.timeout(_DISARM_TIMEOUT):
+                await self._session.send("Fetch.continueRequest", change)
+                await failed.wait()
+        finally:
+            self._session.remove_listener("Fetch.requestPaused", on_paused)
 
     async def answer(self, command: str, **details: object) -> bool:
         """False if Chromium refuses, as when the tab has closed or dropped the request."""
@@ -82,6 +104,8 @@ class Interceptor:
         session = await self._context.browser.new_browser_cdp_session()
 
         def on_paused(event: dict[str, Any]) -> None:
+            if "responseErrorReason" in event:
+                return  # It has been disarmed.
             task = in_background(self._decide(session, Paused(session, event)))
             self._busy.add(task)
             task.add_done_callback(self._busy.discard)
@@ -92,7 +116,7 @@ class Interceptor:
 
     async def _stop(self) -> None:
         session = await self._session
-        # Detaching lets Chromium send whatever is paused, though we have sent it already.
+        # Detaching would fail the requests whose answers we have yet to give.
         while self._busy:
             await asyncio.wait(self._busy)
         await succeeds(session.detach(), 5)

@@ -86,7 +86,7 @@ async def feed(stream: JSHandle, data: bytes) -> bool:
 
 
 async def store_cookies(context: BrowserContext, url: str, answer: Answer) -> None:
-    """Chromium would take them only at the answer's end, which the tab may not live to see."""
+    """Chromium takes none from the answer to a request that was disarmed."""
     for name, value in answer.headers:
         if name.lower() == "set-cookie" and (cookie := _cookie(url, value)):
             await succeeds(context.add_cookies([cookie]), _CALL_TIMEOUT)

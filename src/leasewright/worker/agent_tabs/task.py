@@ -11,6 +11,7 @@ import time
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from leasewright.browser.tunnel.failures import name_true_cause
 from leasewright.errors import LeasewrightError
 from leasewright.model import gate
 from leasewright.model.records import AGENT_TAB
@@ -119,6 +120,7 @@ class _Orders:
         try:
             return await self._actions.perform(action, order)
         except Exception as error:
+            name_true_cause(error)
             return {"error": self._run.held.redact(evidence.summary(error))}
         finally:
             self._acted_at = time.monotonic()
