@@ -245,10 +245,6 @@ def cut_download(machine, request, chance):
     machine.site.cut("/renders/*/download")
 
 
-def drop_a_submission(machine, request, chance):
-    machine.site.drop_submission()
-
-
 def _kill(processes):
     for process in processes:
         send(process, signal.SIGKILL)
@@ -266,7 +262,6 @@ ROUND = [
     cut_download,
     drop_submission,
     kill_driver,
-    drop_a_submission,
     cut_connections,
     restart_database,
     partition,

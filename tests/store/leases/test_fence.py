@@ -22,7 +22,7 @@ from leasewright.store.jobs import (
     transitions,
 )
 from leasewright.store.leases import leases
-from leasewright.store.profiles import health, logins, profiles, secrets
+from leasewright.store.profiles import health, identities, logins, profiles, secrets
 from leasewright.store.profiles.logins import Sealed
 from tests.store.harness import SETTLE, TASKS, TTL
 
@@ -73,6 +73,7 @@ def every_write(store, held):
         health.record_setback: ("why",),
         health.record_ready: (),
         health.record_check: (True,),
+        identities.record_answer: (None,),
         health.count_login: (2,),
         health.uncount_login: (),
         health.record_progress: (),

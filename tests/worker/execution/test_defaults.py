@@ -16,8 +16,8 @@ def profile(client):
 
 @pytest.fixture(autouse=True)
 def polls_come_at_once(monkeypatch):
-    monkeypatch.setattr("leasewright.worker.delays._FIRST_POLL", 0.001)
-    monkeypatch.setattr("leasewright.worker.delays._LONGEST_RETRY", 0.001)
+    for delay in ("poll_delay", "retry_delay"):
+        monkeypatch.setattr(f"leasewright.worker.delays.{delay}", lambda *_: 0)
 
 
 class Order(Flow):
@@ -55,7 +55,7 @@ async def test_a_broken_collect_does_not_pay_for_every_row(client, base, options
 
     paid = sum(job.receipt is not None for job in client.jobs.get_many(ids))
     assert client.tasks()[0].paused == halts
-    assert 5 <= paid <= 15 if halts else paid == 40
+    assert 5 <= paid <= 10 if halts else paid == 40
 
 
 @pytest.mark.parametrize("asked_in", ["configure", "submit", "run", "poll"])

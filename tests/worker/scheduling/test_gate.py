@@ -84,7 +84,7 @@ async def test_a_cooldown_ends_by_itself(app, client):
 
 @pytest.fixture
 def region(app, site):
-    @app.task(max_attempts=1)
+    @app.task
     async def region(page):
         await page.goto(f"{site.url}/region")
         return await page.inner_text("body")

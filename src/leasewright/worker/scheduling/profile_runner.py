@@ -14,6 +14,7 @@ from leasewright.errors import LeaseLost
 from leasewright.lease.active_lease import ActiveLease
 from leasewright.model import gate, limits
 from leasewright.model.profile_state import ProfileState, TaskFlags
+from leasewright.model.records import Phase
 from leasewright.model.work import Claimed
 from leasewright.store.jobs import claims
 from leasewright.worker import delays
@@ -85,6 +86,7 @@ class ProfileRunner:
         self._idle_since = self.started
         self._worked = False
         self._polled = False
+        """Its last claim went to submitted jobs, and none of them has had a result to collect."""
         self._unproven = worker_context.unproven
         self._unfinished: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()
@@ -261,6 +263,7 @@ class ProfileRunner:
             del self.attempts[run.id]
         self.suspects.discard(attempt)
         self.may_have_work = True
+        self._polled &= run.phase is not Phase.COLLECT
         self._idle_since = time.monotonic()
         if not attempt.succeeded:
             # It may now sleep until a time that the scheduler has yet to hear of.
