@@ -136,3 +136,17 @@ async def test_a_worker_that_stops_lets_such_a_task_finish(client, monkeypatch):
     async with running(app):
         await until_async(lambda: len(begun) == 2)
     await until_state(client, job, "succeeded")
+
+
+async def test_resuming_its_task_does_not_start_a_last_try_again(client):
+    app = App()
+
+    @app.task(max_attempts=1, halt_after=2)
+    async def transfer(number: int):
+        raise KeyError(number)
+
+    ids = send(client, 2, "transfer")
+    await drain(app)
+    assert client.tasks()[0].failed_jobs == ids
+    client.resume_task("transfer")
+    assert [job.state for job in client.jobs.get_many(ids)] == ["failed"] * 2

@@ -97,6 +97,8 @@ def resume_task(tx: Tx, task: str, every: bool) -> None:
     ids = json.loads(pause.jobs) if mode is Mode.PAUSED else []
     # Not those that run: a holder locks its job before the task's row.
     resting = select(jobs.c.id).where(sql.among(jobs.c.id, "ids"), jobs.c.token.is_(None))
+    # A last try is started again only by name.
+    resting = resting.where(~jobs.c.last_try)
     ids = [id for (id,) in tx.all(resting, ids=sql.pack_each(ids))]
     retry(
         tx, ids, (State.FAILED, State.IN_DOUBT) if pause.phase == Phase.RECOVER else [State.FAILED]

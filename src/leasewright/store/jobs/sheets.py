@@ -308,7 +308,7 @@ def _replace(tx: Tx, sheet: Sheet, plan: _Plan) -> None:
         columns |= {"id": old.id, "error": None, "failures": 0, "interruptions": 0, "edited": None}
         if profile := routes.terms_of(old.lane).begun_on:
             columns["lane"] = routes.begun_on(columns["lane"], profile)
-        columns["workspace"] = workspaces.after_edit(old.workspace)
+        columns |= {"workspace": workspaces.after_edit(old.workspace), "last_try": False}
         if old.state != State.CANCELLED:
             columns |= dict.fromkeys(["reason", "phase", "finished_at", "due_at", "wake_at"])
             columns["state"] = State.QUEUED.value

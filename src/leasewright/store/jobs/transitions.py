@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from sqlalchemy import Row, Text, bindparam, delete, insert, select, update
@@ -154,9 +154,7 @@ def end_all(fenced: FencedTx, ending: AttemptOutcome) -> None:
 
 def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
     tx = fenced.tx
-    if last_try := job.last_try and ending.begun:
-        # Like a result that is lost with its tab, it is not revived when its task resumes.
-        ending = replace(ending, result_lost=True)
+    last_try = job.last_try and ending.begun
     ending = halts.weigh(tx, job, ending)
     intent_at = job.intent_at
     if ending.not_submitted and intent_at is not None and job.receipt is None:
@@ -192,6 +190,7 @@ def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
         "failures": failures,
         "interruptions": interruptions,
         "settle_until": settle_until,
+        "last_try": last_try,
     }
     if failure:
         changes["error"] = json.dumps(asdict(failure))
