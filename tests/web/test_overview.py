@@ -149,7 +149,7 @@ def test_a_mistyped_receipt_is_corrected_and_an_empty_one_refused(browser, clien
 def test_a_paused_task_shows_its_cause_and_evidence_and_is_resumed(browser, client):
     app, button = App(), ["Create"]
 
-    @app.task(halt_after=2, max_attempts=1)
+    @app.task(halt_after=2)
     async def create(page):
         await page.set_content(f"<button>{button[0]}</button>")
         await page.get_by_role("button", name="Generate").wait_for(

@@ -71,6 +71,8 @@ class NewJob:
     notation: str | None = None
     """JSON text: how to read the cells that could be read in two ways."""
     handle: Followup | None = None
+    gist: str | None = None
+    """See `workspaces.gist`. It can be slow, so a worker has it ready before the transaction."""
     follows_parent: bool = False
     """It is a follow-up whose route is its parent's profile, since it named no other."""
     secrets: frozenset[str] = frozenset()

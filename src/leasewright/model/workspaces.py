@@ -8,6 +8,7 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from string import digits
 from typing import Any
 
 from leasewright.model.references import Upstream
@@ -29,7 +30,9 @@ _FLEETING = re.compile(
 _QUERY = re.compile(r"""(?<=\?)[^\s"?=]++=[^\s"?]*+""")
 _SIGNED = re.compile(r"(?i)sig|token|expir|exp=|auth|key|policy|hmac|hash|nonce|[\w%-]{16}")
 _NAMING = re.compile(r"(?i)(?:\w*_)?(?:id|file|name|filename|path)=")
-_NUMBER = re.compile(r"([0-9]+)")
+_NUMBER = re.compile(r"([0-9]{1,20})")
+_NUMBERS_KEPT = 100
+_AS_LETTERS = str.maketrans(digits, "ghijklmnop")
 
 
 def after_edit(workspace: str) -> str:
@@ -50,7 +53,7 @@ def of_followups(
     alike by its turn. `upstream` has the workspaces of the stored jobs that they wait for.
     """
     keys = _without_ids(parent, jobs, [job.key or "" for job in jobs])
-    requests = _without_ids(parent, jobs, [*map(_lasting, jobs)])
+    requests = _without_ids(parent, jobs, [job.gist or gist(job) for job in jobs])
     known: dict[Upstream | None, str] = {id: own[1:] for id, own in upstream.items()}
     alike: Counter[str] = Counter()
     of_task = Counter(job.task for job in jobs)
@@ -71,14 +74,17 @@ def _digest(facts: Sequence[Any]) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
-def _lasting(job: NewJob) -> str:
+def gist(job: NewJob) -> str:
+    """The lasting parts of a request: a digest of its words in letters, and its first numbers."""
     files = map_files(job.files, lambda file: re.sub(r"[0-9]{4}-[0-9-]{5}", "", file.name))
     references = json.loads(job.stored_references(lambda _: None) or "{}")
     request = json.dumps([json.loads(job.args), files, references], sort_keys=True)
-    request = _FLEETING.sub("", _QUERY.sub(_unsigned, request))
+    request = _QUERY.sub(_unsigned, request) if "?" in request else request
+    request = _FLEETING.sub("", request) if any(each in request for each in digits) else request
+    parts = _NUMBER.split(request, _NUMBERS_KEPT)
     # The parent may run on another profile next time.
     route = "" if job.follows_parent else job.route
-    return f"{route} {job.region} {request}"
+    return " ".join([_digest([route, job.region, parts[::2]]).translate(_AS_LETTERS), *parts[1::2]])
 
 
 def _unsigned(query: re.Match[str]) -> str:

@@ -194,7 +194,7 @@ async def leaves_a_thread():
     return True
 
 
-@script
+@script(max_attempts=2)
 async def ignores_cancellation(job):
     started(job)
     await retries_for_ever()

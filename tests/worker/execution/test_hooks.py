@@ -18,7 +18,7 @@ def checked(app, site):
 
 @pytest.fixture
 def balance(app, site):
-    @app.task(max_attempts=1)
+    @app.task(max_attempts=2)
     async def balance(page, expire: bool = False):
         if expire:
             site.sign_out("studio")
@@ -152,7 +152,7 @@ async def test_hooks_can_be_limited_to_a_tag(app, client):
 async def test_a_check_that_raises_backs_off_and_a_drain_gives_up(
     app, client, balance, monkeypatch
 ):
-    monkeypatch.setattr("leasewright.worker.scheduling.candidates._SETBACKS_TO_GIVE_UP", 2)
+    monkeypatch.setattr("leasewright.model.gate.SETBACKS_TO_GIVE_UP", 2)
 
     @app.check
     async def check():

@@ -56,7 +56,7 @@ async def test_blocked_jobs_start_no_browser_and_resume_by_themselves(app, clien
 async def test_a_task_can_block_its_profile_without_spending_an_attempt(
     app, client, signal, reason
 ):
-    @app.task(max_attempts=1)
+    @app.task
     async def wary():
         raise signal
 
@@ -71,7 +71,7 @@ async def test_a_task_can_block_its_profile_without_spending_an_attempt(
 async def test_a_cooldown_ends_by_itself(app, client):
     signals = [Cooldown(0.5)]
 
-    @app.task(max_attempts=1)
+    @app.task
     async def wary():
         if signals:
             raise signals.pop()

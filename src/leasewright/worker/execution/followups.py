@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from leasewright.errors import InvalidInput, StorageError
-from leasewright.model import limits
+from leasewright.model import limits, workspaces
 from leasewright.model.masking import Mask
 from leasewright.model.records import Phase
 from leasewright.model.references import Followup, InputFile, StoredFile
@@ -156,7 +156,7 @@ class Delivery:
                         take(self._read(dataclasses.replace(job, files={name: given})))
                 except InvalidInput as error:
                     job = job.refuse_argument(name, self._run.held.redact(str(error)), self._run.id)
-            jobs.append(job)
+            jobs.append(dataclasses.replace(job, gist=workspaces.gist(job)))
         return jobs
 
     def _read(self, job: NewJob) -> NewJobs:
