@@ -135,6 +135,6 @@ class EditPage(Flow):
         return job.profile.name
 
 
-@app.task(max_attempts=1)
+@app.task(max_attempts=2)
 async def nap():
     await asyncio.sleep(1)

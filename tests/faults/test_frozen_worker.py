@@ -2,6 +2,7 @@
 
 import signal
 
+import psutil
 import pytest
 
 from tests.chaos import judge
@@ -32,6 +33,16 @@ def strike_in_submit(fleet, site, strike, env=None):
     return victim, heir, reaches(fleet, job)
 
 
+def freezing(fleet):
+    """While we have SQLite's write lock, since a worker that froze with it would be killed."""
+
+    def freeze(_tx, worker):
+        worker.freeze()
+        until(lambda: psutil.Process(worker.pid).status() == psutil.STATUS_STOPPED)
+
+    return lambda worker: fleet.client._connection.db.write(freeze, worker)
+
+
 def assert_fenced_off(fleet, site, victim, job, wake):
     takeover = events(fleet, "lease_acquired")[-1]
     last_heard = max(visit.time for visit in site.requests if worker_of(visit) == victim.label)
@@ -49,12 +60,12 @@ def assert_fenced_off(fleet, site, victim, job, wake):
 
 @both_kinds_of_flow
 def test_a_frozen_workers_browser_dies_first_and_its_late_writes_are_refused(fleet, site):
-    victim, _, job = strike_in_submit(fleet, site, lambda worker: worker.freeze())
+    victim, _, job = strike_in_submit(fleet, site, freezing(fleet))
     assert_fenced_off(fleet, site, victim, job, wake=victim.thaw)
 
 
 def test_without_the_watchdog_two_browsers_use_the_account(fleet, site):
-    strike_in_submit(fleet, site, lambda worker: worker.freeze(), env={"TAMPER": "no_watchdog"})
+    strike_in_submit(fleet, site, freezing(fleet), env={"TAMPER": "no_watchdog"})
     assert until(lambda: judge.overlaps(site.requests), what="both browsers to be heard")
 
 
