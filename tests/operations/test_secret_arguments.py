@@ -28,6 +28,7 @@ def app():
             job.enqueue(unlock, {"door": "inner", "pin": pin})
         if door == "stuck":
             raise Fail(f"{pin.get_secret_value()} did not open it")
+        return door
 
     return app
 
@@ -118,3 +119,4 @@ async def test_only_the_secrets_own_column_is_masked(client, app, tmp_path, decl
     client.batches.resume("b")
     await drain(app)
     assert app.seen == [("1500", "1500")]
+    assert client.jobs.get(1).result == "1500"

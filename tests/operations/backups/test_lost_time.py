@@ -8,7 +8,7 @@ from datetime import datetime
 
 import pytest
 
-from leasewright import App, File, Flow, NotSubmitted, file_of
+from leasewright import App, Conflict, File, Flow, NotSubmitted, file_of
 from tests.support.stores import drain
 
 
@@ -171,6 +171,8 @@ async def test_a_job_does_not_claim_the_result_of_an_edit_that_was_lost(studio, 
     jobs = studio.client.jobs
     await drain(studio.app)
     assert studio.client.resolve_restored(not_submitted=True).resolved == 0
+    with pytest.raises(Conflict, match="recover has found it"):
+        jobs.resolve(job, not_submitted=True)
     jobs.retry(job)
     await drain(studio.app)
 

@@ -124,6 +124,8 @@ def resolve(tx: Tx, id: int, receipt: str | None, profile: str | None = None) ->
         )
     if job.state == State.RUNNING:
         raise Conflict(f"Job {id} is in its {job.phase} phase right now. Look again in a moment.")
+    if job.edit_lost and receipt is None:
+        raise Conflict(f"Job {id} was submitted: recover has found it. Give its receipt instead.")
     intent_at = None if receipt is None else job.intent_at
     changes = transitions.resting_place(job, intent_at, receipt) | _FRESH_START
     changes["edit_lost"] = False

@@ -7,7 +7,7 @@ import contextlib
 import json
 import logging
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -104,7 +104,9 @@ class JobRun(PhaseExecutor):
         spec = self.registry.tasks[claimed.task]
         super().__init__(spec, lease_context.readiness, make_job)
         self._given = Mask()
-        self.mask = Mask(self.held.vault.mask, self._given)
+        self._unshown = Mask()
+        """Those of `_given` that no other argument shows anyway."""
+        self.mask = Mask(self.held.vault.mask, self._unshown)
         self.phase = claimed.first_phase(spec.flags.flow)
         self.has_intent = claimed.intent_at is not None
         self.receipt = claimed.receipt
@@ -163,11 +165,15 @@ class JobRun(PhaseExecutor):
                 raise Failed(Cause.INVALID_ARGUMENTS, str(error)) from None
             raise
         if names:
-            self._hide(secret_arguments.secret_texts(validated))
+            shown = secret_arguments.masked(json.loads(claimed.args), names).values()
+            self._hide(secret_arguments.secret_texts(validated), {*map(str, shown)})
 
-    def _hide(self, secrets: Iterable[str]) -> None:
+    def _hide(self, secrets: Iterable[str], shown: Container[str] = ()) -> None:
         for secret in secrets:
             self._given.add(secret)
+            # An amount that equals the PIN is still an amount, and a mask would give the PIN away.
+            if secret not in shown:
+                self._unshown.add(secret)
         if self._given:
             self.held.job_masks[self.id] = self._given
             log_masking.watch(self._given)
@@ -219,9 +225,9 @@ class JobRun(PhaseExecutor):
         if self.claimed.restored and workspaces.is_edited(self.job.workspace):
             raise Failed(
                 Cause.EDIT_LOST,
-                f"The site took it as {text} after an edit, which the backup may not have. Give "
-                f"it the arguments that the site shows with: leasewright job edit {self.id}, and "
-                "then resolve it with that receipt.",
+                f"The site took it as {text} after an edit that the backup may lack, so these may "
+                "not be its arguments. Make them what the site shows before you resolve it with "
+                f"that receipt. Edit them with: leasewright job edit {self.id}",
             )
         if self.options.lock:
             # It may be that of a job which is submitting, and has yet to store it.
