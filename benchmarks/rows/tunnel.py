@@ -8,13 +8,13 @@ from benchmarks.rows.page_jobs import rate_of_ours
 from benchmarks.store import Store
 from tests.support.faulty_site import LARGE_BLOCK, FaultySite
 
-SECONDS = 240
+SECONDS = 560
 PEER = "no tunnel"
 
 
 def measure(bench):
     profiles, jobs = bench.size((5, 100), (2, 6))
-    runs = _paired(bench, bench.size(5, 1), partial(_page_jobs, bench, profiles, jobs))
+    runs = _paired(bench, bench.size(15, 1), partial(_page_jobs, bench, profiles, jobs))
     work = f"{jobs} page jobs over {profiles} profiles, behind the tunnel"
     target = Target("1.05 or less", "ratio", at_most=1.05)
     yield Figure(work, "s", runs["ours"], PEER, runs["bare"], target)
