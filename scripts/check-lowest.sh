@@ -11,7 +11,7 @@ echo "Installing the lowest declared versions"
 .venv/bin/uv venv --quiet --python .venv/bin/python "$folder"
 # Not the extra `mcp`, which would raise several of them.
 .venv/bin/uv pip install --quiet --python "$folder" --resolution lowest-direct \
-    --editable '.[postgres,otel,xlsx]'
+    --editable '.[postgres,otel]'
 .venv/bin/uv pip install --quiet --python "$folder" pytest pytest-asyncio pytest-timeout
 
 PATH=$folder/bin:$PATH:$PWD/.tools/bin

@@ -35,6 +35,8 @@ has pgbouncer || system+=" pgbouncer"
 has redis-server || system+=" redis-server"
 has faketime || system+=" faketime"
 has Xvfb || [[ $(uname) == Darwin ]] || system+=" xvfb xauth"
+has soffice || system+=" libreoffice-calc-nogui"
+has npm || system+=" npm"
 has_full_chromium || system+=" chromium"
 
 conda=""
@@ -50,4 +52,7 @@ status=0
 [[ -z $system ]] || apt_install $system ||
     report_missing "${system# }" "On Debian: sudo apt-get install$system" || status=1
 wait "$conda_job"
+[[ -d .tools/node_modules/xlsx ]] ||
+    npm install --silent --no-save --ignore-scripts --prefix .tools xlsx@0.18.5 ||
+    report_missing SheetJS "Install npm and run this again." || status=1
 exit "$status"

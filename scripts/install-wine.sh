@@ -41,4 +41,4 @@ packages=$windows/venv/Lib/site-packages
 .venv/bin/uv pip install --quiet --python .venv/bin/python --target "$packages" \
     --python-platform windows --python-version "$python" \
     --only-binary :all: --no-binary leasewright \
-    --constraint constraints.txt --editable ".[postgres,xlsx]" --group test-portable
+    --constraint constraints.txt --editable ".[postgres]" --group test-portable

@@ -22,12 +22,9 @@ QUICK = (
     "operations/backups/test_claiming.py",
     "operations/backups/test_lost_time.py",
     "operations/backups/test_marking.py",
-    "operations/test_batches.py",
-    "operations/test_batch_export.py",
     "operations/test_job_edits.py",
     "operations/test_pruning.py",
-    "operations/test_sending_again.py",
-    "operations/test_typed_cells.py",
+    "sheets/",
     "store/jobs/test_batch_pauses.py",
     "store/jobs/test_dependencies.py",
     "store/jobs/test_queue.py",
@@ -38,13 +35,12 @@ QUICK = (
     "store/leases/",
     "store/profiles/",
     "store/views/",
-    "tables/",
     "tasks/test_registration.py",
     "test_audit.py",
     "test_structure.py",
     "testing/test_lock_contract.py",
 )
-SERVERS = {"postgres", "postgresql", "s3", "s3_location", "site"}
+SERVERS = {"postgres", "postgresql", "s3", "s3_location", "site", "libreoffice", "sheetjs"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -161,3 +157,25 @@ def disk():
 
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, small_disk(Path(folder)) as mounted:
         yield mounted or pytest.skip("This user may not mount a tmpfs.")
+
+
+@pytest.fixture
+def orders(each_client, tmp_path):
+    from tests.support.orders import Orders
+
+    each_client.profiles.add("a")
+    return Orders(each_client, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def libreoffice(tmp_path_factory):
+    from tests.support.spreadsheets import LibreOffice
+
+    return LibreOffice(tmp_path_factory.mktemp("libreoffice"))
+
+
+@pytest.fixture(scope="session")
+def sheetjs():
+    from tests.support.spreadsheets import SheetJS
+
+    return SheetJS()

@@ -10,8 +10,8 @@ from leasewright.operations import job_edits
 from leasewright.store import fence
 from leasewright.store.db import schema
 from leasewright.store.jobs import claims, edits
-from tests.operations.orders import app, outcomes
 from tests.store.harness import store  # noqa: F401
+from tests.support.orders import app, outcomes
 
 # ruff: noqa: F811
 on_sqlite = pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)

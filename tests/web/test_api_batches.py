@@ -8,7 +8,7 @@ import zipfile
 import openpyxl
 
 from leasewright import file_of
-from tests.operations.orders import app
+from tests.support.orders import app
 from tests.support.stores import drain
 from tests.web.serving import body
 

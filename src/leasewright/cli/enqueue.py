@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from leasewright.cli import job, output
-from leasewright.cli.options import Encoding, Sheet, connect, load, loading, seconds
+from leasewright.cli.options import Encoding, HiddenRows, Sheet, connect, load, loading, seconds
 from leasewright.errors import InvalidInput
 
 if TYPE_CHECKING:
     from leasewright.client.client import Client
-    from leasewright.operations.enqueueing.batch_rows import BatchRow
+    from leasewright.sheets.sending.batch_rows import BatchRow
 
 
 def command(
@@ -117,6 +117,7 @@ def command(
     ] = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    hidden_rows: HiddenRows = None,
     skip_sent: Annotated[
         bool, typer.Option("--skip-sent", help="Add no second job for a row that was sent before.")
     ] = False,
@@ -133,12 +134,12 @@ def command(
     with loading():
         from leasewright.client.services import Services
         from leasewright.model.work import new_job
-        from leasewright.operations.enqueueing import sending
+        from leasewright.sheets.sending import sending
 
     for misused, complaint in (
         (
-            source is None and (file_column or encoding or sheet or skip_sent),
-            "--file-column, --encoding, --sheet and --skip-sent go with --from FILE.",
+            source is None and (file_column or encoding or sheet or hidden_rows or skip_sent),
+            "--file-column, --encoding, --sheet, --hidden-rows and --skip-sent go with --from.",
         ),
         (
             source is None
@@ -191,6 +192,7 @@ def command(
                 trial=trial,
                 encoding=encoding,
                 sheet=sheet,
+                hidden_rows=hidden_rows,
                 app=code,
                 skip_sent=skip_sent,
                 dry_run=dry_run,
@@ -237,7 +239,7 @@ def arguments(
 ) -> dict[str, Any]:
     from leasewright.model.references import file_of, result_of
     from leasewright.model.values import quoted
-    from leasewright.operations.enqueueing.json_text import parse_json
+    from leasewright.sheets.sending.json_text import parse_json
 
     given = {} if as_json is None else parse_json("--args", as_json)
     if not isinstance(given, dict):

@@ -183,7 +183,7 @@ def resolve(
     ] = False,
 ) -> None:
     """Settle a job that is in doubt, once you have looked at the site."""
-    from leasewright.operations.enqueueing.json_text import parse_json
+    from leasewright.sheets.sending.json_text import parse_json
 
     if (receipt is not None) + (receipt_json is not None) + not_submitted != 1:
         raise InvalidInput("Give one of --receipt VALUE, --receipt-json JSON or --not-submitted.")

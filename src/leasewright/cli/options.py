@@ -29,6 +29,10 @@ Encoding = Annotated[
 Sheet = Annotated[
     str | None, typer.Option("--sheet", metavar="NAME", help="The sheet of an Excel file.")
 ]
+HiddenRows = Annotated[
+    Literal["skip", "send"] | None,
+    typer.Option("--hidden-rows", help="What to do with rows that are hidden or filtered out."),
+]
 
 
 def group(help: str, *, completion: bool = False) -> typer.Typer:

@@ -16,7 +16,7 @@ from leasewright.model import limits
 from leasewright.model.gate import Mode
 from leasewright.model.records import BatchProblem, BatchRecord, State
 from leasewright.model.values import check_integer, check_name
-from leasewright.operations.exporting import DEFAULT_PATTERN
+from leasewright.sheets.export import DEFAULT_PATTERN
 from leasewright.store.jobs import batches
 from leasewright.store.views.job_views import Filter
 

@@ -14,8 +14,8 @@ from leasewright.model.records import BatchProblem, Event, JobRecord, ProfileRec
 from leasewright.model.secret_arguments import Carrying, is_sealed, secret_names
 from leasewright.model.values import check_name
 from leasewright.operations import job_actions
-from leasewright.operations.enqueueing import columns, from_file, preview
-from leasewright.operations.exporting.rows import BatchReader
+from leasewright.sheets.export.rows import BatchReader
+from leasewright.sheets.sending import columns, from_file, preview
 from leasewright.store import access_tokens, scope
 from leasewright.store.jobs import batches, decisions, edits, enqueue, secret_arguments
 from leasewright.store.leases import leases

@@ -17,10 +17,10 @@ if TYPE_CHECKING:
         task_check,
     )
     from leasewright.operations.backups import backing_up, restoring
-    from leasewright.operations.enqueueing import batch_rows, columns, from_file, sending
-    from leasewright.operations.exporting import files, sheet
-    from leasewright.operations.exporting import jobs as job_export
     from leasewright.operations.recording import recorder
+    from leasewright.sheets.export import files, sheet
+    from leasewright.sheets.export import jobs as job_export
+    from leasewright.sheets.sending import batch_rows, columns, from_file, sending
     from leasewright.store import access_tokens
     from leasewright.store.jobs import decisions
     from leasewright.store.views import batch_views
@@ -39,23 +39,23 @@ else:
     apps = _Deferred("tasks.app")
     auditing = _Deferred("audit")
     backing_up = _Deferred("operations.backups.backing_up")
-    batch_rows = _Deferred("operations.enqueueing.batch_rows")
+    batch_rows = _Deferred("sheets.sending.batch_rows")
     batch_views = _Deferred("store.views.batch_views")
-    columns = _Deferred("operations.enqueueing.columns")
+    columns = _Deferred("sheets.sending.columns")
     decisions = _Deferred("store.jobs.decisions")
-    files = _Deferred("operations.exporting.files")
-    from_file = _Deferred("operations.enqueueing.from_file")
+    files = _Deferred("sheets.export.files")
+    from_file = _Deferred("sheets.sending.from_file")
     job_actions = _Deferred("operations.job_actions")
     job_edits = _Deferred("operations.job_edits")
-    job_export = _Deferred("operations.exporting.jobs")
+    job_export = _Deferred("sheets.export.jobs")
     login_window = _Deferred("operations.login_window")
     profile_rows = _Deferred("operations.profile_rows")
     pruning = _Deferred("operations.pruning")
     recorder = _Deferred("operations.recording.recorder")
     restoring = _Deferred("operations.backups.restoring")
     schedule_list = _Deferred("operations.schedule_list")
-    sending = _Deferred("operations.enqueueing.sending")
-    sheet = _Deferred("operations.exporting.sheet")
+    sending = _Deferred("sheets.sending.sending")
+    sheet = _Deferred("sheets.export.sheet")
     spec = _Deferred("tasks.spec")
     standalone = _Deferred("lease.standalone")
     task_check = _Deferred("operations.task_check")

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from leasewright.errors import InvalidInput
 from leasewright.model.values import check_name
 from leasewright.operations.profile_options import FILE_OPTIONS, LISTS, OPTIONS, check_options
-from leasewright.tables import as_name, as_whole_number, column_name, read_table
+from leasewright.sheets.tables import as_name, as_whole_number, column_name, read_table
 
 _SYNONYMS = {"profile": "name", "profile_name": "name", "tag": "tags", "time_zone": "timezone"}
 _COLUMNS = ("name", *OPTIONS)

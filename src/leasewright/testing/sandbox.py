@@ -19,8 +19,8 @@ from leasewright.model import limits
 from leasewright.model.records import Event, JobRecord, Phase, State
 from leasewright.model.references import Reference
 from leasewright.model.values import quoted, to_json
-from leasewright.operations.enqueueing.batch_rows import BatchRow
-from leasewright.operations.enqueueing.sending import ROUTE_FIELDS
+from leasewright.sheets.sending.batch_rows import BatchRow
+from leasewright.sheets.sending.sending import ROUTE_FIELDS
 from leasewright.tasks.app import App, registry_of
 from leasewright.tasks.spec import Options, TaskSpec, task_name
 from leasewright.testing.lock_contract import LockHistory, LockWindow

@@ -18,7 +18,7 @@ _PLAIN = re.compile(r"\b[0-9a-f]{16,}\b")
 _IN_A_ROW_KEY = re.compile(r"(?<=^row-1:)[0-9a-f]{32}(?=:[0-9]+$)")
 _DIGESTS = {
     jobs: {"key": _IN_A_ROW_KEY, "fingerprint": _PLAIN},
-    batch_rows: dict.fromkeys(("fingerprint", "content", "cells_digest"), _PLAIN),
+    batch_rows: dict.fromkeys(("fingerprint", "aliases", "content", "cells_digest"), _PLAIN),
     schedules: {"name": re.compile(r"(?<= )[0-9a-f]{16}$")},
 }
 

@@ -312,6 +312,8 @@ jobs = Table(
     _flag("edit_lost"),
     # Its code has begun, and only a person may start it again.
     _flag("last_try"),
+    # The job that a person sent in its place.
+    Column("replaced_by", Id),
     sqlite_autoincrement=True,
 )
 # With no parameter, or neither database could tell that an index below serves it.
@@ -378,6 +380,8 @@ batches = Table(
     Column("mode", Text, nullable=False),
     # A JSON list with the headers and options of each kind of file that was sent.
     Column("layouts", Text, nullable=False),
+    # Sealed JSON: by task, what its files' rows get where they say nothing.
+    Column("defaults", LargeBinary),
     Column("created_at", Double, nullable=False),
     # When it was last resumed or retried. Its rate is measured from there.
     Column("resumed_at", Double, nullable=False),
@@ -393,15 +397,21 @@ batch_rows = Table(
     # Its place in an export.
     Column("position", Integer, nullable=False),
     Column("job", Id, nullable=False),
-    # The rest is null unless it came from a file.
     Column("key", Text),
+    # Its identity when it was last sent, and with spaces between them, the others that an edit or
+    # a correction has given it.
     Column("fingerprint", Text),
+    Column("aliases", Text),
+    # The rest is null unless it came from a file.
     Column("content", Text),
     Column("layout", Integer),
     Column("cells_digest", Text),
     Column("cells", Text),
 )
 _index(batch_rows, "position", batch_rows.c.batch, batch_rows.c.position)
+_index(batch_rows, "fingerprint", batch_rows.c.fingerprint, batch_rows.c.batch)
+_index(batch_rows, "key", batch_rows.c.key, batch_rows.c.batch, where=batch_rows.c.key.is_not(None))
+_index(batch_rows, "aliases", batch_rows.c.batch, where=batch_rows.c.aliases.is_not(None))
 
 files = Table(
     "leasewright_files",

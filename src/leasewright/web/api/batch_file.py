@@ -13,10 +13,10 @@ from leasewright.client.services import Services
 from leasewright.errors import InvalidInput
 from leasewright.model.values import quoted, safe_file_name
 from leasewright.model.work import NewJob
-from leasewright.operations.enqueueing.batch_rows import BatchRow
-from leasewright.operations.enqueueing.columns import column_options
-from leasewright.operations.enqueueing.from_file import FileOptions
-from leasewright.operations.enqueueing.sending import ROW_FIELDS
+from leasewright.sheets.sending.batch_rows import BatchRow
+from leasewright.sheets.sending.columns import column_options
+from leasewright.sheets.sending.from_file import FileOptions
+from leasewright.sheets.sending.sending import ROW_FIELDS
 from leasewright.tasks.app import App
 from leasewright.web.api.common import Body
 from leasewright.web.api.local_files import refuse_file_urls
@@ -49,6 +49,7 @@ class BatchOptions(Body):
     trial: int | None = None
     encoding: str | None = None
     sheet: str | None = None
+    hidden_rows: Literal["skip", "send"] | None = None
     skip_sent: bool = False
     dry_run: bool = False
 

@@ -14,8 +14,8 @@ from leasewright.client.client import Client
 from leasewright.client.services import Services
 from leasewright.model.artifact_names import folded
 from leasewright.model.records import BatchRecord
-from leasewright.operations.exporting import DEFAULT_PATTERN
-from leasewright.operations.exporting.files import NamedFile, numbered
+from leasewright.sheets.export import DEFAULT_PATTERN
+from leasewright.sheets.export.files import NamedFile, numbered
 from leasewright.web import limits
 from leasewright.web.api.artifacts import BYTES, file_headers, send_file
 from leasewright.web.api.common import Changed, Limit, TheClient, look_until

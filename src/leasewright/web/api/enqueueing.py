@@ -15,7 +15,7 @@ from leasewright.model import limits
 from leasewright.model.records import JobRecord
 from leasewright.model.references import Reference, file_of, result_of
 from leasewright.model.values import clip, header_key, quoted
-from leasewright.operations.enqueueing.sending import TOO_MANY_JOBS
+from leasewright.sheets.sending.sending import TOO_MANY_JOBS
 from leasewright.tasks.app import App, registry_of
 from leasewright.tasks.offered import app_for
 from leasewright.web.api import uploads

@@ -6,8 +6,8 @@ from fastapi import Request, Response
 
 from leasewright.client.control_room import ControlRoom
 from leasewright.model.records import JobRecord, State
-from leasewright.operations.exporting.rows import BatchLine, value_of
-from leasewright.operations.exporting.sheet import decisive_job, result_of_row
+from leasewright.sheets.export.rows import BatchLine, value_of
+from leasewright.sheets.export.sheet import decisive_job, result_of_row
 from leasewright.web.api.common import Cursor, TheClient
 from leasewright.web.dashboard.rendering import page_router, render
 

@@ -16,7 +16,7 @@ from leasewright.errors import InvalidInput, LeasewrightError, StorageError
 from leasewright.model.secret_arguments import secret_names
 from leasewright.model.secrets import MASK
 from leasewright.model.values import check_name, header_key, quoted, safe_file_name
-from leasewright.operations.enqueueing import preview
+from leasewright.sheets.sending import preview
 from leasewright.tasks.arguments import takes_files
 from leasewright.web.api import uploads
 from leasewright.web.api.batch_file import BatchOptions, how_to_read

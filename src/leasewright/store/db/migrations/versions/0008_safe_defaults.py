@@ -1,4 +1,4 @@
-"""Learned identities, whose a job is once it has run, whole results, and unconfirmed tokens."""
+"""Learned identities, whose a job is once it has run, whole results, new tokens, and rows."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -31,6 +31,13 @@ UPDATE leasewright_jobs SET ran_tags = '( '
     ), '') || ')'
 WHERE started_at IS NOT NULL
 """
+_EDITED_ROWS = """
+UPDATE leasewright_batch_rows
+SET aliases = (SELECT fingerprint FROM leasewright_jobs WHERE id = leasewright_batch_rows.job)
+WHERE job IN (SELECT id FROM leasewright_jobs WHERE edited IS NOT NULL)
+"""
+_ROWS = "leasewright_batch_rows"
+_ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
 def _flag(name: str) -> sa.Column[bool]:
@@ -58,5 +65,15 @@ def upgrade() -> None:
         sa.Column("account", name, nullable=False),
         sa.Column("tags", sa.Text, nullable=False),
     )
+    op.add_column("leasewright_jobs", sa.Column("replaced_by", _ID))
+    op.add_column("leasewright_batches", sa.Column("defaults", sa.LargeBinary))
+    op.add_column(_ROWS, sa.Column("aliases", sa.Text))
+    op.create_index(f"{_ROWS}_fingerprint", _ROWS, ["fingerprint", "batch"])
+    for first, columns in (("key", ["key", "batch"]), ("aliases", ["batch"])):
+        where = sa.text(f"{first} IS NOT NULL")
+        op.create_index(
+            f"{_ROWS}_{first}", _ROWS, columns, sqlite_where=where, postgresql_where=where
+        )
+    op.execute(_EDITED_ROWS)
     op.execute(_REMOVED_PROFILES)
     op.execute(_OWNERS)

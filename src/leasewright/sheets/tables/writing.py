@@ -6,9 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import IO, Any, TextIO
 
 from leasewright.errors import InvalidInput
-from leasewright.tables.excel import ExcelCell
-from leasewright.tables.header import describe_column
-from leasewright.tables.workbook import require_openpyxl
+from leasewright.sheets.tables.excel import ExcelCell
+from leasewright.sheets.tables.header import describe_column
 
 _BLANKS = r'(?:[^\S\t\r\n]|["\0\ufeff])*+'
 _SIGN = r"[-=+@\uff0d\uff1d\uff0b\uff20]"
@@ -56,7 +55,6 @@ def unguarded(cell: str) -> str:
 def write_workbook(
     stream: IO[bytes], headers: Sequence[str], rows: Iterable[Sequence[object]], title: str | None
 ) -> None:
-    require_openpyxl("Writing an Excel file")
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.styles import Font

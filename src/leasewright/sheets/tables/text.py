@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from leasewright.errors import InvalidInput
-from leasewright.tables.header import (
+from leasewright.sheets.tables.header import (
     MAX_ROW_CHARS,
     Known,
     Record,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from leasewright.errors import InvalidInput
 from leasewright.model.notation import Kind
 from leasewright.model.values import check_line, each_problem
-from leasewright.tables import Table, column_name, quote, unguarded
+from leasewright.sheets.tables import Table, column_name, quote, unguarded
 from leasewright.tasks.arguments import column_advice, takes_files
 
 log = logging.getLogger("leasewright.client")

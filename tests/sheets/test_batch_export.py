@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 
 from leasewright import Conflict, InvalidInput
-from tests.operations.orders import outcomes
+from tests.support.orders import outcomes
 
 on_sqlite = pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)
 

@@ -10,12 +10,11 @@ from typing import Any
 from leasewright.errors import InvalidInput, NotFound
 from leasewright.model import limits, routes, values
 from leasewright.model.work import NewJob, SheetRow
-from leasewright.operations.enqueueing.columns import ROUTES, Column, Columns
-from leasewright.operations.enqueueing.conventions import Conventions
-from leasewright.operations.enqueueing.json_lines import locate
-from leasewright.operations.enqueueing.sending import Read, job_from_row
-from leasewright.store.profiles import profile_states
-from leasewright.tables import (
+from leasewright.sheets.sending.columns import ROUTES, Column, Columns
+from leasewright.sheets.sending.conventions import Conventions
+from leasewright.sheets.sending.json_lines import locate
+from leasewright.sheets.sending.sending import Read, job_from_row
+from leasewright.sheets.tables import (
     ExcelCell,
     Row,
     as_name,
@@ -25,6 +24,7 @@ from leasewright.tables import (
     read_table,
     unguarded,
 )
+from leasewright.store.profiles import profile_states
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -43,6 +43,7 @@ class TableJobs:
         *,
         encoding: str | None,
         sheet: str | None,
+        hidden_rows: str | None,
         existing: Collection[str],
         look_for_files: bool,
     ) -> None:
@@ -56,6 +57,7 @@ class TableJobs:
             path,
             encoding=encoding,
             sheet=sheet,
+            hidden_rows=hidden_rows,
             known=columns.known_names,
             choices=names,
             unread=columns.unread,

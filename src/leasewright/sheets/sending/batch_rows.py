@@ -13,7 +13,7 @@ from leasewright.model import routes
 from leasewright.model.secret_arguments import masked
 from leasewright.model.values import moment_or_none
 from leasewright.model.work import ROW_KEY, NewJob, as_stored, stored_digests
-from leasewright.operations.enqueueing import sending
+from leasewright.sheets.sending import sending
 from leasewright.store.jobs import enqueue
 from leasewright.store.profiles import profiles
 

@@ -15,10 +15,10 @@ from leasewright.blobs.files import digest_file
 from leasewright.errors import InvalidInput
 from leasewright.model.records import Artifact, State
 from leasewright.model.values import clip, quoted, safe_file_name
-from leasewright.operations.exporting.rows import BatchLine, BatchReader, value_of
+from leasewright.sheets.export.rows import BatchLine, BatchReader, value_of
+from leasewright.sheets.tables import column_name
 from leasewright.store import files
 from leasewright.store.db.database import Database
-from leasewright.tables import column_name
 
 _OWN_FIELDS = ("id", "row", "name", "stem", "suffix")
 _SLASH = re.compile(r"[/\\]")

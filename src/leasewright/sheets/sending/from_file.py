@@ -12,16 +12,16 @@ from leasewright.backend import Backend
 from leasewright.errors import InvalidInput
 from leasewright.model.values import check_name
 from leasewright.model.work import NewJob, new_job
-from leasewright.operations.enqueueing import json_lines, sending
-from leasewright.operations.enqueueing.batch_rows import (
+from leasewright.sheets.sending import json_lines, sending
+from leasewright.sheets.sending.batch_rows import (
     BatchRow,
     batch_row,
     enqueue_jobs,
     with_stored_names,
 )
-from leasewright.operations.enqueueing.columns import ColumnOptions, Columns
-from leasewright.operations.enqueueing.conventions import Conventions, refuse_open_cells
-from leasewright.operations.enqueueing.table_jobs import TableJobs
+from leasewright.sheets.sending.columns import ColumnOptions, Columns
+from leasewright.sheets.sending.conventions import Conventions, refuse_open_cells
+from leasewright.sheets.sending.table_jobs import TableJobs
 from leasewright.store.jobs import batches, sheets
 from leasewright.store.leases import workers
 from leasewright.store.profiles import profiles
@@ -33,6 +33,7 @@ class FileOptions:
     columns: ColumnOptions
     encoding: str | None = None
     sheet: str | None = None
+    hidden_rows: str | None = None
     dates: str | None = None
     decimal: str | None = None
     app: App | None = None
@@ -135,6 +136,7 @@ def _open_table(
         columns,
         encoding=options.encoding,
         sheet=options.sheet,
+        hidden_rows=options.hidden_rows,
         existing=backend.db.read(profiles.route_spellings),
         look_for_files=options.bind_uploads is None,
     )

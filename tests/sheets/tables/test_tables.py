@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leasewright.errors import InvalidInput
-from leasewright.tables import read_table, write_csv
-from leasewright.tables.header import column_key
+from leasewright.sheets.tables import read_table, write_csv
+from leasewright.sheets.tables.header import column_key
 
 KNOWN = ("profile", "account", "key")
 CHOICES = {"profile": ["shop"], "account": ["team"]}
@@ -245,7 +245,7 @@ def test_unusable_paths_and_options_are_refused(read, tmp_path):
     ],
 )
 def test_limits_are_enforced(read, workbook, monkeypatch, limit, message):
-    monkeypatch.setattr(f"leasewright.tables.{limit}", 2)
+    monkeypatch.setattr(f"leasewright.sheets.tables.{limit}", 2)
     excel = limit.startswith(("excel", "workbook"))
     with pytest.raises(InvalidInput, match=message):
         list(read_table(workbook(Jobs=[HEADER])) if excel else read(as_text()))

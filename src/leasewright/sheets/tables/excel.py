@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from leasewright.errors import InvalidInput
-from leasewright.tables.header import (
+from leasewright.sheets.tables.header import (
     MAX_ROW_CHARS,
     Known,
     Record,
@@ -19,7 +19,7 @@ from leasewright.tables.header import (
     row_too_long,
     take_sample,
 )
-from leasewright.tables.workbook import open_workbook
+from leasewright.sheets.tables.workbook import open_workbook
 
 _LAST_EXCEL_ROW = 1_048_576
 # How a workbook spells the characters that XML cannot hold.

@@ -12,15 +12,15 @@ from typing import Any, TextIO
 from leasewright.blobs.disk import disk_errors
 from leasewright.errors import InvalidInput
 from leasewright.model.records import JobRecord, State
-from leasewright.operations.exporting.parts import (
+from leasewright.sheets.export.parts import (
     CSV_ENCODING,
     Spread,
     as_cell,
     whole_or_not_at_all,
 )
-from leasewright.operations.exporting.rows import BatchLine, BatchReader, value_of
+from leasewright.sheets.export.rows import BatchLine, BatchReader, value_of
+from leasewright.sheets.tables import ExcelCell, OwnText, write_csv, write_workbook
 from leasewright.store.db.database import Database
-from leasewright.tables import ExcelCell, OwnText, write_csv, write_workbook
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
 

@@ -11,10 +11,10 @@ from typing import Any
 from leasewright.errors import InvalidInput
 from leasewright.model import values
 from leasewright.model.work import NewJob, SheetRow
-from leasewright.operations.enqueueing.conventions import Conventions
-from leasewright.operations.enqueueing.json_text import parse_json
-from leasewright.operations.enqueueing.sending import ROW_FIELDS, Read, job_from_row
-from leasewright.tables import read_lines
+from leasewright.sheets.sending.conventions import Conventions
+from leasewright.sheets.sending.json_text import parse_json
+from leasewright.sheets.sending.sending import ROW_FIELDS, Read, job_from_row
+from leasewright.sheets.tables import read_lines
 
 SUFFIXES = (".jsonl", ".ndjson", ".json")
 

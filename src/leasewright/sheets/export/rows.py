@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from leasewright.model import limits
 from leasewright.model.records import JobRecord
+from leasewright.sheets.tables import column_name
 from leasewright.store.db.database import Database
 from leasewright.store.jobs import batches
 from leasewright.store.views import batch_views
-from leasewright.tables import column_name
 
 _PAGE_ROWS = 1_000
 _PAGE_BYTES = 4 * limits.MB

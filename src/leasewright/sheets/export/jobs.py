@@ -13,13 +13,13 @@ from typing import Any, TextIO
 from leasewright.blobs.disk import disk_errors
 from leasewright.errors import InvalidInput
 from leasewright.model.records import JobRecord
-from leasewright.operations.exporting.parts import (
+from leasewright.sheets.export.parts import (
     CSV_ENCODING,
     Spread,
     as_cell,
     whole_or_not_at_all,
 )
-from leasewright.tables import write_csv
+from leasewright.sheets.tables import write_csv
 
 _FIRST = ("id", "task", "profile", "account", "state", "reason", "detail", "attempts", "key")
 _LAST = ("created_at", "submitted_at", "finished_at", "batch", "row")

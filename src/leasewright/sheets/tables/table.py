@@ -9,8 +9,8 @@ from itertools import zip_longest
 from pathlib import Path
 
 from leasewright.errors import InvalidInput
-from leasewright.tables.excel import ExcelCell, ExcelSheet
-from leasewright.tables.header import (
+from leasewright.sheets.tables.excel import ExcelCell, ExcelSheet
+from leasewright.sheets.tables.header import (
     Record,
     column_key,
     describe_column,
@@ -18,7 +18,7 @@ from leasewright.tables.header import (
     quote,
     trim_header,
 )
-from leasewright.tables.text import TextSheet
+from leasewright.sheets.tables.text import TextSheet
 
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 1_000
@@ -153,6 +153,7 @@ def read_table(
     *,
     encoding: str | None = None,
     sheet: str | None = None,
+    hidden_rows: str | None = None,
     known: Collection[str] = (),
     choices: Mapping[str, Collection[str]] | None = None,
     unread: Unread | None = None,

@@ -3,8 +3,8 @@
 import pytest
 
 from leasewright import Conflict, InvalidInput
-from tests.operations.orders import outcomes
 from tests.store.harness import at_once
+from tests.support.orders import outcomes
 
 KEYED = {"key_column": "No"}
 on_sqlite = pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)

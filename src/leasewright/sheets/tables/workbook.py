@@ -123,18 +123,8 @@ def _too_large(path: Path) -> InvalidInput:
     )
 
 
-def require_openpyxl(purpose: str) -> None:
-    try:
-        import openpyxl  # noqa: F401
-    except ImportError:
-        raise InvalidInput(
-            f"{purpose} needs the xlsx extra. Run pip install 'leasewright[xlsx]', or use CSV."
-        ) from None
-
-
 @contextmanager
 def open_workbook(path: Path) -> Iterator[Workbook]:
-    require_openpyxl(f"Reading {path}")
     try:
         with Workbook(path) as book:
             if sum(part.file_size for part in book.infolist()) > MAX_UNPACKED_BYTES:

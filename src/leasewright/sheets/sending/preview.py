@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from leasewright.backend import Backend
 from leasewright.errors import InvalidInput, NotFound
 from leasewright.model.values import header_key
-from leasewright.operations.enqueueing import columns, from_file, json_lines, sending
-from leasewright.tables import column_name, read_table, unguarded
+from leasewright.sheets.sending import columns, from_file, json_lines, sending
+from leasewright.sheets.tables import column_name, read_table, unguarded
 from leasewright.tasks.arguments import nearest_argument
 
 ROWS_CHECKED = 1_000
