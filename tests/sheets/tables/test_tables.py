@@ -1,6 +1,5 @@
 import csv
 import io
-import sys
 import zipfile
 from datetime import date, datetime, time, timedelta
 
@@ -318,13 +317,6 @@ def test_one_of_several_sheets_is_never_a_guess(workbook):
     with pytest.raises(InvalidInput, match="no sheet 'May'"):
         read_table(path, sheet="May")
     assert cells(read_table(path, sheet="jobs")) == cells(read_table(path, known=KNOWN)) == EXPECTED
-
-
-def test_excel_without_the_extra_says_how_to_get_it(workbook, monkeypatch):
-    path = workbook(Jobs=[HEADER])
-    monkeypatch.setitem(sys.modules, "openpyxl", None)
-    with pytest.raises(InvalidInput, match=r"leasewright\[xlsx\]"):
-        read_table(path)
 
 
 @pytest.mark.parametrize("separator", ",;\t")

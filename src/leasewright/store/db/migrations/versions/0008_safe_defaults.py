@@ -70,7 +70,7 @@ def upgrade() -> None:
     op.add_column(_ROWS, sa.Column("aliases", sa.Text))
     op.create_index(f"{_ROWS}_fingerprint", _ROWS, ["fingerprint", "batch"])
     for first, columns in (("key", ["key", "batch"]), ("aliases", ["batch"])):
-        where = sa.text(f"{first} IS NOT NULL")
+        where = sa.column(first).is_not(None)
         op.create_index(
             f"{_ROWS}_{first}", _ROWS, columns, sqlite_where=where, postgresql_where=where
         )
