@@ -44,10 +44,13 @@ class ExcelCell(str):
 class ExcelSheet:
     separator = ","
 
-    def __init__(self, path: Path, sheet: str | None, known: Known) -> None:
+    def __init__(self, path: Path, sheet: str | None, prefer: str | None, known: Known) -> None:
         self._path = path
         with open_workbook(path) as book:
-            chosen = self._choose(book.load().worksheets, sheet, known)
+            sheets = book.load().worksheets
+            if sheet is None and prefer in [each.title for each in sheets]:
+                sheet = prefer
+            chosen = self._choose(sheets, sheet, known)
             sample = self._sample(chosen)
         self.title, self.source = chosen.title, self._name(chosen)
         _, self.header = find_header(self.source, {"": sample}, known)

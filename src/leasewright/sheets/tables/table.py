@@ -153,6 +153,7 @@ def read_table(
     *,
     encoding: str | None = None,
     sheet: str | None = None,
+    prefer_sheet: str | None = None,
     hidden_rows: str | None = None,
     known: Collection[str] = (),
     choices: Mapping[str, Collection[str]] | None = None,
@@ -161,6 +162,7 @@ def read_table(
     """Open a table. `known` names columns that it may have, which tells a header from a title.
 
     `choices` has all the values that some of them can hold, which tells a header from data.
+    `prefer_sheet` is read if no `sheet` is given and the file has a sheet with that title.
     """
     keys: dict[str, set[str] | None] = dict.fromkeys(map(column_key, known))
     keys |= {column_key(name): {*map(column_key, each)} for name, each in (choices or {}).items()}
@@ -172,7 +174,7 @@ def read_table(
     if suffix in _OTHER_SPREADSHEETS:
         raise InvalidInput(f"Cannot read {path}: save it as .xlsx or CSV UTF-8, not {suffix}.")
     if suffix in _EXCEL:
-        return Table(ExcelSheet(path, sheet, keys), unread)
+        return Table(ExcelSheet(path, sheet, prefer_sheet, keys), unread)
     if sheet is not None:
         raise InvalidInput(f"{path} is a text file and has no sheet {quote(sheet)}. Drop --sheet.")
     return Table(TextSheet(path, encoding, keys), unread)
