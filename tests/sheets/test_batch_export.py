@@ -36,7 +36,7 @@ async def test_a_csv_comes_back_as_it_was_with_the_answers(orders, separator):
     await orders.run()
     header, done, failed = orders.exported(separator)
     assert header == HEADER + ADDED
-    assert done == [*BODY[0], "1", "succeeded", "", "r-fox", "fox", "picture.txt"]
+    assert done == [*BODY[0], "1", "succeeded", "", "r-fox", "fox", "4/picture.txt"]
     assert failed[:9] == [*BODY[1], "2", "failed"]
     assert orders.export().read_bytes().startswith(b"\xef\xbb\xbf")
 
@@ -45,7 +45,7 @@ async def test_a_csv_comes_back_as_it_was_with_the_answers(orders, separator):
     assert [*first][2:5] == ["Note", "Note (column 4)", "(column 5)"]
     assert (first["job.id"], first["job.files"], second["result.painted"]) == (
         1,
-        ["picture.txt"],
+        ["4/picture.txt"],
         None,
     )
     assert cells_of(orders.export("done.xlsx"))[:2] == [header, [*BODY[0], 1, *done[8:]]]
@@ -107,7 +107,7 @@ async def test_a_row_shows_how_its_whole_chain_ended(orders):
     assert orders.column("job.detail")[1] == "Job 5 failed in run: it broke"
     assert orders.column("result.painted") == ["fox", "fragile", "owl"]
     assert orders.column("result.frame") == ["4", "", "[6, 7]"]
-    assert orders.column("job.files")[0] == "picture.txt\nframed.txt"
+    assert orders.column("job.files")[0] == "2/picture.txt\n2/framed.txt"
 
 
 @on_sqlite

@@ -231,7 +231,10 @@ def fetch(
 def export(
     ids: IdsOrFilters = None,
     to: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="If left out, standard output.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="A .csv, .tsv, .xlsx or .jsonl file. If left out, CSV is printed."
+        ),
     ] = None,
     state: OfState = None,
     reason: OfReason = None,
@@ -241,7 +244,7 @@ def export(
     batch: OfBatch = None,
     search: Search = None,
 ) -> None:
-    """Write jobs, with their arguments and results, as CSV."""
+    """Write jobs, with their arguments and results, as a table."""
     from leasewright.model.values import count
 
     wanted = _filters(locals())

@@ -88,7 +88,7 @@ class Batches:
         The path's ending chooses .csv, .tsv, .xlsx or .jsonl. A stream gets CSV.
         """
         target = Path(to) if isinstance(to, str | os.PathLike) else to
-        return sheet.export(self._connection.db, _name(batch), target)
+        return sheet.export(self._connection.backend(), _name(batch), target)
 
     def fetch(
         self, batch: str, to: str | os.PathLike[str] = ".", *, name: str = DEFAULT_PATTERN

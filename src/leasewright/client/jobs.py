@@ -241,7 +241,10 @@ class Jobs(JobEditing):
         search: str | None = None,
         batch: str | None = None,
     ) -> int:
-        """Write the jobs with these ids, or all that fit, as CSV. Returns how many."""
+        """Write the jobs with these ids, or all that fit, and return how many.
+
+        The path's ending chooses .csv, .tsv, .xlsx or .jsonl. A stream gets CSV.
+        """
         wanted = job_filter(state, reason, task, profile, account, search, batch)
         if ids is None:
             return job_export.export(pages(self._connection.db, wanted, None), to)

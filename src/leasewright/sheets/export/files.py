@@ -6,15 +6,17 @@ import string
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from leasewright import system
 from leasewright.backend import Backend
 from leasewright.blobs.disk import disk_errors
 from leasewright.blobs.files import digest_file
 from leasewright.errors import InvalidInput
+from leasewright.model.artifact_names import folded
 from leasewright.model.records import Artifact, State
 from leasewright.model.values import clip, quoted, safe_file_name
+from leasewright.sheets.export import DEFAULT_PATTERN
 from leasewright.sheets.export.rows import BatchLine, BatchReader, value_of
 from leasewright.sheets.tables import column_name
 from leasewright.store import files
@@ -23,6 +25,9 @@ from leasewright.store.db.database import Database
 _OWN_FIELDS = ("id", "row", "name", "stem", "suffix")
 _SLASH = re.compile(r"[/\\]")
 _DEEPEST = 10
+
+_Pattern = list[list[tuple[str, str | None]]]
+"""For each folder and then the file: its pieces of text, each with the field that follows."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,6 +41,8 @@ class FetchedFile:
 
 class NamedFile(NamedTuple):
     path: PurePosixPath
+    """No other file of the batch has it, even where letter case does not count."""
+    wanted: PurePosixPath
     """As the pattern spells it. Another file may want it too."""
     job: int
     row: int
@@ -45,7 +52,7 @@ class NamedFile(NamedTuple):
 def named_files(db: Database, batch: str, pattern: str) -> Iterator[NamedFile]:
     """Those of the jobs that succeeded. A bad pattern is refused at once."""
     reader = BatchReader(db, batch)
-    parts = _parse(pattern)
+    parts = _DEFAULT if pattern == DEFAULT_PATTERN else _parse(pattern)
     headers = {column_name(h): h for layout in reader.layouts for h in layout["headers"] if h}
     fields = {field for part in parts for _, field in part if field not in (None, *_OWN_FIELDS)}
     if any(column_name(str(field)) not in headers for field in fields):
@@ -57,12 +64,16 @@ def named_files(db: Database, batch: str, pattern: str) -> Iterator[NamedFile]:
         if column_name(str(field)) not in headers:
             known = clip(", ".join(f"{{{name}}}" for name in (*_OWN_FIELDS, *headers.values())))
             raise InvalidInput(f"Batch {batch} has no column {quoted(field)}. Use: {known}.")
-    return (each for line in reader for each in _of_row(reader, line, parts))
+    names = _Names(reader, parts)
+    return (each for line in reader for each in names.of_row(line))
 
 
-def _parse(pattern: str) -> list[list[tuple[str, str | None]]]:
-    """For each folder and then the file: its pieces of text, each with the field that follows."""
-    parts: list[list[tuple[str, str | None]]] = [[]]
+def default_paths(reader: BatchReader, line: BatchLine) -> list[str]:
+    return [str(file.path) for file in _Names(reader, _DEFAULT).of_row(line)]
+
+
+def _parse(pattern: str) -> _Pattern:
+    parts: _Pattern = [[]]
     try:
         for text, field, spec, conversion in string.Formatter().parse(pattern):
             *folders, rest = _SLASH.split(text)
@@ -83,29 +94,55 @@ def _parse(pattern: str) -> list[list[tuple[str, str | None]]]:
     return parts
 
 
-def _of_row(
-    reader: BatchReader, line: BatchLine, parts: list[list[tuple[str, str | None]]]
-) -> Iterator[NamedFile]:
-    def column(field: str) -> object:
-        wanted = column_name(field)
-        cells = (c for i, c in line.cells.items() if column_name(reader.headers[i]) == wanted)
-        return value_of(next(cells, ""))
-
-    fields = {f: column(f) for part in parts for _, f in part if f and f not in _OWN_FIELDS}
-    for job in line.jobs:
-        for artifact in job.artifacts if job.state is State.SUCCEEDED else ():
-            file = PurePosixPath(artifact.name)
-            own = (job.id, line.number, file.name, file.stem, file.suffix)
-            values: dict[Any, object] = fields | dict(zip(_OWN_FIELDS, own, strict=True))
-            names = (
-                "".join(f"{text}{values.get(field, '')}" for text, field in part) for part in parts
-            )
-            safe = (_SLASH.sub("_", name) if name.strip(". ") else "_" for name in names)
-            path = PurePosixPath(*(system.files.local_name(safe_file_name(name)) for name in safe))
-            yield NamedFile(path, job.id, line.number, artifact)
+_DEFAULT = _parse(DEFAULT_PATTERN)
 
 
-def numbered(path: PurePosixPath) -> Iterator[PurePosixPath]:
+class _Names:
+    """Gives each file a path of its own. The zip, `fetch` and `job.files` all ask here."""
+
+    def __init__(self, reader: BatchReader, parts: _Pattern) -> None:
+        self._reader, self._parts = reader, parts
+        self._taken: set[str] = set()
+        self._copies: dict[PurePosixPath, Iterator[PurePosixPath]] = {}
+
+    def of_row(self, line: BatchLine) -> Iterator[NamedFile]:
+        """A path that was fetched never comes to mean another file.
+
+        So jobs choose in the order in which they finished, and one that was replaced keeps its
+        paths from the job that came in its place.
+        """
+        if self._parts is _DEFAULT:
+            # Each row has a folder of its own, so memory need not grow with the batch.
+            self._taken, self._copies = set(), {}
+        current = {job.id for job in line.jobs}
+        done = (job for job in (*line.jobs, *line.replaced) if job.state is State.SUCCEEDED)
+        for job in sorted(done, key=lambda job: (job.finished_at, job.id)):
+            for artifact in job.artifacts:
+                wanted = self._spelled(line, job.id, PurePosixPath(artifact.name))
+                copies = self._copies.setdefault(wanted, _numbered(wanted))
+                path = next(each for each in copies if folded(str(each)) not in self._taken)
+                self._taken.add(folded(str(path)))
+                if job.id in current:
+                    yield NamedFile(path, wanted, job.id, line.number, artifact)
+
+    def _spelled(self, line: BatchLine, job: int, file: PurePosixPath) -> PurePosixPath:
+        own = dict(
+            zip(_OWN_FIELDS, (job, line.number, file.name, file.stem, file.suffix), strict=True)
+        )
+
+        def value(field: str | None) -> object:
+            if field is None or field in own:
+                return own.get(field or "", "")
+            wanted, headers = column_name(field), self._reader.headers
+            cells = (c for i, c in line.cells.items() if column_name(headers[i]) == wanted)
+            return value_of(next(cells, ""))
+
+        names = ("".join(f"{text}{value(field)}" for text, field in part) for part in self._parts)
+        safe = (_SLASH.sub("_", name) if name.strip(". ") else "_" for name in names)
+        return PurePosixPath(*(system.files.local_name(safe_file_name(name)) for name in safe))
+
+
+def _numbered(path: PurePosixPath) -> Iterator[PurePosixPath]:
     """The path, and then the names for other files that want it."""
     yield path
     for copy in itertools.count(2):
@@ -130,9 +167,11 @@ def fetch(backend: Backend, batch: str, folder: Path, pattern: str) -> list[Fetc
 
 
 class _Places:
+    """Finds each file's place in a folder that may have files already, its own or others."""
+
     def __init__(self, folder: Path) -> None:
         self._folder, self._real = folder, folder.resolve()
-        self._taken: set[PurePosixPath] = set()
+        self._taken: set[str] = set()
         self._names: dict[PurePosixPath, Iterator[PurePosixPath]] = {}
         self._passed: dict[tuple[PurePosixPath, str], list[PurePosixPath]] = {}
         """By wanted path and digest, the files that were there with other bytes than wanted."""
@@ -141,16 +180,16 @@ class _Places:
         """Where the file belongs, and whether it must be written there."""
         if not (self._folder / file.path.parent).resolve().is_relative_to(self._real):
             raise InvalidInput(f"{self._folder / file.path.parent} is a link out of the folder.")
-        passed = self._passed.get((file.path, file.artifact.sha256), [])
+        passed = self._passed.get((file.wanted, file.artifact.sha256), [])
         earlier = (passed.pop(0) for _ in range(len(passed)))
-        names = self._names.setdefault(file.path, numbered(file.path))
-        for name in itertools.chain(earlier, names):
+        names = self._names.setdefault(file.wanted, _numbered(file.wanted))
+        for name in itertools.chain(earlier, [file.path], names):
             path = system.files.long_path(self._folder / name)
-            if name in self._taken or path.is_symlink() or path.is_dir():
+            if folded(str(name)) in self._taken or path.is_symlink() or path.is_dir():
                 continue
             there = digest_file(path)[0] if path.exists() else None
             if there in (None, file.artifact.sha256):
                 break
-            self._passed.setdefault((file.path, there), []).append(name)
-        self._taken.add(name)
+            self._passed.setdefault((file.wanted, there), []).append(name)
+        self._taken.add(folded(str(name)))
         return self._folder / name, there is None

@@ -1,65 +1,42 @@
-"""Writes jobs and their results as CSV.
+"""The columns of an export of jobs."""
 
-The header depends on every job, so the rows wait in a temporary file until the last is read.
-"""
-
-import json
 import os
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TextIO
 
-from leasewright.blobs.disk import disk_errors
-from leasewright.errors import InvalidInput
 from leasewright.model.records import JobRecord
-from leasewright.sheets.export.parts import (
-    CSV_ENCODING,
-    Spread,
-    as_cell,
-    whole_or_not_at_all,
-)
-from leasewright.sheets.tables import write_csv
+from leasewright.sheets.export import writer
 
 _FIRST = ("id", "task", "profile", "account", "state", "reason", "detail", "attempts", "key")
 _LAST = ("created_at", "submitted_at", "finished_at", "batch", "row")
+_OTHER_FORMATS = (".xls", ".xlsm", ".ods", ".json")
 
 
 def export(pages: Iterable[Sequence[JobRecord]], to: str | os.PathLike[str] | TextIO) -> int:
     """Given jobs newest first, write a row for each, oldest first, and return how many."""
-    if isinstance(to, str | os.PathLike):
-        if (suffix := Path(to).suffix).lower() in (".xlsx", ".xls", ".json", ".jsonl"):
-            raise InvalidInput(
-                f"An export of jobs is CSV, so name the file .csv, not {suffix}. "
-                "For other formats, use: leasewright batch export"
-            )
-        with (
-            whole_or_not_at_all(Path(to)) as draft,
-            draft.open("w", encoding=CSV_ENCODING, newline="") as stream,
-        ):
-            return export(pages, stream)
-    args, results = Spread("args"), Spread("result")
+    target = Path(to) if isinstance(to, str | os.PathLike) else to
+    if isinstance(target, Path) and target.suffix.lower() in _OTHER_FORMATS:
+        raise writer.bad_name(target)
+    args, results = writer.Spread("args"), writer.Spread("result")
 
     def parts(job: JobRecord) -> list[Any]:
-        first, last = ([as_cell(getattr(job, name)) for name in each] for each in (_FIRST, _LAST))
-        last.insert(0, "\n".join(artifact.name for artifact in job.artifacts))
-        return [first, args.see(job.args | job.files), job.receipt, results.see(job.result), last]
+        first, last = ([_plain(getattr(job, name)) for name in each] for each in (_FIRST, _LAST))
+        files = [artifact.name for artifact in job.artifacts]
+        given = args.see(job.args | job.files)
+        return [first, given, job.receipt, results.see(job.result), files, last]
 
     def rows() -> Iterator[list[Any]]:
-        for start in reversed(starts):
-            kept.seek(start)
-            for first, given, receipt, result, last in reversed(json.loads(kept.readline())):
-                middle = [*args.cells(given), receipt, *results.cells(result)]
-                yield [*first, *map(as_cell, middle), *last]
+        for first, given, receipt, result, files, last in spool.rows(backwards=True):
+            middle = [*args.cells(given), receipt, *results.cells(result)]
+            yield [*first, *middle, writer.Lines(files), *last]
 
-    starts, count = [], 0
-    with tempfile.TemporaryFile() as kept:
-        with disk_errors("keep the export's rows in the temporary folder"):
-            for page in pages:
-                starts.append(kept.tell())
-                kept.write(json.dumps([*map(parts, page)]).encode() + b"\n")
-                count += len(page)
-            kept.flush()
+    with writer.spooled(parts(job) for page in pages for job in page) as spool:
         headers = [*_FIRST, *args.headers(), "receipt", *results.headers(), "artifacts", *_LAST]
-        write_csv(to, headers, rows())
-    return count
+        writer.write(target, headers, rows())
+    return spool.count
+
+
+def _plain(value: Any) -> Any:
+    return value.isoformat(timespec="seconds") if isinstance(value, datetime) else value

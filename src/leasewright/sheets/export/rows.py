@@ -22,6 +22,8 @@ class BatchLine(NamedTuple):
     cells: dict[int, Any]
     """By the index of their column in `BatchReader.headers`, as they are stored."""
     jobs: list[JobRecord]
+    replaced: list[JobRecord]
+    """The jobs that others came in place of, with their follow-ups."""
 
 
 class BatchReader:
@@ -62,7 +64,8 @@ class BatchReader:
                 cells, places = [{"value": each} for each in given.values()], self._place(given)
             else:
                 continue
-            yield BatchLine(row.number, row.job, dict(zip(places, cells, strict=False)), row.jobs)
+            placed = dict(zip(places, cells, strict=False))
+            yield BatchLine(row.number, row.job, placed, row.jobs, row.replaced)
 
     def _places(self, layout: int, width: int) -> list[int]:
         if layout >= len(self.layouts):

@@ -1,28 +1,15 @@
-"""Writes a batch as the sheet that was sent, with each row's answer beside it.
+"""The columns of a batch's export: the sheet that was sent, and each row's answer beside it."""
 
-The header depends on every row, so the rows wait in a temporary file until the last is read.
-"""
-
-import json
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
-from leasewright.blobs.disk import disk_errors
-from leasewright.errors import InvalidInput
+from leasewright.backend import Backend
 from leasewright.model.records import JobRecord, State
-from leasewright.sheets.export.parts import (
-    CSV_ENCODING,
-    Spread,
-    as_cell,
-    whole_or_not_at_all,
-)
-from leasewright.sheets.export.rows import BatchLine, BatchReader, value_of
-from leasewright.sheets.tables import ExcelCell, OwnText, write_csv, write_workbook
-from leasewright.store.db.database import Database
-
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
+from leasewright.sheets.export import writer
+from leasewright.sheets.export.files import default_paths
+from leasewright.sheets.export.rows import BatchLine, BatchReader
+from leasewright.sheets.tables import ExcelCell, OwnText
 
 # A row has the first of these states that any of its jobs has.
 _WORST_FIRST = (
@@ -31,106 +18,58 @@ _WORST_FIRST = (
 )
 
 
-def export(db: Database, batch: str, to: Path | TextIO) -> int:
+def export(backend: Backend, batch: str, to: Path | TextIO) -> int:
     """A stream gets CSV. Returns the number of rows."""
-    suffix = to.suffix.lower() if isinstance(to, Path) else ".csv"
-    if suffix not in SUFFIXES:
-        raise InvalidInput(f"The name of {to} must end in one of: {', '.join(SUFFIXES)}.")
-    reader, results, count = BatchReader(db, batch), Spread("result"), 0
-    any_edited = False
-    with tempfile.TemporaryFile("w+", encoding="ascii") as kept:
-        with disk_errors("keep the export's rows in the temporary folder"):
-            for line in reader:
-                state, result, files = _answer(line)
-                answer = [state, results.see(result), files, edited := _edited(line)]
-                print(json.dumps([[*line.cells.items()], *answer]), file=kept)
-                any_edited |= edited is not None
-                count += 1
-            kept.seek(0)
-        added = [
-            "job.id",
-            "job.state",
-            "job.detail",
-            "job.receipt",
-            *results.headers(),
-            "job.files",
-            *["job.edited"] * any_edited,
-        ]
-        headers = [*map(OwnText, reader.headers), *added]
+    if isinstance(to, Path) and to.suffix.lower() not in writer.SUFFIXES:
+        raise writer.bad_name(to)
+    reader = BatchReader(backend.db, batch)
+    answers = _Answers(reader)
+    with writer.spooled([[*line.cells.items()], answers.see(line)] for line in reader) as spool:
 
         def rows() -> Iterator[list[Any]]:
-            for pairs, state, result, files, edited in map(json.loads, kept):
-                own = [*map(dict(pairs).get, range(len(reader.headers)))]
-                answer = [*state, *results.cells(result)]
-                last = [edited] * any_edited
-                if suffix == ".jsonl":
-                    yield [*(value_of(cell or "") for cell in own), *answer, files, *last]
-                else:
-                    listed = "\n".join(files)
-                    yield [*map(_own_cell, own), *map(as_cell, answer), listed, *map(as_cell, last)]
+            for pairs, answer in spool.rows():
+                own = map(dict(pairs).get, range(len(reader.headers)))
+                yield [*map(_own_cell, own), *answers.cells(answer)]
 
-        separator = "\t" if suffix == ".tsv" else reader.layout.get("separator", ",")
-        if isinstance(to, Path):
-            with whole_or_not_at_all(to) as draft:
-                _write(draft, suffix, headers, rows(), separator, reader.layout.get("title"))
-        else:
-            write_csv(to, headers, rows(), separator)
-    return count
+        headers = [*map(OwnText, reader.headers), *answers.headers()]
+        form = reader.layout.get("separator", ","), reader.layout.get("title")
+        writer.write(to, headers, rows(), *form)
+    return spool.count
 
 
-def _write(
-    path: Path,
-    suffix: str,
-    headers: Sequence[str],
-    rows: Iterable[list[Any]],
-    separator: str,
-    title: str | None,
-) -> None:
-    if suffix == ".xlsx":
-        with path.open("wb") as book:
-            write_workbook(book, headers, rows, title)
-    elif suffix == ".jsonl":
-        names = _distinct(headers)
-        with path.open("w", encoding="utf-8", newline="") as lines:
-            for row in rows:
-                print(
-                    json.dumps(dict(zip(names, row, strict=True)), ensure_ascii=False), file=lines
-                )
-    else:
-        with path.open("w", encoding=CSV_ENCODING, newline="") as table:
-            write_csv(table, headers, rows, separator)
+class _Answers:
+    """The columns that an export adds. They are known once every row has been seen."""
 
+    def __init__(self, reader: BatchReader) -> None:
+        self._reader, self._results = reader, writer.Spread("result")
+        self._any_edited = False
 
-def _distinct(headers: Sequence[str]) -> list[str]:
-    """A JSON object has each name once. The user's own give way to those that programs read."""
-    taken = {header for header in headers if not isinstance(header, OwnText)}
-    names = []
-    for index, header in enumerate(headers, 1):
-        name = str(header)
-        while isinstance(header, OwnText) and (not name or name in taken):
-            name = f"{name} (column {index})".lstrip()
-        taken.add(name)
-        names.append(name)
-    return names
+    def see(self, line: BatchLine) -> list[Any]:
+        """What `cells` will need, as JSON values."""
+        jobs = line.jobs
+        if not jobs:
+            return [[line.job, None, f"Job {line.job} was pruned.", None], None, [], None]
+        decisive, edited = decisive_job(jobs), _edited(line)
+        self._any_edited |= edited is not None
+        receipt = _latest([(job, job.receipt) for job in jobs if job.receipt is not None])
+        state = [line.job, decisive.state, decisive.detail, receipt]
+        result = self._results.see(result_of_row(jobs))
+        return [state, result, default_paths(self._reader, line), edited]
+
+    def headers(self) -> list[str]:
+        state = ("job.id", "job.state", "job.detail", "job.receipt")
+        return [*state, *self._results.headers(), "job.files", *["job.edited"] * self._any_edited]
+
+    def cells(self, seen: list[Any]) -> list[Any]:
+        state, result, files, edited = seen
+        last = [writer.Lines(files), *[edited] * self._any_edited]
+        return [*state, *self._results.cells(result), *last]
 
 
 def _own_cell(cell: Any) -> Any:
     if isinstance(cell, list):
         return ExcelCell(*cell)
-    if isinstance(cell, dict):
-        return as_cell(cell["value"])
-    return OwnText(cell) if cell else None
-
-
-def _answer(line: BatchLine) -> tuple[list[Any], Any, list[str]]:
-    """The cells from job.id to job.receipt, the result, and the files."""
-    jobs = line.jobs
-    if not jobs:
-        return [line.job, None, f"Job {line.job} was pruned.", None], None, []
-    decisive = decisive_job(jobs)
-    receipt = _latest([(job, job.receipt) for job in jobs if job.receipt is not None])
-    files = [artifact.name for job in jobs for artifact in job.artifacts]
-    return [line.job, decisive.state, decisive.detail, receipt], result_of_row(jobs), files
+    return cell["value"] if isinstance(cell, dict) else OwnText(cell or "")
 
 
 def _edited(line: BatchLine) -> dict[str, Any] | None:

@@ -341,6 +341,8 @@ _index(jobs, "by_task", jobs.c.task, jobs.c.id, where=jobs.c.pruned.is_(False))
 _batched = jobs.c.batch.is_not(None)
 _index(jobs, "by_batch", jobs.c.batch, jobs.c.id, where=_batched)
 _index(jobs, "by_row", jobs.c.batch, jobs.c.row, where=_batched)
+IS_REPLACED = jobs.c.replaced_by.is_not(None)
+_index(jobs, "replaced", jobs.c.batch, jobs.c.row, where=IS_REPLACED)
 _index(jobs, "batch_end", jobs.c.batch, jobs.c.finished_at, where=_batched)
 _index(jobs, "unmet", jobs.c.state, jobs.c.route, jobs.c.lane, where=HAS_UNMET)
 # By what only a failed job has, and not by its state, so that no query by state is planned on it.

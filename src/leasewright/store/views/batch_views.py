@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from sqlalchemy import Row, Select, exists, false, func, select, tuple_
+from sqlalchemy import ColumnElement, Row, Select, exists, false, func, select, tuple_
 
 from leasewright.model import causes
 from leasewright.model.gate import Mode
 from leasewright.model.records import (
+    FINAL_STATES,
     NEEDS_DECISION,
     BatchProblem,
     BatchRecord,
@@ -25,7 +26,7 @@ from leasewright.model.records import (
 from leasewright.model.values import moment
 from leasewright.store import scope
 from leasewright.store.db import sql
-from leasewright.store.db.schema import batch_rows, jobs
+from leasewright.store.db.schema import IS_REPLACED, batch_rows, jobs
 from leasewright.store.db.schema import batches as batch_table
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches, dependencies
@@ -58,10 +59,31 @@ def listed(tx: Tx, limit: int, before: str | None = None) -> list[BatchRecord]:
     return [_record(tx, batch, blocked) for batch in found]
 
 
+def _replaced(family: Iterable[Row[Any]]) -> set[int]:
+    """Of the jobs of some rows, those that were replaced and all that followed from them."""
+    gone: set[int] = set()
+    for job in sorted(family, key=lambda job: job.id):
+        if job.replaced_by is not None or job.parent in gone:
+            gone.add(job.id)
+    return gone
+
+
+def _counted(tx: Tx, batch: str) -> ColumnElement[bool]:
+    """The batch's jobs, but for replaced ones. A follow-up that is still under way counts."""
+    own = jobs.c.batch == batch
+    if not (mended := tx.all(select(jobs.c.row).where(own, IS_REPLACED))):
+        return own
+    family = select(*jobs.c["id", "parent", "replaced_by"]).where(
+        own, sql.among(jobs.c.row, "rows")
+    )
+    gone = _replaced(tx.all(family, rows=sql.pack_each({row for (row,) in mended})))
+    return own & (jobs.c.finished_at.is_(None) | ~sql.within(jobs.c.id, gone))
+
+
 def _lanes(tx: Tx, batch: str, blocked: str) -> OpenWork:
     """Its finished jobs too, and in one statement, so that the counts add up."""
     each = select(jobs.c.state, queue_scan.REASON, jobs.c.route, jobs.c.lane)
-    own = each.where(jobs.c.batch == batch).subquery()
+    own = each.where(_counted(tx, batch)).subquery()
     rows = tx.all(select(*own.c, false(), func.count()).group_by(*own.c), blocked=blocked)
     return queue_scan.at_the_gate(tx, [OpenLane._make(row) for row in rows], blocked)
 
@@ -78,12 +100,14 @@ def _record(tx: Tx, batch: Row[Any], blocked: str) -> BatchRecord:
             pending += lane.jobs
             moving += lane.jobs * (state is not State.BLOCKED)
     rate = _rate(tx, batch) if moving else None
+    # A trial that holds nothing back and has nothing left to run is over, until more rows come.
+    trial = batch.mode == Mode.TRIAL and not counts.keys() <= set(FINAL_STATES)
     return BatchRecord(
         name=batch.name,
         total=counts.total(),
         rows=tx.scalar(select(func.count()).where(batch_rows.c.batch == batch.name)),
-        paused=batch.mode != Mode.OPEN,
-        trial=batch.mode == Mode.TRIAL,
+        paused=trial or batch.mode == Mode.PAUSED,
+        trial=trial,
         counts=Counts({state: counts[state] for state in State if counts[state]}),
         pending=pending,
         per_minute=rate and rate * 60,
@@ -160,7 +184,7 @@ def _problem(
 
 def _failures(tx: Tx, batch: str, most: int | None = None) -> Iterator[tuple[str, BatchProblem]]:
     query = select(*jobs.c["id", "row", "task", "reason", "args", "error"])
-    query = query.where(jobs.c.batch == batch, jobs.c.state == State.FAILED.value)
+    query = query.where(_counted(tx, batch), jobs.c.state == State.FAILED.value)
     for job in _each_job(tx, query.limit(most)):
         if error := job_views.failure(job.error):
             pattern = causes.pattern(causes.summary(error.message), json.loads(job.args))
@@ -188,6 +212,8 @@ class RowWithJobs(NamedTuple):
     cells: str | None
     jobs: list[JobRecord]
     """Its own and all its follow-ups, oldest first. Empty once they are pruned."""
+    replaced: list[JobRecord]
+    """Those that a person sent others in place of, with their follow-ups."""
 
 
 def rows(tx: Tx, batch: str, after: int, limit: int) -> list[RowWithJobs]:
@@ -198,14 +224,23 @@ def rows(tx: Tx, batch: str, after: int, limit: int) -> list[RowWithJobs]:
     page = tx.all(query.order_by(batch_rows.c.position).limit(limit))
     own = select(jobs).where(jobs.c.batch == batch, sql.among(jobs.c.row, "rows"))
     found = sorted(tx.all(own, rows=sql.pack_each(row.row for row in page)), key=lambda job: job.id)
+    gone = _replaced(found)
     chains: dict[int | None, list[JobRecord]] = {}
+    former: dict[int | None, list[JobRecord]] = {}
     for job in job_views.records(tx, found):
-        chains.setdefault(job.row, []).append(job)
+        (former if job.id in gone else chains).setdefault(job.row, []).append(job)
     # A row whose key was taken, or that --skip-sent knew, has a job outside the batch.
     elsewhere = select(jobs).where(sql.among(jobs.c.id, "ids"), jobs.c.pruned.is_(False))
     elsewhere = elsewhere.where(scope.jobs(tx))
-    ids = sql.pack_each(row.job for row in page if row.row not in chains)
-    others = {job.id: [job] for job in job_views.records(tx, tx.all(elsewhere, ids=ids))}
+    wanted = {row.row: row.job for row in page if row.row not in chains}
+    while wanted:
+        others = tx.all(elsewhere, ids=sql.pack_each(wanted.values()))
+        records = {job.id: job for job in job_views.records(tx, others)}
+        successors = {job.id: job.replaced_by for job in others if job.replaced_by}
+        for number, id in wanted.items():
+            if id in records and records[id] not in former.get(number, ()):
+                (former if id in successors else chains).setdefault(number, []).append(records[id])
+        wanted = {number: successors[id] for number, id in wanted.items() if id in successors}
     return [
-        RowWithJobs._make([*row, chains.get(row.row) or others.get(row.job, [])]) for row in page
+        RowWithJobs._make([*row, chains.get(row.row, []), former.get(row.row, [])]) for row in page
     ]

@@ -3,7 +3,6 @@
 import io
 import zipfile
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request
@@ -12,10 +11,9 @@ from fastapi.responses import StreamingResponse
 from leasewright.client.batches import BatchReport
 from leasewright.client.client import Client
 from leasewright.client.services import Services
-from leasewright.model.artifact_names import folded
 from leasewright.model.records import BatchRecord
 from leasewright.sheets.export import DEFAULT_PATTERN
-from leasewright.sheets.export.files import NamedFile, numbered
+from leasewright.sheets.export.files import NamedFile
 from leasewright.web import limits
 from leasewright.web.api.artifacts import BYTES, file_headers, send_file
 from leasewright.web.api.common import Changed, Limit, TheClient, look_until
@@ -114,14 +112,11 @@ class _Pipe(io.RawIOBase):
 
 
 def _zipped(client: Client, files: Iterator[NamedFile]) -> Iterator[bytes]:
-    pipe, taken = _Pipe(), set[str]()
-    names: dict[PurePosixPath, Iterator[PurePosixPath]] = {}
+    pipe = _Pipe()
     # Deflated, since some readers need that of an archive that was written as a stream.
     with zipfile.ZipFile(pipe, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for file in files:
-            free = map(str, names.setdefault(file.path, numbered(file.path)))
-            taken.add(folded(name := next(each for each in free if folded(each) not in taken)))
-            with archive.open(name, "w", force_zip64=file.artifact.size > 2**30) as entry:
+            with archive.open(str(file.path), "w", force_zip64=file.artifact.size > 2**30) as entry:
                 for chunk in client.jobs.stream(file.job, file.artifact.name):
                     entry.write(chunk)
                     yield pipe.take()

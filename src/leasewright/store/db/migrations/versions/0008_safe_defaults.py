@@ -66,6 +66,14 @@ def upgrade() -> None:
         sa.Column("tags", sa.Text, nullable=False),
     )
     op.add_column("leasewright_jobs", sa.Column("replaced_by", _ID))
+    where = sa.column("replaced_by").is_not(None)
+    op.create_index(
+        "leasewright_jobs_replaced",
+        "leasewright_jobs",
+        ["batch", "row"],
+        sqlite_where=where,
+        postgresql_where=where,
+    )
     op.add_column("leasewright_batches", sa.Column("defaults", sa.LargeBinary))
     op.add_column(_ROWS, sa.Column("aliases", sa.Text))
     op.create_index(f"{_ROWS}_fingerprint", _ROWS, ["fingerprint", "batch"])
