@@ -1,10 +1,15 @@
 """Every exception that Leasewright raises, and those that a task raises to steer its job."""
 
 import math
+from collections.abc import Mapping
+from types import MappingProxyType
 
 
 class LeasewrightError(Exception):
     """The root of our errors. The message is complete: show it without a traceback."""
+
+    rows: Mapping[str, str] = MappingProxyType({})
+    """If it refuses rows of a sheet, what is wrong with each, by its place."""
 
 
 class InvalidInput(LeasewrightError, ValueError):

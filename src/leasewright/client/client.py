@@ -116,7 +116,7 @@ class Client(Leasing):
             after_batch=after_batch,
         )
         jobs = sending.gather([job], app)
-        ((id, new),) = sending.send(self._connection.backend(), jobs)
+        ((id, new),) = sending.send(self._connection.backend(), jobs, lone=True)
         try:
             return self.jobs.get(id)
         except NotFound:
@@ -139,7 +139,8 @@ class Client(Leasing):
         """Add all the jobs or none, and return their ids in order.
 
         Each row has `args`, and any of the other arguments of `enqueue`. With `trial`, that many
-        run, and the rest of `batch` waits until it is resumed.
+        run, and the rest of `batch` waits until it is resumed. A row that its batch has already
+        gets no second job.
         """
         sending.check_trial(trial, batch)
         jobs = sending.gather(sending.from_rows(spec.task_name(task), rows, {"batch": batch}), app)
@@ -207,7 +208,10 @@ class Client(Leasing):
             dry_run=dry_run,
         )
         backend = self._connection.backend()
-        return from_file.enqueue_file(backend, spec.task_name(task), Path(path), defaults, options)
+        sent = from_file.enqueue_file(backend, spec.task_name(task), Path(path), defaults, options)
+        if sent.left:
+            sending.log.warning("%s", from_file.describe_left(sent.left))
+        return sent.rows
 
     def workers(self) -> list[WorkerRecord]:
         """The workers that are alive."""

@@ -152,7 +152,7 @@ class ControlRoom:
         return self._db.read(batch_views.failures, name, most)
 
     def remembered_columns(self, batch: str | None, task: str) -> columns.ColumnOptions:
-        return from_file.remembered(self._backend, batch, task)
+        return from_file.remembered(self._backend, batch, task).columns
 
     def judge_file(
         self, task: str, path: Path, defaults: Mapping[str, Any], options: from_file.FileOptions

@@ -17,6 +17,7 @@ from leasewright.client.deferred import (
     from_file,
     login_window,
     recorder,
+    sending,
     standalone,
 )
 from leasewright.model.values import check_name
@@ -83,11 +84,14 @@ class Services:
 
     def enqueue_file(
         self, task: str, path: Path, defaults: dict[str, Any], options: from_file.FileOptions
-    ) -> list[batch_rows.BatchRow]:
+    ) -> from_file.Sent:
         return from_file.enqueue_file(self._connection.backend(), task, path, defaults, options)
 
     def enqueue_one(self, job: NewJob, *, dry_run: bool) -> list[batch_rows.BatchRow]:
-        return batch_rows.enqueue_jobs(self._connection.backend(), [job], dry_run=dry_run)
+        backend = self._connection.backend()
+        jobs = batch_rows.with_stored_names(backend, [job])
+        (row,) = sending.send_rows(backend, jobs, lone=True, dry_run=dry_run).rows
+        return [batch_rows.batch_row(row.job, row.id, row.new)]
 
     def batch_files(self, batch: str, pattern: str) -> Iterator[files.NamedFile]:
         return files.named_files(self._connection.db, check_name("batch", batch), pattern)

@@ -13,8 +13,9 @@ from leasewright.model.references import Followup, InputFile, Reference, Upstrea
 from leasewright.model.references import StoredFile as StoredFile
 from leasewright.model.secret_arguments import Sealer
 
-# What `--skip-sent` stores. A change to `NewJob.identity` would send every remembered row again.
-ROW_KEY = "row-1:{identity}:{occurrence}"
+NO_ROUTE = "A job needs exactly one of a profile, an account or a tag."
+# In a job's notation, the arguments that its task gets only if it takes them. None has this name.
+OFFERED = ""
 
 
 def each_file(files: Mapping[str, Any]) -> Iterator[Any]:
@@ -38,10 +39,9 @@ class SheetRow(NamedTuple):
     content: str
     """A digest of what the row says about its job."""
     key: str | None = None
+    """What its key column holds."""
     exported_as: int | None = None
     """The `job.id` that an exported sheet has in this row."""
-    sent_as: int | None = None
-    """The job that `--skip-sent` found for it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +69,7 @@ class NewJob:
     trial: bool = False
     sheet_row: SheetRow | None = None
     notation: str | None = None
-    """JSON text: how to read the cells that could be read in two ways."""
+    """JSON text: how to read the cells that could be read in two ways, and what is OFFERED."""
     handle: Followup | None = None
     gist: str | None = None
     """See `workspaces.gist`. It can be slow, so a worker has it ready before the transaction."""
@@ -99,29 +99,15 @@ class NewJob:
             name: [(path.name, digests[path]) for path in each_file({name: value})]
             for name, value in self.files.items()
         }
-        identity = [routes.lane(self.task, self.region), self.route, json.loads(self.args), files]
-        if self.after or self.after_batch:
-            named = json.loads(self.stored_references(repr) or "{}")
-            identity += [sorted(map(repr, self.after)), (self.after_batch or "").casefold(), named]
-        return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
+        facts = [routes.lane(self.task, self.region), self.route, json.loads(self.args), files]
+        return hashlib.sha256(json.dumps(facts + self.waits(), sort_keys=True).encode()).hexdigest()
 
-    def identity(self, digests: Mapping[InputFile, str], cipher: Sealer | None) -> str:
-        """Equal for two rows that `--skip-sent` takes for the same. It is stored in keys."""
-
-        def spelled(file: InputFile) -> tuple[str, str]:
-            stored = isinstance(file, StoredFile)
-            return file.name if stored else values.safe_file_name(file.name), digests[file]
-
-        files = {name: [*map(spelled, each_file({name: v}))] for name, v in self.files.items()}
-        facts = [
-            self.task,
-            self.route,
-            (self.region or "").casefold(),
-            json.loads(self.args),
-            files,
-        ]
-        assert cipher
-        return cipher.keyed(hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest())
+    def waits(self) -> list[Any]:
+        """What it waits for, as part of a digest."""
+        if not (self.after or self.after_batch):
+            return []
+        named = json.loads(self.stored_references(repr) or "{}")
+        return [sorted(map(repr, self.after)), (self.after_batch or "").casefold(), named]
 
     def stored_references(self, id_of: Callable[[Upstream], Any]) -> str | None:
         if not self.references:
@@ -174,7 +160,7 @@ def new_job(
     named = {routes.PROFILE: profile, routes.ACCOUNT: account, routes.TAG: tag}
     targets = [(kind, name) for kind, name in named.items() if name is not None]
     if len(targets) != 1:
-        raise InvalidInput("A job needs exactly one of a profile, an account or a tag.")
+        raise InvalidInput(NO_ROUTE)
     kind, name = targets[0]
     plain, files, referring = _split_arguments({} if args is None else args)
     for argument, value in plain.items():

@@ -22,7 +22,7 @@ from leasewright.model import notation as notations
 from leasewright.model.references import is_file
 from leasewright.model.secret_arguments import secret_names
 from leasewright.model.values import clip, header_key, quoted
-from leasewright.model.work import NewJob, each_file
+from leasewright.model.work import OFFERED, NewJob, each_file
 from leasewright.tasks.flow import NOT_A_FILE
 
 # pydantic's names for text that it cannot read as a date or a number.
@@ -133,6 +133,8 @@ class Arguments:
     ) -> BaseModel:
         values = self._match_headers(given) if from_table else dict(given)
         conventions = json.loads(notation) if notation else {}
+        offered = self._match_headers(conventions.pop(OFFERED, {}))
+        values = {name: value for name, value in offered.items() if self.takes(name)} | values
         conventions = self._match_headers(conventions) if from_table else conventions
         validated = self._convert(values, conventions if from_table or notation else None)
         if self._takes_paths:

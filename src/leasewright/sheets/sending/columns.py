@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from leasewright.errors import InvalidInput
@@ -28,6 +28,8 @@ class ColumnOptions:
     keep_extra: bool = False
     key_column: str | None = None
     file_columns: Sequence[str] = ()
+    offer_key: bool = False
+    """The task was unknown at the first send, so it gets the key column only if it takes it."""
 
 
 def column_options(
@@ -76,29 +78,29 @@ class Columns:
             for name, each in (schema or {}).get("properties", {}).items()
         }
         named = {*map(column_name, [*given.map, *given.keep])}
+        earlier = {
+            header: name
+            for header, name in remembered.map.items()
+            if column_name(header) not in named and not (given.keep_extra and self._refuses(name))
+        }
         self.options = ColumnOptions(
-            map={
-                **{k: v for k, v in remembered.map.items() if column_name(k) not in named},
-                **given.map,
-            },
+            map={**earlier, **given.map},
             keep=[*(k for k in remembered.keep if column_name(k) not in named), *given.keep],
             keep_extra=given.keep_extra or remembered.keep_extra,
             key_column=remembered.key_column or given.key_column,
             file_columns=sorted({*remembered.file_columns, *given.file_columns}),
+            offer_key=remembered.offer_key,
         )
         self._map = {column_name(k): column_name(v) for k, v in self.options.map.items()}
         self.key: int | None = None
+        self.offers_key = False
+        self._unread: Collection[int] = ()
         self.exported: dict[int, str] = {}
         """The columns that an export added, by index."""
         self._check_options(remembered)
 
     def _check_options(self, remembered: ColumnOptions) -> None:
         given = self._given
-        if self.options.keep_extra and self._schema is None:
-            raise InvalidInput(
-                f"--keep-extra must know the arguments of task {self._task}, and no worker has "
-                "offered it yet. Add --app FILE, or name the columns with --keep."
-            )
         keys = {column_name(key) for key in (given.key_column, remembered.key_column) if key}
         if len(keys) > 1:
             raise InvalidInput(
@@ -135,21 +137,48 @@ class Columns:
                 raise InvalidInput(f"{source} needs exactly one column {quote(key)} to be its key.")
             self.key = own[0]
         kept = {*map(column_name, self.options.keep)}
-        return {
+        if key and column_name(key) not in {*kept, *self._map}:
+            unknown = self._schema is None and not _is_option(column_name(key))
+            self.offers_key = unknown or self.options.offer_key
+        self._unread = {
             index
             for index, name in enumerate(names)
             if index in self.exported or (name not in self._map and self._is_kept(name, kept))
         }
+        return self._unread
 
     def _is_kept(self, name: str, kept: set[str]) -> bool:
-        if name in kept:
+        is_key = name == column_name(self.options.key_column or "") and self.key is not None
+        if name in kept or (is_key and self.offers_key):
             return True
-        if name in ROUTES or name.startswith("job.") or self._describe(name) is not None:
+        if _is_option(name) or self._describe(name) is not None:
             return False
-        if self.options.key_column and name == column_name(self.options.key_column):
-            return True
-        takes_any = (self._schema or {}).get("additionalProperties") is not False
-        return self.options.keep_extra and not (takes_any and name)
+        if is_key or not self.options.keep_extra:
+            return is_key
+        if name and self._schema is None:
+            raise InvalidInput(
+                f"--keep-extra must know the arguments of task {self._task}, and no worker has "
+                "offered it yet. Add --app FILE, or name the columns with --keep."
+            )
+        return not name or self._refuses(name)
+
+    def _refuses(self, name: str) -> bool:
+        name, closed = column_name(name), (self._schema or {}).get("additionalProperties") is False
+        return closed and not _is_option(name) and self._describe(name) is None
+
+    def settled(self, table: Table) -> ColumnOptions:
+        """The options, naming every column of the table, so that none can change its meaning."""
+        given, keep = dict(self.options.map), set(self.options.keep)
+        named = {*map(column_name, [*given, *keep])}
+        for index, header in enumerate(table.all_headers):
+            name = column_name(unguarded(header))
+            if not name or name in named or index in self.exported:
+                continue
+            if index not in self._unread:
+                given[name] = name
+            elif not (index == self.key and self.offers_key):
+                keep.add(name)
+        return replace(self.options, map=given, keep=sorted(keep), offer_key=self.offers_key)
 
     def _describe(self, name: str) -> Any:
         return self._declared.get(name.removeprefix("arg.").casefold())
@@ -161,7 +190,7 @@ class Columns:
         for header in table.headers:
             own, place = column_name(unguarded(header)), table.place_of_header(header)
             name = self._map.get(own, own)
-            if name in ROUTES or name.startswith("job."):
+            if _is_option(name):
                 column = Column(header, name.removeprefix("job."), "option")
                 if column.name not in (*ROUTES, *OPTIONS):
                     options = ", ".join(f"job.{option}" for option in OPTIONS)
@@ -196,7 +225,9 @@ class Columns:
                 if like_an_option:
                     log.warning("%s is passed to the task as an argument. %s", place, mend)
             elif described is None and schema.get("additionalProperties") is False:
-                such = f"argument {column.name}" if own in self._map else "such argument"
+                such = (
+                    f"argument {column.name}" if self._map.get(own, own) != own else "such argument"
+                )
                 problems.append(
                     f"{place}: task {self._task} has no {such} (it takes: "
                     f"{', '.join(takes) or 'none'}). {column_advice(column.header, free)}."
@@ -218,6 +249,16 @@ class Columns:
             return "date"
         # A Decimal is a number or text.
         return "number" if choices[0].get("type") in ("integer", "number") else None
+
+
+def _is_option(name: str) -> bool:
+    return name in ROUTES or name.startswith("job.")
+
+
+def meanings(layout: Mapping[str, Any]) -> list[str]:
+    """What each column of a batch's table gives, or would give if it were not kept."""
+    mapped = {column_name(k): column_name(v) for k, v in layout["options"]["map"].items()}
+    return [mapped.get(name, name) for name in map(column_name, layout["headers"])]
 
 
 def _no_column(source: str, headers: Sequence[str], wanted: str) -> InvalidInput:

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from leasewright.errors import InvalidInput
 from leasewright.model import notation
+from leasewright.model.rows import conventions
 from leasewright.model.work import NewJob
 
 
@@ -49,7 +50,7 @@ class Conventions:
 
 def refuse_open_cells(kind_of: Callable[[str], notation.Kind | None], job: NewJob) -> None:
     """Without the task's code, this much can still be told from its schema."""
-    for name, said in json.loads(job.notation or "{}").items():
+    for name, said in conventions(job).items():
         cell = json.loads(job.args)[name]
         if (kind := kind_of(name)) and notation.is_open(kind, cell, said):
             try:

@@ -4,14 +4,16 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from leasewright.errors import InvalidInput
 from leasewright.model import values
+from leasewright.model.references import InputFile
+from leasewright.model.rows import BadRow
 from leasewright.model.work import NewJob, SheetRow
 from leasewright.sheets.sending.conventions import Conventions
+from leasewright.sheets.sending.input_files import InputFiles
 from leasewright.sheets.sending.json_text import parse_json
 from leasewright.sheets.sending.sending import ROW_FIELDS, Read, job_from_row
 from leasewright.sheets.tables import read_lines
@@ -27,8 +29,13 @@ def read(
     defaults: Mapping[str, Any],
     encoding: str | None,
     conventions: Conventions,
+    files: InputFiles,
 ) -> Iterator[Read]:
-    find = cache(lambda text: locate(path.parent, text))
+    def find(source: str, written: str) -> InputFile:
+        try:
+            return files.find(written)
+        except InvalidInput as error:
+            raise InvalidInput(f"{source}: {error}") from None
 
     def job_of(number: int, line: str) -> NewJob:
         source = f"{path}, line {number}"
@@ -39,11 +46,13 @@ def read(
         said = json.dumps([task, row], sort_keys=True) if "batch" in defaults else None
         if isinstance(row, dict):
             _check_fields(source, row)
-            files, args = row.pop("files", None), row.get("args")
-            if files is not None and isinstance(args, dict | None):
+            named, args = row.pop("files", None), row.get("args")
+            if named is not None and isinstance(args, dict | None):
                 row["args"] = (args or {}) | {
-                    name: [*map(find, given)] if isinstance(given, list) else find(given)
-                    for name, given in _check_files(source, files, args or {}).items()
+                    name: [find(source, each) for each in given]
+                    if isinstance(given, list)
+                    else find(source, given)
+                    for name, given in _check_files(source, named, args or {}).items()
                 }
         elif isinstance(row, list):
             raise InvalidInput(f"{source} is an array. Write one object on each line instead.")
@@ -54,16 +63,14 @@ def read(
         if said is None:
             return job
         content = hashlib.sha256(said.encode()).hexdigest()[:32]
-        return replace(
-            job, sheet_row=SheetRow(number, None, content, job.key and f"{task} {job.key}")
-        )
+        return replace(job, sheet_row=SheetRow(number, None, content))
 
     for number, line in enumerate(read_lines(path, encoding), 1):
         try:
             if line.strip():
                 yield job_of(number, line)
         except InvalidInput as error:
-            yield error
+            yield BadRow(f"{path}, line {number}", InvalidInput, str(error))
 
 
 def _check_fields(source: str, row: Mapping[str, Any]) -> None:
@@ -95,7 +102,3 @@ def _check_files(source: str, files: Any, args: Mapping[str, Any]) -> dict[str, 
             f"{source}: {values.quoted(min(both))} is in both args and files. Keep one."
         )
     return files
-
-
-def locate(folder: Path, text: str) -> Path:
-    return Path.home() / text[2:] if text.startswith("~/") else folder / text

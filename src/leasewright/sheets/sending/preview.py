@@ -1,14 +1,15 @@
 """Shows what sending a file would do: its columns, its first rows, and what is wrong with them."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from leasewright.backend import Backend
-from leasewright.errors import InvalidInput, NotFound
+from leasewright.errors import Conflict, InvalidInput, NotFound
 from leasewright.model.values import header_key
-from leasewright.sheets.sending import columns, from_file, json_lines, sending
+from leasewright.sheets.sending import columns, from_file, json_lines
 from leasewright.sheets.tables import column_name, read_table, unguarded
 from leasewright.tasks.arguments import nearest_argument
 
@@ -72,15 +73,7 @@ def judge(
     options: from_file.FileOptions,
 ) -> Verdict:
     try:
-        rows, check, _ = from_file.read_rows(backend, task, path, defaults, options, ROWS_CHECKED)
-        return Verdict(None, [_problem(each, check) for each in rows])
-    except (InvalidInput, NotFound) as error:
+        sent = from_file.enqueue_file(backend, task, path, defaults, replace(options, dry_run=True))
+    except (InvalidInput, NotFound, Conflict) as error:
         return Verdict(str(error), [])
-
-
-def _problem(row: sending.Read, check: sending.Check | None) -> str | None:
-    try:
-        sending.checked([row], check)
-    except (InvalidInput, NotFound) as error:
-        return str(error)
-    return None
+    return Verdict(None, [None] * len(sent.rows))

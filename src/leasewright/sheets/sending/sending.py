@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
 from leasewright.backend import Backend
-from leasewright.errors import InvalidInput, NotFound
+from leasewright.errors import InvalidInput
 from leasewright.model import limits
-from leasewright.model.values import check_integer, each_problem, quoted
+from leasewright.model.rows import BadRow, bad, refusal
+from leasewright.model.values import check_integer, count, quoted
 from leasewright.model.work import NewJob, each_file, new_job
 from leasewright.store.jobs import enqueue
 
 if TYPE_CHECKING:
+    from leasewright.store.sheets.sending import Outcomes
+    from leasewright.store.sheets.sheet import FileFacts
     from leasewright.tasks.app import App
+
+log = logging.getLogger("leasewright.client")
+
 ROUTE_FIELDS = ("profile", "account", "tag")
 ROW_FIELDS = (
     *(*ROUTE_FIELDS, "args", "region", "key", "priority", "run_at"),
@@ -22,7 +30,7 @@ ROW_FIELDS = (
 )
 TOO_MANY_JOBS = f"One call may send up to {limits.BATCH_JOBS:,} jobs. Send them in parts."
 
-Read = NewJob | InvalidInput | NotFound
+Read = NewJob | BadRow
 """A row's job, or what is wrong with the row."""
 Check = Callable[[NewJob], frozenset[str] | None]
 """It raises if the job is bad, and returns its secret arguments if it knows them."""
@@ -55,7 +63,7 @@ def from_rows(task: str, rows: Iterable[Any], defaults: Mapping[str, Any]) -> It
         try:
             yield job_from_row(task, row, defaults, f"Row {number}")
         except InvalidInput as error:
-            yield error
+            yield BadRow(f"Row {number}", InvalidInput, str(error))
 
 
 def gather(each: Iterable[Read], app: App | None) -> list[NewJob]:
@@ -75,9 +83,8 @@ def checker(app: App) -> Check:
 
 
 def checked(each: Iterable[Read], check: Check | None) -> list[NewJob]:
-    """Raises one error for all the bad rows, so that they can be mended at one sitting."""
     jobs: list[NewJob] = []
-    errors: list[InvalidInput | NotFound] = []
+    errors: list[BadRow] = []
     for job in each:
         if not isinstance(job, NewJob):
             errors.append(job)
@@ -87,10 +94,11 @@ def checked(each: Iterable[Read], check: Check | None) -> list[NewJob]:
             if check and (secrets := check(job)):
                 jobs[-1] = replace(job, secrets=job.secrets | secrets)
         except InvalidInput as error:
-            errors.append(InvalidInput(job.complaint(str(error))))
+            errors.append(bad(job, InvalidInput, str(error)))
     if errors:
-        heading = f"{len(errors):,} rows cannot be sent, so none was.\n" * (len(errors) > 1)
-        raise type(errors[0])(heading + each_problem([*map(str, errors)]))
+        raise refusal(
+            errors, f"{len(errors):,} rows cannot be sent, so none was." * (len(errors) > 1)
+        )
     return jobs
 
 
@@ -98,8 +106,7 @@ def within_limits(each: Iterable[Read]) -> list[Read]:
     gathered: list[Read] = []
     size = cells = dependencies = 0
     for job in each:
-        # An error's traceback would keep its whole row alive.
-        gathered.append(job if isinstance(job, NewJob) else type(job)(str(job)))
+        gathered.append(job)
         if len(gathered) > limits.BATCH_JOBS:
             raise InvalidInput(TOO_MANY_JOBS)
         if not isinstance(job, NewJob):
@@ -131,20 +138,62 @@ def check_trial(trial: int | None, batch: str | None) -> None:
             raise InvalidInput("A trial pauses the rest of its batch. Add --batch NAME.")
 
 
-def rehearse(backend: Backend, jobs: list[NewJob]) -> list[int | None]:
-    """Refuse what `send` would, storing nothing. Gives the id of each job whose key is stored."""
-    return backend.db.read_indexed(enqueue.check, backend.read_batch(jobs))
+def send(
+    backend: Backend, jobs: list[NewJob], trial: int | None = None, *, lone: bool = False
+) -> list[tuple[int, bool]]:
+    """For jobs that come from no file: each one's id, and whether it is new."""
+    if any(job.batch for job in jobs):
+        sent = send_rows(backend, jobs, trial=trial, lone=lone).rows
+        if known := [row for row in sent if not row.new and (row.replaced or not row.job.key)]:
+            log.warning(
+                "Batch %s had %s already, so no job was added for that. Corrected: %d.",
+                known[0].job.batch,
+                count(len(known), "row"),
+                sum(row.replaced for row in known),
+            )
+        return [(cast(int, row.id), row.new) for row in sent]
+    new = backend.read_batch(jobs)
+    if new.digests or len(jobs) > 1:
+        # Before any upload, and to name the rows that disagree on a key.
+        backend.db.read_indexed(enqueue.check, new)
+    return backend.db.write(enqueue.insert, backend.upload_batch(new))
 
 
-def send(backend: Backend, jobs: list[NewJob], trial: int | None = None) -> list[tuple[int, bool]]:
-    """Each job's id, and whether it is new."""
-    batch = backend.read_batch(jobs)
-    if batch.digests or len(jobs) > 1:
-        # Before any upload, and to name the rows of a batch that disagree on a key.
-        backend.db.read_indexed(enqueue.check, batch)
-    uploaded = backend.upload_batch(batch)
-    if trial is None or not jobs:
-        return backend.db.write(enqueue.insert, uploaded)
-    from leasewright.store.jobs import sheets
+def send_rows(
+    backend: Backend,
+    jobs: list[NewJob],
+    *,
+    file: FileFacts | None = None,
+    trial: int | None = None,
+    lone: bool = False,
+    skip_sent: bool = False,
+    dry_run: bool = False,
+) -> Outcomes:
+    """The one way in for rows that may have been sent before. The jobs are of one task."""
+    from leasewright.store.sheets import sending
+    from leasewright.store.sheets.sheet import Sheet
 
-    return backend.db.write(sheets.insert_as_trial, uploaded, trial)
+    sheet = Sheet(backend.read_batch(jobs), backend.cipher, file, trial, lone)
+    if skip_sent:
+        wanted = {digest for index in range(len(jobs)) for digest in sheet.digests(index)}
+        sheet.sent_before = _earlier_jobs(backend, jobs[0].task, wanted)
+    if dry_run or any(isinstance(each, Path) for each in sheet.new.digests):
+        # Before any upload.
+        outcomes = backend.db.read_indexed(sending.rehearse, sheet)
+        if dry_run:
+            return outcomes
+    sheet.new = backend.upload_batch(sheet.new)
+    return backend.db.write(sending.send, sheet)
+
+
+def _earlier_jobs(backend: Backend, task: str, wanted: set[str]) -> dict[str, list[int]]:
+    from leasewright.store.sheets import matching
+
+    found: dict[str, list[int]] = {}
+    after = 0
+    while page := backend.db.read(matching.earlier_jobs, task, after):
+        for id, digests in page:
+            for digest in wanted.intersection(digests):
+                found.setdefault(digest, []).append(id)
+        after = page[-1][0]
+    return found

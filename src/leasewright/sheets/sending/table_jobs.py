@@ -3,16 +3,17 @@
 import hashlib
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from leasewright.errors import InvalidInput, NotFound
 from leasewright.model import limits, routes, values
-from leasewright.model.work import NewJob, SheetRow
+from leasewright.model.rows import BadRow
+from leasewright.model.work import OFFERED, NewJob, SheetRow
 from leasewright.sheets.sending.columns import ROUTES, Column, Columns
 from leasewright.sheets.sending.conventions import Conventions
-from leasewright.sheets.sending.json_lines import locate
+from leasewright.sheets.sending.input_files import InputFiles
 from leasewright.sheets.sending.sending import Read, job_from_row
 from leasewright.sheets.tables import (
     ExcelCell,
@@ -32,7 +33,7 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 class TableJobs:
     """`existing` has the route of each profile and account, case-folded.
 
-    Without `look_for_files`, a cell never reaches the disk, not even to see whether a file exists.
+    `reading` has the options of `read_table`.
     """
 
     def __init__(
@@ -41,26 +42,20 @@ class TableJobs:
         path: Path,
         columns: Columns,
         *,
-        encoding: str | None,
-        sheet: str | None,
-        hidden_rows: str | None,
         existing: Collection[str],
-        look_for_files: bool,
+        files: InputFiles,
+        **reading: Any,
     ) -> None:
-        self._task, self._path, self._roles = task, path, columns
-        self._existing, self._look_for_files = existing, look_for_files
-        self._found_files: dict[str, Path] = {}
+        self._task, self._roles, self._existing, self._files = task, columns, existing, files
         self._first_rows: dict[str, int] = {}
         stored = [routes.split_route(route) for route in existing]
         names = {each: [name for kind, name in stored if kind == each] for each in ROUTES}
         self.table = read_table(
             path,
-            encoding=encoding,
-            sheet=sheet,
-            hidden_rows=hidden_rows,
             known=columns.known_names,
             choices=names,
             unread=columns.unread,
+            **reading,
         )
         self.columns = columns.assign(self.table)
         self._guarded = bool(columns.exported) and self.table.title is None
@@ -68,7 +63,7 @@ class TableJobs:
     @property
     def layout(self) -> dict[str, Any]:
         """What a batch needs to give the file back, and to read the next one like it."""
-        options = asdict(self._roles.options) | {"keep": sorted(set(self._roles.options.keep))}
+        options = asdict(self._roles.settled(self.table))
         headers = [*map(str, self._own(self.table.all_headers))]
         # A workbook's header row reaches as far as its formatting does.
         while self.table.title and headers and not headers[-1]:
@@ -88,7 +83,16 @@ class TableJobs:
             try:
                 yield self._job(row, defaults, conventions)
             except (InvalidInput, NotFound) as error:
-                yield error
+                yield BadRow(self.table.place(row), type(error), str(error))
+
+    def with_key(self, job: NewJob) -> NewJob:
+        """Where nobody knows yet whether the task takes the key column, its worker decides."""
+        if not (self._roles.offers_key and job.sheet_row):
+            return job
+        offered = {column_name(str(self._roles.options.key_column)): job.sheet_row.key}
+        return replace(
+            job, notation=json.dumps(json.loads(job.notation or "{}") | {OFFERED: offered})
+        )
 
     def _job(self, row: Row, defaults: Mapping[str, Any], conventions: Conventions) -> NewJob:
         source = self.table.place(row)
@@ -104,12 +108,12 @@ class TableJobs:
                 fields["args"][column.name] = cell
                 if not isinstance(cell, ExcelCell):
                     conventions.see(source, column.name, cell)
-        remembered = self._remember(row, said, fields.get("key")) if "batch" in defaults else None
+        remembered = self._remember(row, said) if "batch" in defaults else None
         return job_from_row(
             self._task, fields, defaults, source, from_table=True, sheet_row=remembered
         )
 
-    def _remember(self, row: Row, said: dict[Any, str], job_key: str | None) -> SheetRow:
+    def _remember(self, row: Row, said: dict[Any, str]) -> SheetRow:
         cells = [
             [cell, cell.stored, cell.number_format] if isinstance(cell, ExcelCell) else cell
             for cell in self._own(row.whole)
@@ -117,9 +121,7 @@ class TableJobs:
         while cells and not cells[-1]:
             cells.pop()
         content = hashlib.sha256(_encode([self._task, sorted(said.items())]).encode()).hexdigest()
-        key = job_key if self._roles.key is None else self._key(row, self._roles.key)
-        # A second task may work through the same rows.
-        key = key and f"{self._task} {key}"
+        key = None if self._roles.key is None else self._key(row, self._roles.key)
         return SheetRow(row.number, _encode(cells), content[:32], key, self._exported_id(row))
 
     def _own(self, cells: Sequence[str]) -> Sequence[str]:
@@ -150,7 +152,7 @@ class TableJobs:
         try:
             if column.kind == "option":
                 return self._option(column.name, cell)
-            paths = [self._file(line.strip()) for line in cell.splitlines() if line.strip()]
+            paths = [self._files.find(line.strip()) for line in cell.splitlines() if line.strip()]
             return paths if len(paths) > 1 else paths[0]
         except (InvalidInput, NotFound) as error:
             raise type(error)(f"{self.table.place(row, column.header)}: {error}") from None
@@ -176,18 +178,3 @@ class TableJobs:
                 name, cell, limits.KEY_LENGTH if name == "key" else limits.NAME_LENGTH
             )
         return cell
-
-    def _file(self, text: str) -> Path:
-        if not self._look_for_files:
-            return self._path.parent / text
-        if text not in self._found_files:
-            path = locate(self._path.parent, text)
-            try:
-                path.stat()
-            except (OSError, ValueError):
-                raise InvalidInput(
-                    f"The input file {path} does not exist. A path starts from the folder of "
-                    f"{self._path.name}."
-                ) from None
-            self._found_files[text] = path
-        return self._found_files[text]

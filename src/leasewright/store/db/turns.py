@@ -3,7 +3,7 @@
 A worker's commit joins the writes of many jobs, and finds out as it goes which other jobs they
 touch, so it cannot lock jobs in any order of theirs. The order is therefore:
 
-1. The row of a batch, for a sender that adds to it.
+1. For a sender with `--skip-sent`, a lock on the task. Then the batches that it adds to.
 2. The turn, which is one lock for the whole store. Workers share it. An operator's command that
    locks jobs takes it alone, and so waits for the commits under way and goes before all others.
 3. The worker's own row, then accounts, then profiles.
@@ -14,7 +14,7 @@ order, such as the batch of a follow-up, it waits for only briefly: it then roll
 again. So it is always the worker that gives way, and before PostgreSQL looks for a deadlock.
 """
 
-from sqlalchemy import Executable, literal_column, select
+from sqlalchemy import Executable, func, literal_column, select
 
 from leasewright.store.db.transaction import LOCK_WAIT, Tx
 
@@ -50,6 +50,12 @@ def take(tx: Tx) -> None:
     if tx.postgresql and tx.turn is None:
         tx.direct(_TAKE)
         tx.begin_turn("alone")
+
+
+def send_alone(tx: Tx, task: str) -> None:
+    """Keep other senders that skip what was sent off this task until the commit."""
+    if tx.postgresql:
+        tx.run(select(func.pg_advisory_xact_lock(_KEY, func.hashtext(task))))
 
 
 def share(tx: Tx) -> None:

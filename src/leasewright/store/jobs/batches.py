@@ -1,11 +1,11 @@
 """A batch's own row: its name, and whether it is paused. Pausing writes nothing else."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Row, case, exists, insert, select, update
+from sqlalchemy import Row, case, exists, func, insert, select, update
 
 from leasewright.errors import Forbidden, InvalidInput, NotFound
 from leasewright.model import limits, routes
@@ -107,22 +107,22 @@ def last_row(tx: Tx, name: str) -> int:
     return tx.scalar(rows.order_by(batch_rows.c.row.desc()).limit(1)) or 0
 
 
-def give_rows(tx: Tx, new: Sequence[NewJob]) -> list[NewJob]:
+def give_rows(tx: Tx, new: Sequence[NewJob], *, rehearse: bool = False) -> list[NewJob]:
     """The jobs with their batches' stored names, and with a row if they have none.
 
     A row has its number in the sheet, unless the batch already has that one or a higher one.
     """
     last: dict[str, int] = {}
     for name in sorted({job.batch for job in new if job.batch and job.row is None}):
-        stored = lock(tx, name).name
-        last[stored] = last_row(tx, stored)
+        last[name.casefold()] = last_row(tx, name if rehearse else lock(tx, name).name)
     names = spellings(tx, {name for job in new for name in (job.batch, job.after_batch) if name})
     placed = []
     for job in new:
-        batch, after = (name and names[name.casefold()] for name in (job.batch, job.after_batch))
+        batch, after = (n and names.get(n.casefold(), n) for n in (job.batch, job.after_batch))
         row = job.row
         if batch and row is None:
-            row = last[batch] = max(last[batch] + 1, job.sheet_row.number if job.sheet_row else 0)
+            wanted = job.sheet_row.number if job.sheet_row else 0
+            row = last[batch.casefold()] = max(last[batch.casefold()] + 1, wanted)
             if row > limits.BATCH_ROWS:
                 raise InvalidInput(
                     f"Batch {batch} would pass row {limits.BATCH_ROWS:,}. Start another batch."
@@ -135,3 +135,29 @@ def give_rows(tx: Tx, new: Sequence[NewJob]) -> list[NewJob]:
 def add_rows(tx: Tx, rows: Iterable[dict[str, Any]]) -> None:
     for part in sql.pack_in_parts([*map(row.get, _ROW_COLUMNS)] for row in rows):
         tx.run(_ADD_ROWS, added=part)
+
+
+def change_rows(tx: Tx, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Each has its batch, its number, and then the values of these columns."""
+    _update_rows(tx, names, rows, lambda new: {name: new[name] for name in names})
+
+
+def add_aliases(tx: Tx, rows: Iterable[tuple[str, int, str]]) -> None:
+    """Each has its batch, its number, and an identity by which it is to be known as well."""
+    earlier = func.coalesce(batch_rows.c.aliases + " ", "")
+    _update_rows(tx, ["aliases"], rows, lambda new: {"aliases": earlier + new.aliases})
+
+
+def _update_rows(
+    tx: Tx, names: Sequence[str], rows: Iterable[Sequence[Any]], values: Callable[[Any], Any]
+) -> None:
+    by_batch: dict[str, list[Sequence[Any]]] = {}
+    for row in rows:
+        by_batch.setdefault(row[0], []).append(row)
+    for batch, own in by_batch.items():
+        # Were the batch a constant, SQLite would read the whole list for each row that it has.
+        new = sql.rows("changed", **{name: _ROW_COLUMNS[name] for name in ("batch", "row", *names)})
+        its_row = sql.looked_up(batch_rows.c.row, new.c.row, batch=batch)
+        statement = update(batch_rows).where(batch_rows.c.batch == new.c.batch, its_row)
+        for part in sql.pack_in_parts(own):
+            tx.run(statement.values(values(new.c)), changed=part)

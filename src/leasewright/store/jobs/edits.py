@@ -12,12 +12,13 @@ from sqlalchemy import Row, delete, func, select
 from leasewright.errors import Conflict
 from leasewright.model import limits, workspaces
 from leasewright.model.records import FINAL_STATES, OPEN_STATES, State
+from leasewright.model.rows import stored_identity
 from leasewright.model.work import NewJob, NewJobs, as_stored, stored_digests
 from leasewright.store import files, scope
 from leasewright.store.db import schema, sql, turns
 from leasewright.store.db.schema import jobs
 from leasewright.store.db.transaction import Tx
-from leasewright.store.jobs import dependencies, enqueue, job_rows, secret_arguments
+from leasewright.store.jobs import batches, dependencies, enqueue, job_rows, secret_arguments
 
 _PAGE_JOBS = 2_000
 _PAGE_BYTES = 4 * limits.MB
@@ -31,7 +32,7 @@ _READ = (
         jobs.c.lane,
         *job_rows.REQUEST,
         *jobs.c["state", "pruned", "intent_at", "restored", "unmet", "fingerprint", "edited"],
-        *jobs.c["workspace", "edit_lost"],
+        *jobs.c["workspace", "edit_lost", "batch", "row", "parent"],
         # Only whether it has one.
         func.substr(jobs.c.receipt, 1, 1).label("receipt"),
     )
@@ -143,6 +144,15 @@ def edit(tx: Tx, ids: Sequence[int], change: Change, strict: bool) -> Edited:
             for row, old, new, names in edited
         ]
         job_rows.change(tx, changed)
+        # A sheet that is corrected in the same way must find the row too.
+        batches.add_aliases(
+            tx,
+            (
+                (row.batch, row.row, stored_identity(new, tx.cipher))
+                for row, _, new, _ in edited
+                if row.batch and row.parent is None
+            ),
+        )
         _replace_inputs(tx, with_new_files)
         done.jobs += len(changed)
         tx.flush()
@@ -151,7 +161,7 @@ def edit(tx: Tx, ids: Sequence[int], change: Change, strict: bool) -> Edited:
 
 def _columns(tx: Tx, row: Row[Any], old: NewJob, new: NewJob, names: list[str]) -> dict[str, Any]:
     # Whoever sends the original again must get this job, by its key or by `--skip-sent`.
-    as_sent = (row.fingerprint or old.identity(stored_digests(old), tx.cipher)).split()[0]
+    as_sent = (row.fingerprint or stored_identity(old, tx.cipher)).split()[0]
     return {
         "id": row.id,
         "files": enqueue.describe_files(new, _uploaded([new])),

@@ -17,7 +17,7 @@ from leasewright.store import files, scope
 from leasewright.store.db import sql
 from leasewright.store.db.schema import jobs, profiles
 from leasewright.store.db.transaction import CHUNK, Tx
-from leasewright.store.jobs import batches, dependencies, job_rows, secret_arguments, waits
+from leasewright.store.jobs import batches, dependencies, secret_arguments, waits
 from leasewright.store.profiles import profile_states
 
 _COLUMNS = [
@@ -110,14 +110,6 @@ def _clashing(tx: Tx, new: NewJobs, known: dict[str, tuple[int, str]]) -> dict[i
         and (own := job.fingerprint(new.digests, tx.cipher))
         not in fingerprints.setdefault(job.key, own)
     }
-
-
-def unkeyed(tx: Tx, task: str, after: int) -> Sequence[Any]:
-    """The next page of the task's jobs that have no key, oldest first."""
-    asked = select(*job_rows.REQUEST, jobs.c.fingerprint, jobs.c.edited).where(
-        jobs.c.id > after, jobs.c.task == task, jobs.c.key.is_(None), jobs.c.pruned.is_(False)
-    )
-    return tx.all(asked.order_by(jobs.c.id).limit(CHUNK))
 
 
 def insert(tx: Tx, sent: NewJobs, parent: int | None = None) -> list[tuple[int, bool]]:
@@ -293,8 +285,11 @@ def has_key(tx: Tx, key: str) -> bool:
 
 
 def _known_keys(tx: Tx, new: Sequence[NewJob]) -> dict[str, tuple[int, str]]:
+    return key_owners(tx, {job.key for job in new if job.key is not None})
+
+
+def key_owners(tx: Tx, keys: Iterable[str]) -> dict[str, tuple[int, str]]:
     """The job that has each key, and its fingerprint. One that was edited has two in that text."""
-    keys = {job.key for job in new if job.key is not None}
     return {
         key: (id, fingerprint)
         for part in sql.pack_in_parts((key,) for key in keys)

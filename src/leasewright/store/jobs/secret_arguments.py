@@ -12,6 +12,7 @@ from sqlalchemy import Row, select, update
 from leasewright.errors import InvalidInput
 from leasewright.model import routes
 from leasewright.model import secret_arguments as secrets
+from leasewright.model.secrets import MASK
 from leasewright.model.work import NewJob
 from leasewright.store.db import sql, turns
 from leasewright.store.db.database import Database
@@ -55,12 +56,24 @@ def columns(
     """A worker of release 1.0 would give the site the encrypted text, so it gets no such job."""
     if not ((names := by_task.get(job.task, ())) or job.carried):
         return {"args": job.args, "lane": lane}
+    _refuse_mask(job, names)
+    args = secrets.sealed(tx.cipher, job.task, job.args, names, job.carried)
+    return {"args": args, "lane": routes.with_terms(lane)}
+
+
+def refuse_masks(tx: Tx, new: Sequence[NewJob]) -> None:
+    """As `columns` would, with no write."""
+    masked = [job for job in new if MASK in job.args]
+    declared = {task: of_task(tx, task) for task in {job.task for job in masked}}
+    for job in masked:
+        _refuse_mask(job, declared[job.task] | job.secrets)
+
+
+def _refuse_mask(job: NewJob, names: Collection[str]) -> None:
     try:
         secrets.refuse_mask(job.args, names)
     except InvalidInput as error:
         raise InvalidInput(job.complaint(str(error))) from None
-    args = secrets.sealed(tx.cipher, job.task, job.args, names, job.carried)
-    return {"args": args, "lane": routes.with_terms(lane)}
 
 
 def protect(db: Database, by_task: Mapping[str, Collection[str]]) -> None:

@@ -1,18 +1,17 @@
 """Reads an uploaded batch file. Its rows can name the files that came with it, and no others."""
 
 import json
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
 
-from leasewright import system
 from leasewright.client.client import Client
 from leasewright.client.services import Services
 from leasewright.errors import InvalidInput
-from leasewright.model.values import quoted, safe_file_name
-from leasewright.model.work import NewJob
+from leasewright.model.references import InputFile
+from leasewright.model.values import quoted
 from leasewright.sheets.sending.batch_rows import BatchRow
 from leasewright.sheets.sending.columns import column_options
 from leasewright.sheets.sending.from_file import FileOptions
@@ -61,39 +60,19 @@ def enqueue_upload(
     for file in inputs:
         if uploaded.setdefault(file.name, file) is not file:
             raise InvalidInput(f"Two files are called {quoted(file.name)}. Rename one of them.")
-    return Services(client).enqueue_file(
-        options.task, path, *how_to_read(path, uploaded, options, app)
+    return (
+        Services(client).enqueue_file(options.task, path, *how_to_read(uploaded, options, app)).rows
     )
 
 
 def how_to_read(
-    path: Path, uploaded: dict[str, Path], options: BatchOptions, app: App | None
+    uploaded: Mapping[str, InputFile], options: BatchOptions, app: App | None
 ) -> tuple[dict[str, Any], FileOptions]:
     """The defaults of a row, and the rest."""
     return options.model_dump(include=_DEFAULTS), FileOptions(
         columns=column_options(**options.model_dump(include=_COLUMNS)),
         **options.model_dump(exclude={"task", *_DEFAULTS, *_COLUMNS}),
         app=app,
-        bind_uploads=lambda job: _bind(job, path.parent, uploaded),
+        uploads=uploaded,
+        vet=lambda job: refuse_file_urls(job.complaint("An argument"), json.loads(job.args)),
     )
-
-
-def _bind(job: NewJob, folder: Path, uploaded: dict[str, Path]) -> NewJob:
-    """Put an upload in the place of each path that the row names."""
-
-    def upload(named: Any) -> Path:
-        name = system.files.local_name(safe_file_name(named.name))
-        if named.parent == folder and (found := uploaded.get(name)):
-            return found
-        problem = (
-            f"{quoted(named.name)} was not uploaded under that name. Send it among the files, "
-            "and give its name alone, with no folder."
-        )
-        raise InvalidInput(job.complaint(problem))
-
-    refuse_file_urls(job.complaint("An argument"), json.loads(job.args))
-    files: dict[str, Any] = {
-        name: [*map(upload, named)] if isinstance(named, list) else upload(named)
-        for name, named in job.files.items()
-    }
-    return replace(job, files=files)

@@ -95,7 +95,7 @@ def _preview(request: Request, client: Client, draft: Draft, path: Path) -> dict
         options = given.model_copy(update=said)
     names = (system.files.local_name(safe_file_name(name)) for name in draft.files)
     app = app_with(request, task.name, offered=True)
-    how = how_to_read(path, {name: Path(name) for name in names}, options, app)
+    how = how_to_read({name: Path(name) for name in names}, options, app)
     verdict = room.judge_file(task.name, path, *how)
     hidden = secret_names(task.arguments)
     masked = [header_key(roles.get(header, "")) in hidden for header in sheet.headers]

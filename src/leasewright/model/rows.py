@@ -1,0 +1,182 @@
+"""When two rows are the same work, and what a row that is sent again keeps from its job."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from leasewright.errors import LeasewrightError
+from leasewright.model.artifact_names import folded
+from leasewright.model.references import InputFile, StoredFile
+from leasewright.model.secret_arguments import Sealer
+from leasewright.model.values import each_problem, header_key, safe_file_name, to_json
+from leasewright.model.work import OFFERED, NewJob, each_file, map_files
+
+# What `--skip-sent` stores outside a batch, so that the row outlives its pruned job.
+ROW_KEY = "row-1:{identity}:{occurrence}"
+# The route of a row that gives none. Only one that its batch knows can do without.
+NOWHERE = "tag:no-route-was-given"
+ROUTE, REGION, WAITS = "job.route", "job.region", "job.after"
+
+_spell = json.JSONEncoder(sort_keys=True).encode
+
+
+class BadRow(NamedTuple):
+    source: str
+    kind: type[LeasewrightError]
+    message: str
+
+
+def bad(job: NewJob, kind: type[LeasewrightError], why: str) -> BadRow:
+    return BadRow(job.source or "", kind, job.complaint(why))
+
+
+def refusal(bad: Sequence[BadRow], heading: str = "", advice: str = "") -> LeasewrightError:
+    """One error for all the bad rows, so that they can be mended at one sitting."""
+    lines = heading, each_problem([row.message for row in bad]), advice
+    error = bad[0].kind("\n".join(filter(None, lines)))
+    error.rows = {row.source: row.message for row in bad}
+    return error
+
+
+def identity(job: NewJob, digests: Mapping[InputFile, str], cipher: Sealer | None) -> str:
+    """What a row asks for, as a sheet would show it: 2 and "2" are the same, and None is nothing.
+
+    It is stored, and outlives the job. A change here would send remembered rows again.
+    """
+    args = {
+        header_key(n): text for n, value in json.loads(job.args).items() if (text := _shown(value))
+    }
+    files = {
+        header_key(name): [(folded(_stored_name(f)), digests[f]) for f in each_file({name: given})]
+        for name, given in job.files.items()
+    }
+    return _digest(job, [args, files, *job.waits()], cipher)
+
+
+def stored_identity(job: NewJob, cipher: Sealer | None) -> str:
+    """For a job whose files are all in the blob store."""
+    return identity(job, {file: file.sha256 for file in each_file(job.files)}, cipher)
+
+
+def exact_digests(
+    job: NewJob, digests: Mapping[InputFile, str], cipher: Sealer | None
+) -> list[str]:
+    """What release 1.1 stored for the row: for `--skip-sent`, and in a batch."""
+    files = {
+        name: [(_stored_name(file), digests[file]) for file in each_file({name: given})]
+        for name, given in job.files.items()
+    }
+    return [_digest(job, [json.loads(job.args), files], cipher), job.fingerprint(digests, cipher)]
+
+
+def _digest(job: NewJob, asked: list[Any], cipher: Sealer | None) -> str:
+    assert cipher
+    facts = [job.task, job.route, (job.region or "").casefold(), *asked]
+    return cipher.keyed(hashlib.sha256(_spell(facts).encode()).hexdigest())
+
+
+def _stored_name(file: InputFile) -> str:
+    return file.name if isinstance(file, StoredFile) else safe_file_name(file.name)
+
+
+def _shown(value: Any) -> str:
+    if not isinstance(value, str):
+        whole = isinstance(value, float) and value.is_integer()
+        return "" if value is None else _spell(int(value) if whole else value)
+    if value.startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            return _spell(json.loads(value))
+    if len(value) < 6 and value.lower() in ("true", "false"):
+        return value.lower()
+    return value.replace("\r\n", "\n") if value.strip() else ""
+
+
+def absent(name: str, number: int) -> StoredFile:
+    """It stands for a file that a row names and its sender lacks. The row's job may have it."""
+    return StoredFile(name, "", number)
+
+
+def is_absent(file: InputFile) -> bool:
+    return isinstance(file, StoredFile) and not file.blob
+
+
+def conventions(job: NewJob) -> dict[str, str]:
+    return {
+        name: said for name, said in json.loads(job.notation or "{}").items() if name != OFFERED
+    }
+
+
+def spelling(job: NewJob) -> str:
+    """What may differ between two jobs with one identity, and yet matter to their task."""
+    return _spell([json.loads(job.args), conventions(job)])
+
+
+def completed(new: NewJob, old: NewJob, keeps: Callable[[str], bool]) -> NewJob:
+    """The row with what its job has for absent files, and for the names that it `keeps`.
+
+    Those are arguments, as `header_key` gives them, and ROUTE, REGION and WAITS.
+    """
+    cells, values = json.loads(new.args), json.loads(old.args)
+    now = args, files, references = dict(cells), dict(new.files), dict(new.references or {})
+    before = values, old.files, old.references or {}
+    given, had = (
+        {header_key(name): name for part in each for name in part} for each in (now, before)
+    )
+    for key in given | had:
+        name, former = given.get(key, ""), had.get(key, "")
+        exported = new.from_table and not old.from_table and name not in files
+        if keeps(key) or (exported and _stands_for(cells.get(name), former, before)):
+            for part, earlier in zip(now, before, strict=True):
+                part.pop(name, None)
+                if former in earlier:
+                    part[former] = earlier[former]
+        elif name in files and former in old.files:
+            files |= _with_own_files({name: files[name]}, {former: old.files[former]})
+    unchanged = {name for name in args if name in values and args[name] == values[name]}
+    notation = {n: said for n, said in conventions(old).items() if n in unchanged} | {
+        name: said
+        for name, said in json.loads(new.notation or "{}").items()
+        if name == OFFERED or args.get(name) == cells[name]
+    }
+    waiting = old if keeps(WAITS) else new
+    return replace(
+        new,
+        args=to_json("The job's arguments", args, len(new.args) + len(old.args)),
+        files=files,
+        references=references or None,
+        notation=json.dumps(notation) if notation or new.notation else None,
+        carried=(*new.carried, *old.carried),
+        route=old.route if keeps(ROUTE) or new.route == NOWHERE else new.route,
+        region=old.region if keeps(REGION) else new.region,
+        after=waiting.after,
+        after_batch=waiting.after_batch,
+        key=new.key or old.key,
+        priority=new.priority or old.priority,
+        run_at=new.run_at or old.run_at,
+    )
+
+
+def _stands_for(cell: Any, name: str, before: Sequence[Mapping[str, Any]]) -> bool:
+    """Whether the cell is what an export wrote for an argument that came from no table."""
+    values, _, references = before
+    if name in references:
+        return "_of(" in str(cell)
+    if name in values and isinstance(value := values[name], float):
+        with suppress(TypeError, ValueError):
+            return f"{float(cell):.15g}" == f"{value:.15g}"
+    return name in values and _shown(cell) == _shown(values[name])
+
+
+def _with_own_files(named: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    by_name: dict[str, list[StoredFile]] = {}
+    for file in each_file(own):
+        by_name.setdefault(folded(file.name), []).append(file)
+
+    def found(file: InputFile) -> InputFile:
+        alike = by_name.get(folded(file.name)) if is_absent(file) else None
+        return alike.pop(0) if alike else file
+
+    return map_files(named, found)

@@ -1,0 +1,1 @@
+"""Adds rows, however they arrive, and decides in that transaction which were sent before."""

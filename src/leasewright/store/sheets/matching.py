@@ -1,0 +1,284 @@
+"""Which stored row each row of a send is: by its job.id, else its key, else what it asks for.
+
+The nth of several identical rows is the nth that was sent, so two in one sheet are two jobs.
+"""
+
+import json
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Row, select
+
+from leasewright.errors import Conflict
+from leasewright.model import rows
+from leasewright.model.values import quoted
+from leasewright.model.work import as_stored
+from leasewright.store.db import sql
+from leasewright.store.db.schema import batch_rows, jobs
+from leasewright.store.db.transaction import CHUNK, Tx
+from leasewright.store.jobs import dependencies, enqueue, job_rows
+from leasewright.store.sheets.sheet import Sheet, row_key
+
+
+class Known(NamedTuple):
+    """A row of a batch, without its cells. For a job that is in none, only `job` is set."""
+
+    job: int
+    fingerprint: str = ""
+    aliases: str | None = None
+    key: str | None = None
+    batch: str = ""
+    row: int = 0
+    position: int = 0
+    content: str | None = None
+    layout: int | None = None
+    cells_digest: str | None = None
+    is_stored: bool = True
+    """Otherwise its key and fingerprint were only now worked out from its job."""
+
+    def others(self) -> list[str]:
+        return (self.aliases or "").split()
+
+
+_KNOWN = select(*(batch_rows.c[name] for name in Known._fields[:-1]))
+_ASKED = select(*job_rows.REQUEST, *jobs.c["fingerprint", "edited", "unmet", "pruned"])
+
+
+class Matches:
+    """Pairs rows of a send, by index, with stored rows. Each is paired once at most."""
+
+    def __init__(self, sheet: Sheet, indexes: Iterable[int], stored: Sequence[Known]) -> None:
+        self._sheet, self._open = sheet, list(indexes)
+        self.free = list(stored)
+        self.found: dict[int, Known] = {}
+        self.outdated: set[int] = set()
+        """Those that were found only by what their row asked for at another time."""
+
+    def pair(
+        self,
+        old: Callable[[Known], Iterable[Hashable]],
+        new: Callable[[int], Iterable[Hashable]],
+        *,
+        across_keys: bool = False,
+    ) -> list[int]:
+        """By the signs that they share. Two rows that have different keys are different rows."""
+        queues = defaultdict[tuple[Hashable, bool], deque[int]](deque)
+        for place, row in enumerate(self.free if self._open else ()):
+            for sign in filter(None, old(row)):
+                queues[sign, across_keys or row.key is None].append(place)
+        taken, paired = set[int](), []
+        for index in self._open if queues else ():
+            kinds = (True,) if self._sheet.key(index) else (True, False)
+            alike = (queues.get((sign, keyless)) for sign in new(index) for keyless in kinds)
+            for queue in filter(None, alike):
+                while queue and queue[0] in taken:
+                    queue.popleft()
+                if queue:
+                    taken.add(place := queue.popleft())
+                    self.found[index] = self.free[place]
+                    paired.append(index)
+                    break
+        self._open = [index for index in self._open if index not in self.found]
+        self.free = [row for place, row in enumerate(self.free) if place not in taken]
+        return paired
+
+    def pair_by_identity(self) -> None:
+        sheet = self._sheet
+        self.pair(lambda row: [row.fingerprint], lambda index: [sheet.identities[index]])
+        self.pair(lambda row: [row.fingerprint], sheet.digests)
+
+
+def in_batch(tx: Tx, sheet: Sheet, indexes: Sequence[int], batch: Row[Any] | None) -> Matches:
+    stored = [] if batch is None else _candidates(tx, sheet, indexes, batch.name)
+    matches = Matches(sheet, indexes, stored)
+    if sheet.file:
+        _pair_by_id(tx, sheet, matches)
+    matches.pair(lambda row: [row.key], lambda index: [sheet.key(index)], across_keys=True)
+    if sheet.lone and sheet.key(0):
+        return matches
+    if sheet.file:
+        _refuse_lost_zeros(sheet, matches)
+    # Of several rows that ask for the same, the one whose other cells agree too.
+    matches.pair(
+        lambda row: [(row.fingerprint, row.cells_digest)],
+        lambda index: [(sheet.identities[index], sheet.cells[index])],
+    )
+    if batch and sheet.file:
+        _pair_by_cells(sheet, matches, json.loads(batch.layouts))
+    matches.pair_by_identity()
+    # An option or a file has changed, and the row itself has not.
+    matches.pair(lambda row: [row.content], lambda index: [sheet.contents[index]])
+    matches.outdated.update(
+        matches.pair(Known.others, lambda index: [*sheet.digests(index), sheet.contents[index]])
+    )
+    return matches
+
+
+def _candidates(tx: Tx, sheet: Sheet, indexes: Sequence[int], batch: str) -> list[Known]:
+    """For a file, every row. A program may send few rows at a time, so those are looked up."""
+    own = _KNOWN.where(batch_rows.c.batch == batch)
+    if sheet.file:
+        found: Iterable[Any] = tx.all(own)
+    elif tx.first(own.limit(1)) is None:
+        return []
+    else:
+        # Spelled so that the primary key cannot serve it.
+        among = _KNOWN.where(batch_rows.c.batch + "" == batch)
+        found = {
+            *_look_up(tx, among, "fingerprint", {d for i in indexes for d in sheet.digests(i)}),
+            *_look_up(tx, among, "key", set(filter(None, map(sheet.key, indexes)))),
+            *tx.all(own.where(batch_rows.c.aliases.is_not(None))),
+            *tx.all(own.where(batch_rows.c.fingerprint.is_(None))),
+        }
+    return _identified(tx, sorted((Known(*row) for row in found), key=lambda row: row.row))
+
+
+def _look_up(tx: Tx, query: Any, column: str, values: Collection[str]) -> Iterator[Any]:
+    query = query.where(sql.among(batch_rows.c[column], "values"))
+    for part in sql.pack_in_parts((value,) for value in values):
+        yield from tx.all(query, values=part)
+
+
+def _identified(tx: Tx, stored: list[Known]) -> list[Known]:
+    """A row that a follow-up, a schedule or release 1.1 added has no identity until now."""
+    found: dict[int, tuple[str, str | None]] = {}
+    for part in sql.pack_in_parts((row.job,) for row in stored if row.fingerprint is None):
+        page = tx.all(_ASKED.where(sql.among(jobs.c.id, "ids")), ids=part)
+        for job, digests in zip(page, _digests_of_jobs(tx, page), strict=True):
+            found[job.id] = digests[0], row_key(job.task, job.key)
+    return [
+        row._replace(fingerprint=fingerprint, key=key, is_stored=False)
+        if row.fingerprint is None
+        else row
+        for row in stored
+        for fingerprint, key in [found.get(row.job, ("", None))]
+    ]
+
+
+def _digests_of_jobs(tx: Tx, page: Sequence[Any]) -> Iterator[list[str]]:
+    """For each job, as it was sent and then as it is now."""
+    after = dependencies.upstream_of(tx, [job.id for job in page if job.unmet is not None])
+    for job in page:
+        as_sent = (job.fingerprint or "").split(" ")[:1] if job.edited or job.pruned else []
+        now = rows.stored_identity(as_stored(job, tx.cipher, after.get(job.id, ())), tx.cipher)
+        yield as_sent if job.pruned else [*as_sent, now]
+
+
+def _pair_by_id(tx: Tx, sheet: Sheet, matches: Matches) -> None:
+    every = sheet.new.jobs
+    ids = {
+        index: job.sheet_row.exported_as
+        for index, job in enumerate(every)
+        if job.sheet_row and job.sheet_row.exported_as is not None
+    }
+    if not ids:
+        return
+    matches.pair(lambda row: [row.job], lambda index: [ids.get(index)], across_keys=True)
+    # An export that was made before a person sent another job in the row's place.
+    replaced = select(*jobs.c["id", "batch", "row"]).where(
+        sql.among(jobs.c.id, "ids"), jobs.c.replaced_by.is_not(None)
+    )
+    rest = sql.pack_each(id for index, id in ids.items() if index not in matches.found)
+    places = {job.id: (job.batch, job.row) for job in tx.all(replaced, ids=rest)}
+    matches.pair(
+        lambda row: [(row.batch, row.row)], lambda i: [places.get(ids.get(i))], across_keys=True
+    )
+    why = f"is no row of batch {every[0].batch}, or stands in a row above."
+    _refuse(
+        sheet,
+        {
+            index: f"its job.id {id} {why}"
+            for index, id in ids.items()
+            if index not in matches.found
+        },
+        "Send an export to its own batch, or empty job.id where a row is new work.",
+    )
+
+
+def _pair_by_cells(sheet: Sheet, matches: Matches, layouts: list[dict[str, Any]]) -> None:
+    """The very same cells are the same row, whatever is now said of their columns."""
+    if sheet.file and (now := sheet.file.layout):
+        alike = {
+            number
+            for number, was in enumerate(layouts)
+            if (was["task"], was["headers"]) == (now["task"], now["headers"])
+        }
+        matches.pair(
+            lambda row: (row.cells_digest or "").split()[:1] if row.layout in alike else (),
+            lambda index: sheet.cells[index].split()[:1],
+        )
+
+
+def _refuse_lost_zeros(sheet: Sheet, matches: Matches) -> None:
+    """Excel drops leading zeros from a CSV file that it saves, which would make its rows new."""
+    padded = {
+        row_key(task, key.lstrip("0")): key
+        for row in matches.free
+        for task, _, key in [(row.key or "").partition(" ")]
+        if key.startswith("0") and key.isdigit() and key.lstrip("0")
+    }
+    _refuse(
+        sheet,
+        {
+            index: f"its key differs from the batch's {quoted(key)} only in leading zeros."
+            for index in range(len(sheet.new.jobs) if padded else 0)
+            if index not in matches.found and (key := padded.get(sheet.key(index)))
+        },
+        "Put the zeros back or, if the rows are new, send the earlier ones with them.",
+    )
+
+
+def _refuse(sheet: Sheet, problems: dict[int, str], advice: str) -> None:
+    if problems:
+        bad = [rows.bad(sheet.new.jobs[index], Conflict, why) for index, why in problems.items()]
+        raise rows.refusal(bad, advice=f"Nothing was sent. {advice}")
+
+
+def earlier_jobs(tx: Tx, task: str, after: int) -> list[tuple[int, list[str]]]:
+    """The next page of the task's jobs, with the digests that each answers to.
+
+    `--skip-sent` reads these before its transaction, since they may be many. What another
+    `--skip-sent` adds meanwhile is found in `anywhere`, by its row or its key.
+    """
+    later = _ASKED.where(jobs.c.id > after, jobs.c.task == task, jobs.c.pruned.is_(False))
+    page = tx.all(later.order_by(jobs.c.id).limit(CHUNK))
+    return [*zip((job.id for job in page), _digests_of_jobs(tx, page), strict=True)]
+
+
+def anywhere(
+    tx: Tx, sheet: Sheet, indexes: Sequence[int], spoken_for: Collection[int]
+) -> tuple[dict[int, int], dict[int, str]]:
+    """For `--skip-sent`: the job of each row that has one, and a key for each of the others."""
+    indexes = [index for index in indexes if sheet.new.jobs[index].key is None]
+    wanted = Counter(digest for index in indexes for digest in sheet.digests(index))
+    keys = {
+        rows.ROW_KEY.format(identity=digest, occurrence=number): digest
+        for digest, count in wanted.items()
+        for number in range(1, count + 1)
+    }
+    owners = enqueue.key_owners(tx, keys)
+    signs, row_keys = defaultdict[int, list[str]](list), dict[int, str | None]()
+    for digest in wanted:
+        for id in (sheet.sent_before or {}).get(digest, ()):
+            signs[id].append(digest)
+    for key, (id, _) in owners.items():
+        signs[id].append(keys[key])
+    aliased = tx.all(_KNOWN.where(batch_rows.c.aliases.is_not(None)))
+    for row in (Known(*each) for each in (*_look_up(tx, _KNOWN, "fingerprint", wanted), *aliased)):
+        signs[row.job] += [row.fingerprint, *row.others()]
+        row_keys[row.job] = row_keys.get(row.job) or row.key
+    stored = [Known(id, key=row_keys.get(id)) for id in sorted(signs) if id not in spoken_for]
+    matches = Matches(sheet, indexes, stored)
+    matches.pair(
+        lambda row: [(row.key, sign) for sign in signs[row.job] if row.key],
+        lambda index: [(sheet.key(index), sign) for sign in sheet.digests(index)],
+        across_keys=True,
+    )
+    matches.pair(lambda row: signs[row.job], sheet.digests)
+    unused = defaultdict[str, deque[str]](deque)
+    for key in sorted(keys, key=owners.__contains__):
+        unused[keys[key]].append(key)
+    rest = (index for index in indexes if index not in matches.found)
+    new_keys = {index: unused[sheet.identities[index]].popleft() for index in rest}
+    return {index: row.job for index, row in matches.found.items()}, new_keys

@@ -1,0 +1,84 @@
+"""The rows of one send, with their digests, which are worked out before the transaction."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from leasewright.model import rows
+from leasewright.model.references import StoredFile
+from leasewright.model.secret_arguments import Sealer
+from leasewright.model.work import NewJob, NewJobs
+
+
+class Absent(NamedTuple):
+    written: str
+    """The path as the row has it."""
+    complaint: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileFacts:
+    """What the store needs to know of the file that rows came from."""
+
+    layout: dict[str, Any] | None
+    """None unless it is a table."""
+    columns: frozenset[str] | None
+    """What a table's columns give, or gave in the batch's earlier files. Lines give everything."""
+    restated: frozenset[str]
+    """What the sender's options give. Both sets are spelled as `rows.completed` takes them."""
+    absent: Mapping[StoredFile, Absent]
+    defaults: NewJob
+    """What a row that says nothing would ask for."""
+    reading: Mapping[str, str]
+    """The options that settled how it was read."""
+
+
+@dataclass
+class Sheet:
+    new: NewJobs
+    cipher: Sealer
+    file: FileFacts | None = None
+    trial: int | None = None
+    lone: bool = False
+    """It is one job and no sheet. If it has a key, that alone says which job it is."""
+    sent_before: Mapping[str, list[int]] | None = None
+    """With `--skip-sent`, the ids of the task's jobs by digest."""
+    identities: list[str] = field(init=False)
+    contents: list[str | None] = field(init=False)
+    """What a file's row says by itself: without the sender's options, or its files' bytes."""
+    cells: list[str] = field(init=False)
+    """All that a row has as it is written and, after a space, how that is to be read."""
+    _exact: dict[int, list[str]] = field(init=False, default_factory=dict)
+
+    def __post_init__(self) -> None:
+        jobs, keyed = self.new.jobs, self.cipher.keyed
+        self.identities = [rows.identity(job, self.new.digests, self.cipher) for job in jobs]
+        self.contents = [job.sheet_row and keyed(job.sheet_row.content) for job in jobs]
+        self.cells = [self._cells(job) if job.batch else "" for job in jobs]
+
+    def _cells(self, job: NewJob) -> str:
+        # The prefix is part of the stored format.
+        parts = [f"None {(job.sheet_row and job.sheet_row.cells) or job.args}"]
+        parts += [repr(said)] if job.notation and (said := rows.conventions(job)) else []
+        digests = (hashlib.sha256(part.encode()).hexdigest()[:16] for part in parts)
+        return " ".join(map(self.cipher.keyed, digests))
+
+    def digests(self, index: int) -> list[str]:
+        """The row's identity, and what an earlier release would have stored in its place."""
+        if index not in self._exact:
+            exact = rows.exact_digests(self.new.jobs[index], self.new.digests, self.cipher)
+            self._exact[index] = [*dict.fromkeys([self.identities[index], *exact])]
+        return self._exact[index]
+
+    def is_row(self, index: int, digest: str) -> bool:
+        return digest == self.identities[index] or digest in self.digests(index)
+
+    def key(self, index: int) -> str | None:
+        job = self.new.jobs[index]
+        return row_key(job.task, (job.sheet_row and job.sheet_row.key) or job.key)
+
+
+def row_key(task: str, key: str | None) -> str | None:
+    # A second task may work through the same rows.
+    return key and f"{task} {key}"
