@@ -1,0 +1,209 @@
+"""A row is the same row by every way that it can arrive."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from leasewright import Conflict
+from tests.store.harness import at_once
+from tests.support.orders import outcomes
+
+on_sqlite = pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)
+
+
+def many(orders, *args, batch="march", **fields):
+    rows = [{"args": each, "profile": "a", **fields} for each in args]
+    return orders.client.enqueue_many("paint", rows, batch=batch)
+
+
+async def test_a_cell_that_is_run_twice_adds_its_rows_once(orders, caplog):
+    rows = [{"prompt": "fox"}, {"prompt": "fox"}, {"prompt": "owl", "size": 1}]
+    first = many(orders, *rows)
+    assert len(set(first)) == 3 and many(orders, *rows) == first
+    assert "Batch march had 3 rows already" in caplog.text
+    await orders.run()
+    again = many(orders, *reversed(rows), rows[0], batch="MARCH")
+    assert again[:3] == [first[2], first[0], first[1]] and again[3] not in first
+    await orders.run()
+    orders.client.prune(0)
+    assert many(orders, *rows) == first
+    assert orders.client.jobs.list() == []
+
+
+def test_senders_of_the_same_rows_at_once_add_them_once(orders):
+    sent = at_once(*[lambda: many(orders, *({"prompt": f"p{n % 40}"} for n in range(50)))] * 3)
+    assert sent[0] == sent[1] == sent[2] and orders.client.batches.get("march").total == 50
+
+
+@on_sqlite
+def test_rows_that_differ_in_route_file_wait_or_batch_are_other_work(orders):
+    client, photo = orders.client, orders.folder / "p.png"
+    client.profiles.add("b")
+    fox = {"prompt": "fox"}
+    ids = many(orders, fox) + many(orders, fox, profile="b") + many(orders, fox, batch="april")
+    ids += many(orders, fox, after=ids[0]) + many(orders, fox, region="US")
+    for content in ("one", "two"):
+        photo.write_text(content)
+        ids += many(orders, fox | {"photo": photo})
+    assert len(set(ids)) == 7
+
+
+@on_sqlite
+def test_rows_may_name_their_own_batches(orders):
+    rows = [{"args": {"prompt": "fox"}, "profile": "a", "batch": b} for b in ("x", None, "X", "y")]
+    first = orders.client.enqueue_many("paint", rows)
+    again = orders.client.enqueue_many("paint", rows)
+    assert first == [1, 2, 3, 4] and again == [1, 5, 3, 4]
+    assert {each.name: each.rows for each in orders.client.batches.list()} == {"x": 2, "y": 1}
+
+
+def test_one_job_joins_its_batch_once_unless_its_key_is_new(orders):
+    def one(prompt="fox", **options):
+        fields = {"profile": "a", "batch": "march"} | options
+        return orders.client.enqueue("paint", {"prompt": prompt}, **fields).id
+
+    first = one()
+    second = one(key="second")
+    assert first != second and [one(), one(key="second")] == [first, second]
+    with pytest.raises(Conflict, match="The key 'second' belongs to job"):
+        one("owl", key="second")
+    assert orders.column("prompt") == ["fox", "fox"]
+
+
+@on_sqlite
+async def test_every_way_knows_the_rows_of_every_other(orders):
+    (orders.folder / "p.png").write_text("photo")
+    typed = [{"prompt": "fox", "size": 1, "photo": None}, {"prompt": "7"}]
+    typed[1]["photo"] = orders.folder / "p.png"
+    ids = many(orders, *typed)
+    lines = [{"args": typed[0]}, {"args": {"prompt": "7"}, "files": {"photo": "p.png"}}]
+    for _ in range(2):
+        assert outcomes(orders.send("Photo,PROMPT,Size\n,fox,1\nP.PNG,7,", profile=None)) == ids
+        assert outcomes(orders.send("\n".join(map(json.dumps, lines)), "o.jsonl")) == ids
+        assert many(orders, *typed) == ids
+        assert orders.client.jobs.get(ids[0]).args == typed[0]
+        await orders.run()
+
+
+@on_sqlite
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_programs_rows_are_corrected_in_their_export(orders, suffix):
+    client = orders.client
+    client.profiles.add("b")
+    (photo := orders.folder / "elsewhere.png").write_text("photo")
+    args = {"n": 2.0, "third": 1 / 3, "on": True, "tags": {"b": [1], "a": "é"}, "no": None, "e": ""}
+    ids = many(orders, args | {"prompt": "fox", "photo": photo}, key="k")
+    ids += many(orders, {"prompt": "owl"}, profile="b", priority=3)
+    photo.unlink()
+    export = orders.export(f"done.{suffix}")
+    assert outcomes(orders.send(None, export.name, profile=None, app=None)) == ids
+    text = orders.export().read_text("utf-8-sig").replace("fox", "cat").replace("owl", "bee")
+    assert outcomes(orders.send(text, profile=None, app=None)) == ["replaced"] * 2
+    first, second = map(client.jobs.get, ids)
+    assert first.args == args | {"prompt": "cat"} and first.files == {"photo": "elsewhere.png"}
+    assert (first.key, first.profile, second.profile, second.priority) == ("k", "a", "b", 3)
+
+
+@on_sqlite
+async def test_a_programs_failed_row_is_corrected_by_its_key_or_its_types(orders):
+    ids = many(orders, {"prompt": "bad"}, key="k") + many(orders, {"prompt": 7})
+    await orders.run()
+    assert orders.column("job.state") == ["failed", "failed"]
+    assert many(orders, {"prompt": "fox"}, key="k") + many(orders, {"prompt": "7"}) == ids
+    await orders.run()
+    assert orders.column("result.painted") == ["fox", "7"]
+    with pytest.raises(Conflict, match="Row 1: the row has changed in prompt"):
+        many(orders, {"prompt": "owl"}, key="k")
+
+
+async def test_a_row_is_known_as_it_was_sent_and_as_it_was_edited(orders):
+    ids = [row.id for row in orders.send("prompt\nbad\nowl")]
+    orders.client.jobs.edit(1, {"prompt": "fox"})
+    for _ in range(3):
+        for text in ("prompt\nbad\nowl", "prompt\nfox\nowl"):
+            assert outcomes(orders.send(text)) == ids
+        assert many(orders, {"prompt": "fox"}) == [1]
+        assert outcomes(orders.send("prompt\nfox", batch=None, skip_sent=True)) == [1]
+        if orders.client.jobs.list(state="queued"):
+            await orders.run()
+            assert orders.client.jobs.get(1).result == {"painted": "fox"}
+        else:
+            orders.client.prune(0)
+
+
+@on_sqlite
+async def test_an_old_copy_neither_undoes_a_correction_nor_pays_for_the_row_again(orders):
+    orders.send("prompt\nfxo")
+    orders.send(orders.export().read_text("utf-8-sig").replace("fxo", "fox"))
+    with pytest.raises(Conflict, match="row 2: the batch has another version of this row"):
+        orders.send("prompt\nfxo")
+    await orders.run()
+    with pytest.raises(Conflict, match="has succeeded"):
+        orders.send("prompt\nfxo")
+    assert orders.column("result.painted") == ["fox"]
+
+
+@on_sqlite
+async def test_a_correction_that_adds_a_row_beside_a_failed_one_says_so(orders, caplog):
+    orders.send("prompt\nfox\nbad")
+    await orders.run()
+    orders.send("prompt\nfox\nbad\nowl")
+    assert "lacks" not in caplog.text
+    assert outcomes(orders.send("prompt\nfox\ngood\nowl")) == [1, "new", 3]
+    assert "lacks 1 failed or waiting row of its batch (3)" in caplog.text
+
+
+SENDER = """
+import sys
+from leasewright import Client
+from leasewright.backend import Backend
+
+def wait_and_upload(self, new, upload=Backend.upload_batch):
+    print("ready", flush=True)
+    sys.stdin.readline()
+    return upload(self, new)
+
+Backend.upload_batch = wait_and_upload
+db, path, batch = sys.argv[1:]
+with Client(db=db) as client:
+    client.enqueue_file("paint", path, profile="a", batch=batch or None, skip_sent=True)
+"""
+
+
+@pytest.mark.parametrize("names", [("one", "two"), ("one", "")])
+def test_two_processes_that_skip_what_was_sent_add_each_row_once(orders, db_url, names):
+    path = orders.folder / "orders.csv"
+    path.write_text("prompt\n" + "".join(f"p{n % 1400}\n" for n in range(1500)))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    senders = [
+        subprocess.Popen([sys.executable, "-c", SENDER, db_url, path, name], **pipes)
+        for name in names
+    ]
+    # Both have read all that they can outside their transactions.
+    assert [each.stdout.readline().strip() for each in senders] == [b"ready"] * 2
+    for each in senders:
+        each.stdin.close()
+    for each in senders:
+        with each:
+            assert each.wait() == 0
+    assert len(orders.client.jobs.list(limit=5000)) == 1500
+
+
+async def test_skip_sent_knows_the_rows_of_any_batch_for_ever(orders):
+    ids = many(orders, {"prompt": "fox", "size": 1}) + [orders.send("prompt\nowl")[0].id]
+    ids += [orders.send("prompt\ncat", batch=None, skip_sent=True)[0].id]
+    await orders.run()
+    orders.client.prune(0)
+    text = "prompt,size\nfox,1\nowl,\ncat,\ncat,"
+    assert outcomes(orders.send(text, batch="april", skip_sent=True)) == [*ids, "new"]
+    assert outcomes(orders.send(text, batch=None, skip_sent=True, dry_run=True))[:3] == ids
+
+
+@on_sqlite
+def test_skip_sent_tells_two_orders_for_the_same_thing_apart_by_their_keys(orders):
+    first = orders.send("No,prompt\n17,fox\n18,fox", key_column="No")
+    options = {"key_column": "No", "batch": "april", "skip_sent": True}
+    again = orders.send("No,prompt\n19,fox\n18,fox\n17,owl", **options)
+    assert outcomes(again) == ["new", first[1].id, "new"]
