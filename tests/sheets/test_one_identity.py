@@ -192,13 +192,22 @@ def test_two_processes_that_skip_what_was_sent_add_each_row_once(orders, db_url,
 
 
 async def test_skip_sent_knows_the_rows_of_any_batch_for_ever(orders):
-    ids = many(orders, {"prompt": "fox", "size": 1}) + [orders.send("prompt\nowl")[0].id]
+    ids = [*many(orders, {"prompt": "fox", "size": 1}), orders.send("prompt\nowl")[0].id]
     ids += [orders.send("prompt\ncat", batch=None, skip_sent=True)[0].id]
     await orders.run()
     orders.client.prune(0)
     text = "prompt,size\nfox,1\nowl,\ncat,\ncat,"
     assert outcomes(orders.send(text, batch="april", skip_sent=True)) == [*ids, "new"]
     assert outcomes(orders.send(text, batch=None, skip_sent=True, dry_run=True))[:3] == ids
+
+
+@on_sqlite
+def test_skip_sent_knows_a_row_whatever_it_waits_for(orders):
+    (first,) = orders.send("prompt\nfox")
+    (second,) = orders.send("prompt\nowl", batch=None, after=[first.id])
+    for waits in ({}, {"after_batch": "march"}):
+        again = orders.send("prompt\nfox\nowl", batch=None, skip_sent=True, **waits)
+        assert outcomes(again) == [first.id, second.id]
 
 
 @on_sqlite

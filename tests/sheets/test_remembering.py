@@ -70,7 +70,7 @@ async def test_a_column_that_failed_its_rows_can_be_kept_or_deleted(orders, text
     assert orders.column("job.state") == ["succeeded"]
 
 
-async def test_new_rows_get_the_route_arguments_and_files_of_the_last_send(orders):
+async def test_new_rows_get_the_route_arguments_and_files_of_the_last_send(orders, monkeypatch):
     (logo := orders.folder / "logo.png").write_text("logo")
     orders.client.profiles.add("b", region="US")
     shared = {"args": {"style": "ink", "logo": logo}, "profile": "b", "region": "US"}
@@ -79,6 +79,7 @@ async def test_new_rows_get_the_route_arguments_and_files_of_the_last_send(order
     assert outcomes(orders.send("prompt\nfox\nowl", **BARE)) == [1, "new"]
     assert await results(orders) == ["none fox ink logo", "none owl ink logo"]
     assert {(job.profile, job.region) for job in orders.client.jobs.list()} == {("b", "US")}
+    monkeypatch.setattr("leasewright.operations.pruning._SHORTEST_GRACE", 0)
     orders.client.prune(0)
     assert outcomes(orders.send("prompt\nfox\nowl", **BARE)) == [1, 2]
     with pytest.raises(InvalidInput, match=r"row 3: The batch no longer has 'logo\.png'"):

@@ -90,8 +90,7 @@ class Services:
     def enqueue_one(self, job: NewJob, *, dry_run: bool) -> list[batch_rows.BatchRow]:
         backend = self._connection.backend()
         jobs = batch_rows.with_stored_names(backend, [job])
-        (row,) = sending.send_rows(backend, jobs, lone=True, dry_run=dry_run).rows
-        return [batch_rows.batch_row(row.job, row.id, row.new)]
+        return batch_rows.told(sending.send_rows(backend, jobs, lone=True, dry_run=dry_run))
 
     def batch_files(self, batch: str, pattern: str) -> Iterator[files.NamedFile]:
         return files.named_files(self._connection.db, check_name("batch", batch), pattern)

@@ -69,7 +69,16 @@ def exact_digests(
         name: [(_stored_name(file), digests[file]) for file in each_file({name: given})]
         for name, given in job.files.items()
     }
-    return [_digest(job, [json.loads(job.args), files], cipher), job.fingerprint(digests, cipher)]
+    return [
+        _digest(job, [json.loads(job.args), files, *job.waits()], cipher),
+        job.fingerprint(digests, cipher),
+    ]
+
+
+def without_waits(job: NewJob) -> list[NewJob]:
+    """The job, and the same with no wait if it has one. To `--skip-sent` they are the same work."""
+    waits = (job.after or job.after_batch) and not job.references
+    return [job, replace(job, after=(), after_batch=None)] if waits else [job]
 
 
 def _digest(job: NewJob, asked: list[Any], cipher: Sealer | None) -> str:

@@ -9,11 +9,14 @@ from typing import Any
 
 from leasewright.backend import Backend
 from leasewright.model import routes
+from leasewright.model.masking import Mask
 from leasewright.model.rows import NOWHERE
 from leasewright.model.secret_arguments import masked
+from leasewright.model.secrets import MASK
 from leasewright.model.values import moment_or_none
 from leasewright.model.work import NewJob, map_files
 from leasewright.store.profiles import profiles
+from leasewright.store.sheets.sending import Outcomes
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,7 +51,15 @@ def with_stored_names(backend: Backend, jobs: list[NewJob]) -> list[NewJob]:
     ]
 
 
-def batch_row(job: NewJob, id: int | None, new: bool, replaced: bool = False) -> BatchRow:
+def told(sent: Outcomes) -> list[BatchRow]:
+    return [_row(*each, sent.secrets) for each in sent.rows]
+
+
+def _row(id: int | None, job: NewJob, new: bool, replaced: bool, secrets: set[str]) -> BatchRow:
+    args = masked(json.loads(job.args), job.secrets | secrets)
+    if job.carried:
+        mask = Mask.of(job.carried)
+        args = {name: MASK if mask.secrets_in(value) else value for name, value in args.items()}
     kind, name = routes.split_route(job.route) if job.route != NOWHERE else ("", "")
     return BatchRow(
         source=job.source,
@@ -57,7 +68,7 @@ def batch_row(job: NewJob, id: int | None, new: bool, replaced: bool = False) ->
         profile=name if kind == routes.PROFILE else None,
         account=name if kind == routes.ACCOUNT else None,
         tag=name if kind == routes.TAG else None,
-        args=masked(json.loads(job.args), job.secrets),
+        args=args,
         files=map_files(
             job.files, lambda file: file if isinstance(file, Path) else Path(file.name)
         ),

@@ -13,7 +13,7 @@ from leasewright.model.references import InputFile
 from leasewright.model.values import check_name, count
 from leasewright.model.work import NewJob, new_job
 from leasewright.sheets.sending import json_lines, memory, sending
-from leasewright.sheets.sending.batch_rows import BatchRow, batch_row, with_stored_names
+from leasewright.sheets.sending.batch_rows import BatchRow, told, with_stored_names
 from leasewright.sheets.sending.columns import ColumnOptions, Columns
 from leasewright.sheets.sending.conventions import Conventions, refuse_open_cells
 from leasewright.sheets.sending.input_files import InputFiles
@@ -68,8 +68,7 @@ def enqueue_file(
         skip_sent=options.skip_sent,
         dry_run=options.dry_run,
     )
-    each = [batch_row(row.job, row.id, row.new, row.replaced) for row in sent.rows]
-    return Sent(each, sent.had, sent.left)
+    return Sent(told(sent), sent.had, sent.left)
 
 
 def describe_left(left: Sequence[int]) -> str:

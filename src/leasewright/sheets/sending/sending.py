@@ -146,7 +146,7 @@ def send(
         sent = send_rows(backend, jobs, trial=trial, lone=lone).rows
         if known := [row for row in sent if not row.new and (row.replaced or not row.job.key)]:
             log.warning(
-                "Batch %s had %s already, so no job was added for that. Corrected: %d.",
+                "Batch %s had %s already (%d now corrected), which got no new job.",
                 known[0].job.batch,
                 count(len(known), "row"),
                 sum(row.replaced for row in known),
@@ -173,7 +173,7 @@ def send_rows(
     from leasewright.store.sheets import sending
     from leasewright.store.sheets.sheet import Sheet
 
-    sheet = Sheet(backend.read_batch(jobs), backend.cipher, file, trial, lone)
+    sheet = Sheet(backend.read_batch(jobs), backend.cipher, file, trial, lone, skip_sent)
     if skip_sent:
         wanted = {digest for index in range(len(jobs)) for digest in sheet.digests(index)}
         sheet.sent_before = _earlier_jobs(backend, jobs[0].task, wanted)

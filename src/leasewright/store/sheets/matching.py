@@ -161,8 +161,8 @@ def _digests_of_jobs(tx: Tx, page: Sequence[Any]) -> Iterator[list[str]]:
     after = dependencies.upstream_of(tx, [job.id for job in page if job.unmet is not None])
     for job in page:
         as_sent = (job.fingerprint or "").split(" ")[:1] if job.edited or job.pruned else []
-        now = rows.stored_identity(as_stored(job, tx.cipher, after.get(job.id, ())), tx.cipher)
-        yield as_sent if job.pruned else [*as_sent, now]
+        now = rows.without_waits(as_stored(job, tx.cipher, after.get(job.id, ())))
+        yield [*as_sent, *(rows.stored_identity(each, tx.cipher) for each in now)]
 
 
 def _pair_by_id(tx: Tx, sheet: Sheet, matches: Matches) -> None:
@@ -260,7 +260,7 @@ def anywhere(
     owners = enqueue.key_owners(tx, keys)
     signs, row_keys = defaultdict[int, list[str]](list), dict[int, str | None]()
     for digest in wanted:
-        for id in (sheet.sent_before or {}).get(digest, ()):
+        for id in sheet.sent_before.get(digest, ()):
             signs[id].append(digest)
     for key, (id, _) in owners.items():
         signs[id].append(keys[key])

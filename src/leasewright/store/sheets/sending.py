@@ -35,6 +35,8 @@ class Outcome(NamedTuple):
 
 class Outcomes(NamedTuple):
     rows: list[Outcome]
+    secrets: set[str]
+    """The task's secret arguments. A row may have one from its batch, which its sender lacks."""
     had: int = 0
     """How many rows a file's batch had before."""
     left: Sequence[int] = ()
@@ -116,7 +118,7 @@ def _plan(tx: Tx, sheet: Sheet, *, lock: bool) -> _Plan:
     if sheet.lone and every[0].key:
         # Other work under the same key is refused, and corrects nothing.
         enqueue.check(tx, sheet.new)
-    if lock and sheet.sent_before is not None:
+    if lock and sheet.skip_sent:
         turns.send_alone(tx, every[0].task)
     by_batch: dict[str, list[int]] = {}
     for index, job in enumerate(every):
@@ -137,7 +139,7 @@ def _plan(tx: Tx, sheet: Sheet, *, lock: bool) -> _Plan:
         changed = any(row.kind is Conflict for row in bad)
         advice = " Undo those changes, or send them as new rows with keys of their own." * changed
         raise rows.refusal(bad, advice=f"Nothing was sent.{advice}")
-    if sheet.sent_before is not None:
+    if sheet.skip_sent:
         spoken_for = {row.job for row in (*plan.known.values(), *plan.others)}
         plan.elsewhere, keys = matching.anywhere(tx, sheet, [*plan.unsent], spoken_for)
         plan.unsent = {
@@ -168,10 +170,11 @@ def _outcomes(
         return Outcome(plan.elsewhere.get(index) or plan.known[index].job, job, False)
 
     each = [outcome(index, job) for index, job in enumerate(sheet.new.jobs)]
+    secrets = secret_arguments.of_task(tx, sheet.new.jobs[0].task)
     if not sheet.file:
-        return Outcomes(each)
+        return Outcomes(each, secrets)
     left = _left(tx, sheet, plan) if any(row.new for row in each) else []
-    return Outcomes(each, len(plan.known) + len(plan.others), left)
+    return Outcomes(each, secrets, len(plan.known) + len(plan.others), left)
 
 
 def _left(tx: Tx, sheet: Sheet, plan: _Plan) -> list[int]:

@@ -42,8 +42,9 @@ class Sheet:
     trial: int | None = None
     lone: bool = False
     """It is one job and no sheet. If it has a key, that alone says which job it is."""
-    sent_before: Mapping[str, list[int]] | None = None
-    """With `--skip-sent`, the ids of the task's jobs by digest."""
+    skip_sent: bool = False
+    sent_before: Mapping[str, list[int]] = field(default_factory=dict)
+    """With `skip_sent`, the ids of the task's jobs by digest."""
     identities: list[str] = field(init=False)
     contents: list[str | None] = field(init=False)
     """What a file's row says by itself: without the sender's options, or its files' bytes."""
@@ -67,8 +68,11 @@ class Sheet:
     def digests(self, index: int) -> list[str]:
         """The row's identity, and what an earlier release would have stored in its place."""
         if index not in self._exact:
-            exact = rows.exact_digests(self.new.jobs[index], self.new.digests, self.cipher)
-            self._exact[index] = [*dict.fromkeys([self.identities[index], *exact])]
+            job, found = self.new.jobs[index], [self.identities[index]]
+            for each in rows.without_waits(job) if self.skip_sent else [job]:
+                found += [] if each is job else [rows.identity(each, self.new.digests, self.cipher)]
+                found += rows.exact_digests(each, self.new.digests, self.cipher)
+            self._exact[index] = [*dict.fromkeys(found)]
         return self._exact[index]
 
     def is_row(self, index: int, digest: str) -> bool:
