@@ -13,6 +13,7 @@ from leasewright.cli.options import (
     LEASE_WAIT,
     AsJson,
     Encoding,
+    HiddenRows,
     LeaseWait,
     ProfileName,
     Sheet,
@@ -168,6 +169,7 @@ def add(
     ] = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    hidden_rows: HiddenRows = None,
     as_json: AsJson = False,
 ) -> None:
     """Add profiles: all of them, or none."""
@@ -175,15 +177,15 @@ def add(
         raise InvalidInput(
             "Give either names or --from FILE, as in: leasewright profile add studio"
         )
-    if source is None and (encoding or sheet):
-        raise InvalidInput("--encoding and --sheet go with --from FILE.")
+    if source is None and (encoding or sheet or hidden_rows):
+        raise InvalidInput("--encoding, --sheet and --hidden-rows go with --from FILE.")
     settings = _settings(locals())
     with connect() as client:
         if source is None:
             added = client.profiles.add_many({"name": name} | settings for name in names or ())
         else:
             added = client.profiles.add_from_file(
-                source, encoding=encoding, sheet=sheet, **settings
+                source, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows, **settings
             )
     if as_json:
         output.print_json(added)

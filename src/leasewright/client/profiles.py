@@ -101,10 +101,13 @@ class Profiles:
         *,
         encoding: str | None = None,
         sheet: str | None = None,
+        hidden_rows: str | None = None,
         **defaults: Any,
     ) -> builtins.list[ProfileRecord]:
         """Add each row of a CSV, TSV or Excel file, or none. Settings of `add` fill empty cells."""
-        rows = profile_rows.read_profiles(Path(path), defaults, encoding=encoding, sheet=sheet)
+        rows = profile_rows.read_profiles(
+            Path(path), defaults, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows
+        )
         return self.add_many(rows)
 
     def set(

@@ -18,13 +18,18 @@ _COLUMNS = ("name", *OPTIONS)
 
 
 def read_profiles(
-    path: Path, defaults: Mapping[str, Any], *, encoding: str | None, sheet: str | None
+    path: Path,
+    defaults: Mapping[str, Any],
+    *,
+    encoding: str | None,
+    sheet: str | None,
+    hidden_rows: str | None,
 ) -> list[dict[str, Any]]:
     """Rows for `profiles.add_many`. `defaults` stand in for empty cells and missing columns."""
     check_options({name: value for name, value in defaults.items() if value is not None})
     known = [*_COLUMNS, *_SYNONYMS]
     known += [name.replace("_", " ") for name in known]
-    table = read_table(path, encoding=encoding, sheet=sheet, known=known)
+    table = read_table(path, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows, known=known)
     settings = {h: _SYNONYMS.get(column_name(h), column_name(h)) for h in table.headers}
     # First, since the "headers" of a file without any are a row that may hold a password.
     if "name" not in settings.values():

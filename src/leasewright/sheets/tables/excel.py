@@ -1,158 +1,333 @@
-"""Rows from Excel workbooks, with each cell as the text that its author meant."""
+"""Reads the rows of a workbook's sheet, with each cell as the text that its author sees."""
 
 import re
-from collections.abc import Generator, Iterator
+import sys
+from collections.abc import Iterator
+from copy import copy
 from datetime import date, datetime, time, timedelta
-from decimal import Decimal
-from itertools import islice
-from pathlib import Path
-from typing import Any, Self
+from functools import cache
+from typing import Any, NamedTuple, Self
+from xml.etree.ElementTree import Element
 
-from leasewright.errors import InvalidInput
-from leasewright.sheets.tables.header import (
-    MAX_ROW_CHARS,
-    Known,
-    Record,
-    column_key,
-    find_header,
-    quote,
-    row_too_long,
-    take_sample,
+from leasewright.sheets.tables.header import MAX_ROW_CHARS, quote, row_too_long
+from leasewright.sheets.tables.number_formats import (
+    LOCAL_FORMATS,
+    NumberFormat,
+    Unclear,
+    plain_number,
 )
-from leasewright.sheets.tables.workbook import open_workbook
+from leasewright.sheets.tables.pictures import CellPictures, Picture
+from leasewright.sheets.tables.workbook import (
+    LAST_ROW,
+    Area,
+    Tab,
+    Workbook,
+    column_index,
+    is_set,
+    row_number,
+)
 
-_LAST_EXCEL_ROW = 1_048_576
 # How a workbook spells the characters that XML cannot hold.
-_ESCAPED = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
+_ESCAPED = re.compile(r"_x([0-9A-Fa-f]{4})_")
+_ESCAPED_IN_1_1 = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
+_SUM = re.compile(r"(?:SUM\(|SUBTOTAL\(\d+,)(\$?[A-Z]+\$?\d+:\$?[A-Z]+\$?\d+)\)", re.IGNORECASE)
+# openpyxl has this format without its semicolons.
+_ACCOUNTING = r'_("$"* #,##0.00_);_("$"* \(#,##0.00\);_("$"* "-"??_);_(@_)'
+_LONGEST_FORMAT = 1_000
+_WIDEST_BLANK = 1_000
+_FORMAT_BYTES = 2_000
+
+_RECALCULATE = (
+    "Open the file in a spreadsheet program, recalculate it (Ctrl+Shift+F9 in LibreOffice) and "
+    "save it."
+)
+_NO_VALUE = f"the formula has no saved value. {_RECALCULATE}"
+_NOT_CALCULATED = f"the formula was never calculated, and its 0 only stands in. {_RECALCULATE}"
+_STALE = (
+    "the workbook is calculated only on request, so the formula's saved value may be out of date. "
+    "Set its calculation to automatic, and save it."
+)
+_STRUCK = (
+    "it is struck through, so it may not be meant. Remove the line or what it strikes out, "
+    "or hide the row and use --hidden-rows skip."
+)
 
 
-class ExcelCell(str):
+class Cell(str):
+    """The text of a workbook's cell, where there is more to know. Other cells are plain text."""
+
+    problem: str | None = None
+    """Why the cell cannot be given to a job, and what to do."""
+    pictures: tuple[Picture, ...] = ()
+    _former: str | None = None
+
+    @property
+    def former(self) -> str:
+        """The text that release 1.1 read there, by which its batches know their rows."""
+        return str(self) if self._former is None else self._former
+
+
+class ExcelCell(Cell):
     """The text of a cell that Excel holds as a number, a date, a truth value or an error."""
 
     stored: float | None
     number_format: str
-    problem: str | None
 
-    def __new__(
-        cls, text: str, stored: float | None, number_format: str, problem: str | None = None
-    ) -> Self:
+    def __new__(cls, text: str, stored: float | None = None, number_format: str = "") -> Self:
         self = super().__new__(cls, text)
-        self.stored, self.number_format, self.problem = stored, number_format, problem
+        self.stored, self.number_format = stored, number_format
         return self
 
 
-class ExcelSheet:
-    separator = ","
-
-    def __init__(self, path: Path, sheet: str | None, prefer: str | None, known: Known) -> None:
-        self._path = path
-        with open_workbook(path) as book:
-            sheets = book.load().worksheets
-            if sheet is None and prefer in [each.title for each in sheets]:
-                sheet = prefer
-            chosen = self._choose(sheets, sheet, known)
-            sample = self._sample(chosen)
-        self.title, self.source = chosen.title, self._name(chosen)
-        _, self.header = find_header(self.source, {"": sample}, known)
-
-    def records(self) -> Generator[Record, None, None]:
-        """The rows under the header."""
-        with open_workbook(self._path) as book:
-            sheet, formulas = book.load()[self.title], book.load(formulas=True)[self.title]
-            rows = zip(_rows(sheet), _rows(formulas), strict=True)
-            for number, (cells, sources) in islice(enumerate(rows, 1), self.header.number, None):
-                texts = self._record(sheet, number, cells).cells
-                yield Record(number, number, [*map(_with_type, texts, cells, sources)])
-
-    def _choose(self, sheets: list[Any], wanted: str | None, known: Known) -> Any:
-        if wanted is not None:
-            for sheet in sheets:
-                if column_key(sheet.title) == column_key(wanted):
-                    return sheet
-            raise InvalidInput(
-                f"{self._path} has no sheet {quote(wanted)}. It has {_titles(sheets)}."
-            )
-        filled = {
-            sheet: any(column_key(cell) in known for row in sample for cell in row.cells)
-            for sheet in sheets
-            if sheet.sheet_state == "visible" and (sample := self._sample(sheet))
-        }
-        if not filled:
-            raise InvalidInput(f"{self._path} is empty. It needs a header row, then the rows.")
-        fitting = [sheet for sheet, fits in filled.items() if fits] or list(filled)
-        if len(fitting) > 1:
-            raise InvalidInput(
-                f"{self._path} has rows in {_titles(fitting)}. Choose one with --sheet."
-            )
-        return fitting[0]
-
-    def _sample(self, sheet: Any) -> list[Record]:
-        return take_sample(self._record(sheet, *row) for row in enumerate(_rows(sheet), 1))
-
-    def _record(self, sheet: Any, number: int, cells: Any) -> Record:
-        # Before any copy is made: every cell may point to one long text.
-        if sum(len(cell.value) for cell in cells if isinstance(cell.value, str)) > MAX_ROW_CHARS:
-            raise row_too_long(f"{self._name(sheet)}, row {number}")
-        return Record(number, number, [_text(cell) for cell in cells])
-
-    def _name(self, sheet: Any) -> str:
-        return f"{self._path}, sheet {quote(sheet.title)}"
+def noted(
+    cell: str,
+    *,
+    problem: str | None = None,
+    former: str | None = None,
+    pictures: tuple[Picture, ...] = (),
+) -> Cell:
+    """A copy of the cell that has those facts too. Many cells may share one text."""
+    made = copy(cell) if isinstance(cell, Cell) else Cell(cell)
+    made.problem, made.pictures = problem or made.problem, (*made.pictures, *pictures)
+    if former is not None:
+        made._former = former
+    return made
 
 
-def _titles(sheets: list[Any]) -> str:
-    return ", ".join(quote(sheet.title) for sheet in sheets)
+def former_text(cell: str) -> str:
+    return cell.former if isinstance(cell, Cell) else cell
 
 
-def _rows(sheet: Any) -> Iterator[Any]:
-    # Some programs store a wrong size, which would cut rows and columns off.
-    sheet.reset_dimensions()
-    return islice(sheet.iter_rows(), _LAST_EXCEL_ROW)
+class Line(NamedTuple):
+    """A row as the sheet stores it."""
+
+    number: int
+    cells: list[str]
+    is_total: bool = False
+    """Whether it has a formula that adds up the cells above it."""
 
 
-def _with_type(text: str, cell: Any, source: Any) -> str:
-    if problem := _problem(cell, source):
-        return ExcelCell(text, None, "", problem)
-    if isinstance(stored := cell.value, date | time | timedelta):
-        from openpyxl.utils.datetime import to_excel
-
-        stored = to_excel(stored)  # type: ignore[no-untyped-call]
-    return ExcelCell(text, stored, cell.number_format) if isinstance(stored, int | float) else text
+class _Style(NamedTuple):
+    format: NumberFormat
+    is_local: bool
+    """Whether the format is one of `LOCAL_FORMATS`."""
+    is_struck: bool
 
 
-def _problem(cell: Any, source: Any) -> str | None:
-    if cell.data_type == "e":
-        return f"the cell shows the error {quote(str(cell.value))}. Correct it or clear it."
-    # A formula that came out as "" has no value either, but its type says that it was worked out.
-    if source.data_type == "f" and cell.value is None and cell.data_type != "str":
-        return "the formula has no saved value. Open the file in a spreadsheet program and save it."
-    return None
+class Cells:
+    """Holds what the sheets of a workbook share: its texts, its styles and its settings."""
+
+    def __init__(self, book: Workbook) -> None:
+        from openpyxl.utils import datetime as dates
+
+        self._book = book
+        self._dates: Any = dates
+        self._epoch = dates.WINDOWS_EPOCH
+        self._is_uncalculated = self._is_stale = False
+        for each in book.elements(book.main, (), ["workbookPr", "calcPr"]):
+            if is_set(each, "date1904"):
+                self._epoch = dates.MAC_EPOCH
+            self._is_uncalculated |= is_set(each, "fullCalcOnLoad")
+            if each.get("calcMode") == "manual":
+                self._is_stale = not is_set(each, "calcOnSave", True)
+        self._styles = _styles(book)
+        self._plain = _Style(NumberFormat("General"), False, False)
+        self._pictures = CellPictures(book)
+        self._texts = []
+        for each in book.shared("sharedstrings", ["si"]):
+            self._texts.append(text := _rich_text(each, shared=True))
+            book.hold(sys.getsizeof(text) * (8 if isinstance(text, Cell) else 1))
+
+    def lines(self, tab: Tab) -> Iterator[Line]:
+        number, index = 0, cache(column_index)
+        # Only the first cell of an array formula has the formula. By column: its last row.
+        arrays: dict[int, int] = {}
+        for row in self._book.elements(tab.part, ["row"]):
+            before, number = number, row_number(row, number)
+            if not before < number <= LAST_ROW:
+                raise ValueError("The rows are out of order.")
+            cells: list[str] = []
+            column, size, is_total = -1, 0, False
+            for each in row.iterfind("c"):
+                place = each.get("r")
+                column = index(place.rstrip("0123456789")) if place else column + 1
+                if (formula := each.find("f")) is not None:
+                    is_total = is_total or _adds_up(formula, number, column)
+                    if formula.get("t") in ("array", "dataTable") and formula.get("ref"):
+                        area = Area.parse(formula.attrib["ref"])
+                        arrays |= dict.fromkeys(range(area.left, area.right + 1), area.bottom)
+                cell = self._cell(each, formula is not None or arrays.get(column, 0) >= number)
+                # Before many copies are made: every cell may point to one long text.
+                if (size := size + len(cell)) > MAX_ROW_CHARS:
+                    raise row_too_long(f"{sheet_name(self._book, tab)}, row {number}")
+                if column < _WIDEST_BLANK or type(cell) is not str or cell:
+                    put(cells, column, cell)
+            for column, bottom in [*arrays.items()]:
+                if bottom < number:
+                    del arrays[column]
+                elif column >= len(cells) or (type(cells[column]) is str and not cells[column]):
+                    put(cells, column, noted("", problem=_NO_VALUE))
+            yield Line(number, cells, is_total)
+
+    def _cell(self, element: Element, is_formula: bool) -> str:
+        kind, value = element.get("t", "n"), element.findtext("v")
+        style = self._styles.get(element.get("s", "0"), self._plain)
+        if (is_formula or "vm" in element.attrib) and (picture := self._pictures.find(element)):
+            return noted("", pictures=(picture,), former=value)
+        if kind == "inlineStr" and (inline := element.find("is")) is not None:
+            cell = _text(_rich_text(inline), style)
+        elif not value:
+            # A formula that came out as "" has no value either, but has that type and the element.
+            if is_formula and (kind != "str" or value is None):
+                return noted("", problem=_NO_VALUE)
+            cell = Cell() if is_formula else ""
+        else:
+            cell = self._value(kind, value, style)
+        if is_formula and self._is_uncalculated and kind == "n" and value == "0":
+            return noted(ExcelCell(cell), problem=_NOT_CALCULATED)
+        if is_formula and self._is_stale:
+            return noted(cell, problem=_STALE)
+        return noted(cell, problem=_STRUCK) if style.is_struck and cell.strip() else cell
+
+    def _value(self, kind: str, value: str, style: _Style) -> str:
+        match kind:
+            case "s":
+                return _text(self._texts[int(value)], style)
+            case "n":
+                return self._number(int(value) if value.isdigit() else _signed(value), style)
+            case "b":
+                truth = value.lower() not in ("0", "false")
+                return ExcelCell("TRUE" if truth else "FALSE", truth, style.format.code)
+            case "d":
+                return self._iso_date(value, style)
+            case "e":
+                problem = f"the cell shows the error {quote(value)}. Correct it or clear it."
+                return noted(ExcelCell(value), problem=problem)
+        return _text(_unescaped(value), style)
+
+    def _number(self, value: float, style: _Style) -> str:
+        form = style.format
+        if form.is_date:
+            cell = self._serial_date(value, form)
+            is_new = style.is_local or form.is_local_date
+            return noted(cell, former=plain_number(value)) if is_new else cell
+        if form.code == "General":
+            return ExcelCell(plain_number(value), value, form.code)
+        whole = form.unformatted(value)
+        try:
+            cell = ExcelCell(form.number(value), value, form.code)
+        except Unclear as error:
+            return noted(ExcelCell(whole, value, form.code), problem=str(error))
+        return cell if cell == whole else noted(cell, former=whole)
+
+    def _serial_date(self, value: float, form: NumberFormat) -> Cell:
+        try:
+            moment = self._dates.from_excel(value, self._epoch, form.is_duration)
+        except (OverflowError, ValueError):
+            text = plain_number(value)
+            problem = f"it has a date's format, but {quote(text)} is no date. Type the date again."
+            return noted(ExcelCell(text), problem=problem)
+        return self._moment(moment, form.code)
+
+    def _iso_date(self, value: str, style: _Style) -> Cell:
+        cell = self._moment(self._dates.from_ISO8601(value), style.format.code)
+        # Strict Open XML has 14:30 as 14:29:59.99999999999, and a duration as a date.
+        if not (fraction := re.search(r"\.\d{4,}", value)) and not style.format.is_duration:
+            return cell
+        days = self._dates.to_excel(self._dates.from_ISO8601(re.sub(r"\.\d+", "", value)))
+        days += float(fraction[0]) / 86_400 if fraction else 0
+        moment = self._dates.from_excel(days, timedelta=style.format.is_duration)
+        return noted(self._moment(moment, style.format.code), former=cell)
+
+    def _moment(self, moment: date | time | timedelta, code: str) -> ExcelCell:
+        if isinstance(moment, timedelta):
+            text = f"PT{plain_number(moment.total_seconds())}S"
+        elif isinstance(moment, datetime) and moment.time() == time() and "h" not in code.lower():
+            text = moment.date().isoformat()
+        else:
+            text = moment.isoformat()
+        return ExcelCell(text, self._dates.to_excel(moment), code)
 
 
-def _text(cell: Any) -> str:
-    match value := cell.value:
-        case None:
-            return ""
-        case bool():
-            return "TRUE" if value else "FALSE"
-        case int() | float():
-            return _number(value, cell.number_format)
-        case datetime() if value.time() == time() and "h" not in cell.number_format.lower():
-            return value.date().isoformat()
-        case date() | time():
-            return value.isoformat()
-        case timedelta():
-            return f"PT{_number(value.total_seconds(), '')}S"
-    text = _ESCAPED.sub(lambda found: chr(int(found[1], 16)), str(value))
-    return re.sub(r"\r\n?", "\n", text)
+def sheet_name(book: Workbook, tab: Tab) -> str:
+    return f"{book.path}, sheet {quote(tab.title)}"
 
 
-def _number(value: float, number_format: str) -> str:
-    # Excel shows 15 digits. What follows them is binary noise, as in 0.30000000000000004.
-    text = str(value) if isinstance(value, int) else format(Decimal(f"{value:.15g}"), "f")
-    # A format of zeros, such as 000 or 00000-0000, is how a code keeps its leading zeros.
-    mask = re.sub(r'[\\"]', "", number_format.partition(";")[0])
-    if not (text.isdigit() and re.fullmatch(r"0([0 -]*0)?", mask)):
-        return text
-    digits = list(text.zfill(mask.count("0")))
-    tail = [digits.pop() if mark == "0" else mark for mark in reversed(mask)]
-    return "".join(digits + tail[::-1])
+def put(cells: list[str], column: int, cell: str) -> None:
+    if column < len(cells):
+        cells[column] = cell
+    else:
+        cells += [""] * (column - len(cells))
+        cells.append(cell)
+
+
+def _signed(value: str) -> float:
+    return float(value) if re.search("[.eE]", value) else int(value)
+
+
+def _adds_up(formula: Element, row: int, column: int) -> bool:
+    if not (found := _SUM.fullmatch(formula.text or "")):
+        return False
+    area = Area.parse(found[1])
+    return area.left == area.right == column and area.bottom < row
+
+
+def _styles(book: Workbook) -> dict[str, _Style]:
+    from openpyxl.styles.numbers import BUILTIN_FORMATS
+
+    lists = {each.tag: each for each in book.shared("styles", ["numFmts", "fonts", "cellXfs"])}
+    own = {
+        int(each.attrib["numFmtId"]): each.get("formatCode", "")[:_LONGEST_FORMAT]
+        for each in lists.get("numFmts", ())
+    }
+    codes = BUILTIN_FORMATS | {44: _ACCOUNTING} | LOCAL_FORMATS | own
+    struck = {index for index, font in enumerate(lists.get("fonts", ())) if _is_struck(font)}
+    formats: dict[int, NumberFormat] = {}
+    styles = {}
+    for index, each in enumerate(lists.get("cellXfs", ())):
+        if (id := int(each.get("numFmtId", 0))) not in formats:
+            formats[id] = NumberFormat(codes.get(id, "General"))
+            book.hold(_FORMAT_BYTES + 100 * len(formats[id].code))
+        is_local = id in LOCAL_FORMATS and id not in own
+        styles[str(index)] = _Style(formats[id], is_local, int(each.get("fontId", 0)) in struck)
+    return styles
+
+
+def _is_struck(font: Element | None) -> bool:
+    strike = None if font is None else font.find("strike")
+    return strike is not None and is_set(strike, "val", True)
+
+
+def _rich_text(element: Element, *, shared: bool = False) -> str:
+    """The text with its runs, but not the phonetic ones, which only say how it is read."""
+    runs = [(run.findtext("t", ""), _is_struck(run.find("rPr"))) for run in element.findall("r")]
+    text = _unescaped(element.findtext("t", "") + "".join(text for text, _ in runs), shared)
+    if any(is_struck and run.strip() for run, is_struck in runs):
+        return noted(text, problem=_STRUCK)
+    return text
+
+
+def _unescaped(stored: str, shared: bool = False) -> str:
+    if "_" not in stored and "\r" not in stored:
+        return stored
+    text = _decoded(_ESCAPED, stored)
+    former = _decoded(_ESCAPED_IN_1_1, stored.replace("x005F_", "") if shared else stored)
+    return text if text == former else noted(text, former=former)
+
+
+def _decoded(escapes: re.Pattern[str], stored: str) -> str:
+    text = escapes.sub(lambda found: chr(int(found[1], 16)), stored)
+    # An emoji is two escapes, and half of one is no text.
+    return re.sub(
+        r"\r\n?", "\n", text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    )
+
+
+def _text(cell: str, style: _Style) -> str:
+    try:
+        shown = style.format.text(cell)
+    except Unclear as error:
+        return noted(cell, problem=str(error))
+    if shown is cell:
+        return cell
+    return noted(shown, problem=getattr(cell, "problem", None), former=former_text(cell))

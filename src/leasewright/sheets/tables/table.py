@@ -9,7 +9,8 @@ from itertools import zip_longest
 from pathlib import Path
 
 from leasewright.errors import InvalidInput
-from leasewright.sheets.tables.excel import ExcelCell, ExcelSheet
+from leasewright.sheets.tables.excel import Cell
+from leasewright.sheets.tables.excel_sheet import ExcelSheet
 from leasewright.sheets.tables.header import (
     Record,
     column_key,
@@ -22,6 +23,7 @@ from leasewright.sheets.tables.text import TextSheet
 
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 1_000
+HIDDEN_ROWS = ("skip", "send")
 
 _EXCEL = {".xlsx", ".xlsm"}
 _OTHER_SPREADSHEETS = {".xls", ".xlsb", ".ods", ".numbers"}
@@ -52,7 +54,12 @@ class Table:
     An unread column may have any header, or none, and any cells. It is only in `Row.whole`.
     """
 
-    def __init__(self, sheet: TextSheet | ExcelSheet, unread: Unread | None = None) -> None:
+    def __init__(
+        self,
+        sheet: TextSheet | ExcelSheet,
+        unread: Unread | None = None,
+        named: Collection[str] = (),
+    ) -> None:
         self._sheet = sheet
         self.source, self.separator, self.title = sheet.source, sheet.separator, sheet.title
         self.all_headers = list(sheet.header.cells)
@@ -63,7 +70,14 @@ class Table:
                 f"{sheet.source} has {width:,} columns, and the limit is "
                 f"{MAX_COLUMNS:,}. Delete those that are not needed."
             )
+        self.chosen: str | None = None
+        """What to give as `sheet` or `prefer_sheet` to read the same sheet or defined table."""
+        meant = {*map(column_name, named)}
+        self._named = {index for index, name in enumerate(names) if column_name(name) in meant}
+        self._doubts: dict[int, str] = {}
         if isinstance(sheet, ExcelSheet):
+            self.chosen = sheet.chosen
+            self._doubts = {at: why for at, why in sheet.doubts.items() if at not in self._named}
             # Its header row ends at the last name. In a text file, what follows is a stray comma.
             names += [""] * (MAX_COLUMNS - len(names))
         self._unread = set(unread(self.source, names) if unread else ())
@@ -83,6 +97,18 @@ class Table:
         """The header that equals `name`, without regard to case or stray spaces."""
         index = self._index.get(column_key(name))
         return None if index is None else self._columns[index]
+
+    def take_pictures(self, headers: Collection[str] | None = None) -> None:
+        """Makes those columns, or all, give the pictures that are in their cells.
+
+        Such a cell is a `Cell` with `pictures`. Unless it has text, it has their names, one a line.
+        """
+        if isinstance(self._sheet, ExcelSheet):
+            self._sheet.file_columns = [
+                index
+                for index, header in enumerate(map(trim_header, self.all_headers))
+                if header and (headers is None or header in headers)
+            ]
 
     def place(self, row: Row, header: str | None = None) -> str:
         """The start of an error message, such as "jobs.csv, row 4, column 2 ('prompt')"."""
@@ -111,12 +137,16 @@ class Table:
         for index, (name, cell) in enumerate(
             zip_longest(self._columns, record.cells, fillvalue="")
         ):
+            if index in self._unread and index not in self._named:
+                continue
+            if isinstance(cell, Cell) and cell.problem:
+                raise InvalidInput(f"{self._place(record, index)}: {cell.problem}")
             if index in self._unread:
                 continue
-            if isinstance(cell, ExcelCell) and cell.problem:
-                raise InvalidInput(f"{self._place(record, index)}: {cell.problem}")
+            if index in self._doubts and cell.strip():
+                raise self._refuse_doubtful(index)
             if name:
-                cells[name] = cell if cell.strip() else ""
+                cells[name] = cell if cell.strip() or not cell else ""
             elif cell.strip():
                 # The value stays out of the message: it may be part of a proxy's password.
                 raise InvalidInput(
@@ -126,6 +156,19 @@ class Table:
                     + (self._or_keep if index < len(self._columns) or self.title else "")
                 )
         return Row(record.number, record.line, cells, record.cells)
+
+    def _refuse_doubtful(self, index: int) -> InvalidInput:
+        name = self._columns[index]
+        advice = (
+            f"Use it with --map {quote(f'{name}={column_name(name)}')}, "
+            f"or leave it out with --keep {quote(name)}."
+            if self._or_keep
+            else "Put it in sight with the others, or delete it."
+        )
+        return InvalidInput(
+            f"{self._place(self._sheet.header, index)}: {self._doubts[index]}, so it may not be "
+            f"meant. {advice}"
+        )
 
     def _place(self, row: Row | Record, index: int | None) -> str:
         place = f"{self._sheet.source}, {describe_row(row.number, row.line)}"
@@ -158,12 +201,17 @@ def read_table(
     known: Collection[str] = (),
     choices: Mapping[str, Collection[str]] | None = None,
     unread: Unread | None = None,
+    named: Collection[str] = (),
 ) -> Table:
     """Open a table. `known` names columns that it may have, which tells a header from a title.
 
     `choices` has all the values that some of them can hold, which tells a header from data.
     `prefer_sheet` is read if no `sheet` is given and the file has a sheet with that title.
+    `named` has the columns that the user asked for by name. They may be hidden, and their cells
+    must be sound even if they are unread.
     """
+    if hidden_rows not in (None, *HIDDEN_ROWS):
+        raise InvalidInput(f"--hidden-rows is skip or send, not {quote(str(hidden_rows))}.")
     keys: dict[str, set[str] | None] = dict.fromkeys(map(column_key, known))
     keys |= {column_key(name): {*map(column_key, each)} for name, each in (choices or {}).items()}
     path = Path(path)
@@ -174,7 +222,7 @@ def read_table(
     if suffix in _OTHER_SPREADSHEETS:
         raise InvalidInput(f"Cannot read {path}: save it as .xlsx or CSV UTF-8, not {suffix}.")
     if suffix in _EXCEL:
-        return Table(ExcelSheet(path, sheet, prefer_sheet, keys), unread)
+        return Table(ExcelSheet(path, sheet, prefer_sheet, hidden_rows, keys), unread, named)
     if sheet is not None:
         raise InvalidInput(f"{path} is a text file and has no sheet {quote(sheet)}. Drop --sheet.")
     return Table(TextSheet(path, encoding, keys), unread)

@@ -1,15 +1,17 @@
-"""Opens a workbook with openpyxl, and stops it before a small file unpacks to fill the memory.
+"""Opens a workbook's parts, and stops before a small file unpacks to fill the memory.
 
-openpyxl lets go of each row once it has read it, and keeps everything else. So the XML is counted
-on its way there, at about what it will cost.
+XML is read as a stream, by local names alone, so Strict Open XML needs no code of its own.
 """
 
-import io
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import posixpath
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import NamedTuple
+from urllib.parse import unquote
+from xml.etree.ElementTree import Element, SubElement
 from xml.parsers import expat
 from zipfile import ZipFile
 
@@ -18,109 +20,195 @@ from leasewright.errors import InvalidInput
 MAX_UNPACKED_BYTES = 1024**3
 MAX_HELD_BYTES = 512 * 1024**2
 MAX_ROW_BYTES = 16 * 1024**2
+LAST_ROW, COLUMNS = 1_048_576, 16_384
+
+_CHUNK_BYTES = 64 * 1024
 _ELEMENT_BYTES = 90
 _ATTRIBUTE_BYTES = 60
+# The parser keeps every open element and every name that it has seen.
+_DEEPEST, _MOST_NAMES = 200, 10_000
+_CORNER = re.compile(r"\$?([A-Za-z]{1,3})\$?(\d{1,7})")
+
+
+class Area(NamedTuple):
+    """A block of cells with its edges. Rows count from 1, as a sheet's do, and columns from 0."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @classmethod
+    def parse(cls, reference: str) -> "Area":
+        corners = _CORNER.findall(reference)
+        (left, top), (right, bottom) = corners[0], corners[-1]
+        return cls(int(top), column_index(left), int(bottom), column_index(right))
+
+    def has(self, row: int, column: int) -> bool:
+        return self.top <= row <= self.bottom and self.left <= column <= self.right
+
+
+class Link(NamedTuple):
+    kind: str
+    """The last word of the relationship's type, in lower case."""
+    part: str
+
+
+class Tab(NamedTuple):
+    title: str
+    part: str
+    visible: bool
 
 
 class Workbook(ZipFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.path = path
-        self.held = 0
-        self._strings: Any = None
+        self._held = 0
+        self._names = {name.replace("\\", "/").lower(): name for name in self.namelist()}
 
-    def load(self, *, formulas: bool = False) -> Any:
-        """An openpyxl workbook, which shows each formula or its saved value, never both."""
-        from openpyxl.reader.excel import ExcelReader
+    @cached_property
+    def main(self) -> str:
+        return self.linked("", "officedocument")[0]
 
-        reader: Any = ExcelReader(
-            self.path, read_only=True, data_only=not formulas, keep_links=False
-        )
-        reader.archive.close()
-        reader.archive = self
-        if self._strings is not None:
-            reader.shared_strings, reader.read_strings = self._strings, lambda: None
-        # It warns of styles and extensions that would be lost on a save, and we never save.
-        with warnings.catch_warnings(action="ignore"):
-            reader.read()
-        self._strings = reader.shared_strings
-        return reader.wb
+    def tabs(self) -> list[Tab]:
+        """The sheets that hold cells, in their order."""
+        links = self.links(self.main)
+        return [
+            Tab(each.attrib["name"], link.part, each.get("state", "visible") == "visible")
+            for each in self.elements(self.main, ["sheet"])
+            if (link := links.get(link_id(each))) and link.kind == "worksheet"
+        ]
 
-    def open(self, name: Any, *args: Any, **options: Any) -> Any:
-        return _CountedPart(self, super().open(name, *args, **options))
+    def links(self, part: str) -> dict[str, Link]:
+        """By their ids, the part's relationships with other parts of this file."""
+        folder, name = posixpath.split(part)
+        found = {}
+        if listing := self._names.get(posixpath.join(folder, "_rels", f"{name}.rels").lower()):
+            for each in self.elements(listing, ["Relationship"]):
+                path = posixpath.join("/", folder, unquote(each.get("Target", "")))
+                target = self._names.get(posixpath.normpath(path).lstrip("/").lower())
+                if target and each.get("TargetMode") != "External":
+                    kind = each.attrib["Type"].rpartition("/")[2].lower()
+                    found[each.attrib["Id"]] = Link(kind, target)
+        return found
 
-    def read(self, name: Any, pwd: bytes | None = None) -> bytes:
-        self.held += self.getinfo(name).file_size
-        return super().read(name, pwd)
+    def linked(self, part: str, kind: str) -> list[str]:
+        return [link.part for link in self.links(part).values() if link.kind == kind]
+
+    def shared(self, kind: str, names: Collection[str]) -> Iterator[Element]:
+        """Elements of a part that serves all sheets, such as the styles, if there is one."""
+        for part in self.linked(self.main, kind):
+            yield from self.elements(part, names)
+
+    def elements(
+        self, part: str, names: Collection[str], bare: Collection[str] = ()
+    ) -> Iterator[Element]:
+        """The elements that have those names. The `bare` ones come without their contents.
+
+        All but rows and shared texts count as held in memory from then on.
+        """
+        tree, parser = _Tree(names, bare), expat.ParserCreate()
+        parser.buffer_text = True
+        parser.StartElementHandler, parser.EndElementHandler = tree.start, tree.end
+        parser.CharacterDataHandler = tree.text
+        parser.StartDoctypeDeclHandler = _refuse_doctype
+        with self.open(part) as stream:
+            while chunk := stream.read(_CHUNK_BYTES):
+                parser.Parse(chunk)
+                if tree.depth > _DEEPEST or len(parser.intern) > _MOST_NAMES:
+                    raise ValueError("No spreadsheet program writes such XML.")
+                unfinished_tag = stream.tell() - parser.CurrentByteIndex
+                if max(tree.size if tree.open else 0, unfinished_tag) > MAX_ROW_BYTES:
+                    row = tree.open[0].get("r", "")[:10] if tree.open else ""
+                    raise InvalidInput(
+                        f"{self.path}: {f'row {row}' if row else 'a cell'} is larger than "
+                        f"{MAX_ROW_BYTES >> 20} MiB. Pass long text as a file argument."
+                    )
+                yield from self._finished(tree)
+            parser.Parse(b"", True)
+            yield from self._finished(tree)
+
+    def _finished(self, tree: "_Tree") -> Iterator[Element]:
+        finished, tree.finished = tree.finished, []
+        for element, size in finished:
+            if element.tag not in ("row", "si"):
+                self.hold(size)
+            yield element
+
+    def hold(self, size: int) -> None:
+        self._held += size
+        if self._held > MAX_HELD_BYTES:
+            raise InvalidInput(
+                f"{self.path} would take more than {MAX_HELD_BYTES >> 20} MiB of memory to read. "
+                "Split it, or save the sheet as CSV UTF-8."
+            )
 
 
-class _CountedPart(io.RawIOBase):
-    def __init__(self, book: Workbook, part: IO[bytes]) -> None:
-        self._book, self._part = book, part
-        self._place = "a cell"
-        # What the row or shared text that is being read costs so far, and how much of it is text.
-        self._open: int | None = None
-        self._characters = 0
-        self._parser = expat.ParserCreate(namespace_separator="}")
-        self._parser.buffer_text = True
-        self._parser.StartElementHandler = self._start
-        self._parser.EndElementHandler = self._end
-        self._parser.CharacterDataHandler = self._text
+class _Tree:
+    """Builds the wanted elements, and counts about what each costs."""
 
-    def readinto(self, buffer: Any) -> int:
-        chunk = self._part.read(len(buffer))
-        # A picture is no XML, and openpyxl reports XML that is damaged.
-        with suppress(expat.ExpatError):
-            self._parser.Parse(chunk)
-            unfinished_tag = self._part.tell() - self._parser.CurrentByteIndex
-            if max(self._open or 0, unfinished_tag) > MAX_ROW_BYTES:
-                raise InvalidInput(
-                    f"{self._book.path}: {self._place} is larger than {MAX_ROW_BYTES >> 20} MiB. "
-                    "Pass long text as a file argument."
-                )
-        if self._book.held > MAX_HELD_BYTES:
-            raise _too_large(self._book.path)
-        buffer[: len(chunk)] = chunk
-        return len(chunk)
+    def __init__(self, names: Collection[str], bare: Collection[str]) -> None:
+        self._names, self._bare = names, bare
+        self.open: list[Element] = []
+        self.finished: list[tuple[Element, int]] = []
+        self.size = self.depth = 0
 
-    def _start(self, name: str, attributes: dict[str, str]) -> None:
-        if name.endswith(("}row", "}si")):
-            self._place = f"row {attributes['r'][:10]}" if "r" in attributes else "a cell"
-            # Only a row with a height or a style has its attributes kept.
-            if all(each in ("r", "spans") or "}" in each for each in attributes):
-                attributes = {}
-            self._book.held += _cost(attributes)
-            self._open = self._characters = 0
+    def start(self, name: str, attributes: dict[str, str]) -> None:
+        self.depth += 1
+        if ":" in name:
+            name = name.rpartition(":")[2]
+        if self.open:
+            self.open.append(SubElement(self.open[-1], name, attributes))
+        elif name in self._names:
+            self.open, self.size = [Element(name, attributes)], 0
         else:
-            self._add(_cost(attributes))
+            if name in self._bare:
+                size = _ELEMENT_BYTES + sum(_ATTRIBUTE_BYTES + len(v) for v in attributes.values())
+                self.finished.append((Element(name, attributes), size))
+            return
+        self.size += _ELEMENT_BYTES
+        for value in attributes.values():
+            self.size += _ATTRIBUTE_BYTES + len(value)
 
-    def _text(self, text: str) -> None:
-        size = len(text) if text.isascii() else 2 * len(text)
-        self._characters += size
-        self._add(size)
+    def text(self, text: str) -> None:
+        if self.open:
+            self.open[-1].text = (self.open[-1].text or "") + text
+            self.size += len(text) if text.isascii() else 2 * len(text)
 
-    def _end(self, name: str) -> None:
-        if name.endswith("}si"):
-            self._book.held += _ATTRIBUTE_BYTES + self._characters
-        if name.endswith(("}row", "}si")):
-            self._open, self._place = None, "a cell"
-
-    def _add(self, size: int) -> None:
-        if self._open is None:
-            self._book.held += size
-        else:
-            self._open += size
-
-
-def _cost(attributes: dict[str, str]) -> int:
-    return _ELEMENT_BYTES + _ATTRIBUTE_BYTES * len(attributes) + sum(map(len, attributes.values()))
+    def end(self, name: str) -> None:
+        self.depth -= 1
+        if self.open:
+            element = self.open.pop()
+            if not self.open:
+                self.finished.append((element, self.size))
 
 
-def _too_large(path: Path) -> InvalidInput:
-    return InvalidInput(
-        f"{path} would take more than {MAX_HELD_BYTES >> 20} MiB of memory to read. "
-        "Split it, or save the sheet as CSV UTF-8."
-    )
+def _refuse_doctype(*declaration: object) -> None:
+    raise ValueError("A document type could define entities, and no workbook has one.")
+
+
+def column_index(letters: str) -> int:
+    number = 0
+    for letter in letters.upper():
+        number = 26 * number + ord(letter) - 64
+    if not 0 < number <= COLUMNS:
+        raise ValueError("A sheet has no such column.")
+    return number - 1
+
+
+def row_number(row: Element, before: int) -> int:
+    return int(float(row.get("r", before + 1)))
+
+
+def is_set(element: Element, attribute: str, default: bool = False) -> bool:
+    value = element.get(attribute)
+    return default if value is None else value.lower() in ("1", "true")
+
+
+def link_id(element: Element, attribute: str = "id") -> str:
+    """The value of `r:id` or the like, whatever its prefix is."""
+    return next((value for name, value in element.items() if name.endswith(f":{attribute}")), "")
 
 
 @contextmanager
@@ -132,17 +220,15 @@ def open_workbook(path: Path) -> Iterator[Workbook]:
                     f"{path} unpacks to more than {MAX_UNPACKED_BYTES:,} bytes. Split it."
                 )
             yield book
+    except InvalidInput:
+        raise
     except PermissionError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
     except MemoryError:
         raise InvalidInput(
             f"The memory ran out while reading {path}. Split it, or save the sheet as CSV UTF-8."
         ) from None
-    except Exception as error:  # openpyxl lets the errors of zip, XML and its own checks out.
-        # It also wraps any ValueError, which ours are.
-        for ours in (error, error.__cause__):
-            if isinstance(ours, InvalidInput):
-                raise ours from None
+    except Exception as error:  # Damage shows as an error of zip, of XML, or of any value in it.
         raise InvalidInput(
             f"{path} is damaged, has a password or is not an Excel workbook. "
             "Save it again as .xlsx or CSV UTF-8."
