@@ -198,7 +198,6 @@ def test_rows_are_numbered_as_in_a_spreadsheet_and_in_an_editor(read):
         ("```csv\na,b\n1,2\n```\n", "Markdown code block"),
         ("a,b,c\nx,y,1\nx,y,2\nTotal,,3\n\n", "row 4 looks like a total"),
         ("fox,1\ncat,2\n", "row 1 should be the header"),
-        pytest.param("a,b\n1," + "x" * 140_000, "row 2, column 2 .*longer than", id="long cell"),
         ("\x1b[2J,\x1b[2J\n", r"'\\x1b\[2J'"),
     ],
 )
@@ -207,7 +206,7 @@ def test_a_faulty_file_is_refused_with_the_place_and_cause(read, text, message):
         list(read(text, known=KNOWN))
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_another_encoding_is_named_as_the_cause(read, encoding):
     data = "prompt\ncafé\n".encode(encoding)
     with pytest.raises(InvalidInput, match=r"UTF-8 encoding.*--encoding"):

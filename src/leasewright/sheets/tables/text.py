@@ -1,11 +1,14 @@
 """Reads CSV and TSV files."""
 
-import csv
+import codecs
+import importlib.util
+import io
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
+from types import ModuleType
 
 from leasewright.errors import InvalidInput
 from leasewright.sheets.tables.header import (
@@ -23,17 +26,35 @@ _SEPARATORS = ",;\t"
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\w\n])"?[,;\t ]*\n?', re.IGNORECASE)
 # `read_lines` refuses this character, so as a separator it never splits a row.
 _ONE_COLUMN = "\0"
+_TOO_LONG = "the row is too long"
+
+
+def _own_csv() -> ModuleType:
+    """The limit on a cell belongs to the module, so a second copy leaves others' limit alone."""
+    spec = importlib.util.find_spec("_csv")
+    assert spec and spec.loader
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    module.field_size_limit(MAX_ROW_CHARS)
+    return module
+
+
+_csv = _own_csv()
 
 
 def read_lines(path: Path, encoding: str | None) -> Generator[str, None, None]:
     try:
-        with path.open(encoding=encoding or "utf-8") as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARS), ""), 1):
-                if "\0" in line:
-                    raise _wrong_encoding(path, encoding, f" (line {number} has a NUL character)")
-                if len(line) == MAX_ROW_CHARS:
-                    raise row_too_long(f"{path}, line {number}")
-                yield line.removeprefix("\ufeff") if number == 1 else line
+        with path.open("rb") as data:
+            marked = data.peek().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            encoding = encoding or ("UTF-16" if marked else "UTF-8")
+            with io.TextIOWrapper(data, encoding) as file:
+                lines = iter(lambda: file.readline(MAX_ROW_CHARS + 1), "")
+                for number, line in enumerate(lines, 1):
+                    if "\0" in line:
+                        sign = f" (line {number} has a NUL character)"
+                        raise _wrong_encoding(path, encoding, sign)
+                    if len(line) - line.endswith("\n") > MAX_ROW_CHARS:
+                        raise row_too_long(f"{path}, line {number}")
+                    yield line.removeprefix("\ufeff") if number == 1 else line
     except UnicodeError:
         raise _wrong_encoding(path, encoding) from None
     except LookupError:
@@ -47,8 +68,8 @@ def read_lines(path: Path, encoding: str | None) -> Generator[str, None, None]:
 
 def _wrong_encoding(path: Path, encoding: str | None, sign: str = "") -> InvalidInput:
     return InvalidInput(
-        f"{path} is not text in the {encoding or 'UTF-8'} encoding{sign}. Save it as UTF-8, "
-        "or name its encoding with --encoding, such as --encoding cp1252 or --encoding utf-16."
+        f"{path} is not text in the {encoding} encoding{sign}. Save it as UTF-8, "
+        "or name its encoding with --encoding, such as --encoding cp1252."
     )
 
 
@@ -90,41 +111,36 @@ class TextSheet:
             nonlocal size
             for text in lines:
                 taken.append(text)
-                if (size := size + len(text)) > MAX_ROW_CHARS:
-                    raise csv.Error
+                if (size := size + len(text)) - text.endswith("\n") > MAX_ROW_CHARS:
+                    raise _csv.Error(_TOO_LONG)
                 yield text
 
         spaced = strict and any(cell.startswith(" ") for cell in self.header.cells[1:])
         with closing(read_lines(self._path, self._encoding)) as lines:
             rest = remembered(islice(lines, line - 1, None))
             try:
-                for cells in csv.reader(
+                for cells in _csv.reader(
                     rest, delimiter=separator, strict=strict, skipinitialspace=spaced
                 ):
                     yield Record(number, line, cells)
                     number, line, size = number + 1, line + len(taken), 0
                     taken.clear()
-            except csv.Error as error:
-                if strict and size > MAX_ROW_CHARS:
-                    raise row_too_long(f"{self.source}, {describe_row(number, line)}") from None
+            except _csv.Error as error:
+                if strict and error.args == (_TOO_LONG,):
+                    refusal = row_too_long(f"{self.source}, {describe_row(number, line)}")
+                    raise InvalidInput(f"{refusal} If a quote is never closed, close it.") from None
                 if strict:
-                    raise self._unreadable(number, line, "".join(taken), error) from None
+                    raise self._unreadable(number, line, "".join(taken)) from None
 
-    def _unreadable(self, number: int, line: int, text: str, error: csv.Error) -> InvalidInput:
+    def _unreadable(self, number: int, line: int, text: str) -> InvalidInput:
         separator = re.escape(self._separator)
-        limit = csv.field_size_limit()
         sound_cell = re.compile(rf'(?: *"(?:[^"]|"")*+"|(?!")[^{separator}\n]*){separator}')
         column = position = 0
-        while (cell := sound_cell.match(text, position)) and len(cell[0]) <= limit:
+        while cell := sound_cell.match(text, position):
             column, position = column + 1, cell.end()
-        problem = (
-            f"the value is longer than {limit:,} characters, or its quote is never closed. "
-            "Close the quote, or pass long text as a file argument."
-            if "field limit" in str(error)
-            else "a quoted value is not closed, or has text after its closing quote. "
-            'Put the whole value in double quotes, and write a quote inside it as "".'
-        )
         return InvalidInput(
             f"{self.source}, {describe_row(number, line)}, "
-            f"{describe_column(column, self.header.cells)}: {problem}"
+            f"{describe_column(column, self.header.cells)}: a quoted value is not closed, or has "
+            "text after its closing quote. Put the whole value in double quotes, and write a "
+            'quote inside it as "".'
         )
