@@ -132,22 +132,26 @@ async def test_a_number_that_excel_holds_as_one_needs_no_convention(send, client
     assert await results(client) == ["1.234", "2.5", "1234"]
 
 
-async def test_text_in_json_lines_is_read_too_and_a_plain_decimal_stays_one(send, client, tmp_path):
-    def send_lines(name, values):
+async def test_text_in_json_lines_is_read_as_a_cell_is(send, client, tmp_path):
+    def send_lines(name, values, **options):
         lines = (json.dumps({"args": {name: value}}) for value in values)
         (tmp_path / "rows.jsonl").write_text("\n".join(lines))
-        client.enqueue_file("book", tmp_path / "rows.jsonl", profile="a", app=app)
+        client.enqueue_file("book", tmp_path / "rows.jsonl", profile="a", app=app, **options)
 
     send_lines("day", ["23/11/2026", "03/04/2026", "4 March 2026"])
-    send_lines("price", ["1.200"])
+    send_lines("price", ["1.200"], decimal="point")
+    send_lines("price", ["1.200", "2.50"])
+    send_lines("count", ["1.000"], decimal="point")
+    send_lines("weight", [1.125])
     send_lines("price", ["1.200", "2,5"])
-    with pytest.raises(InvalidInput, match=r"line 1.*--decimal"):
-        send_lines("price", ["1,200"])
+    for text in ("1,200", "1.200"):
+        with pytest.raises(InvalidInput, match=r"line 1.*--decimal"):
+            send_lines("price", [text])
     assert await results(client) == [
         "2026-11-23",
         "2026-04-03",
         "2026-03-04",
-        "1.200",
+        *("1.200", "1.200", "2.50", "1", "1.125"),
         "1200",
         "2.5",
     ]

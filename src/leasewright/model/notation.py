@@ -1,21 +1,23 @@
-"""Reads dates and numbers as people write them in a sheet, and never guesses.
+"""Reads dates, times and numbers as people write them, and never guesses.
 
 A *convention* settles a cell that could mean two things. The other cells of its column may show
 which one is in use, or the sender may say.
 """
 
+import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date, time
+from decimal import Decimal
 from functools import lru_cache
 from typing import Literal
 
 from leasewright.errors import InvalidInput
-from leasewright.model.values import quoted
+from leasewright.model.values import check_seconds, quoted
 
-Kind = Literal["date", "number"]
+Kind = Literal["date", "time", "duration", "number", "float", "whole number", "truth value"]
 
 DAY_FIRST, MONTH_FIRST = DATE_ORDERS = ("day-first", "month-first")
 POINT, COMMA = DECIMAL_MARKS = ("point", "comma")
@@ -26,9 +28,11 @@ _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
 )
-_TIME = re.compile(r"(?:,?\s+|t)(\d\d?):(\d\d)(?::(\d\d))?\s*(?:([ap])\.?m\.?)?$")
+_TIME = re.compile(
+    r"(?:,?\s+|t)(\d\d?)(?::(\d\d)(?::(\d\d(?:\.\d{1,6})?))?|(?= ?[ap]))\s*(?:([ap])\.?m\.?)?$"
+)
 _YEAR_FIRST = re.compile(
-    r"(\d{4})(?:[-/.年]\s?(\d\d?)[-/.月]\s?(\d\d?)[.日]?|(\d\d)(\d\d))", re.ASCII
+    r"(\d{4})(?:[-/.年]\s?(\d\d?)[-/.月]\s?(\d\d?)[.日]?|(?<=(?:19|20)\d\d)(\d\d)(\d\d))", re.ASCII
 )
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)\.?", re.ASCII)
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
@@ -44,33 +48,134 @@ _NUMBERS = {
     POINT: re.compile(_NUMBER.format(",", r"|[1-9]\d?,(?:\d\d,)+\d{3}", r"\."), re.ASCII),
     COMMA: re.compile(_NUMBER.format(".", "", ","), re.ASCII),
 }
+# What programs write, and pydantic reads as they mean it.
+_CLOCK = r"\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:z|[-+]\d\d:?\d\d)?"
+_ISO_TIME = re.compile(_CLOCK, re.ASCII | re.IGNORECASE)
+_ISO_DATE = re.compile(rf"\d{{4}}-\d\d-\d\d(?:[t _]{_CLOCK})?", re.ASCII | re.IGNORECASE)
+# Seconds or milliseconds from 2001 on, unless they start as 2026033114 does, with a date.
+_TIMESTAMP = re.compile(r"(?!20\d\d[01]\d[0-3]\d)[12]\d{9}(?:\d{3})?(?:\.\d+)?", re.ASCII)
+_PROGRAMS_NUMBER = re.compile(
+    r"[-+]?(?:(?:(?:\d+|\d{1,3}(?:_\d{3})+)(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?)",
+    re.ASCII | re.IGNORECASE,
+)
+# Not months, which have no fixed length, nor "-1 day, 23:00:00", which Python means as an hour.
+_PROGRAMS_DURATION = re.compile(
+    r"[-+]?p(?:[\d.,]+[ywd])*(?:t(?:[\d.,]+[hms])+)?|[-+]?\d+ ?d(?:ays?)?"
+    r"|(?:[-+]?|\d+ ?d(?:ays?)?,? ?)\d+:\d\d:\d\d(?:[.,]\d+)?",
+    re.ASCII | re.IGNORECASE,
+)
+_SPAN = re.compile(r"(\d+(?:[.,]\d\d?)?) ?([a-z]+?)(?:(?<=min|sec|.hr)s)?(?:,? |$|(?=\d))")
+_TRUTH_VALUES = ("1", "0", "true", "false", "t", "f", "yes", "no", "y", "n", "on", "off")
 _SAME_MARKS = str.maketrans({"\u2212": "-", "\u2019": "'"})
 _MAY_DEPEND = re.compile(r"\d[.,/-] ?\w")
 
 
+class Ambiguous(InvalidInput):
+    """The text is of the right kind, but nothing says which of its meanings it has."""
+
+
 def read(kind: Kind, cell: str, convention: str | None) -> str:
-    """The cell in the plain form that pydantic reads. The error shows the cell."""
-    found = _dates(cell) if kind == "date" else _numbers(cell)
-    option, choices = ("--dates", DATE_ORDERS) if kind == "date" else ("--decimal", DECIMAL_MARKS)
-    if not found:
-        example = "2026-03-31 or 31 March 2026" if kind == "date" else "1234.5"
-        raise InvalidInput(f"{quoted(cell)} is not a {kind} such as {example}")
-    if convention in found:
-        return found[str(convention)]
-    if convention in choices:
-        raise InvalidInput(f"{quoted(cell)} does not fit {option} {convention}")
-    if len(set(found.values())) == 1 and not _has_short_year(cell):
-        return next(iter(found.values()))
-    meanings = " or ".join(f"{value} ({option} {name})" for name, value in found.items())
-    if len(set(found.values())) == 1:
-        raise InvalidInput(f"{quoted(cell)} may start with its year. Say so if it is {meanings}")
-    raise InvalidInput(f"{quoted(cell)} could be {meanings}. Say which")
+    """The cell in the plain form that pydantic reads. The error shows the cell.
+
+    `convention` is None for text that no column speaks for, where a point is the decimal mark.
+    """
+    if kind == "date":
+        return _date(cell, convention)
+    if kind == "time":
+        return _time_of_day(cell)
+    if kind == "duration":
+        return _duration(cell)
+    if kind != "truth value":
+        return _number(kind, cell, convention)
+    if cell.lower() in _TRUTH_VALUES:
+        return cell
+    raise InvalidInput(f"{quoted(cell)} is not yes or no, true or false, or 1 or 0")
 
 
-def is_open(kind: Kind, cell: str, convention: str | None) -> bool:
-    """Whether the cell is of that kind, and the convention does not say what it means."""
-    found = _dates(cell) if kind == "date" else _numbers(cell)
-    return convention is not None and bool(found) and convention not in found
+def _date(cell: str, convention: str | None) -> str:
+    if _ISO_DATE.fullmatch(cell) or _TIMESTAMP.fullmatch(cell):
+        return cell
+    if not (found := _dates(cell)):
+        what = "a number, and not" if _numbers(cell) else "not"
+        raise InvalidInput(f"{quoted(cell)} is {what} a date such as 2026-03-31 or 31 March 2026")
+    day = _choose(cell, found, convention, "--dates", DATE_ORDERS)
+    # Excel and POSIX put these years in different centuries.
+    if _has_short_year(cell) and 2030 <= (year := int(day[:4])) < 2069:
+        raise Ambiguous(f"{quoted(cell)} could be in {year - 100} or {year}. Write the whole year")
+    return day
+
+
+def _number(kind: Kind, cell: str, convention: str | None) -> str:
+    whole = kind == "whole number"
+    # No program writes a whole number as 1.000.
+    if _PROGRAMS_NUMBER.fullmatch(cell) and not (
+        _numbers(cell) and (convention is not None or (whole and "." in cell))
+    ):
+        number = cell
+    elif found := _numbers(cell):
+        number = _choose(cell, found, convention, "--decimal", DECIMAL_MARKS)
+    else:
+        example = "" if whole else " such as 1234.5"
+        raise InvalidInput(f"{quoted(cell)} is not a {kind if whole else 'number'}{example}")
+    if whole and not re.fullmatch(r"[-+]?[\d_]+(\.0+)?", number):
+        raise InvalidInput(f"{quoted(cell)} is not a whole number")
+    if kind == "float" and _overflows(number):
+        raise InvalidInput(f"{quoted(cell)} has more digits than a float can hold")
+    return number
+
+
+def _overflows(number: str) -> bool:
+    if number.lstrip("-+").isdigit():
+        return len(number) > 15 and Decimal(repr(float(number))) != Decimal(number)
+    return math.isinf(float(number)) and "inf" not in number.lower()
+
+
+def _choose(
+    cell: str, found: Mapping[str, str], convention: str | None, option: str, names: Sequence[str]
+) -> str:
+    # A list in one cell may have a convention for its dates, and one for its numbers.
+    if said := next((each for each in (convention or "").split() if each in names), None):
+        if said not in found:
+            raise Ambiguous(f"{quoted(cell)} does not fit {option} {said}")
+        return found[said]
+    meanings = list(dict.fromkeys(found.values()))
+    if len(meanings) == 1 and not _has_short_year(cell):
+        return meanings[0]
+    if convention is None:
+        plain = [f"{Decimal(m).normalize():f}" if names == DECIMAL_MARKS else m for m in meanings]
+        raise Ambiguous(f"{quoted(cell)} has more than one meaning. Write {' or '.join(plain)}")
+    options = " or ".join(f"{value} ({option} {name})" for name, value in found.items())
+    if len(meanings) == 1:
+        raise Ambiguous(f"{quoted(cell)} may start with its year. Say so if it is {options}")
+    raise Ambiguous(f"{quoted(cell)} could be {options}. Say which")
+
+
+def _time_of_day(cell: str) -> str:
+    if _ISO_TIME.fullmatch(cell):
+        return cell
+    with suppress(ValueError):
+        if clock := _TIME.fullmatch(f" {_plain(cell)}"):
+            return str(_time(clock))
+    raise InvalidInput(f"{quoted(cell)} is not a time of day such as 14:30 or 2:30 PM")
+
+
+def _duration(cell: str) -> str:
+    if _PROGRAMS_DURATION.fullmatch(cell):
+        return cell
+    text = _plain(cell)
+    if parts := re.fullmatch(r"(\d+):([0-5]\d)", text):
+        first, second = map(int, parts.groups())
+        raise Ambiguous(
+            f"{quoted(cell)} could be hours or minutes. "
+            f"Write {first}h {second}m or {first}m {second}s"
+        )
+    if re.fullmatch(rf"(?:{_SPAN.pattern})+", text):
+        with suppress(InvalidInput):
+            spans = _SPAN.findall(text)
+            total = sum(Decimal(n.replace(",", ".")) * int(check_seconds("", u)) for n, u in spans)
+            return f"PT{total:f}S"
+    doubt = Ambiguous if _numbers(cell) else InvalidInput
+    raise doubt(f"{quoted(cell)} is not a length of time such as 90s, 1h 30m or 1:30:00")
 
 
 def needs_reading(text: str) -> bool:
@@ -121,13 +226,21 @@ def _readings(cell: str) -> tuple[Kind, str, Mapping[str, str]]:
 
 
 def _plain(cell: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", cell).translate(_SAME_MARKS).lower().split())
+    """In lower case, with plain spaces and digits. It is empty if it can be no date or number."""
+    if len(cell) > _LONGEST:
+        return ""
+    if not cell.isascii():
+        # Normalising would turn 10² into 102.
+        if any(unicodedata.category(each) == "No" for each in cell):
+            return ""
+        cell = unicodedata.normalize("NFKC", cell).translate(_SAME_MARKS)
+        cell = re.sub(r"\d", lambda digit: str(int(digit[0])), cell)
+    return " ".join(cell.lower().split())
 
 
 @lru_cache(1024)
 def _numbers(cell: str) -> Mapping[str, str]:
-    found = {}
-    text = _plain(cell) if len(cell) <= _LONGEST else ""
+    found, text = {}, _plain(cell)
     for convention, pattern in _NUMBERS.items():
         if (parts := pattern.fullmatch(text)) and (parts[2] or parts[4]):
             whole = re.sub(r"\D", "", parts[2]) or "0"
@@ -137,7 +250,7 @@ def _numbers(cell: str) -> Mapping[str, str]:
 
 @lru_cache(1024)
 def _dates(cell: str) -> Mapping[str, str]:
-    text = _plain(cell) if len(cell) <= _LONGEST else ""
+    text = _plain(cell)
     clock = _TIME.search(text)
     found = {}
     for convention, (year, month, day) in _date_parts(_TIME.sub("", text)).items():
@@ -163,7 +276,7 @@ def _date_parts(text: str) -> dict[str, tuple[int, int, int]]:
 
 
 def _has_short_year(cell: str) -> bool:
-    return not re.search(r"\d{4}", cell) and bool(_dates(cell))
+    return not re.search(r"\d{4}", _TIME.sub("", _plain(cell))) and bool(_dates(cell))
 
 
 def _time(clock: re.Match[str]) -> time:
@@ -172,4 +285,5 @@ def _time(clock: re.Match[str]) -> time:
         if hour > 12:
             raise ValueError
         hour = hour % 12 + (12 if clock[4] == "p" else 0)
-    return time(hour, int(clock[2]), int(clock[3] or 0))
+    seconds, _, fraction = (clock[3] or "0").partition(".")
+    return time(hour, int(clock[2] or 0), int(seconds), int(fraction.ljust(6, "0")))

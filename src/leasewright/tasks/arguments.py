@@ -6,37 +6,27 @@ import json
 import re
 import shlex
 import typing
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from decimal import Decimal
 from functools import cached_property
 from pathlib import Path, PurePath
-from types import NoneType, SimpleNamespace, UnionType
+from types import SimpleNamespace
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails
 
 from leasewright.errors import InvalidInput
-from leasewright.model import notation as notations
 from leasewright.model.references import is_file
 from leasewright.model.secret_arguments import secret_names
 from leasewright.model.values import clip, header_key, quoted
 from leasewright.model.work import OFFERED, NewJob, each_file
 from leasewright.tasks.flow import NOT_A_FILE
+from leasewright.tasks.typed_text import Reader, Shape, leaves
 
-# pydantic's names for text that it cannot read as a date or a number.
-_UNPARSED: dict[str, notations.Kind] = {
-    "date_parsing": "date",
-    "date_from_datetime_parsing": "date",
-    "date_from_datetime_inexact": "date",
-    "datetime_parsing": "date",
-    "datetime_from_date_parsing": "date",
-    "int_parsing": "number",
-    "float_parsing": "number",
-    "decimal_parsing": "number",
-}
-_SHOWN = (*_UNPARSED, "bool_parsing", "enum", "literal_error", "time_parsing")
+# pydantic's names for errors whose text is no secret, and so is shown.
+_SHOWN = ("enum", "literal_error")
 
 
 class Arguments:
@@ -75,11 +65,19 @@ class Arguments:
             ) from None
 
     def validate(
-        self, given: Mapping[str, Any], *, from_table: bool = False, notation: str | None = None
+        self,
+        given: Mapping[str, Any],
+        *,
+        from_table: bool = False,
+        notation: str | None = None,
+        submitted: bool = False,
     ) -> BaseModel:
-        """`notation` is the job's own: the convention of each cell that needs one."""
+        """`notation` is the job's own: the convention of each cell that needs one.
+
+        Once a job may have been `submitted`, doubt about a cell would only lose its result.
+        """
         try:
-            return self._validate(given, from_table, notation)
+            return self._validate(given, from_table, notation, submitted)
         except _Refused as refused:
             raise self.complaint(refused.problems.values()) from None
 
@@ -129,14 +127,20 @@ class Arguments:
         return f"{name} does not take a file" if typed and is_file(value) else None
 
     def _validate(
-        self, given: Mapping[str, Any], from_table: bool, notation: str | None
+        self,
+        given: Mapping[str, Any],
+        from_table: bool,
+        notation: str | None,
+        submitted: bool = False,
     ) -> BaseModel:
         values = self._match_headers(given) if from_table else dict(given)
         conventions = json.loads(notation) if notation else {}
         offered = self._match_headers(conventions.pop(OFFERED, {}))
         values = {name: value for name, value in offered.items() if self.takes(name)} | values
         conventions = self._match_headers(conventions) if from_table else conventions
-        validated = self._convert(values, conventions if from_table or notation else None)
+        validated = self._convert(
+            values, conventions if from_table or notation else None, submitted
+        )
         if self._takes_paths:
             uploaded = set(_paths_in(dict(given)))
             for name, field in self._names.items():
@@ -153,40 +157,33 @@ class Arguments:
         """Whether a type other than `File` would turn a sender's text into a path."""
         return bool(re.search(r'"format": "[a-z-]*path"', json.dumps(self.schema())))
 
-    def _convert(self, given: dict[str, Any], conventions: dict[str, str] | None) -> BaseModel:
-        """The task's own types and validators go first. What they refuse is then read anew."""
-        values, unread = dict(given), {}
-
-        def read_cell(name: str, kind: notations.Kind) -> None:
-            try:
-                values[name] = notations.read(kind, given[name], (conventions or {}).get(name))
-            except InvalidInput as error:
-                unread[name,] = f"{name}: {error}"
-
-        for name in conventions or ():
-            # Left alone, pydantic would take 1.200 for 1.2.
-            if name in self._numbers and isinstance(given.get(name), str):
-                read_cell(name, "number")
-        for last_try in (False, True):
+    def _convert(
+        self, given: dict[str, Any], conventions: dict[str, str] | None, submitted: bool
+    ) -> BaseModel:
+        reader, written = Reader(self._shape, conventions), dict(given)
+        while True:
+            values = reader.read(written)
             try:
                 validated, errors = self._model.model_validate(values), []
-                break
             except ValidationError as failure:
-                errors = failure.errors(include_input=False, include_url=False)
-            if not last_try:
-                values |= _read_as_json(values, errors)
-                for error in errors if conventions is not None else ():
-                    if (kind := _UNPARSED.get(error["type"])) and len(error["loc"]) == 1:
-                        read_cell(str(error["loc"][0]), kind)
-        if errors or unread:
+                errors = failure.errors(include_url=False)
+            if reader.reconsider({} if errors else self.keywords(validated), errors):
+                continue
+            spelled = _read_as_json(values, errors, reader.problems)
+            if not (spelled := {k: v for k, v in spelled.items() if written[k] is given[k]}):
+                break
+            written |= spelled
+        if errors or (reader.problems and not submitted):
             cells = None if conventions is None else given
-            raise _Refused({error["loc"]: self._say(error, cells) for error in errors} | unread)
+            said = {e["loc"]: self._say(e, cells) for e in errors if not reader.explains(e)}
+            raise _Refused(said | reader.problems)
         return validated
 
     @cached_property
-    def _numbers(self) -> set[str]:
-        fields = self._model.model_fields
-        return {name for name, field in self._names.items() if _is_number(fields[field].annotation)}
+    def _shape(self) -> Shape:
+        if not self._model.__pydantic_complete__:
+            self._model.model_rebuild()
+        return Shape.of(self._model)
 
     def keywords(self, validated: BaseModel) -> dict[str, Any]:
         known = {name: getattr(validated, field) for name, field in self._names.items()}
@@ -198,7 +195,7 @@ class Arguments:
     @cached_property
     def _schema(self) -> dict[str, Any]:
         try:
-            return self._model.model_json_schema()
+            return self._model.model_json_schema(schema_generator=_JsonSchema)
         except PydanticUserError:
             return {"type": "object", "properties": {name: {} for name in self._names}}
 
@@ -219,16 +216,24 @@ class Arguments:
         if error["type"] == "missing":
             return f"{where} is missing"
         problem = error["msg"].removeprefix("Value error, ")
-        if error["type"] == "int_parsing" and cells and where in cells:
-            return f"{where}: {quoted(cells[where])} is not a whole number"
         # Other text is left out: it may be a password.
-        if cells and where in cells and (where in self._numbers or error["type"] in _SHOWN):
+        shape = self._shape.fields(where)
+        shown = (shape.scalars and not shape.contested) or error["type"].endswith(_SHOWN)
+        if cells and where in cells and shown:
             problem += f", not {quoted(cells[where])}"
         return f"{where}: {problem}" if where else problem
 
     def _unknown(self, name: str, *, from_table: bool) -> str:
         takes = f"unknown argument {name} (it takes: {', '.join(self._names) or 'none'})"
         return f"{takes}. {column_advice(name, self._names)}" if from_table else takes
+
+
+class _JsonSchema(GenerateJsonSchema):
+    def decimal_schema(self, schema: Any) -> dict[str, Any]:
+        """Unmarked, a `Decimal` could not be told from `float | str` without the task's code."""
+        described = super().decimal_schema(schema)
+        described.get("anyOf", [described])[-1]["format"] = "decimal"
+        return described
 
 
 class _Refused(Exception):
@@ -263,26 +268,13 @@ def takes_files(described: Mapping[str, Any]) -> bool:
     )
 
 
-def _is_number(annotation: Any) -> bool:
-    origin, inner = typing.get_origin(annotation), typing.get_args(annotation)
-    if origin is Annotated:
-        return _is_number(inner[0])
-    if origin in (typing.Union, UnionType):
-        return all(each is NoneType or _is_number(each) for each in inner)
-    return annotation in (int, float, Decimal)
-
-
 def _paths_in(value: Any) -> Iterator[PurePath]:
-    if isinstance(value, PurePath):
-        yield value
-    elif isinstance(value, dict):
-        yield from _paths_in([*value, *value.values()])
-    elif isinstance(value, list | tuple | set | frozenset):
-        for item in value:
-            yield from _paths_in(item)
+    return (each for each in leaves(value) if isinstance(each, PurePath))
 
 
-def _read_as_json(values: dict[str, Any], errors: list[ErrorDetails]) -> dict[str, Any]:
+def _read_as_json(
+    values: dict[str, Any], errors: list[ErrorDetails], unread: Container[Any]
+) -> dict[str, Any]:
     """Let text stand for the list, object or choice that it spells, and one file for a list."""
     changed = {}
     for error in errors:
@@ -292,5 +284,7 @@ def _read_as_json(values: dict[str, Any], errors: list[ErrorDetails]) -> dict[st
             changed[name] = [value]
         elif isinstance(value, str) and error["type"].endswith(("_type", "literal_error", "enum")):
             with suppress(ValueError, RecursionError):
-                changed[name] = json.loads(value)
+                # JSON would settle a number that has two meanings.
+                if isinstance(spelled := json.loads(value), list | dict) or (name,) not in unread:
+                    changed[name] = spelled
     return changed

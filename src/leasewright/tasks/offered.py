@@ -7,6 +7,7 @@ import datetime
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from decimal import Decimal
 from typing import Annotated, Any, Literal, Union
 
 from pydantic import ConfigDict, Field, SecretStr, create_model
@@ -30,6 +31,8 @@ _FORMATS = {
     "date": datetime.date,
     "date-time": datetime.datetime,
     "time": datetime.time,
+    "duration": datetime.timedelta,
+    "decimal": Decimal,
 }
 _LIMITS = {
     "minimum": "ge",

@@ -7,11 +7,13 @@ import json
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from leasewright.errors import InvalidInput
 from leasewright.model import notation
 from leasewright.model.rows import conventions
 from leasewright.model.work import NewJob
+from leasewright.tasks.typed_text import leaves
 
 
 class Conventions:
@@ -19,41 +21,57 @@ class Conventions:
         notation.check_option("--dates", dates, notation.DATE_ORDERS)
         notation.check_option("--decimal", decimal, notation.DECIMAL_MARKS)
         self._columns = defaultdict[str, notation.Column](lambda: notation.Column(dates, decimal))
-        self._undecided: dict[str | None, list[str]] = {}
-        """By the place of their row, the arguments that need a convention."""
+        self._undecided: dict[str | None, dict[str, list[str]]] = {}
+        """By the place of their row, the arguments that need a convention, and for which texts."""
 
     def see(self, source: str, name: str, cell: str) -> None:
-        if self._columns[name].see(cell):
-            self._undecided.setdefault(source, []).append(name)
+        """A cell may be JSON, with dates and numbers as text inside it."""
+        for text in _texts_in(cell):
+            if self._columns[name].see(text):
+                self._undecided.setdefault(source, {}).setdefault(name, []).append(text)
 
-    def see_json(self, source: str, name: str, text: str) -> None:
-        """A worker reads the cells of every table, but JSON text only if its job says so."""
-        self.see(source, name, text)
-        if notation.needs_reading(text):
-            self._undecided.setdefault(source, [])
+    def see_json(self, source: str, name: str, value: Any) -> None:
+        """A job with a notation, even an empty one, has its text shown in its errors."""
+        for text in leaves(value):
+            if isinstance(text, str):
+                self.see(source, name, text)
+        if isinstance(value, str) and notation.needs_reading(value):
+            self._undecided.setdefault(source, {})
 
     def settle(self, job: NewJob) -> NewJob:
         """Once the whole file is read: the job, with the conventions that its cells need."""
-        if (names := self._undecided.get(job.source)) is None:
+        if (undecided := self._undecided.get(job.source)) is None:
             return job
-        args = json.loads(job.args)
-        found = {name: self._columns[name].convention(args[name]) for name in names}
-        if not job.from_table:
-            # "1.200" is how a program writes a decimal in JSON.
-            found = {
-                name: said
-                for name, said in found.items()
-                if said == notation.COMMA or notation.needs_reading(args[name])
-            }
+        found = {}
+        for name, texts in undecided.items():
+            said = {self._columns[name].convention(text) for text in texts}
+            if job.from_table or said != {notation.POINT} or not all(map(_is_decimal, texts)):
+                agreed = notation.UNSETTLED not in said and not said >= {*notation.DATE_ORDERS}
+                found[name] = " ".join(sorted(said)) if agreed else notation.UNSETTLED
         return replace(job, notation=json.dumps(found))
+
+
+def _is_decimal(text: str) -> bool:
+    """Whether a worker would read it with a decimal point unless it were told otherwise."""
+    return not (notation.needs_reading(text) or text.rstrip().endswith(".000"))
+
+
+def _texts_in(cell: str) -> list[str]:
+    if not cell.lstrip().startswith(("[", "{")):
+        return [cell]
+    try:
+        return [each for each in leaves(json.loads(cell)) if isinstance(each, str)]
+    except (ValueError, RecursionError):
+        return []
 
 
 def refuse_open_cells(kind_of: Callable[[str], notation.Kind | None], job: NewJob) -> None:
     """Without the task's code, this much can still be told from its schema."""
     for name, said in conventions(job).items():
-        cell = json.loads(job.args)[name]
-        if (kind := kind_of(name)) and notation.is_open(kind, cell, said):
+        if (kind := kind_of(name)) and isinstance(cell := json.loads(job.args)[name], str):
             try:
-                notation.read(kind, cell, said)
+                notation.read(kind, cell.strip(), said)
             except InvalidInput as error:
-                raise InvalidInput(f"{name}: {error}.") from None
+                # The task's own validator may know what to do with any other text.
+                if isinstance(error, notation.Ambiguous):
+                    raise InvalidInput(f"{name}: {error}.") from None

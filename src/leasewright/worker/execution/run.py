@@ -157,6 +157,7 @@ class JobRun(PhaseExecutor):
             given[name] = list(map(self._place, value)) if is_list else self._place(value)
         try:
             how: dict[str, Any] = {"from_table": claimed.from_table, "notation": claimed.notation}
+            how["submitted"] = claimed.intent_at is not None or claimed.receipt is not None
             self.bind(validated := self.spec.arguments.validate(given, **how))
         except BaseException as error:
             # A validator's message may repeat the value.
