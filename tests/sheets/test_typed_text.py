@@ -16,6 +16,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, create_m
 from pydantic_core import to_jsonable_python
 
 from leasewright import App, Flow, InvalidInput
+from leasewright.cli import main
 from leasewright.model.work import new_job
 from leasewright.sheets.sending.conventions import Conventions
 from leasewright.tasks.app import registry_of
@@ -129,8 +130,8 @@ def test_text_with_one_meaning_is_read(way, annotation, text, value):
         *((timedelta, text, "not a length") for text in ("90", "P1M", "-1 day, 23:00:00")),
         (timedelta, "10ms", "valid timedelta|not a length"),
         (int, "1.000", "could be|more than one meaning"),
-        (int, "1_2", "not a whole number"),
-        (int, "10²", "valid integer|not a whole number"),
+        (int, "1_2", "not a number"),
+        (int, "10²", "valid integer|not a number"),
         (float, "nan", "not a number"),
         (float, "1e999", "more digits"),
         (float, "12345678901234567891", "more digits"),
@@ -265,6 +266,18 @@ async def test_no_way_in_runs_a_day_in_1970(client, tmp_path):
     assert ends[::3] == ["2026-03-31 00:00:00"] * len(ways)
     assert all("'46112' is a number" in end for end in ends[1::3])
     assert all("'31.03' is a number" in end for end in ends[2::3])
+
+
+async def test_an_argument_on_the_command_line_is_read_too(client):
+    client.profiles.add("a")
+    for argument in ("at=20260331", "stay=1h 30m", "price=1.200", "at=46112", "price=1,200"):
+        assert main(["enqueue", "book", "--profile", "a", "--arg", argument]) == 0
+    await drain(app)
+
+    *read, serial, comma = reversed(client.jobs.list())
+    assert [job.result for job in read] == ["2026-03-31 00:00:00", "1:30:00", "1.200"]
+    assert "'46112' is a number" in serial.error.message
+    assert "Write 1200 or 1.2." in comma.error.message
 
 
 @pytest.mark.parametrize(

@@ -115,8 +115,7 @@ def _number(kind: Kind, cell: str, convention: str | None) -> str:
     elif found := _numbers(cell):
         number = _choose(cell, found, convention, "--decimal", DECIMAL_MARKS)
     else:
-        example = "" if whole else " such as 1234.5"
-        raise InvalidInput(f"{quoted(cell)} is not a {kind if whole else 'number'}{example}")
+        raise InvalidInput(f"{quoted(cell)} is not a number such as {1234 if whole else 1234.5}")
     if whole and not re.fullmatch(r"[-+]?[\d_]+(\.0+)?", number):
         raise InvalidInput(f"{quoted(cell)} is not a whole number")
     if kind == "float" and _overflows(number):
