@@ -154,6 +154,7 @@ async def title(url: str):
 """
 
 
+@pytest.mark.parametrize("leasewright", ["wheel"], indirect=True)
 def test_the_readmes_commands_read_and_write_a_workbook(leasewright, tmp_path):
     readme = (ROOT / "README.md").read_text()
     block = next(each for each in re.findall(r"```sh\n(.*?)```", readme, re.S) if ".xlsx" in each)
