@@ -4,10 +4,10 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from leasewright.errors import LeasewrightError
+from leasewright.errors import Conflict, LeasewrightError
 from leasewright.model.artifact_names import folded
 from leasewright.model.references import InputFile, StoredFile
 from leasewright.model.secret_arguments import Sealer
@@ -27,6 +27,29 @@ class BadRow(NamedTuple):
     source: str
     kind: type[LeasewrightError]
     message: str
+
+
+@dataclass(frozen=True)
+class Counts:
+    """What a send does. `had` is the batch's rows before it, and `left` those of them that have
+    failed or are waiting, and that the file lacks while it adds others."""
+
+    had: int
+    new: int
+    replaced: int
+    left: int
+
+    @classmethod
+    def of(cls, rows: Sequence[Any], had: int, left: Sequence[int]) -> "Counts":
+        return cls(had, sum(row.new for row in rows), sum(row.replaced for row in rows), len(left))
+
+    def require(self, now: "Counts") -> None:
+        """Fewer may be left, or a batch whose jobs are running could never be sent to."""
+        if replace(now, left=max(now.left, self.left)) != self:
+            raise Conflict(
+                "The batch has changed since the sheet was checked, so nothing was sent. "
+                "Look at the new numbers, and send it again."
+            )
 
 
 def bad(job: NewJob, kind: type[LeasewrightError], why: str) -> BadRow:

@@ -43,6 +43,8 @@ class FileOptions:
     """For a file that came over HTTP: by name, the only files that its rows can have."""
     vet: Callable[[NewJob], None] | None = None
     """It raises for a job that this sender may not ask for."""
+    expect: rows.Counts | None = None
+    """What the sender was shown. Nothing is sent if it no longer holds."""
 
 
 class Sent(NamedTuple):
@@ -144,6 +146,7 @@ def _read(
     return jobs, FileFacts(
         layout=table.layout if table else None,
         columns=earlier.in_columns(table.layout) if table else None,
+        expect=options.expect,
         restated=memory.restated(given),
         absent=files.absent,
         defaults=_bare_job(task, defaults),

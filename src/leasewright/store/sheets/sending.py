@@ -87,6 +87,8 @@ def send(tx: Tx, sheet: Sheet) -> Outcomes:
     placed = dict(zip(fresh, batches.give_rows(tx, [*fresh.values()]), strict=True))
     inserted = enqueue.insert(tx, replace(sheet.new, jobs=[placed[i] for i in plan.unsent]))
     outcomes = _outcomes(tx, sheet, plan, dict(zip(plan.unsent, inserted, strict=True)))
+    if sheet.file and sheet.file.expect:
+        sheet.file.expect.require(rows.Counts.of(outcomes.rows, outcomes.had, outcomes.left))
     # A file's row stays in its export, even if its key has a job elsewhere.
     placed = {
         i: job for i, job in placed.items() if job.batch and (sheet.file or outcomes.rows[i].new)

@@ -32,6 +32,7 @@ class FileFacts:
     """What a row that says nothing would ask for."""
     reading: Mapping[str, str]
     """The options that settled how it was read."""
+    expect: rows.Counts | None = None
 
 
 @dataclass
