@@ -34,6 +34,8 @@ const forms = (() => {
   };
 
   function unchanged(field) {
+    const namer = document.querySelector(`[data-names="${CSS.escape(field.id)}"]`);
+    if (namer && !unchanged(namer)) return false;
     return field.options ? field.selectedOptions[0].defaultSelected : field.value === field.defaultValue;
   }
 
