@@ -26,8 +26,10 @@ async def book(
     price: Decimal | None = None,
     code: str | None = None,
     own: German | None = None,
+    prices: list[Decimal] | None = None,
 ):
-    return next(str(v) for v in (day, at, count, weight, price, code, own) if v is not None)
+    given = (day, at, count, weight, price, code, own, prices and sum(prices))
+    return next(str(value) for value in given if value is not None)
 
 
 @pytest.fixture
@@ -143,6 +145,7 @@ async def test_text_in_json_lines_is_read_as_a_cell_is(send, client, tmp_path):
     send_lines("price", ["1.200", "2.50"])
     send_lines("count", ["1.000"], decimal="point")
     send_lines("weight", [1.125])
+    send_lines("prices", [["1.200", "2,5"]])
     send_lines("price", ["1.200", "2,5"])
     for text in ("1,200", "1.200"):
         with pytest.raises(InvalidInput, match=r"line 1.*--decimal"):
@@ -151,7 +154,7 @@ async def test_text_in_json_lines_is_read_as_a_cell_is(send, client, tmp_path):
         "2026-11-23",
         "2026-04-03",
         "2026-03-04",
-        *("1.200", "1.200", "2.50", "1", "1.125"),
+        *("1.200", "1.200", "2.50", "1", "1.125", "1202.5"),
         "1200",
         "2.5",
     ]

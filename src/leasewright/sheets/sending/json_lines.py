@@ -58,8 +58,7 @@ def read(
             raise InvalidInput(f"{source} is an array. Write one object on each line instead.")
         job = job_from_row(task, row, defaults, source)
         for name, value in (row.get("args") or {}).items():
-            if isinstance(value, str):
-                conventions.see_json(source, name, value)
+            conventions.see_json(source, name, value)
         if said is None:
             return job
         content = hashlib.sha256(said.encode()).hexdigest()[:32]
