@@ -1,5 +1,6 @@
 """Writes the workbooks that tests read."""
 
+import io
 import re
 import struct
 import zipfile
@@ -25,6 +26,14 @@ def written(path, rows=(), **options):
         for number, row in enumerate(rows):
             sheet.write_row(number, 0, row)
         yield sheet
+
+
+def over(sheet, cell, data, **options):
+    sheet.insert_image(cell, "any.png", {"image_data": io.BytesIO(data), **options})
+
+
+def inside(sheet, cell, data):
+    sheet.embed_image(cell, "any.png", {"image_data": io.BytesIO(data)})
 
 
 def rewrite(path, changes, add=None):

@@ -9,7 +9,7 @@ from openpyxl.drawing.image import Image
 
 from leasewright.errors import InvalidInput
 from leasewright.sheets.tables import former_text, read_table
-from tests.support.workbooks import as_strict, png, rewrite, shown, written
+from tests.support.workbooks import as_strict, inside, over, png, rewrite, shown, written
 
 ROWS = [["prompt", "photo"], ["a fox"], ["an owl"], ["a bee"]]
 FOX, OWL = png(1), png(2)
@@ -18,14 +18,6 @@ FOX, OWL = png(1), png(2)
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "orders.xlsx"
-
-
-def over(sheet, cell, data, **options):
-    sheet.insert_image(cell, "any.png", {"image_data": io.BytesIO(data), **options})
-
-
-def inside(sheet, cell, data):
-    sheet.embed_image(cell, "any.png", {"image_data": io.BytesIO(data)})
 
 
 def photos(path, **options):

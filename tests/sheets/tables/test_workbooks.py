@@ -7,6 +7,7 @@ import pytest
 
 from leasewright.errors import InvalidInput
 from leasewright.sheets.tables import former_text, read_table
+from tests.support.orders import outcomes
 from tests.support.workbooks import as_strict, rewrite, shown, written
 
 KNOWN = ["prompt", "size", "profile", "job.id"]
@@ -106,6 +107,16 @@ def test_a_hidden_column_is_refused_until_it_is_named_or_kept(path):
         shown(path, unread=lambda *_: [])
     assert shown(path, named=["Size"])[2] == ["a fox", "1", ""]
     assert shown(path, unread=lambda *_: [1])[2] == ["a fox", ""]
+
+
+def test_a_batch_keeps_reading_a_column_that_was_hidden_since(orders, path):
+    with written(path, ROWS) as sheet:
+        sheet.set_column("B:B", None, None, {"hidden": True})
+    with pytest.raises(InvalidInput, match="it is hidden"):
+        orders.send(None, path.name)
+    assert outcomes(orders.send(None, path.name, map={"size": "size"})) == ["new"] * 3
+    assert outcomes(orders.send(None, path.name)) == [1, 2, 3]
+    assert orders.client.jobs.get(3).args["size"] == "3"
 
 
 def write_merged(path):

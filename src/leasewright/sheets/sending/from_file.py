@@ -1,6 +1,7 @@
 """Reads a batch file, and enqueues its rows."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -59,17 +60,20 @@ def enqueue_file(
     backend: Backend, task: str, path: Path, given: Mapping[str, Any], options: FileOptions
 ) -> Sent:
     """`given` has the fields of a row, for rows that leave them out."""
-    jobs, file = _read(backend, task, path, _checked(task, given, options), options)
-    if not jobs:
-        raise InvalidInput(f"{path} has no rows, so there is nothing to enqueue.")
-    sent = sending.send_rows(
-        backend,
-        with_stored_names(backend, jobs),
-        file=file,
-        trial=options.trial,
-        skip_sent=options.skip_sent,
-        dry_run=options.dry_run,
-    )
+    given = _checked(task, given, options)
+    earlier = remembered(backend, given.get("batch"), task)
+    with closing(InputFiles(path, options.uploads, may_lack=earlier.exists)) as files:
+        jobs, file = _read(backend, task, path, given, options, earlier, files)
+        if not jobs:
+            raise InvalidInput(f"{path} has no rows, so there is nothing to enqueue.")
+        sent = sending.send_rows(
+            backend,
+            with_stored_names(backend, jobs),
+            file=file,
+            trial=options.trial,
+            skip_sent=options.skip_sent,
+            dry_run=options.dry_run,
+        )
     return Sent(told(sent), sent.had, sent.left)
 
 
@@ -101,10 +105,14 @@ def _bare_job(task: str, defaults: Mapping[str, Any]) -> NewJob:
 
 
 def _read(
-    backend: Backend, task: str, path: Path, given: dict[str, Any], options: FileOptions
+    backend: Backend,
+    task: str,
+    path: Path,
+    given: dict[str, Any],
+    options: FileOptions,
+    earlier: memory.Memory,
+    files: InputFiles,
 ) -> tuple[list[NewJob], FileFacts]:
-    earlier = remembered(backend, given.get("batch"), task)
-    files = InputFiles(path, options.uploads, may_lack=earlier.exists)
     defaults = earlier.defaults(given, files)
     said = {name: getattr(options, name) for name in ("dates", "decimal", "hidden_rows")}
     reading = {**earlier.reading, **{name: value for name, value in said.items() if value}}

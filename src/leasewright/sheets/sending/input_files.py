@@ -1,11 +1,13 @@
-"""Finds the file that a row names: on the disk, or among those that were uploaded with it.
+"""Finds a row's files: on the disk, among those that were uploaded with it, or in its workbook.
 
 A name that is not there as written is looked for in any letter case and spelling of accents.
 """
 
-from collections.abc import Iterable, Mapping
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path, PurePath
+from tempfile import TemporaryDirectory
 
 from leasewright import system
 from leasewright.errors import InvalidInput
@@ -13,6 +15,7 @@ from leasewright.model import rows
 from leasewright.model.artifact_names import folded
 from leasewright.model.references import InputFile, StoredFile
 from leasewright.model.values import quoted, safe_file_name
+from leasewright.sheets.tables import Picture
 from leasewright.store.sheets.sheet import Absent
 
 
@@ -20,6 +23,7 @@ class InputFiles:
     """With `uploads`, a name never reaches the disk, not even to see whether a file exists.
 
     With `may_lack`, the store is left to refuse a missing file, since a row's job may have it.
+    The files of a workbook's pictures last until `close`.
     """
 
     def __init__(self, sheet: Path, uploads: Mapping[str, InputFile] | None, may_lack: bool):
@@ -27,7 +31,29 @@ class InputFiles:
         self._uploaded = _by_folded_name(uploads or ())
         self._found: dict[str, InputFile] = {}
         self._listing = cache(_listing)
+        self._digest = cache(_digest)
+        self._pictures: TemporaryDirectory[str] | None = None
         self.absent: dict[StoredFile, Absent] = {}
+
+    def close(self) -> None:
+        if self._pictures:
+            self._pictures.cleanup()
+
+    def in_cell(self, text: str, pictures: Sequence[Picture]) -> list[InputFile]:
+        """The files that a cell names, one on each line, or the pictures that are in it."""
+        names = [line.strip() for line in text.splitlines() if line.strip()]
+        if pictures and names == [picture.name for picture in pictures]:
+            self._pictures = self._pictures or TemporaryDirectory(prefix="leasewright-")
+            return [picture.save(Path(self._pictures.name)) for picture in pictures]
+        files = [*map(self.find, names)]
+        # The row's job may have a file that is absent, and the store refuses it otherwise.
+        compared = pictures and not any(map(rows.is_absent, files))
+        if compared and {*map(self._digest, files)} != {picture.digest for picture in pictures}:
+            raise InvalidInput(
+                f"It names {quoted(names[0])}, and holds a picture that is not that file. "
+                "Delete the name or the picture."
+            )
+        return files
 
     def find(self, written: str) -> InputFile:
         if written not in self._found:
@@ -76,6 +102,18 @@ class InputFiles:
         if len(PurePath(written).parts) > 1:
             raise InvalidInput(complaint)
         return self._uploads[name if name in alike else _only(alike, written)]
+
+
+def _digest(file: InputFile) -> str:
+    if isinstance(file, StoredFile):
+        return file.sha256
+    if not file.is_file():
+        return ""
+    try:
+        with file.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {file}: {error.strerror}.") from None
 
 
 def _only(alike: list[str], written: str) -> str:

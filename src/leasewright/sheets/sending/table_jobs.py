@@ -16,6 +16,7 @@ from leasewright.sheets.sending.conventions import Conventions
 from leasewright.sheets.sending.input_files import InputFiles
 from leasewright.sheets.sending.sending import Read, job_from_row
 from leasewright.sheets.tables import (
+    Cell,
     ExcelCell,
     Row,
     as_name,
@@ -50,14 +51,17 @@ class TableJobs:
         self._first_rows: dict[str, int] = {}
         stored = [routes.split_route(route) for route in existing]
         names = {each: [name for kind, name in stored if kind == each] for each in ROUTES}
+        said = columns.options
         self.table = read_table(
             path,
             known=columns.known_names,
             choices=names,
             unread=columns.unread,
+            named=[*said.map, *said.file_columns, *filter(None, [said.key_column])],
             **reading,
         )
         self.columns = columns.assign(self.table)
+        self.table.take_pictures([each.header for each in self.columns if each.kind == "file"])
         self._guarded = bool(columns.exported) and self.table.title is None
 
     @property
@@ -69,6 +73,8 @@ class TableJobs:
         while self.table.title and headers and not headers[-1]:
             headers.pop()
         form = {"separator": self.table.separator, "title": self.table.title}
+        if self.table.chosen != self.table.title:
+            form["table"] = self.table.chosen
         return {"task": self._task, "headers": headers, **form, "options": options}
 
     def read(self, defaults: Mapping[str, Any], conventions: Conventions) -> Iterator[Read]:
@@ -103,7 +109,7 @@ class TableJobs:
                 cell = said[column.kind, column.name] = unguarded(cell) if self._guarded else cell
                 if column.kind != "text":
                     into = fields if column.kind == "option" else fields["args"]
-                    into[column.name] = self._value(row, column, cell.strip())
+                    into[column.name] = self._value(row, column, cell)
                     continue
                 fields["args"][column.name] = cell
                 if not isinstance(cell, ExcelCell):
@@ -151,8 +157,8 @@ class TableJobs:
     def _value(self, row: Row, column: Column, cell: str) -> Any:
         try:
             if column.kind == "option":
-                return self._option(column.name, cell)
-            paths = [self._files.find(line.strip()) for line in cell.splitlines() if line.strip()]
+                return self._option(column.name, cell.strip())
+            paths = self._files.in_cell(cell, cell.pictures if isinstance(cell, Cell) else ())
             return paths if len(paths) > 1 else paths[0]
         except (InvalidInput, NotFound) as error:
             raise type(error)(f"{self.table.place(row, column.header)}: {error}") from None

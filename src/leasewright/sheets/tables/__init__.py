@@ -2,6 +2,7 @@
 
 from leasewright.sheets.tables.excel import Cell, ExcelCell, former_text
 from leasewright.sheets.tables.header import quote
+from leasewright.sheets.tables.pictures import Picture
 from leasewright.sheets.tables.table import (
     Row,
     Table,
@@ -17,6 +18,7 @@ __all__ = [
     "Cell",
     "ExcelCell",
     "OwnText",
+    "Picture",
     "Row",
     "Table",
     "as_name",
