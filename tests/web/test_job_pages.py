@@ -210,9 +210,9 @@ def test_a_failed_job_is_edited_and_sent_again_with_its_file_and_secret(browser,
         expect(page.get_by_label("prompt")).to_have_value("bad words")
         page.get_by_label("prompt").fill("good words")
         press(page, "Enqueue")
-        page.wait_for_url("**/jobs/3")
+        page.wait_for_url("**/jobs/2")
     drain(app)
-    assert shop.jobs.get(3).result == ["good words", "a fox", 7]
+    assert shop.jobs.get(2).result == ["good words", "a fox", 7]
 
 
 def test_without_the_app_the_form_keeps_to_the_offered_schema_and_says_why(browser, shop):

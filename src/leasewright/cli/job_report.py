@@ -59,6 +59,7 @@ def _facts(job: JobRecord) -> Iterator[tuple[str, object]]:
     yield from {"Profile": job.profile, "Account": job.account, "Tag": job.tag}.items()
     yield from {"Region": job.region, "Key": job.key, "Priority": job.priority or None}.items()
     yield "Batch", job.batch and f"{job.batch}, row {job.row}"
+    yield "Replaced by job", job.replaced_by
     yield "Parent job", job.parent
     yield "After jobs", output.one_line(", ".join(map(str, job.after)), 1000)
     yield "After batch", job.after_batch
@@ -165,6 +166,9 @@ def _describe(event: Event) -> str:
             return f"{data['level'].lower()}: {data['text']}"
         case "edited":
             return f"arguments edited: {', '.join(data['names'])}"
+        case "sent_again":
+            ways = {"replace": "replaced by job {}", "copy": "copied as job {}"}
+            return ways.get(data["way"], "edited and sent again").format(data["as_job"])
         case "resolved":
             return f"resolved by a person: {'submitted' if data['submitted'] else 'not submitted'}"
         case "write_refused":

@@ -54,6 +54,7 @@ class StoredJob(Protocol):
     run_at: float | None
     wake_at: float | None
     warnings: str | None
+    replaced_by: int | None
 
 
 def describe(
@@ -91,6 +92,8 @@ def _detail(job: StoredJob, state: State, error: Failure | None, scene: JobSitua
     )
     if job.pruned:
         return f"Job {job.id} was pruned. Only its key and its final state remain."
+    if job.replaced_by is not None:
+        return f"Job {job.id} was replaced by job {job.replaced_by}, and will not run again."
     if state is State.IN_DOUBT:
         doubt = f"Job {job.id} may have been submitted"
         if job.restored:

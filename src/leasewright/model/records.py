@@ -92,6 +92,8 @@ class Cause(StrEnum):
 
 # The `reason` of a job in doubt that no worker will look at again.
 NEEDS_DECISION = "needs_decision"
+# The `reason` of a failed or cancelled job in whose place a person has sent another.
+REPLACED = "replaced"
 # An agent's tab is a job of a built-in task: this, followed by the name of the agent's machine.
 AGENT_TAB = "agent-tab."
 
@@ -192,6 +194,8 @@ class JobRecord:
     """The arguments that come from other jobs. At its start they move to `args` and `files`."""
     edited: list[str] = field(default_factory=list)
     """The arguments that were set or removed after it was sent."""
+    replaced_by: int | None = None
+    """The job that was sent in its place. This one can no longer be retried or edited."""
 
     @property
     def final(self) -> bool:

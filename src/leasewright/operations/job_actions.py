@@ -9,7 +9,7 @@ from leasewright.operations.job_filter import refuse_unknown
 from leasewright.store.db import turns
 from leasewright.store.db.database import Database
 from leasewright.store.db.transaction import Tx
-from leasewright.store.jobs import batches, decisions, task_pauses
+from leasewright.store.jobs import batches, decisions, job_rows, task_pauses
 from leasewright.store.views import batch_views, job_views
 from leasewright.store.views.job_views import Filter
 
@@ -73,6 +73,7 @@ def to_retry(db: Database, wanted: Filter, cause: str | None = None) -> list[int
     _check(db, wanted)
     each = (wanted._replace(state=state) for state in _retried_states(wanted))
     ids = {id for one in each for id in db.read(job_views.ids, one)}
+    ids.difference_update(db.read(job_rows.replacements, ids))
     if cause is not None:
         if wanted.batch is None:
             raise InvalidInput("A cause is one of a batch's problems. Name the batch too.")

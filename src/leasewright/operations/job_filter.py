@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from leasewright.errors import InvalidInput, NotFound
 from leasewright.model import limits, routes
-from leasewright.model.records import NEEDS_DECISION, BlockReason, Cause, JobRecord, State
+from leasewright.model.records import NEEDS_DECISION, REPLACED, BlockReason, Cause, JobRecord, State
 from leasewright.model.values import check_integer, check_name, clip, quoted
 from leasewright.store.db.database import Database
 from leasewright.store.db.transaction import Tx
@@ -16,7 +16,7 @@ from leasewright.store.views.job_views import Filter
 
 JobFilter = Filter
 
-_REASONS = (*BlockReason, *Cause, NEEDS_DECISION)
+_REASONS = (*BlockReason, *Cause, NEEDS_DECISION, REPLACED)
 _PAGE_JOBS = 5_000
 _PAGE_BYTES = 4 * limits.MB
 

@@ -16,7 +16,8 @@ WAIT_SECONDS = 300
 
 # By path and not by content type, which the caller chooses: other bodies are read into memory.
 _LARGER = {
-    re.compile(r"/api/v1/jobs(/batch|(/\d+)?/edit)?/upload|/new-batch/preview"): UPLOAD_BYTES,
+    re.compile(r"/api/v1/jobs(/batch|(/\d+)?/edit|/\d+/again)?/upload"): UPLOAD_BYTES,
+    re.compile(r"/new-batch/preview"): UPLOAD_BYTES,
     re.compile(r"/api/v1/jobs/batch|/api/v1/profiles/batch(/upload)?"): BATCH_BYTES,
     re.compile(r"/api/v1/profiles/[^/]+/login"): LOGIN_BYTES,
 }

@@ -36,7 +36,7 @@ _ROUTES = {
     Need(Role.VIEWER, whole_store=True): "get_metrics audit",
     Need(Role.OPERATOR): """
         enqueue enqueue_with_files enqueue_many enqueue_file edit_jobs edit_job edit_job_with_files
-        cancel_jobs retry_jobs cancel_job retry_job resolve_job
+        cancel_jobs retry_jobs cancel_job retry_job resolve_job send_again send_again_with_files
         pause_batch resume_batch cancel_batch retry_batch
         new_job_page new_batch_page preview_batch ask_about_jobs
     """,

@@ -34,11 +34,11 @@ _PLACE = ("id", "state", "target", "profile", "account", "intent_at", "run_at")
 
 
 def lock(tx: Tx, ids: Sequence[int], only: Collection[State] = ()) -> Sequence[Row[Any]]:
-    """With `only`, a job that has gone or left those states is passed over."""
+    """With `only`, a job that has gone, was replaced or has left those states is passed over."""
     turns.take(tx)
     rows = [row for row in tx.all(_LOCK, ids=sql.pack_each(ids)) if scope.has_job(tx, row)]
     if only:
-        rows = [row for row in rows if row.state in only and not row.pruned]
+        rows = [row for row in rows if row.state in only and not (row.pruned or row.replaced_by)]
     elif missing := set(ids) - {row.id for row in rows}:
         raise job_rows.no_job(min(missing))
     tx.notify()
@@ -69,7 +69,7 @@ def retry(tx: Tx, ids: Sequence[int], only: Collection[State] = (), *, trace: bo
                 f"Job {job.id} cannot be retried: its state is {job.state}. "
                 "Only a job that failed, was cancelled or is in doubt can be."
             )
-        refuse_pruned(job)
+        refuse_closed(job)
         changes = transitions.resting_place(job, job.intent_at, job.receipt)
         changes |= _FRESH_START | {"trace_next": trace or job.trace_next}
         in_doubt = changes["state"] == State.IN_DOUBT
@@ -115,8 +115,12 @@ def resume_task(tx: Tx, task: str, every: bool) -> None:
 def resolve(tx: Tx, id: int, receipt: str | None, profile: str | None = None) -> None:
     """Settle a doubt with the receipt (JSON text), or with None for "not submitted"."""
     (job,) = lock(tx, [id])
-    refuse_pruned(job)
+    refuse_closed(job)
     scope.refuse_leaving(tx, job)
+    if receipt is None and _is_only_restored(job):
+        job_rows.change(tx, [{"id": id, "restored": False}])
+        tx.emit("resolved", id, submitted=False)
+        return
     if job.intent_at is None or job.receipt is not None:
         mend = " To correct its receipt, add --replace." * has_receipt_by_hand(tx, job)
         raise Conflict(
@@ -148,9 +152,15 @@ def resolve(tx: Tx, id: int, receipt: str | None, profile: str | None = None) ->
     tx.emit("resolved", id, submitted=receipt is not None)
 
 
+def _is_only_restored(job: Row[Any]) -> bool:
+    """Whether it may have run since the backup, and would be in doubt only at its next start."""
+    resting = job.state not in (State.RUNNING, State.SUCCEEDED)
+    return bool(job.restored and job.intent_at is None and resting)
+
+
 def has_receipt_by_hand(tx: Tx, job: Any) -> bool:
     """Whether a person gave its receipt, and no result has shown that to be right."""
-    if job.receipt is None or job.state == State.SUCCEEDED:
+    if job.receipt is None or job.state == State.SUCCEEDED or job.replaced_by:
         return False
     its = select(events.c.kind).where(events.c.job == job.id, events.c.kind.in_(_RECEIPT_KINDS))
     return bool(tx.scalar(its.order_by(events.c.id.desc()).limit(1)) == "resolved")
@@ -159,7 +169,7 @@ def has_receipt_by_hand(tx: Tx, job: Any) -> bool:
 def replace_receipt(tx: Tx, id: int, receipt: str) -> None:
     """The job is polled afresh, unless it was cancelled."""
     (job,) = scope.restartable(tx, lock(tx, [id]), strict=True)
-    refuse_pruned(job)
+    refuse_closed(job)
     if not has_receipt_by_hand(tx, job):
         raise Conflict(
             f"Job {id} has no receipt that can be corrected. Only one that a person gave can be, "
@@ -257,6 +267,12 @@ def _verdict(tx: Tx, job: Row[Any], not_submitted: bool) -> dict[str, Any]:
     return changes | transitions.due(tx, job.run_at or 0)
 
 
-def refuse_pruned(job: Row[Any]) -> None:
+def refuse_closed(job: Row[Any]) -> None:
+    """Refuse a job about which nothing is left to decide."""
+    if job.replaced_by is not None:
+        raise Conflict(
+            f"Job {job.id} was replaced by job {job.replaced_by}, and will not run again. "
+            f"Nothing was changed. Go on with job {job.replaced_by}."
+        )
     if job.pruned:
         raise Conflict(f"Job {job.id} was pruned, and only its key remains. Enqueue a new job.")

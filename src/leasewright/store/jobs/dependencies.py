@@ -5,6 +5,7 @@ the commit of each upstream job's success. A failure writes nothing: that a job 
 worked out on reading, and so a retry unblocks it.
 """
 
+import json
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
@@ -20,10 +21,11 @@ from sqlalchemy import (
     update,
 )
 
+from leasewright.errors import Conflict
 from leasewright.model.explain import Awaited
 from leasewright.model.records import State
 from leasewright.model.references import Upstream
-from leasewright.model.work import NewJob
+from leasewright.model.work import NewJob, each_file
 from leasewright.store.db import sql, turns
 from leasewright.store.db.schema import Id, dependencies, jobs
 from leasewright.store.db.transaction import Tx
@@ -39,7 +41,7 @@ _ADD = insert(dependencies).from_select(
     ["job", "upstream"], select(sql.rows("added", job=Id, upstream=Id))
 )
 _LOCK = (
-    select(*jobs.c["id", "state", "unmet", "pruned", "run_at", "created_at"])
+    select(*jobs.c["id", "state", "unmet", "pruned", "run_at", "created_at", "replaced_by"])
     .where(sql.among(jobs.c.id, "ids"))
     .order_by(jobs.c.id)
     .with_for_update(key_share=True)
@@ -71,9 +73,12 @@ IS_BLOCKED = jobs.c.id.in_(select(sql.rows("blocked", id=Id)))
 
 def add(tx: Tx, added: Sequence[tuple[int, NewJob]], ids: Mapping[Any, int]) -> None:
     """For jobs that were just inserted as waiting. `ids` has those of follow-ups' handles."""
+    named = {each if isinstance(each, int) else ids[each] for _, job in added for each in job.after}
+    replaced = job_rows.replacements(tx, named)
 
     def id_of(job: Upstream) -> int:
-        return job if isinstance(job, int) else ids[job]
+        id = job if isinstance(job, int) else ids[job]
+        return replaced.get(id, id)
 
     edges: list[tuple[int, int]] = []
     settled = []
@@ -93,10 +98,27 @@ def add(tx: Tx, added: Sequence[tuple[int, NewJob]], ids: Mapping[Any, int]) -> 
     found = tx.all(_LOCK, ids=sql.pack_each(wanted))
     if gone := wanted - {row.id for row in found if can_succeed(row)}:
         raise job_rows.no_job(min(gone))
+    if late := [row.id for row in found if row.replaced_by]:
+        raise Conflict(f"Job {late[0]} was replaced this moment. Nothing was sent. Try again.")
     tx.run(_MARK, ids=sql.pack_each(wanted), awaited=True)
     succeeded = [row.id for row in found if row.state == State.SUCCEEDED]
     while not release(tx, succeeded):
         pass
+
+
+def hand_over(tx: Tx, old: int, new: int) -> None:
+    """Have the jobs that wait for `old` wait for `new`, and take its files and its result."""
+    moved = update(dependencies).where(dependencies.c.upstream == old).values(upstream=new)
+    if not (waiting := tx.run(moved.returning(dependencies.c.job)).scalars().all()):
+        return
+    referring = select(*jobs.c["id", "refs"]).where(sql.among(jobs.c.id, "ids"))
+    changed: list[dict[str, Any]] = [{"id": old, "awaited": False}, {"id": new, "awaited": True}]
+    for id, text in tx.all(referring.where(jobs.c.refs.is_not(None)), ids=sql.pack_each(waiting)):
+        refs = json.loads(text)
+        for item in each_file(refs):
+            item |= {"job": new} if item.get("job") == old else {}
+        changed.append({"id": id, "refs": json.dumps(refs)})
+    job_rows.change(tx, changed)
 
 
 def can_succeed(job: Any) -> bool:
@@ -170,11 +192,19 @@ def awaited_by(tx: Tx, ids: Collection[int]) -> dict[int, Awaited]:
     upstream: dict[int, list[int]] = {}
     failed: dict[int, tuple[int, str]] = {}
     edges = tx.all(_above(tx.postgresql), ids=sql.pack_each(ids)) if ids else ()
-    # A job's id is higher than those that it waits for, so their causes are known before it.
+    below: dict[int, list[int]] = {}
     for job, above, state in sorted(edges):
         upstream.setdefault(job, []).append(above)
-        if cause := (above, state) if state in _ENDED_BADLY else failed.get(above):
-            failed.setdefault(job, cause)
+        below.setdefault(above, []).append(job)
+        if state in _ENDED_BADLY:
+            failed.setdefault(job, (above, state))
+    # Not in the order of ids: a replacement is newer than the jobs that wait for it.
+    reached = list(failed)
+    for above in reached:
+        for job in below.get(above, ()):
+            if job not in failed:
+                failed[job] = failed[above]
+                reached.append(job)
     return {
         job: Awaited(each[:_SHOWN], len(each), failed.get(job)) for job, each in upstream.items()
     }

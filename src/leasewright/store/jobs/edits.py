@@ -32,7 +32,7 @@ _READ = (
         jobs.c.lane,
         *job_rows.REQUEST,
         *jobs.c["state", "pruned", "intent_at", "restored", "unmet", "fingerprint", "edited"],
-        *jobs.c["workspace", "edit_lost", "batch", "row", "parent"],
+        *jobs.c["workspace", "edit_lost", "batch", "row", "parent", "replaced_by"],
         # Only whether it has one.
         func.substr(jobs.c.receipt, 1, 1).label("receipt"),
     )
@@ -66,6 +66,8 @@ def obstacle(job: Row[Any]) -> str | None:
     """Why the job's arguments cannot be changed."""
     if job.pruned:
         return "was pruned"
+    if job.replaced_by is not None:
+        return f"was replaced by job {job.replaced_by}"
     if job.state == State.SUCCEEDED:
         return "has succeeded"
     if job.receipt is not None:
@@ -85,7 +87,9 @@ def refuse_obstacles(page: Sequence[Stored], ids: Sequence[int]) -> None:
             advice = {
                 "is running": "Try again once it has stopped.",
                 "may have been submitted": f"Settle that with: leasewright job resolve {row.id}",
-            }.get(why, "For other arguments, enqueue a new job.")
+                "was pruned": "For other arguments, enqueue a new job.",
+                f"was replaced by job {row.replaced_by}": "Go on with that one.",
+            }.get(why, 'Once it has ended, its page in the control room has "Edit and pay again".')
             raise Conflict(
                 f"Job {row.id} cannot be edited: it {why}. Nothing was changed. {advice}"
             )

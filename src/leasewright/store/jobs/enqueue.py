@@ -303,7 +303,9 @@ def _key_taken(job: NewJob, owner: int | None) -> Conflict:
 
 def _taken(job: NewJob, owner: int | None) -> str:
     other = "an earlier job of this batch" if owner is None else f"job {owner}"
+    # Under a new key, a correction would leave the old job to be retried and paid for as well.
+    correct = "" if owner is None else " To correct that job, edit it."
     return (
         f"The key {quoted(job.key)} belongs to {other}, which has another task, route, "
-        "arguments or files. Use a new key for new work."
+        f"arguments or files.{correct} Use a new key only for new work."
     )

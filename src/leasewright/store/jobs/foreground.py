@@ -30,7 +30,7 @@ def read(tx: Tx, id: int) -> Row[Any]:
     job = tx.run(select(jobs).where(jobs.c.id == id)).first()
     if job is None:
         raise job_rows.no_job(id)
-    decisions.refuse_pruned(job)
+    decisions.refuse_closed(job)
     if job.unmet:
         raise Conflict(f"Job {id} waits for other jobs. See which: leasewright job show {id}")
     return job

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import update
+from sqlalchemy import select, update
 
 from leasewright.errors import NotFound
 from leasewright.store.db import sql
@@ -14,6 +14,9 @@ from leasewright.store.db.transaction import Tx
 REQUEST = (
     *jobs.c["id", "task", "args", "files", "refs", "from_table", "notation"],
     *jobs.c["target", "region", "key", "priority", "run_at", "after_batch"],
+)
+_REPLACED = select(*jobs.c["id", "replaced_by"]).where(
+    sql.among(jobs.c.id, "ids"), jobs.c.replaced_by.is_not(None)
 )
 
 
@@ -38,6 +41,13 @@ def due_from(tx: Tx, at: float) -> dict[str, Any]:
 def first_place(tx: Tx, job: Any) -> dict[str, Any]:
     """The place in line that the job had when it was enqueued."""
     return due_from(tx, max(min(job.created_at, tx.now), job.run_at or 0))
+
+
+def replacements(tx: Tx, ids: Iterable[int]) -> dict[int, int]:
+    """For each of these jobs that was replaced, the one that has its place by now."""
+    found = dict(tx.all(_REPLACED, ids=sql.pack_each(ids)))
+    later = replacements(tx, found.values()) if found else {}
+    return {id: later.get(new, new) for id, new in found.items()}
 
 
 def no_job(id: int) -> NotFound:

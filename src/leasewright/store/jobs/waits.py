@@ -31,12 +31,15 @@ class Judge:
         if not self._any_waits:
             return
         ids = {each for job in new for each in job.after if isinstance(each, int)}
-        rows = tx.all(_FOUND.where(scope.jobs(tx)), ids=sql.pack_each(ids))
+        # To wait for a job that was replaced is to wait for the one in its place.
+        replaced = job_rows.replacements(tx, ids)
+        rows = tx.all(_FOUND.where(scope.jobs(tx)), ids=sql.pack_each({*ids, *replaced.values()}))
         for row in rows:
             # What it will give is not yet the token's, and may never be.
             if row.state != State.SUCCEEDED:
                 scope.refuse_leaving(tx, row)
-        self._usable = {row.id for row in rows if dependencies.can_succeed(row)}
+        usable = {row.id for row in rows if dependencies.can_succeed(row)}
+        self._usable = {row.id for row in rows if replaced.get(row.id, row.id) in usable}
         awaited = {job.after_batch for job in new if job.after_batch}
         self._named = set(batches.spellings(tx, awaited))
         self._graph = _Graph(tx, ids)

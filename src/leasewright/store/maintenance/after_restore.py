@@ -68,6 +68,7 @@ def mark(tx: Tx, settle: float) -> RestoreSummary:
 def _flag_jobs(tx: Tx) -> None:
     # Failed and cancelled jobs too: they may have been retried since.
     unfinished = and_(jobs.c.state != State.SUCCEEDED.value, ~jobs.c.pruned)
+    unfinished &= jobs.c.replaced_by.is_(None)
     could_run = or_(func.coalesce(jobs.c.run_at, 0) <= tx.now, jobs.c.intent_at.is_not(None))
     tx.run(update(jobs).where(unfinished, could_run).values(restored=True))
     noted = select(literal(tx.now, Double), literal(restored.EVENT), jobs.c.id)

@@ -184,8 +184,8 @@ def id_in(words: str) -> int | None:
 
 
 def failed_since(tx: Tx, since: float, limit: int) -> list[int]:
-    """The latest first."""
-    failed = jobs.c.state + "" == State.FAILED.value
+    """The latest first, and without those that were replaced."""
+    failed = (jobs.c.state + "" == State.FAILED.value) & jobs.c.replaced_by.is_(None)
     query = select(jobs.c.id).where(HAS_FAILED, jobs.c.finished_at > since, failed, scope.jobs(tx))
     return [*tx.run(query.order_by(jobs.c.finished_at.desc()).limit(limit)).scalars()]
 
@@ -297,6 +297,7 @@ def _record(
         warnings=_load(job.warnings) or [],
         restored=job.restored,
         edited=_load(job.edited) or [],
+        replaced_by=job.replaced_by,
         batch=job.batch,
         row=job.row,
         after=after,

@@ -11,6 +11,7 @@ from leasewright.web.api import (
     enqueueing,
     events,
     jobs,
+    mending,
     overview,
     profiles,
     session,
@@ -25,6 +26,6 @@ BEARER = Depends(HTTPBearer(scheme_name="token", auto_error=False))
 
 router = APIRouter(prefix="/api/v1", responses=DOCUMENTED, dependencies=[BEARER])
 # `/jobs/export` must come before `/jobs/{id}`.
-_JOB_PARTS = (enqueueing, editing, tables, jobs, artifacts, batches)
+_JOB_PARTS = (enqueueing, editing, mending, tables, jobs, artifacts, batches)
 for _part in (*_JOB_PARTS, profiles, accounts, events, tasks, overview, session, tokens):
     router.include_router(_part.router)

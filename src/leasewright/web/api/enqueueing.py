@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 
 from leasewright.client.client import Client
 from leasewright.client.control_room import ControlRoom
+from leasewright.client.mending import Mending
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
 from leasewright.model.records import JobRecord
@@ -93,8 +94,10 @@ class JobRequest(JobRow):
         default=None,
         ge=0,
         le=limits.JOB_ID,
-        description="A job of this task, which gives the files and secrets that are left out here.",
+        description="A job of this task, which gives the files and secrets that are left out here. "
+        "If it failed or was cancelled, it is mended or replaced, and is not left to be retried.",
     )
+    pay_again: bool = Field(default=False, description="Needed if `copy_of` failed once submitted.")
 
 
 class BatchRequest(Body):
@@ -140,12 +143,16 @@ def _enqueue(
     client: Client = request.state.client
     refuse_file_urls("An argument", job.args)
     fields, room = job.for_client(files), ControlRoom(client)
+    app, pay_again = app_with(request, job.task, check), fields.pop("pay_again")
     if (original := fields.pop("copy_of")) is not None:
+        if sent := Mending(client).instead_of_copy(original, fields, app, pay_again):
+            response.headers.update({"Idempotent-Replayed": "true"} if sent.repeated else {})
+            return client.jobs.get(sent.id)
         given = {*map(header_key, fields["args"])}
         for name, value in room.hidden_arguments(original, job.task).items():
             fields["args"] |= {} if header_key(name) in given else {name: value}
     repeated = job.key is not None and room.has_key(clip(job.key))
-    record = client.enqueue(**fields, app=app_with(request, job.task, check))
+    record = client.enqueue(**fields, app=app)
     if repeated:
         response.headers["Idempotent-Replayed"] = "true"
     return record

@@ -6,7 +6,8 @@ from fastapi import Request, Response
 
 from leasewright.client.client import Client
 from leasewright.client.control_room import ControlRoom
-from leasewright.model import timeline
+from leasewright.client.mending import Mending
+from leasewright.model import routes, timeline
 from leasewright.model.records import State, TaskRecord
 from leasewright.model.values import clip, moment
 from leasewright.operations.job_filter import job_filter
@@ -69,14 +70,13 @@ def jobs_page(
 def new_job_page(
     request: Request, client: TheClient, task: str = "", profile: str = "", copy_of: Cursor = None
 ) -> Response:
+    # In this order, so that the form is refused if the job changes in between.
+    standing = None if copy_of is None else Mending(client).standing(copy_of)
     original = None if copy_of is None else client.jobs.get(copy_of)
     tasks = known_tasks(request, client)
     chosen = tasks.get(original.task if original else task or next(iter(tasks), ""))
     profiles = ControlRoom(client).profile_page(limit=SUGGESTIONS)
     target = "profile", profile or (profiles[0].name if len(profiles) == 1 else "")
-    if original:
-        named = {"tag": original.tag, "profile": original.profile, "account": original.account}
-        target = next(((kind, name) for kind, name in named.items() if name), target)
     return render(
         request,
         "new_job.html",
@@ -85,8 +85,9 @@ def new_job_page(
         fields=task_form.fields(chosen.arguments, original) if chosen else [],
         typed_args=task_form.plain_arguments(original),
         profiles=profiles,
-        target=target,
+        target=routes.split_route(standing.route) if standing else target,
         original=original,
+        standing=standing,
         form_key=f"form-{secrets.token_hex(8)}",
     )
 
@@ -112,6 +113,7 @@ def job_page(
         request,
         "job.html",
         job=job,
+        standing=Mending(client).standing(id) if job.final else None,
         chart=chart.draw(drawn, waits=first_waits(client, drawn, history)) if drawn.bars else None,
         recovers=undecided
         and (task := known_tasks(request, client).get(job.task))

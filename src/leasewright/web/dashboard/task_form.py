@@ -25,12 +25,13 @@ class FormField(NamedTuple):
     """As attributes of its control."""
     value: str = ""
     kept: str = ""
-    """The file or secret of the job that is copied, which is used if the field is left empty."""
+    """The edited job's file, secret or reference, which stays if the field is left empty."""
 
 
 def fields(schema: dict[str, Any], original: JobRecord | None = None) -> list[FormField]:
     given = {header_key(name): each for name, each in (original.args if original else {}).items()}
-    files = {header_key(name): each for name, each in (original.files if original else {}).items()}
+    unshown = original.files | original.references if original else {}
+    files = {header_key(name): each for name, each in unshown.items() if each != "missing"}
     secrets = secret_names(schema)
     definitions = schema.get("$defs", {})
     schema = _resolve(schema, definitions)
@@ -43,6 +44,8 @@ def fields(schema: dict[str, Any], original: JobRecord | None = None) -> list[Fo
         value, kept = given.get(key := header_key(name)), files.get(key, "")
         if value == MASK or (key in secrets and value is not None):
             value, kept = None, "its value"
+        if kind in ("integer", "number") and isinstance(value, str) and not _is_plain(value):
+            kind = "text"
         found.append(
             FormField(
                 name=name,
@@ -63,6 +66,11 @@ def plain_arguments(original: JobRecord | None) -> str:
     """For a task that has no form."""
     args = {name: each for name, each in original.args.items() if each != MASK} if original else {}
     return json.dumps(args, ensure_ascii=False, indent=2) if args else ""
+
+
+def _is_plain(cell: str) -> bool:
+    """A number field would show nothing for a cell such as 1.200,5, and take 1.200 for 1.2."""
+    return cell.isascii() and cell.isdecimal()
 
 
 def _typed(value: Any, kind: str, choices: list[Any]) -> str:
