@@ -11,7 +11,14 @@ SITE = os.environ["SITE"]
 
 app = App()
 print("printed while importing")
-app.task(name="generate", poll_every=0.2, settle=0.1)(Generate)
+
+
+@app.task(name="generate", poll_every=0.2, settle=0.1)
+class Moderated(Generate):
+    async def configure(self, page, job):
+        if self.prompt == "forbidden":
+            raise Fail("the prompt is not allowed")
+        await super().configure(page, job)
 
 
 @app.check

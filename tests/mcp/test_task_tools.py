@@ -34,6 +34,19 @@ async def test_one_key_pays_once_even_after_a_restart(fleet, site):
     assert len(site.submissions) == 1
 
 
+async def test_an_agent_corrects_a_failed_job_under_its_key_and_leaves_none_to_retry(fleet, site):
+    wrong = {"site": site.url, "prompt": "forbidden", "key": "fox-1"}
+    async with agent(fleet) as someone:
+        assert "other arguments and the same key" in await someone.refusal("generate", **wrong)
+        right = wrong | {"prompt": "a fox"}
+        answers = await asyncio.gather(*(someone.call("generate", **right) for _ in range(3)))
+        answers.append(await someone.call("generate", **wrong))
+
+    assert [(each["job"], each["state"]) for each in answers] == [(1, "succeeded")] * 4
+    assert fleet.client.jobs.retry_all(task="generate") == 0
+    assert [each.prompt for each in site.submissions] == ["a fox"]
+
+
 async def test_a_kill_in_the_middle_of_submit_pays_once(fleet, site):
     order, taken = {"site": site.url, "prompt": "fox", "key": "k"}, site.hold_submission(after=True)
     async with agent(fleet, "--lease-ttl=6") as killed:

@@ -8,11 +8,13 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from leasewright.client.mending import Mending
 from leasewright.errors import Conflict, InvalidInput, LeasewrightError, NotFound
 from leasewright.mcp.jobs import AgentsJobs, NeedsPerson, needs_person
 from leasewright.mcp.tool import Answer, Call, Effect, Tool, ToolArguments, typed_tool
 from leasewright.model import limits
-from leasewright.model.records import NEEDS_DECISION, JobRecord, State, is_settled
+from leasewright.model.records import NEEDS_DECISION, Boundary, Cause, JobRecord, State, is_settled
+from leasewright.operations.mending import Changes, left_out
 from leasewright.tasks.app import App, registry_of
 from leasewright.tasks.arguments import takes_files
 from leasewright.tasks.spec import TaskSpec
@@ -26,7 +28,8 @@ _KEY = {
 _HOW = (
     "It returns the job's id, and its result if that comes within the call. If not, call get_job. "
     "The same key never pays twice: a repeated call gives the first call's job, even after a "
-    "restart. So repeat the key when you retry, and use a new one only for new work."
+    "restart. So repeat the key when you retry, or correct a job that failed, and use a new one "
+    "only for new work."
 )
 _NO_NEW_KEY = "Do not send it again under a new key, which could pay twice."
 
@@ -80,28 +83,50 @@ class TaskTools:
             if value is not None and spec.arguments.takes_files(name):
                 find = self._permissions.file
                 given[name] = [*map(find, value)] if isinstance(value, list) else find(value)
-        job = await asyncio.to_thread(
-            self._jobs.client.enqueue, spec.name, given, profile=profile, key=key, app=self._app
-        )
-        if await self._is_of_a_namesake(job):
+        job = await asyncio.to_thread(self._enqueue, spec.name, given, profile, key)
+        if await asyncio.to_thread(self._is_of_a_namesake, job):
             raise Conflict(
                 f"The key belongs to job {job.id}, of an earlier profile named {profile}. "
                 f"A person can see it with: leasewright job show {job.id}. {_NO_NEW_KEY}"
             )
         return await self._follow(job.id, call)
 
-    async def _get_job(self, wanted: _Job, call: Call) -> Answer:
-        job = await asyncio.to_thread(self._jobs.client.jobs.get, wanted.id)
-        permitted = job.profile in self._permissions.profiles and job.task in self._specs
-        if not permitted or await self._is_of_a_namesake(job):
-            raise NotFound(f"Job {job.id} is not one of this server's tasks and profiles.")
-        return await self._follow(job.id, call)
+    def _enqueue(self, task: str, args: dict[str, Any], profile: str, key: str | None) -> JobRecord:
+        """Other arguments under the key of a job that failed unsent correct that job.
 
-    async def _is_of_a_namesake(self, job: JobRecord) -> bool:
+        Under a new key they would leave it to be retried, and so to be paid for beside them.
+        """
+        client = self._jobs.client
+        enqueue = partial(client.enqueue, task, args, profile=profile, key=key, app=self._app)
+        try:
+            return enqueue()
+        except Conflict:
+            mending = Mending(client)
+            if key is None or (id := mending.owner_of(key)) is None:
+                raise
+            seen, old = mending.standing(id).version, client.jobs.get(id)
+        if old.task != task or not (_failed_unsent(old) and self._is_ours(old)):
+            return enqueue()  # The same correction may have been made this moment.
+        changes = Changes(args, left_out([*old.args, *old.files], args), {"profile": profile})
+        return client.jobs.get(mending.send_again(id, changes, self._app, seen=seen).id)
+
+    async def _get_job(self, wanted: _Job, call: Call) -> Answer:
+        await asyncio.to_thread(self._refuse_foreign, wanted.id)
+        return await self._follow(wanted.id, call)
+
+    def _refuse_foreign(self, id: int) -> None:
+        if not self._is_ours(self._jobs.client.jobs.get(id)):
+            raise NotFound(f"Job {id} is not one of this server's tasks and profiles.")
+
+    def _is_ours(self, job: JobRecord) -> bool:
+        permitted = job.profile in self._permissions.profiles and job.task in self._specs
+        return permitted and not self._is_of_a_namesake(job)
+
+    def _is_of_a_namesake(self, job: JobRecord) -> bool:
         """Whether it had ended before the profile that now has its profile's name was added."""
         if job.finished_at is None:
             return False
-        profile = await asyncio.to_thread(self._jobs.client.profiles.get, str(job.profile))
+        profile = self._jobs.client.profiles.get(str(job.profile))
         return job.finished_at < profile.created_at
 
     async def _follow(self, id: int, call: Call) -> Answer:
@@ -113,11 +138,16 @@ class TaskTools:
         return {"job": id, "state": job.state, "detail": call.status, "next": "Call get_job."}
 
     def _outcome(self, job: JobRecord) -> Answer:
+        if job.replaced_by is not None:
+            raise LeasewrightError(
+                f"{job.detail}\nCall get_job with id {job.replaced_by}. {_NO_NEW_KEY}"
+            )
         if job.state is not State.SUCCEEDED:
-            paid = f" {_NO_NEW_KEY}" if job.intent_at else ""
+            correct = "To correct it, call again with other arguments and the same key.\n"
             raise LeasewrightError(
                 f"{job.detail or f'Job {job.id} was {job.state}.'}\n"
-                f"A person can run it again with: leasewright job retry {job.id}{paid}"
+                f"{correct if job.key and _failed_unsent(job) else ''}"
+                f"A person can run it again with: leasewright job retry {job.id} {_NO_NEW_KEY}"
             )
         answer = {"job": job.id, "state": job.state, "result": job.result}
         if job.artifacts and self._permissions.files:
@@ -125,6 +155,13 @@ class TaskTools:
         elif job.artifacts:
             answer["note"] = f"A person can get its files with: leasewright job fetch {job.id}"
         return answer | ({"warnings": job.warnings} if job.warnings else {})
+
+
+def _failed_unsent(job: JobRecord) -> bool:
+    """A plain task that has run may have done its work, and a person's cancel must stand."""
+    if job.state is not State.FAILED or job.error is None or job.intent_at or job.restored:
+        return False
+    return job.error.boundary is not Boundary.TASK or job.error.cause is Cause.INVALID_ARGUMENTS
 
 
 def _outward(spec: TaskSpec, name: str) -> str:
