@@ -98,7 +98,9 @@ class Workbook(ZipFile):
 
     def shared(self, kind: str, names: Collection[str]) -> Iterator[Element]:
         """Elements of a part that serves all sheets, such as the styles, if there is one."""
-        for part in self.linked(self.main, kind):
+        # Some writers leave the link out, and count on the usual name.
+        usual = self._names.get(f"xl/{kind}.xml")
+        for part in self.linked(self.main, kind) or filter(None, [usual]):
             yield from self.elements(part, names)
 
     def elements(
