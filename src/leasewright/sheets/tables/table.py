@@ -74,10 +74,11 @@ class Table:
         """What to give as `sheet` or `prefer_sheet` to read the same sheet or defined table."""
         meant = {*map(column_name, named)}
         self._named = {index for index, name in enumerate(names) if column_name(name) in meant}
-        self._doubts: dict[int, str] = {}
+        self.doubts: dict[int, str] = {}
+        """By index, why a column that was not asked for by name may not be meant."""
         if isinstance(sheet, ExcelSheet):
             self.chosen = sheet.chosen
-            self._doubts = {at: why for at, why in sheet.doubts.items() if at not in self._named}
+            self.doubts = {at: why for at, why in sheet.doubts.items() if at not in self._named}
             # Its header row ends at the last name. In a text file, what follows is a stray comma.
             names += [""] * (MAX_COLUMNS - len(names))
         self._unread = set(unread(self.source, names) if unread else ())
@@ -143,7 +144,7 @@ class Table:
                 raise InvalidInput(f"{self._place(record, index)}: {cell.problem}")
             if index in self._unread:
                 continue
-            if index in self._doubts and cell.strip():
+            if index in self.doubts and cell.strip():
                 raise self._refuse_doubtful(index)
             if name:
                 cells[name] = cell if cell.strip() or not cell else ""
@@ -166,7 +167,7 @@ class Table:
             else "Put it in sight with the others, or delete it."
         )
         return InvalidInput(
-            f"{self._place(self._sheet.header, index)}: {self._doubts[index]}, so it may not be "
+            f"{self._place(self._sheet.header, index)}: {self.doubts[index]}, so it may not be "
             f"meant. {advice}"
         )
 
