@@ -59,17 +59,32 @@ def test_rows_may_name_their_own_batches(orders):
     assert {each.name: each.rows for each in orders.client.batches.list()} == {"x": 2, "y": 1}
 
 
-def test_one_job_joins_its_batch_once_unless_its_key_is_new(orders):
-    def one(prompt="fox", **options):
+async def test_each_single_job_is_a_row_that_a_later_sheet_knows(orders):
+    def one(prompt, **options):
         fields = {"profile": "a", "batch": "march"} | options
         return orders.client.enqueue("paint", {"prompt": prompt}, **fields).id
 
-    first = one()
-    second = one(key="second")
-    assert first != second and [one(), one(key="second")] == [first, second]
-    with pytest.raises(Conflict, match="The key 'second' belongs to job"):
-        one("owl", key="second")
-    assert orders.column("prompt") == ["fox", "fox"]
+    ids = [one("fox"), one("fox"), one("owl", key="k")]
+    assert len(set(ids)) == 3
+    with pytest.raises(Conflict, match="The key 'k' belongs to job"):
+        one("cat", key="k")
+    await orders.run()
+    orders.client.prune(0)
+    assert outcomes(orders.send("prompt\nfox\nfox\nowl\nfox")) == [*ids, "new"]
+
+
+@on_sqlite
+def test_a_key_gives_its_job_in_another_batch_however_its_values_are_spelled(orders):
+    ids = many(orders, {"prompt": "fox", "size": 2}, key="k")
+    assert outcomes(orders.send("job.key,prompt,size\nk,fox,2", batch="april")) == ids
+
+
+@on_sqlite
+def test_a_row_is_the_same_with_or_without_a_key_that_its_task_may_take(orders):
+    ids = [row.id for row in orders.send("No,prompt\n1,fox\n2,owl", key_column="No", app=None)]
+    assert many(orders, {"no": "1", "prompt": "fox"}, {"prompt": "owl"}) == ids
+    again = orders.send("No,prompt\n1,fox", batch=None, skip_sent=True, app=None)
+    assert outcomes(again) == ids[:1]
 
 
 @on_sqlite

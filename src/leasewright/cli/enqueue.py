@@ -61,7 +61,7 @@ def command(
     ] = None,
     batch: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Add to this batch, which takes no row twice."),
+        typer.Option(metavar="NAME", help="Add to this batch, which takes no file's row twice."),
     ] = None,
     region: Annotated[
         str | None, typer.Option(metavar="NAME", help="Run only on a profile in this region.")
@@ -206,8 +206,6 @@ def command(
         sys.stdout.flush()
         if source is not None and (sys.stderr.isatty() or not all(row.new for row in rows)):
             output.note(f"Enqueued {_summary(rows)}.")
-        elif batch is not None and key is None and not rows[0].new:
-            output.note(f"Batch {batch} has this job already. For a second one, add --key.")
         if trial is not None:
             output.note(f"After the trial, let the rest run with: leasewright batch resume {batch}")
         if wait and batch is not None and source is not None:

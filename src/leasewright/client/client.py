@@ -116,7 +116,7 @@ class Client(Leasing):
             after_batch=after_batch,
         )
         jobs = sending.gather([job], app)
-        ((id, new),) = sending.send(self._connection.backend(), jobs, lone=True)
+        ((id, new),) = sending.send(self._connection.backend(), jobs)
         try:
             return self.jobs.get(id)
         except NotFound:
@@ -146,7 +146,7 @@ class Client(Leasing):
         jobs = sending.gather(sending.from_rows(spec.task_name(task), rows, {"batch": batch}), app)
         if trial is not None and any(job.batch != batch for job in jobs):
             raise InvalidInput("A trial is of one batch, so its rows cannot name another.")
-        return [id for id, _ in sending.send(self._connection.backend(), jobs, trial)]
+        return sending.send_many(self._connection.backend(), jobs, trial)
 
     def enqueue_file(
         self,

@@ -90,7 +90,11 @@ class Services:
     def enqueue_one(self, job: NewJob, *, dry_run: bool) -> list[batch_rows.BatchRow]:
         backend = self._connection.backend()
         jobs = batch_rows.with_stored_names(backend, [job])
-        return batch_rows.told(sending.send_rows(backend, jobs, lone=True, dry_run=dry_run))
+        if dry_run:
+            (id,) = sending.rehearse(backend, jobs)
+            return [batch_rows.batch_row(id, jobs[0], id is None)]
+        ((id, new),) = sending.send(backend, jobs)
+        return [batch_rows.batch_row(id, jobs[0], new)]
 
     def batch_files(self, batch: str, pattern: str) -> Iterator[files.NamedFile]:
         return files.named_files(self._connection.db, check_name("batch", batch), pattern)

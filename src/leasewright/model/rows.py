@@ -98,10 +98,22 @@ def exact_digests(
     ]
 
 
-def without_waits(job: NewJob) -> list[NewJob]:
-    """The job, and the same with no wait if it has one. To `--skip-sent` they are the same work."""
-    waits = (job.after or job.after_batch) and not job.references
-    return [job, replace(job, after=(), after_batch=None)] if waits else [job]
+def forms(job: NewJob, *, waiting: bool = True) -> list[NewJob]:
+    """The job, and then the other ways to ask for the same work.
+
+    It may get an argument that it is offered. To `--skip-sent`, `waiting` does not count.
+    """
+    found = [job]
+    if job.notation and (offered := json.loads(job.notation).get(OFFERED)):
+        found.append(replace(job, args=json.dumps(offered | json.loads(job.args))))
+    if not (waiting or job.references) and (job.after or job.after_batch):
+        found += [replace(each, after=(), after_batch=None) for each in found]
+    return found
+
+
+def row_key(task: str, key: str | None) -> str | None:
+    # A second task may work through the same rows.
+    return key and f"{task} {key}"
 
 
 def _digest(job: NewJob, asked: list[Any], cipher: Sealer | None) -> str:

@@ -1,11 +1,11 @@
 """What a sender is told of each row."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from leasewright.backend import Backend
 from leasewright.model import routes
@@ -16,7 +16,9 @@ from leasewright.model.secrets import MASK
 from leasewright.model.values import moment_or_none
 from leasewright.model.work import NewJob, map_files
 from leasewright.store.profiles import profiles
-from leasewright.store.sheets.sending import Outcomes
+
+if TYPE_CHECKING:
+    from leasewright.store.sheets.sending import Outcomes
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,11 +53,13 @@ def with_stored_names(backend: Backend, jobs: list[NewJob]) -> list[NewJob]:
     ]
 
 
-def told(sent: Outcomes) -> list[BatchRow]:
-    return [_row(*each, sent.secrets) for each in sent.rows]
+def told(sent: "Outcomes") -> list[BatchRow]:
+    return [batch_row(*each, sent.secrets) for each in sent.rows]
 
 
-def _row(id: int | None, job: NewJob, new: bool, replaced: bool, secrets: set[str]) -> BatchRow:
+def batch_row(
+    id: int | None, job: NewJob, new: bool, replaced: bool = False, secrets: Set[str] = frozenset()
+) -> BatchRow:
     args = masked(json.loads(job.args), job.secrets | secrets)
     if job.carried:
         mask = Mask.of(job.carried)

@@ -94,8 +94,8 @@ class InputFiles:
         name = system.files.local_name(safe_file_name(written))
         alike = self._uploaded.get(folded(name), [])
         complaint = (
-            f"{quoted(written)} was not uploaded under that name. Send it among the files, "
-            "and give its name alone, with no folder."
+            f"{quoted(PurePath(written).name)} was not uploaded under that name. Send it among "
+            "the files, and give its name alone, with no folder."
         )
         if not (alike and self._uploads):
             return self.lacking(written, complaint)

@@ -138,20 +138,28 @@ def check_trial(trial: int | None, batch: str | None) -> None:
             raise InvalidInput("A trial pauses the rest of its batch. Add --batch NAME.")
 
 
-def send(
-    backend: Backend, jobs: list[NewJob], trial: int | None = None, *, lone: bool = False
-) -> list[tuple[int, bool]]:
-    """For jobs that come from no file: each one's id, and whether it is new."""
-    if any(job.batch for job in jobs):
-        sent = send_rows(backend, jobs, trial=trial, lone=lone).rows
-        if known := [row for row in sent if not row.new and (row.replaced or not row.job.key)]:
-            log.warning(
-                "Batch %s had %s already (%d now corrected), which got no new job.",
-                known[0].job.batch,
-                count(len(known), "row"),
-                sum(row.replaced for row in known),
-            )
-        return [(cast(int, row.id), row.new) for row in sent]
+def send_many(backend: Backend, jobs: list[NewJob], trial: int | None) -> list[int]:
+    """For a program's rows."""
+    if not any(job.batch for job in jobs):
+        return [id for id, _ in send(backend, jobs)]
+    sent = send_rows(backend, jobs, trial=trial).rows
+    if known := [row for row in sent if not row.new and (row.replaced or not row.job.key)]:
+        log.warning(
+            "Batch %s had %s already (%d now corrected), which got no new job.",
+            known[0].job.batch,
+            count(len(known), "row"),
+            sum(row.replaced for row in known),
+        )
+    return [cast(int, row.id) for row in sent]
+
+
+def rehearse(backend: Backend, jobs: list[NewJob]) -> list[int | None]:
+    """Refuse what `send` would, storing nothing. Gives the id of each job whose key is stored."""
+    return backend.db.read_indexed(enqueue.check, backend.read_batch(jobs))
+
+
+def send(backend: Backend, jobs: list[NewJob]) -> list[tuple[int, bool]]:
+    """For jobs that only their keys can repeat: each one's id, and whether it is new."""
     new = backend.read_batch(jobs)
     if new.digests or len(jobs) > 1:
         # Before any upload, and to name the rows that disagree on a key.
@@ -165,7 +173,6 @@ def send_rows(
     *,
     file: FileFacts | None = None,
     trial: int | None = None,
-    lone: bool = False,
     skip_sent: bool = False,
     dry_run: bool = False,
 ) -> Outcomes:
@@ -173,7 +180,7 @@ def send_rows(
     from leasewright.store.sheets import sending
     from leasewright.store.sheets.sheet import Sheet
 
-    sheet = Sheet(backend.read_batch(jobs), backend.cipher, file, trial, lone, skip_sent)
+    sheet = Sheet(backend.read_batch(jobs), backend.cipher, file, trial, skip_sent)
     if skip_sent:
         wanted = {digest for index in range(len(jobs)) for digest in sheet.digests(index)}
         sheet.sent_before = _earlier_jobs(backend, jobs[0].task, wanted)

@@ -11,6 +11,7 @@ from sqlalchemy import Integer, bindparam, literal, select, true
 from leasewright.errors import Conflict, Forbidden, NotFound
 from leasewright.model import routes
 from leasewright.model.records import State
+from leasewright.model.rows import identity, row_key
 from leasewright.model.values import quoted
 from leasewright.model.work import NewJob, NewJobs, each_file
 from leasewright.store import files, scope
@@ -143,6 +144,10 @@ def insert(tx: Tx, sent: NewJobs, parent: int | None = None) -> list[tuple[int, 
         tx,
         (
             {"batch": job.batch, "row": job.row, "position": job.row, "job": id}
+            | {
+                "key": row_key(job.task, job.key),
+                "fingerprint": identity(job, sent.digests, tx.cipher),
+            }
             for asked, job, (id, new) in stored
             if new and asked.row != job.row
         ),

@@ -121,9 +121,9 @@ def _verdict(
     new = _completed(sheet, index, row, was)
     if complaint := _missing_file(tx, sheet, index, row, new):
         return rows.bad(new, InvalidInput, complaint)
-    identity = rows.identity(new, _digests(sheet, new), tx.cipher)
+    identity = sheet.identity(new)
     obstacle = _obstacle(old, was, new, row.batch)
-    same = row.fingerprint, rows.stored_identity(was, tx.cipher)
+    same = row.fingerprint, sheet.identity(was), *sheet.other_forms(was)
     if identity in same or sheet.is_row(index, row.fingerprint):
         # The same work may be spelled or read in another way now, as after --dates.
         comparable = was.from_table == new.from_table and not (old.edited or new.references)
@@ -171,10 +171,6 @@ def _missing_file(tx: Tx, sheet: Sheet, index: int, row: Known, completed: NewJo
     return sheet.file.absent[lacking[0]].complaint if lacking else None
 
 
-def _digests(sheet: Sheet, job: NewJob) -> dict[Any, str]:
-    return {file: sheet.new.digests.get(file) or file.sha256 for file in each_file(job.files)}
-
-
 def _obstacle(old: Row[Any], was: NewJob, new: NewJob, batch: str) -> str | None:
     """Why the job's arguments cannot be replaced."""
     if obstacle := edits.obstacle(old):
@@ -189,7 +185,7 @@ def _obstacle(old: Row[Any], was: NewJob, new: NewJob, batch: str) -> str | None
 
 def _differences(sheet: Sheet, was: NewJob, new: NewJob) -> str:
     def parts(job: NewJob) -> dict[str, Any]:
-        digests = _digests(sheet, job)
+        digests = sheet.file_digests(job)
         files = {n: [(f.name, digests[f]) for f in each_file({n: v})] for n, v in job.files.items()}
         return {**json.loads(job.args), **files, "where it runs": (job.route, job.region)}
 
@@ -204,7 +200,7 @@ def apply(tx: Tx, sheet: Sheet, corrections: Collection[Correction]) -> None:
     if not corrections:
         return
     new = [each.new for each in corrections]
-    digests = {file: digest for job in new for file, digest in _digests(sheet, job).items()}
+    digests = {file: digest for job in new for file, digest in sheet.file_digests(job).items()}
     corrected = NewJobs(new, digests, {file: sheet.new.stored.get(file, file) for file in digests})
     accounts = enqueue.check_routes(tx, new)
     hidden, changed = secret_arguments.of_jobs(tx, new), []

@@ -11,7 +11,7 @@ from leasewright.model import references, rows
 from leasewright.model.references import InputFile, StoredFile
 from leasewright.model.work import NewJob, as_stored, each_file, map_files
 from leasewright.store.db import sql
-from leasewright.store.db.schema import blobs, jobs
+from leasewright.store.db.schema import batch_rows, blobs, jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches, job_rows
 from leasewright.store.sheets.sheet import FileFacts
@@ -81,7 +81,8 @@ def recall(tx: Tx, name: str, task: str) -> Recalled:
 
 def _inferred(tx: Tx, batch: str, task: str) -> NewJob:
     """One of the batch's latest jobs, with a route only if all of them have the same."""
-    own = jobs.c.batch == batch, jobs.c.task + "" == task, jobs.c.parent.is_(None)
+    of_rows = select(batch_rows.c.job).where(batch_rows.c.batch == batch)
+    own = sql.one_of(jobs.c.id, of_rows), jobs.c.task + "" == task, ~jobs.c.pruned
     places = tx.all(select(*jobs.c["target", "region"]).where(*own).distinct().limit(2))
     route, region = places[0] if len(places) == 1 else (rows.NOWHERE, None)
     telling = jobs.c.edited.is_(None), jobs.c.from_table, jobs.c.files.is_not(None), jobs.c.id

@@ -12,13 +12,14 @@ from sqlalchemy import Row, select
 
 from leasewright.errors import Conflict
 from leasewright.model import rows
+from leasewright.model.rows import row_key
 from leasewright.model.values import quoted
 from leasewright.model.work import as_stored
 from leasewright.store.db import sql
 from leasewright.store.db.schema import batch_rows, jobs
 from leasewright.store.db.transaction import CHUNK, Tx
 from leasewright.store.jobs import dependencies, enqueue, job_rows
-from leasewright.store.sheets.sheet import Sheet, row_key
+from leasewright.store.sheets.sheet import Sheet
 
 
 class Known(NamedTuple):
@@ -95,8 +96,6 @@ def in_batch(tx: Tx, sheet: Sheet, indexes: Sequence[int], batch: Row[Any] | Non
     if sheet.file:
         _pair_by_id(tx, sheet, matches)
     matches.pair(lambda row: [row.key], lambda index: [sheet.key(index)], across_keys=True)
-    if sheet.lone and sheet.key(0):
-        return matches
     if sheet.file:
         _refuse_lost_zeros(sheet, matches)
     # Of several rows that ask for the same, the one whose other cells agree too.
@@ -141,7 +140,7 @@ def _look_up(tx: Tx, query: Any, column: str, values: Collection[str]) -> Iterat
 
 
 def _identified(tx: Tx, stored: list[Known]) -> list[Known]:
-    """A row that a follow-up, a schedule or release 1.1 added has no identity until now."""
+    """Release 1.1 stored no identity for a row that came from no file."""
     found: dict[int, tuple[str, str | None]] = {}
     for part in sql.pack_in_parts((row.job,) for row in stored if row.fingerprint is None):
         page = tx.all(_ASKED.where(sql.among(jobs.c.id, "ids")), ids=part)
@@ -161,7 +160,7 @@ def _digests_of_jobs(tx: Tx, page: Sequence[Any]) -> Iterator[list[str]]:
     after = dependencies.upstream_of(tx, [job.id for job in page if job.unmet is not None])
     for job in page:
         as_sent = (job.fingerprint or "").split(" ")[:1] if job.edited or job.pruned else []
-        now = rows.without_waits(as_stored(job, tx.cipher, after.get(job.id, ())))
+        now = rows.forms(as_stored(job, tx.cipher, after.get(job.id, ())), waiting=False)
         yield [*as_sent, *(rows.stored_identity(each, tx.cipher) for each in now)]
 
 
@@ -233,6 +232,21 @@ def _refuse(sheet: Sheet, problems: dict[int, str], advice: str) -> None:
     if problems:
         bad = [rows.bad(sheet.new.jobs[index], Conflict, why) for index, why in problems.items()]
         raise rows.refusal(bad, advice=f"Nothing was sent. {advice}")
+
+
+def by_job_key(tx: Tx, sheet: Sheet, indexes: Iterable[int]) -> dict[int, int]:
+    """The jobs outside their batch that have these rows' own keys, and ask for the same."""
+    keyed = {index: key for index in indexes if (key := sheet.new.jobs[index].key)}
+    owners = {key: id for key, (id, _) in enqueue.key_owners(tx, {*keyed.values()}).items()}
+    digests: dict[int, list[str]] = {}
+    for part in sql.pack_in_parts((id,) for id in owners.values()):
+        page = tx.all(_ASKED.where(sql.among(jobs.c.id, "ids")), ids=part)
+        digests |= zip((job.id for job in page), _digests_of_jobs(tx, page), strict=True)
+    return {
+        index: owners[key]
+        for index, key in keyed.items()
+        if sheet.identities[index] in digests.get(owners.get(key, 0), ())
+    }
 
 
 def earlier_jobs(tx: Tx, task: str, after: int) -> list[tuple[int, list[str]]]:

@@ -52,7 +52,7 @@ class _Plan:
     others: list[Known] = field(default_factory=list)
     corrections: dict[int, Correction] = field(default_factory=dict)
     elsewhere: dict[int, int] = field(default_factory=dict)
-    """The jobs that `--skip-sent` found."""
+    """The jobs outside their batch that rows have, by a key or by `--skip-sent`."""
     unsent: dict[int, NewJob] = field(default_factory=dict)
 
 
@@ -117,9 +117,6 @@ def send(tx: Tx, sheet: Sheet) -> Outcomes:
 
 def _plan(tx: Tx, sheet: Sheet, *, lock: bool) -> _Plan:
     plan, every, outdated = _Plan(), sheet.new.jobs, set[int]()
-    if sheet.lone and every[0].key:
-        # Other work under the same key is refused, and corrects nothing.
-        enqueue.check(tx, sheet.new)
     if lock and sheet.skip_sent:
         turns.send_alone(tx, every[0].task)
     by_batch: dict[str, list[int]] = {}
@@ -141,14 +138,16 @@ def _plan(tx: Tx, sheet: Sheet, *, lock: bool) -> _Plan:
         changed = any(row.kind is Conflict for row in bad)
         advice = " Undo those changes, or send them as new rows with keys of their own." * changed
         raise rows.refusal(bad, advice=f"Nothing was sent.{advice}")
+    plan.elsewhere, keys = matching.by_job_key(tx, sheet, plan.unsent), dict[int, str]()
     if sheet.skip_sent:
         spoken_for = {row.job for row in (*plan.known.values(), *plan.others)}
-        plan.elsewhere, keys = matching.anywhere(tx, sheet, [*plan.unsent], spoken_for)
-        plan.unsent = {
-            index: job if job.batch or job.key else replace(job, key=keys[index])
-            for index, job in plan.unsent.items()
-            if index not in plan.elsewhere
-        }
+        found, keys = matching.anywhere(tx, sheet, [*plan.unsent], spoken_for)
+        plan.elsewhere |= found
+    plan.unsent = {
+        index: replace(job, key=keys[index]) if index in keys and not job.batch else job
+        for index, job in plan.unsent.items()
+        if index not in plan.elsewhere
+    }
     return plan
 
 
@@ -221,6 +220,7 @@ def _remember(
         (
             {"batch": job.batch, "row": job.row, "position": job.row, "job": outcomes[index].id}
             | {"key": sheet.key(index), "fingerprint": sheet.identities[index]}
+            | {"aliases": " ".join(sheet.other_forms(job)) or None}
             | dict(zip(_SHOWN, shown(index), strict=True))
             for index, job in placed.items()
         ),
@@ -235,7 +235,8 @@ def _remember(
         if now != (row.key, row.fingerprint) or not row.is_stored:
             named.append((row.batch, row.row, *now))
         if correction and correction.identity != row.fingerprint:
-            aliases.append((row.batch, row.row, f"{row.fingerprint} {row.content or ''}".strip()))
+            others = row.fingerprint, row.content, *sheet.other_forms(correction.new)
+            aliases.append((row.batch, row.row, " ".join(filter(None, others))))
         # A table's cells stay until they are wrong, or another table has taken their place.
         outdated = correction or layout is not None or row.layout is None
         was = row.content, row.layout, row.cells_digest

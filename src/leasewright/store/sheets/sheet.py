@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from leasewright.model import rows
 from leasewright.model.references import StoredFile
 from leasewright.model.secret_arguments import Sealer
-from leasewright.model.work import NewJob, NewJobs
+from leasewright.model.work import NewJob, NewJobs, each_file
 
 
 class Absent(NamedTuple):
@@ -41,8 +41,6 @@ class Sheet:
     cipher: Sealer
     file: FileFacts | None = None
     trial: int | None = None
-    lone: bool = False
-    """It is one job and no sheet. If it has a key, that alone says which job it is."""
     skip_sent: bool = False
     sent_before: Mapping[str, list[int]] = field(default_factory=dict)
     """With `skip_sent`, the ids of the task's jobs by digest."""
@@ -67,23 +65,28 @@ class Sheet:
         return " ".join(map(self.cipher.keyed, digests))
 
     def digests(self, index: int) -> list[str]:
-        """The row's identity, and what an earlier release would have stored in its place."""
+        """The row's identity, those of its other forms, and what release 1.1 stored for each."""
         if index not in self._exact:
             job, found = self.new.jobs[index], [self.identities[index]]
-            for each in rows.without_waits(job) if self.skip_sent else [job]:
-                found += [] if each is job else [rows.identity(each, self.new.digests, self.cipher)]
+            for each in rows.forms(job, waiting=not self.skip_sent):
+                found += [] if each is job else [self.identity(each)]
                 found += rows.exact_digests(each, self.new.digests, self.cipher)
             self._exact[index] = [*dict.fromkeys(found)]
         return self._exact[index]
+
+    def identity(self, job: NewJob) -> str:
+        """Of one of the rows, which may have taken files from its earlier job."""
+        return rows.identity(job, self.file_digests(job), self.cipher)
+
+    def file_digests(self, job: NewJob) -> dict[Any, str]:
+        return {file: self.new.digests.get(file) or file.sha256 for file in each_file(job.files)}
+
+    def other_forms(self, job: NewJob) -> list[str]:
+        return [*map(self.identity, rows.forms(job)[1:])]
 
     def is_row(self, index: int, digest: str) -> bool:
         return digest == self.identities[index] or digest in self.digests(index)
 
     def key(self, index: int) -> str | None:
         job = self.new.jobs[index]
-        return row_key(job.task, (job.sheet_row and job.sheet_row.key) or job.key)
-
-
-def row_key(task: str, key: str | None) -> str | None:
-    # A second task may work through the same rows.
-    return key and f"{task} {key}"
+        return rows.row_key(job.task, (job.sheet_row and job.sheet_row.key) or job.key)
