@@ -210,10 +210,10 @@ def _remember(
 ) -> None:
     layout, secret = _layout(tx, sheet, plan)
 
-    def shown(index: int) -> tuple[Any, ...]:
+    def shown(index: int, content: str | None = None) -> tuple[Any, ...]:
         row = sheet.new.jobs[index].sheet_row
         cells = masked_cells(row.cells, secret) if row else None
-        return sheet.contents[index], layout, sheet.cells[index], cells
+        return content or sheet.contents[index], layout, sheet.cells[index], cells
 
     batches.add_rows(
         tx,
@@ -228,7 +228,7 @@ def _remember(
     named = [
         (row.batch, row.row, row.key, row.fingerprint) for row in plan.others if not row.is_stored
     ]
-    aliases, reworded = [], []
+    aliases, reworded = [], list[Any]()
     for index, row in plan.known.items():
         correction = plan.corrections.get(index)
         now = sheet.key(index) or row.key, correction.identity if correction else row.fingerprint
@@ -239,11 +239,13 @@ def _remember(
             aliases.append((row.batch, row.row, " ".join(filter(None, others))))
         # A table's cells stay until they are wrong, or another table has taken their place.
         outdated = correction or layout is not None or row.layout is None
+        # The file that the row first came in must still find it after its export was sent.
+        content = (not correction and row.content) or sheet.contents[index]
         was = row.content, row.layout, row.cells_digest
-        if outdated and was != (sheet.contents[index], layout, sheet.cells[index]):
-            reworded.append((index, row))
+        if outdated and was != (content, layout, sheet.cells[index]):
+            reworded.append((row, index, content))
     batches.change_rows(tx, ["key", "fingerprint"], named)
-    batches.change_rows(tx, _SHOWN, ((row.batch, row.row, *shown(i)) for i, row in reworded))
+    batches.change_rows(tx, _SHOWN, ((row.batch, row.row, *shown(*now)) for row, *now in reworded))
     batches.add_aliases(tx, aliases)
 
 
