@@ -122,7 +122,11 @@ def export(
         ),
     ] = None,
 ) -> None:
-    """Write the sheet that was sent, with each row's answer beside it."""
+    """Write the sheet that was sent, with each row's answer beside it.
+
+    An .xlsx file is the workbook that was last sent, if that has all the rows. To keep its macros
+    too, use .xlsm.
+    """
     from leasewright.model.values import count
 
     with connect() as client:

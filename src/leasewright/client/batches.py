@@ -85,7 +85,8 @@ class Batches:
     def export(self, batch: str, to: str | os.PathLike[str] | TextIO) -> int:
         """Write its rows with their answers, and return how many.
 
-        The path's ending chooses .csv, .tsv, .xlsx or .jsonl. A stream gets CSV.
+        The path's ending chooses .csv, .tsv, .xlsx or .jsonl. A stream gets CSV. An .xlsx file is
+        the workbook that was last sent, if that has all the rows, and .xlsm keeps its macros too.
         """
         target = Path(to) if isinstance(to, str | os.PathLike) else to
         return sheet.export(self._connection.backend(), _name(batch), target)

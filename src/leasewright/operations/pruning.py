@@ -32,6 +32,8 @@ def prune(backend: Backend, older_than: float | timedelta | str) -> Pruned:
     db = backend.db
     now, last_event = db.read(pruning.start)
     jobs, their_events = _prune_jobs(db, now - age)
+    if idle := db.read(pruning.idle_workbooks):
+        db.write(pruning.remove_workbooks, idle)
     return Pruned(
         jobs=jobs,
         events=their_events + _prune_events(db, now - age, last_event),

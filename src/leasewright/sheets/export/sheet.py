@@ -1,15 +1,21 @@
 """The columns of a batch's export: the sheet that was sent, and each row's answer beside it."""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
 from leasewright.backend import Backend
+from leasewright.errors import InvalidInput
 from leasewright.model.records import JobRecord, State
-from leasewright.sheets.export import writer
+from leasewright.sheets.export import same_workbook, writer
 from leasewright.sheets.export.files import default_paths
 from leasewright.sheets.export.rows import BatchLine, BatchReader
 from leasewright.sheets.tables import ExcelCell, OwnText
+from leasewright.sheets.workbooks import Unfit
+from leasewright.store import workbooks
+
+log = logging.getLogger("leasewright.client")
 
 # A row has the first of these states that any of its jobs has.
 _WORST_FIRST = (
@@ -20,9 +26,34 @@ _WORST_FIRST = (
 
 def export(backend: Backend, batch: str, to: Path | TextIO) -> int:
     """A stream gets CSV. Returns the number of rows."""
-    if isinstance(to, Path) and to.suffix.lower() not in writer.SUFFIXES:
+    if isinstance(to, Path) and (suffix := to.suffix.lower()) in (".xlsx", ".xlsm"):
+        reader, why = BatchReader(backend.db, batch), "it has none"
+        try:
+            if blob := backend.db.read(workbooks.of_batch, reader.name):
+                return _same_workbook(backend, reader, blob, to)
+        except Unfit as error:
+            why = str(error)
+        cannot = f"Batch {reader.name} cannot be given back in its own workbook, because {why}."
+        if suffix == ".xlsm":
+            raise InvalidInput(f"{cannot} For a plain table, use a name that ends in .xlsx.")
+        if blob:
+            log.warning("%s The export is a plain table.", cannot)
+    elif isinstance(to, Path) and suffix not in writer.SUFFIXES:
         raise writer.bad_name(to)
-    reader = BatchReader(backend.db, batch)
+    return _plain_table(BatchReader(backend.db, batch), to)
+
+
+def _same_workbook(backend: Backend, reader: BatchReader, blob: str, to: Path) -> int:
+    answers, count = _Answers(reader), 0
+    with same_workbook.opened(backend, reader, blob) as book:
+        for line in reader:
+            book.add(reader, line, answers.see(line))
+            count += 1
+        book.write(to, answers.headers(), answers.cells)
+    return count
+
+
+def _plain_table(reader: BatchReader, to: Path | TextIO) -> int:
     answers = _Answers(reader)
     with writer.spooled([[*line.cells.items()], answers.see(line)] for line in reader) as spool:
 

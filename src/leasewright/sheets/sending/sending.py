@@ -184,12 +184,14 @@ def send_rows(
     if skip_sent:
         wanted = {digest for index in range(len(jobs)) for digest in sheet.digests(index)}
         sheet.sent_before = _earlier_jobs(backend, jobs[0].task, wanted)
-    if dry_run or any(isinstance(each, Path) for each in sheet.new.digests):
+    store_workbook = file.store_workbook if file else None
+    if dry_run or store_workbook or any(isinstance(each, Path) for each in sheet.new.digests):
         # Before any upload.
         outcomes = backend.db.read_indexed(sending.rehearse, sheet)
         if dry_run:
             return outcomes
     sheet.new = backend.upload_batch(sheet.new)
+    sheet.workbook = store_workbook(jobs) if store_workbook else None
     return backend.db.write(sending.send, sheet)
 
 

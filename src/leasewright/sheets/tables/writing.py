@@ -16,8 +16,9 @@ _SIGN = r"[-=+@\uff0d\uff1d\uff0b\uff20]"
 _FORMULA_START = re.compile(rf"^(?=[\t\r\n])|(?:^|(?<=[;\t\r\n]))(?={_BLANKS}{_SIGN})")
 # Apostrophes that are there count as part of the start, so that `unguarded` is exact.
 _NEEDS_GUARD = re.compile(rf"'*(?!\s*-[\d.,' ]*\Z)[\s\"\0\ufeff]*+{_SIGN}")
-_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _LONGEST_EXCEL_TEXT = 32_767
+_LAST_EXCEL_ROW = 1_048_576
 _LARGEST_EXACT = 10**15
 
 
@@ -52,6 +53,22 @@ def unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _NEEDS_GUARD.match(cell, 1) else cell
 
 
+def is_excel_number(value: object) -> bool:
+    """A whole number with more digits than Excel keeps is written as text."""
+    return isinstance(value, float) or (isinstance(value, int) and abs(value) < _LARGEST_EXACT)
+
+
+def excel_text(text: str, row: int, column: int, headers: Sequence[str]) -> str:
+    """The text as a workbook spells it. The other arguments name its cell in an error."""
+    text = _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
+    if len(text) > _LONGEST_EXCEL_TEXT:
+        raise InvalidInput(
+            f"Row {row}, {describe_column(column, headers)} has {len(text):,} characters, and "
+            f"Excel holds {_LONGEST_EXCEL_TEXT:,} in a cell. Export to .csv or .jsonl instead."
+        )
+    return text
+
+
 def write_workbook(
     stream: IO[bytes], headers: Sequence[str], rows: Iterable[Sequence[object]], title: str | None
 ) -> None:
@@ -68,16 +85,11 @@ def write_workbook(
             made = WriteOnlyCell(sheet, value.stored)
             made.number_format = value.number_format
             return made
-        if isinstance(value, float) or (isinstance(value, int) and abs(value) < _LARGEST_EXACT):
+        if is_excel_number(value):
             return value
         if value in (None, ""):
             return None
-        text = _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", str(value))
-        if len(text) > _LONGEST_EXCEL_TEXT:
-            raise InvalidInput(
-                f"Row {row}, {describe_column(column, headers)} has {len(text):,} characters, and "
-                f"Excel holds {_LONGEST_EXCEL_TEXT:,} in a cell. Export to .csv or .jsonl instead."
-            )
+        text = excel_text(str(value), row, column, headers)
         made = WriteOnlyCell(sheet, text)
         # Or openpyxl would store =A1 as a formula, and Excel would take 007 for 7 once edited.
         made.data_type = "s"
@@ -91,6 +103,10 @@ def write_workbook(
             each.font = Font(bold=True)
         sheet.append(top)
         for number, row in enumerate(rows, 2):
+            if number > _LAST_EXCEL_ROW:
+                raise InvalidInput(
+                    f"Excel holds {_LAST_EXCEL_ROW:,} rows. Export to .csv or .jsonl instead."
+                )
             sheet.append([cell(value, number, column) for column, value in enumerate(row)])
     finally:
         # Saving is also what deletes openpyxl's temporary file.

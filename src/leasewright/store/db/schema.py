@@ -415,6 +415,15 @@ _index(batch_rows, "fingerprint", batch_rows.c.fingerprint, batch_rows.c.batch)
 _index(batch_rows, "key", batch_rows.c.key, batch_rows.c.batch, where=batch_rows.c.key.is_not(None))
 _index(batch_rows, "aliases", batch_rows.c.batch, where=batch_rows.c.aliases.is_not(None))
 
+# The latest workbook that was sent to a batch, encrypted. It goes with the batch's last job.
+workbooks = Table(
+    "leasewright_workbooks",
+    metadata,
+    Column("batch", Name, ForeignKey(batches.c.name), primary_key=True),
+    Column("blob", Name, ForeignKey(blobs.c.key), nullable=False),
+)
+_index(workbooks, "blob", workbooks.c.blob)
+
 files = Table(
     "leasewright_files",
     metadata,

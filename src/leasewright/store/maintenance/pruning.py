@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, delete, exists, func, or_, select, update
+from sqlalchemy import ColumnElement, and_, delete, exists, func, or_, select, update
 
 from leasewright.model.records import State
 from leasewright.store.db import sql
@@ -15,6 +15,7 @@ from leasewright.store.db.schema import (
     files,
     jobs,
     snapshots,
+    workbooks,
     workers,
 )
 from leasewright.store.db.transaction import Tx
@@ -32,8 +33,8 @@ _other = jobs.alias()
 _its_state = select(_other.c.state).where(_other.c.id == dependencies.c.job).scalar_subquery()
 # A dependent that failed or was cancelled can still be retried.
 _NEEDED = exists().where(dependencies.c.upstream == jobs.c.id, _its_state != State.SUCCEEDED.value)
-UNREFERENCED = ~exists().where(files.c.blob == blobs.c.key) & ~exists().where(
-    snapshots.c.blob == blobs.c.key
+UNREFERENCED = and_(
+    *(~exists().where(table.c.blob == blobs.c.key) for table in (files, snapshots, workbooks))
 )
 
 
@@ -104,6 +105,19 @@ def remove_events(tx: Tx, after: int, until: int) -> int:
 
 def remove_workers(tx: Tx, before: float) -> int:
     return tx.run(delete(workers).where(workers.c.expires_at < before)).rowcount
+
+
+def idle_workbooks(tx: Tx) -> list[str]:
+    """The blobs of those whose batches have no job left, of their own or for one of their rows."""
+    own = exists().where(jobs.c.batch == workbooks.c.batch)
+    alive = jobs.c.id == batch_rows.c.job, jobs.c.pruned.is_(False)
+    elsewhere = exists().where(batch_rows.c.batch == workbooks.c.batch, *alive)
+    return [key for (key,) in tx.all(select(workbooks.c.blob).where(~own, ~elsewhere))]
+
+
+def remove_workbooks(tx: Tx, keys: Sequence[str]) -> None:
+    """By their blobs, so that one which has been sent since is left."""
+    tx.run(delete(workbooks).where(sql.among(workbooks.c.blob, "keys")), keys=sql.pack_each(keys))
 
 
 def unused_blobs(tx: Tx, before: float, after: str) -> list[str]:

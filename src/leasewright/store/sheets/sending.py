@@ -13,6 +13,7 @@ from leasewright.model.gate import Mode
 from leasewright.model.records import State
 from leasewright.model.secret_arguments import masked_cells, secret_columns
 from leasewright.model.work import NO_ROUTE, NewJob, each_file
+from leasewright.store import workbooks
 from leasewright.store.db import sql, turns
 from leasewright.store.db.schema import jobs
 from leasewright.store.db.transaction import Tx
@@ -107,6 +108,8 @@ def send(tx: Tx, sheet: Sheet) -> Outcomes:
     if sheet.file and plan.batches:
         (batch,) = plan.batches.values()
         defaults.remember(tx, batch, sheet.file, sheet.new.stored)
+        if sheet.workbook:
+            workbooks.keep(tx, batch.name, sheet.workbook)
         if not plan.others:
             was = {row.row: row.position for row in plan.known.values()}
             places = zip(in_order, sorted(in_order), strict=True)

@@ -1,7 +1,7 @@
 """The rows of one send, with their digests, which are worked out before the transaction."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -33,6 +33,8 @@ class FileFacts:
     reading: Mapping[str, str]
     """The options that settled how it was read."""
     expect: rows.Counts | None = None
+    store_workbook: Callable[[Sequence[NewJob]], str] | None = None
+    """If it is a workbook for a batch. Given its jobs, this returns the key of its blob."""
 
 
 @dataclass
@@ -44,6 +46,8 @@ class Sheet:
     skip_sent: bool = False
     sent_before: Mapping[str, list[int]] = field(default_factory=dict)
     """With `skip_sent`, the ids of the task's jobs by digest."""
+    workbook: str | None = None
+    """The blob of the file, once that is stored."""
     identities: list[str] = field(init=False)
     contents: list[str | None] = field(init=False)
     """What a file's row says by itself: without the sender's options, or its files' bytes."""

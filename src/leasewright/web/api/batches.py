@@ -25,6 +25,7 @@ _MEDIA_TYPES = {
     "tsv": "text/tab-separated-values",
     "jsonl": "application/jsonl",
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "xlsm": "application/vnd.ms-excel.sheet.macroEnabled.12",
 }
 
 
@@ -81,7 +82,7 @@ def retry_batch(client: TheClient, batch: str, cancelled: bool = False) -> Chang
 
 @router.get("/{batch}/export", response_class=StreamingResponse, responses={200: BYTES})
 def export_batch(
-    client: TheClient, batch: str, format: Literal["csv", "tsv", "xlsx", "jsonl"] = "csv"
+    client: TheClient, batch: str, format: Literal["csv", "tsv", "xlsx", "jsonl", "xlsm"] = "csv"
 ) -> StreamingResponse:
     """The sheet that was sent, with each row's answer beside it."""
     return send_file(

@@ -82,6 +82,12 @@ def upgrade() -> None:
         op.create_index(
             f"{_ROWS}_{first}", _ROWS, columns, sqlite_where=where, postgresql_where=where
         )
+    op.create_table(
+        "leasewright_workbooks",
+        sa.Column("batch", name, sa.ForeignKey("leasewright_batches.name"), primary_key=True),
+        sa.Column("blob", name, sa.ForeignKey("leasewright_blobs.key"), nullable=False),
+    )
+    op.create_index("leasewright_workbooks_blob", "leasewright_workbooks", ["blob"])
     op.execute(_EDITED_ROWS)
     op.execute(_REMOVED_PROFILES)
     op.execute(_OWNERS)
