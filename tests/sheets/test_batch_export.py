@@ -99,6 +99,18 @@ async def test_text_stays_text_and_an_export_can_be_mended_and_sent_again(orders
     assert [line["result.painted"] for line in lines] == [line["prompt"] for line in lines]
 
 
+@on_sqlite
+async def test_rows_that_name_an_argument_in_several_ways_share_its_column(orders):
+    orders.send("Scene text\nfox", map={"Scene text": "prompt"})
+    orders.client.enqueue("paint", {"prompt": "owl"}, profile="a", batch="march")
+    orders.send("arg.prompt\ncat")
+    await orders.run()
+    assert orders.column("Scene text") == ["fox", "owl", "cat"]
+    assert outcomes(orders.send(None, orders.export().name)) == [1, 2, 3]
+    fetched = orders.client.batches.fetch("march", orders.folder, name="{Scene text}{suffix}")
+    assert [file.path.name for file in fetched] == ["fox.txt", "owl.txt", "cat.txt"]
+
+
 async def test_a_row_shows_how_its_whole_chain_ended(orders):
     orders.send("prompt,size\nfox,2\nfragile,2\nowl,3")
     await orders.run()

@@ -60,7 +60,8 @@ def _check_sheet(sheet, strings, formulas):
     assert spanned == sorted(set(spanned))
     texts, last = {}, (0, 0)
     for row in sheet.find("{*}sheetData"):
-        assert (number := int(row.get("r", last[0] + 1))) > last[0]
+        number = int(row.get("r", last[0] + 1))
+        assert number > last[0]
         last = number, 0
         for cell in row:
             place = coordinate_to_tuple(cell.get("r")) if cell.get("r") else (number, last[1] + 1)

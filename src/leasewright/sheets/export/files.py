@@ -57,9 +57,8 @@ def named_files(db: Database, batch: str, pattern: str) -> Iterator[NamedFile]:
     fields = {field for part in parts for _, field in part if field not in (None, *_OWN_FIELDS)}
     if any(column_name(str(field)) not in headers for field in fields):
         # Jobs that came from no table have their arguments for columns.
-        for _ in reader:
-            pass
-        headers |= {column_name(header): header for header in reader.headers if header}
+        for line in reader:
+            headers |= {name: name for name, _ in line.named if name and name not in headers}
     for field in fields:
         if column_name(str(field)) not in headers:
             known = clip(", ".join(f"{{{name}}}" for name in (*_OWN_FIELDS, *headers.values())))
@@ -135,7 +134,7 @@ class _Names:
                 return own.get(field or "", "")
             wanted, headers = column_name(field), self._reader.headers
             cells = (c for i, c in line.cells.items() if column_name(headers[i]) == wanted)
-            return value_of(next(cells, ""))
+            return value_of(line.named.get((wanted, 1)) or next(cells, ""))
 
         names = ("".join(f"{text}{value(field)}" for text, field in part) for part in self._parts)
         safe = (_SLASH.sub("_", name) if name.strip(". ") else "_" for name in names)

@@ -1,6 +1,7 @@
 """Reads a batch row by row, in the order of the sheet that was sent."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -14,6 +15,12 @@ from leasewright.store.views import batch_views
 
 _PAGE_ROWS = 1_000
 _PAGE_BYTES = 4 * limits.MB
+# Before these two names, it tells an argument from where the job runs.
+_PREFIX = re.compile(r"^arg\.(?!(profile|account)$)")
+
+ColumnName = tuple[str, int]
+"""A column's name, and which of that name it is."""
+_Placed = tuple[list[int], list[ColumnName]]
 
 
 class BatchLine(NamedTuple):
@@ -21,6 +28,8 @@ class BatchLine(NamedTuple):
     job: int
     cells: dict[int, Any]
     """By the index of their column in `BatchReader.headers`, as they are stored."""
+    named: dict[ColumnName, Any]
+    """The same, by the headers that the row itself came with."""
     jobs: list[JobRecord]
     replaced: list[JobRecord]
     """The jobs that others came in place of, with their follow-ups."""
@@ -36,8 +45,9 @@ class BatchReader:
         self.headers: list[str] = []
         self.layout: dict[str, Any] = {}
         """That of the first row that came from a table."""
-        self._columns: dict[tuple[str, int], int] = {}
-        self._placed: dict[tuple[int, int], list[int]] = {}
+        self._columns: dict[ColumnName, int] = {}
+        self._giving: dict[str, int] = {}
+        self._placed: dict[tuple[int, int], _Placed] = {}
 
     def __iter__(self) -> Iterator[BatchLine]:
         after, ask = 0, 10
@@ -57,34 +67,51 @@ class BatchReader:
         for row in page:
             if row.cells is not None and row.layout is not None:
                 cells = json.loads(row.cells)
-                places = self._places(row.layout, len(cells))
+                placed = self._of_table(row.layout, len(cells))
             elif row.jobs:
                 # It came from no table, so its arguments stand in for its cells.
                 given = row.jobs[0].args | row.jobs[0].files | row.jobs[0].references
-                cells, places = [{"value": each} for each in given.values()], self._place(given)
+                cells, placed = [{"value": each} for each in given.values()], self._place([*given])
             else:
                 continue
-            placed = dict(zip(places, cells, strict=False))
-            yield BatchLine(row.number, row.job, placed, row.jobs, row.replaced)
+            by_place = dict(zip(placed[0], cells, strict=False))
+            by_name = dict(zip(placed[1], cells, strict=False))
+            yield BatchLine(row.number, row.job, by_place, by_name, row.jobs, row.replaced)
 
-    def _places(self, layout: int, width: int) -> list[int]:
+    def _of_table(self, layout: int, width: int) -> _Placed:
         if layout >= len(self.layouts):
             self.layouts = self._db.read(batches.layouts, self.name)
         self.layout = self.layout or self.layouts[layout]
-        headers = self.layouts[layout]["headers"]
+        headers, options = self.layouts[layout]["headers"], self.layouts[layout]["options"]
         # In Excel, a row can be wider than its header.
         if (key := (layout, max(width - len(headers), 0))) not in self._placed:
-            self._placed[key] = self._place([*headers, *[""] * key[1]])
+            self._placed[key] = self._place([*headers, *[""] * key[1]], options)
         return self._placed[key]
 
-    def _place(self, headers: Sequence[str] | dict[str, Any]) -> list[int]:
-        places, seen = [], Counter[str]()
-        for header in headers:
-            seen[name := column_name(header)] += 1
-            places.append(self._columns.setdefault((name, seen[name]), len(self.headers)))
-            if places[-1] == len(self.headers):
+    def _place(self, headers: list[str], options: dict[str, Any] | None = None) -> _Placed:
+        """Columns that give one argument are one, or the export could not be sent again."""
+        mapped = {column_name(k): column_name(v) for k, v in (options or {}).get("map", {}).items()}
+        kept = {*map(column_name, (options or {}).get("keep", ()))} - mapped.keys()
+        names, places = distinct_names(headers), list[int]()
+        for header, name in zip(headers, names, strict=True):
+            gives = "" if name[0] in kept else _PREFIX.sub("", mapped.get(name[0], name[0]))
+            known = (self._columns.get(name), self._giving.get(gives))
+            free = (each for each in known if each is not None and each not in places)
+            places.append(place := next(free, len(self.headers)))
+            self._columns[name] = place
+            if gives:
+                self._giving.setdefault(gives, place)
+            if place == len(self.headers):
                 self.headers.append(header)
-        return places
+        return places, names
+
+
+def distinct_names(headers: Sequence[str]) -> list[ColumnName]:
+    seen, names = Counter[str](), []
+    for name in map(column_name, headers):
+        seen[name] += 1
+        names.append((name, seen[name]))
+    return names
 
 
 def value_of(cell: Any) -> Any:

@@ -7,7 +7,6 @@ ways, or in how many turns, the rows came: either the workbook has them all, or 
 import hashlib
 import json
 import sqlite3
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -17,7 +16,13 @@ from leasewright.backend import Backend
 from leasewright.errors import DamagedData, StorageError
 from leasewright.model.secret_arguments import secret_columns
 from leasewright.sheets.export import writer
-from leasewright.sheets.export.rows import BatchLine, BatchReader, value_of
+from leasewright.sheets.export.rows import (
+    BatchLine,
+    BatchReader,
+    ColumnName,
+    distinct_names,
+    value_of,
+)
 from leasewright.sheets.tables import column_name
 from leasewright.sheets.workbooks import Unfit, stored
 from leasewright.sheets.workbooks.answering import write_answered
@@ -25,14 +30,12 @@ from leasewright.sheets.workbooks.ranges import COLUMNS
 from leasewright.sheets.workbooks.survey import Area
 from leasewright.store.jobs import secret_arguments
 
-_Name = tuple[str, int]
-"""A column's name, and which of that name it is."""
-_Counted = tuple[_Name, ...] | None
+_Counted = tuple[ColumnName, ...] | None
 """The columns in which two rows must agree, or None for all."""
 
 
 class SameWorkbook:
-    """The rows wait in a scratch database on disk, since they come in one order and go in another."""
+    """The rows come in one order and go in another, so they wait in a scratch file on disk."""
 
     def __init__(
         self, book: stored.StoredWorkbook, secrets: Collection[str], scratch: sqlite3.Connection
@@ -41,24 +44,24 @@ class SameWorkbook:
         self._layout, self._last = facts.layout, facts.header_row
         self._own = {index for index, header in enumerate(self._layout["headers"]) if header}
         self._secret = secret_columns(self._layout, secrets)
-        names = _names(self._layout["headers"])
+        names = distinct_names(self._layout["headers"])
         # The batch has only masks for these.
         self._unseen = {names[index] for index in self._secret}
         self._asking = [names[index] for index in facts.asking]
         self._ways: dict[_Counted, None] = {None: None}
-        self._batch_names: list[_Name] = []
         scratch.execute(
-            "CREATE TABLE free (sign, skipped, number, PRIMARY KEY (sign, skipped, number)) WITHOUT ROWID"
+            "CREATE TABLE free (sign, skipped, number, PRIMARY KEY (sign, skipped, number)) "
+            "WITHOUT ROWID"
         )
         scratch.execute("CREATE TABLE answers (number INTEGER PRIMARY KEY, answer)")
         scratch.executemany("INSERT INTO free VALUES (?, ?, ?)", self._signed(names))
 
-    def _signed(self, names: list[_Name]) -> Iterator[tuple[bytes, bool, int]]:
+    def _signed(self, names: list[ColumnName]) -> Iterator[tuple[bytes, bool, int]]:
         for row in self._book.rows():
             self._last = max(self._last, row.number)
             self._own.update(index for index, cell in enumerate(row.cells) if cell)
             if len(row.cells) > len(names):
-                names = _names([*self._layout["headers"], *[""] * len(row.cells)])
+                names = distinct_names([*self._layout["headers"], *[""] * len(row.cells)])
             cells, counted = dict(zip(names, row.cells, strict=False)), None
             # What a hidden row only carries along may have changed, if the row is known otherwise.
             if row.skipped and (row.exported_as or self._layout["options"]["key_column"]):
@@ -66,15 +69,13 @@ class SameWorkbook:
                 self._ways[counted] = None
             yield self._sign(cells, row.exported_as, counted), row.skipped, row.number
 
-    def _sign(self, cells: Mapping[_Name, Any], id: int | None, counted: _Counted) -> bytes:
+    def _sign(self, cells: Mapping[ColumnName, Any], id: int | None, counted: _Counted) -> bytes:
         names = cells if counted is None else counted
         said = sorted((n, cells[n]) for n in names if cells.get(n) and n not in self._unseen)
         return hashlib.sha256(json.dumps([id, counted, said]).encode()).digest()[:16]
 
-    def add(self, reader: BatchReader, line: BatchLine, answer: Any) -> None:
-        if len(self._batch_names) < len(reader.headers):
-            self._batch_names = _names(reader.headers)
-        cells = {self._batch_names[index]: value_of(cell) for index, cell in line.cells.items()}
+    def add(self, line: BatchLine, answer: Any) -> None:
+        cells = {name: value_of(cell) for name, cell in line.named.items()}
         ids = [line.job, *(job.id for job in line.replaced), None]
         for sign in (self._sign(cells, id, way) for id in ids for way in self._ways):
             first = "SELECT * FROM free WHERE sign = ? ORDER BY skipped, number LIMIT 1"
@@ -130,11 +131,3 @@ def opened(backend: Backend, reader: BatchReader, blob: str) -> Iterator[SameWor
         raise StorageError(
             f"Cannot keep the export's rows in the temporary folder: {error}."
         ) from None
-
-
-def _names(headers: Sequence[str]) -> list[_Name]:
-    seen, names = Counter[str](), []
-    for name in map(column_name, headers):
-        seen[name] += 1
-        names.append((name, seen[name]))
-    return names

@@ -47,7 +47,7 @@ def _same_workbook(backend: Backend, reader: BatchReader, blob: str, to: Path) -
     answers, count = _Answers(reader), 0
     with same_workbook.opened(backend, reader, blob) as book:
         for line in reader:
-            book.add(reader, line, answers.see(line))
+            book.add(line, answers.see(line))
             count += 1
         book.write(to, answers.headers(), answers.cells)
     return count
