@@ -3,13 +3,15 @@
 import time
 from functools import partial
 
+import openpyxl
+
 from benchmarks.bench import check
 from benchmarks.figures import Figure, Target
 from benchmarks.store import Store
 from leasewright import result_of
 from leasewright.store.db import schema
 
-SECONDS = 200
+SECONDS = 240
 PAUSES = 50
 
 
@@ -36,6 +38,13 @@ def measure(bench):
             )
             work = f"Export {rows:,} rows as .{suffix}, peak memory"
             yield Figure(work, "MB", runs["large"], "a tenth", runs["small"], same)
+
+    with _sheet_of(bench, rows, "xlsx") as large, _sheet_of(bench, rows // 10, "xlsx") as small:
+        runs = bench.paired(
+            large=partial(_export, large, "xlsx"), small=partial(_export, small, "xlsx")
+        )
+    work = f"Export {rows:,} rows in their own workbook, peak memory"
+    yield Figure(work, "MB", runs["large"], "a tenth", runs["small"], same)
 
 
 def _batch_of(bench, jobs):
@@ -72,11 +81,16 @@ def _join(bench, jobs):
     return enqueueing + (last.finished_at - first.started_at).total_seconds()
 
 
-def _sheet_of(bench, rows):
+def _sheet_of(bench, rows, suffix="csv"):
     store = Store(bench, postgres=True)
     file = store.folder / "sheet.csv"
     lines = (f"{n},{n:07},Customer {n},23.11.2026,A note on order {n}" for n in range(rows))
     file.write_text("\n".join(["number,Order,Name,Due,Note", *lines]))
+    if suffix == "xlsx":
+        sheet = (book := openpyxl.Workbook(write_only=True)).create_sheet()
+        for line in file.read_text().splitlines():
+            sheet.append(line.split(","))
+        book.save(file := file.with_suffix(".xlsx"))
     options = {"batch": "b", "key_column": "Order", "keep": ["Name", "Due", "Note"]}
     store.client.enqueue_file("echo", file, profile=store.add_profiles(1)[0], **options)
     return store

@@ -1,8 +1,8 @@
 """A batch gives back the workbook that it was sent, with the answers beside their rows."""
 
-import base64
 import io
 import re
+from xml.etree.ElementTree import canonicalize
 
 import openpyxl
 import pytest
@@ -13,15 +13,13 @@ from leasewright import App, InvalidInput
 from tests.support.orders import outcomes
 from tests.support.sound_workbooks import assert_sound, change_parts, parts_of
 from tests.support.stores import drain
+from tests.support.workbooks import as_strict, png
 
 on_sqlite = pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)
 pytestmark = pytest.mark.filterwarnings("ignore:.* extension is not supported")
 
 ADDED = ["job.id", "job.state", "job.detail", "job.receipt", "result.painted", "job.files"]
 SHEET = "xl/worksheets/sheet1.xml"
-PNG = base64.b64decode(
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
-)
 
 
 def make(orders, rows, dress=None, name="orders.xlsx"):
@@ -67,7 +65,7 @@ def dress_richly(book, sheet):
     sheet.autofilter("A3:C7")
     sheet.freeze_panes(3, 0)
     sheet.set_header("&CMarch")
-    sheet.insert_image("C6", "logo.png", {"image_data": io.BytesIO(PNG)})
+    sheet.insert_image("C6", "logo.png", {"image_data": io.BytesIO(png(0))})
     chart = book.add_chart({"type": "bar"})
     chart.add_series({"values": "=Orders!$A$4:$A$7"})
     book.get_worksheet_by_name("Prices").insert_chart("D2", chart)
@@ -102,8 +100,8 @@ async def test_a_workbook_comes_back_whole_with_each_answer_in_its_row(orders):
     assert [sheet.column_dimensions[each].hidden for each in "DIJ"] == [False, False, True]
     assert sheet.auto_filter.ref == "A3:I7"
     assert b"Orders!$A$3:$I$7" in after["xl/workbook.xml"]
-    rest = [each[SHEET].partition(b"<mergeCells")[2] for each in (before, after)]
-    assert rest[0] == rest[1] != b""
+    rest = [canonicalize(each[SHEET]).partition("<mergeCells")[2] for each in (before, after)]
+    assert rest[0] == rest[1] != ""
     assert outcomes(orders.send(None, "done.xlsx")) == [1, 2, 3]
 
 
@@ -116,13 +114,6 @@ def without_addresses(parts):
     parts[SHEET] = re.sub(rb' r="[A-Z]?\d+"', b"", parts[SHEET])
 
 
-def as_strict(parts):
-    usual, strict = b"http://schemas.openxmlformats.org", b"http://purl.oclc.org/ooxml"
-    for name in parts:
-        for old in (b"/spreadsheetml/2006/main", b"/officeDocument/2006/relationships"):
-            parts[name] = parts[name].replace(usual + old, strict + old.replace(b"/2006", b""))
-
-
 def as_utf16(parts):
     parts[SHEET] = parts[SHEET].decode().replace("UTF-8", "UTF-16").encode("utf-16")
 
@@ -130,8 +121,9 @@ def as_utf16(parts):
 @on_sqlite
 async def test_the_workbooks_of_any_program_come_back_and_open(orders, libreoffice, sheetjs):
     rows, folder = [["No", "prompt"], [1, "fox"], [2, "bad"]], orders.folder
-    changes = with_prefixes, without_addresses, as_strict, as_utf16
+    changes = with_prefixes, without_addresses, as_utf16
     paths = [change_parts(make(orders, rows, name=f"{c.__name__}.xlsx"), c) for c in changes]
+    paths.append(as_strict(make(orders, rows, name="strict.xlsx")))
     openpyxl.load_workbook(make(orders, rows)).save(folder / "openpyxl.xlsx")
     script = f"""const book = XLSX.utils.book_new();
         XLSX.utils.book_append_sheet(book, XLSX.utils.aoa_to_sheet({rows}), "Orders");
@@ -314,7 +306,7 @@ def test_rows_of_pictures_alone_and_under_a_tall_header_get_their_answers(orders
         sheet.merge_range("A1:A2", "photo")
         sheet.merge_range("B1:B2", "Note")
         for row in (3, 4):
-            sheet.insert_image(f"A{row}", "a.png", {"image_data": io.BytesIO(PNG + bytes(row))})
+            sheet.insert_image(f"A{row}", "a.png", {"image_data": io.BytesIO(png(row))})
 
     make(orders, [], dress)
     orders.send(None, "orders.xlsx", file_columns="photo", keep="Note", args={"prompt": "fox"})

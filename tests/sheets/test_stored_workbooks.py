@@ -9,7 +9,7 @@ import pytest
 from leasewright import Client, Conflict, InvalidInput
 from leasewright.backend import Backend
 from leasewright.store.maintenance import pruning
-from tests.support.workbooks import text_cell, write_workbook
+from tests.support.workbooks import rewrite, written
 
 on_sqlite = pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)
 
@@ -115,11 +115,10 @@ def test_memory_does_not_grow_with_the_workbook(orders, monkeypatch):
     monkeypatch.setattr("leasewright.sheets.export.rows._PAGE_BYTES", 200_000)
 
     def peak(count):
-        long = "x" * 20_000
-        rows = (f"<row>{text_cell(f'{number} {long}')}</row>" for number in range(count))
-        strings = (f"<si><t>{number} {long}</t></si>" for number in range(count))
-        parts = {"kept.txt": ["the user's"]}
-        path = write_workbook(orders.folder / "orders.xlsx", rows, strings=strings, parts=parts)
+        rows = [["prompt"], *([f"{number} {'x' * 20_000}"] for number in range(count))]
+        with written(path := orders.folder / "orders.xlsx", rows):
+            pass
+        rewrite(path, {}, {"kept.txt": "the user's"})
         orders.send(None, path, batch=f"of{count}")
         tracemalloc.start()
         try:
@@ -129,5 +128,5 @@ def test_memory_does_not_grow_with_the_workbook(orders, monkeypatch):
             tracemalloc.stop()
             assert b"kept.txt" in (orders.folder / "done.xlsx").read_bytes()
 
-    # The larger has 10 MB more text.
-    assert peak(350) - peak(100) < 2_500_000
+    # The larger has 5 MB more text.
+    assert peak(350) - peak(100) < 2_000_000

@@ -13,7 +13,7 @@ from leasewright.sheets.export.files import default_paths
 from leasewright.sheets.export.rows import BatchLine, BatchReader
 from leasewright.sheets.tables import ExcelCell, OwnText
 from leasewright.sheets.workbooks import Unfit
-from leasewright.store import workbooks
+from leasewright.store.sheets import workbooks
 
 log = logging.getLogger("leasewright.client")
 

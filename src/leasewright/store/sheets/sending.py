@@ -13,12 +13,11 @@ from leasewright.model.gate import Mode
 from leasewright.model.records import State
 from leasewright.model.secret_arguments import masked_cells, secret_columns
 from leasewright.model.work import NO_ROUTE, NewJob, each_file
-from leasewright.store import workbooks
 from leasewright.store.db import sql, turns
 from leasewright.store.db.schema import jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches, enqueue, job_rows, secret_arguments
-from leasewright.store.sheets import corrections, defaults, matching
+from leasewright.store.sheets import corrections, defaults, matching, workbooks
 from leasewright.store.sheets.corrections import Correction
 from leasewright.store.sheets.matching import Known
 from leasewright.store.sheets.sheet import Sheet
