@@ -315,3 +315,10 @@ async def test_a_job_that_is_paid_for_is_not_lost_to_doubt_about_its_cell(client
         await until_state(client, job, "waiting")
     await drain(app_taking(timedelta, ready=True))
     assert client.jobs.get(job.id).result == "1:30:00"
+
+
+def test_json_lines_get_no_advice_about_columns(client, tmp_path):
+    client.profiles.add("a")
+    (tmp_path / "rows.jsonl").write_text('{"args": {"at": "31.03.2026", "remark": "soon"}}')
+    with pytest.raises(InvalidInput, match=r"unknown argument remark \(it takes: [^)]*\)\.$"):
+        client.enqueue_file("book", tmp_path / "rows.jsonl", profile="a", app=app)

@@ -108,15 +108,14 @@ def _date(cell: str, convention: str | None) -> str:
 def _number(kind: Kind, cell: str, convention: str | None) -> str:
     whole = kind == "whole number"
     # No program writes a whole number as 1.000.
-    if _PROGRAMS_NUMBER.fullmatch(cell) and not (
-        _numbers(cell) and (convention is not None or (whole and "." in cell))
-    ):
+    doubted = convention is not None or (whole and "." in cell)
+    if _PROGRAMS_NUMBER.fullmatch(cell) and not (doubted and _numbers(cell)):
         number = cell
     elif found := _numbers(cell):
         number = _choose(cell, found, convention, "--decimal", DECIMAL_MARKS)
     else:
         raise InvalidInput(f"{quoted(cell)} is not a number such as {1234 if whole else 1234.5}")
-    if whole and not re.fullmatch(r"[-+]?[\d_]+(\.0+)?", number):
+    if whole and not (number.isdigit() or re.fullmatch(r"[-+]?[\d_]+(\.0+)?", number)):
         raise InvalidInput(f"{quoted(cell)} is not a whole number")
     if kind == "float" and _overflows(number):
         raise InvalidInput(f"{quoted(cell)} has more digits than a float can hold")

@@ -139,7 +139,7 @@ class Arguments:
         values = {name: value for name, value in offered.items() if self.takes(name)} | values
         conventions = self._match_headers(conventions) if from_table else conventions
         validated = self._convert(
-            values, conventions if from_table or notation else None, submitted
+            values, conventions if from_table or notation else None, from_table, submitted
         )
         if self._takes_paths:
             uploaded = set(_paths_in(dict(given)))
@@ -158,7 +158,11 @@ class Arguments:
         return bool(re.search(r'"format": "[a-z-]*path"', json.dumps(self.schema())))
 
     def _convert(
-        self, given: dict[str, Any], conventions: dict[str, str] | None, submitted: bool
+        self,
+        given: dict[str, Any],
+        conventions: dict[str, str] | None,
+        from_table: bool,
+        submitted: bool,
     ) -> BaseModel:
         reader, written = Reader(self._shape, conventions), dict(given)
         while True:
@@ -167,6 +171,8 @@ class Arguments:
                 validated, errors = self._model.model_validate(values), []
             except ValidationError as failure:
                 errors = failure.errors(include_url=False)
+            if not (errors or reader.has_left_any):
+                break
             if reader.reconsider({} if errors else self.keywords(validated), errors):
                 continue
             spelled = _read_as_json(values, errors, reader.problems)
@@ -175,14 +181,14 @@ class Arguments:
             written |= spelled
         if errors or (reader.problems and not submitted):
             cells = None if conventions is None else given
-            said = {e["loc"]: self._say(e, cells) for e in errors if not reader.explains(e)}
+            said = {
+                e["loc"]: self._say(e, cells, from_table) for e in errors if not reader.explains(e)
+            }
             raise _Refused(said | reader.problems)
         return validated
 
     @cached_property
     def _shape(self) -> Shape:
-        if not self._model.__pydantic_complete__:
-            self._model.model_rebuild()
         return Shape.of(self._model)
 
     def keywords(self, validated: BaseModel) -> dict[str, Any]:
@@ -209,10 +215,10 @@ class Arguments:
             matched[name] = value
         return matched
 
-    def _say(self, error: ErrorDetails, cells: Mapping[str, Any] | None) -> str:
+    def _say(self, error: ErrorDetails, cells: Mapping[str, Any] | None, from_table: bool) -> str:
         where = ".".join(map(str, error["loc"]))
         if error["type"] == "extra_forbidden" and len(error["loc"]) == 1:
-            return self._unknown(where, from_table=cells is not None)
+            return self._unknown(where, from_table=from_table)
         if error["type"] == "missing":
             return f"{where} is missing"
         problem = error["msg"].removeprefix("Value error, ")

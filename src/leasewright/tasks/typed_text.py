@@ -137,6 +137,10 @@ class Reader:
         self._refused: set[tuple[str, str]] = set()
         self.problems: dict[Place, str] = {}
 
+    @property
+    def has_left_any(self) -> bool:
+        return bool(self._left)
+
     def read(self, given: Mapping[str, Any]) -> dict[str, Any]:
         self._left.clear()
         self._refused.clear()
