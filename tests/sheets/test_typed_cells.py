@@ -158,3 +158,9 @@ async def test_text_in_json_lines_is_read_as_a_cell_is(send, client, tmp_path):
         "1200",
         "2.5",
     ]
+
+
+def test_a_priority_with_a_thousands_point_is_not_taken_for_one(send, client):
+    assert client.jobs.get(send("job.priority", ["4.0"])[0].id).priority == 4
+    with pytest.raises(InvalidInput, match=r"must be a whole number.*'1\.000'"):
+        send("job.priority", ["1.000"])

@@ -188,7 +188,8 @@ def as_name(cell: str) -> str:
 
 def as_whole_number(cell: str) -> int | str:
     """Spreadsheets may write 4 as `4.0`. Anything else stays text, for the caller to refuse."""
-    found = re.fullmatch(r"([-+]?\d{1,18})(\.0+)?", cell.strip())
+    # With three zeros, it may be 4000.
+    found = re.fullmatch(r"([-+]?\d{1,18})(\.(?!000$)0+)?", cell.strip())
     return int(found[1]) if found else cell
 
 
