@@ -19,6 +19,7 @@ from leasewright.sheets.sending.columns import ColumnOptions, Columns
 from leasewright.sheets.sending.conventions import Conventions, refuse_open_cells
 from leasewright.sheets.sending.input_files import InputFiles
 from leasewright.sheets.sending.table_jobs import TableJobs
+from leasewright.sheets.sending.workbook_copy import WorkbookCopy
 from leasewright.store.leases import workers
 from leasewright.store.profiles import profiles
 from leasewright.store.sheets import corrections
@@ -118,7 +119,7 @@ def _read(
     reading = {**earlier.reading, **{name: value for name, value in said.items() if value}}
     conventions = Conventions(reading.get("dates"), reading.get("decimal"))
     check = None if options.app is None else sending.checker(options.app)
-    table = None
+    table = workbook = None
     if path.suffix.lower() in json_lines.SUFFIXES:
         if options.columns != ColumnOptions() or options.sheet is not None:
             raise InvalidInput(
@@ -140,6 +141,8 @@ def _read(
             hidden_rows=reading.get("hidden_rows"),
         )
         columns.check(table.table, table.columns, strict=bool(check or "batch" in given))
+        if table.table.title and "batch" in given:
+            workbook = WorkbookCopy(backend, path, table, columns, reading.get("hidden_rows"))
         each = table.read(defaults, conventions)
         check = check or partial(refuse_open_cells, columns.kind_of)
     read = sending.within_limits(_vetted(each, options.vet) if options.vet else each)
@@ -159,6 +162,7 @@ def _read(
         absent=files.absent,
         defaults=_bare_job(task, defaults),
         reading=reading,
+        store_workbook=workbook,
     )
 
 
