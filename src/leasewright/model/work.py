@@ -81,6 +81,8 @@ class NewJob:
     """Secrets that other arguments may have in them. Those that do are stored encrypted too."""
     refused: str | None = None
     """Why this follow-up cannot run as its parent asked for it."""
+    former: "NewJob | None" = None
+    """What a workbook's row asks for by the bare values that 1.1 read, if that differs."""
 
     @property
     def lane(self) -> str:

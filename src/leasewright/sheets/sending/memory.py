@@ -31,7 +31,7 @@ class Memory:
         self._job, self._layouts, self.reading = found.defaults, found.layouts, found.reading
         last = found.layouts[-1] if found.layouts else {}
         self.exists = self._job is not None
-        self.sheet: str | None = last.get("title")
+        self.sheet: str | None = last.get("table") or last.get("title")
         self.columns = ColumnOptions(**last.get("options", {}))
         self.route = self._job.route if self._job and self._job.route != rows.NOWHERE else None
         self._shared: dict[str, Any] = {}

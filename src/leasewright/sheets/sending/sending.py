@@ -182,7 +182,7 @@ def send_rows(
 
     sheet = Sheet(backend.read_batch(jobs), backend.cipher, file, trial, skip_sent)
     if skip_sent:
-        wanted = {digest for index in range(len(jobs)) for digest in sheet.digests(index)}
+        wanted = {digest for index in range(len(jobs)) for digest in sheet.every_digest(index)}
         sheet.sent_before = _earlier_jobs(backend, jobs[0].task, wanted)
     store_workbook = file.store_workbook if file else None
     if dry_run or store_workbook or any(isinstance(each, Path) for each in sheet.new.digests):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from leasewright.sheets.tables import (
     as_name,
     as_whole_number,
     column_name,
+    former_text,
     quote,
     read_table,
     unguarded,
@@ -87,7 +89,7 @@ class TableJobs:
         defaults = {**defaults, "args": shared}
         for row in self.table:
             try:
-                yield self._job(row, defaults, conventions)
+                yield self._with_former(self._job(row, defaults, conventions), row, defaults)
             except (InvalidInput, NotFound) as error:
                 yield BadRow(self.table.place(row), type(error), str(error))
 
@@ -100,7 +102,18 @@ class TableJobs:
             job, notation=json.dumps(json.loads(job.notation or "{}") | {OFFERED: offered})
         )
 
-    def _job(self, row: Row, defaults: Mapping[str, Any], conventions: Conventions) -> NewJob:
+    def _with_former(self, job: NewJob, row: Row, defaults: Mapping[str, Any]) -> NewJob:
+        if any(isinstance(cell, Cell) and cell.former != cell for cell in row.whole):
+            cells = {header: former_text(cell) for header, cell in row.cells.items()}
+            bare = replace(row, cells=cells, whole=[*map(former_text, row.whole)])
+            # If those values make no job, none was made of them.
+            with suppress(InvalidInput, NotFound):
+                return replace(job, former=self._job(bare, defaults, None))
+        return job
+
+    def _job(
+        self, row: Row, defaults: Mapping[str, Any], conventions: Conventions | None
+    ) -> NewJob:
         source = self.table.place(row)
         fields: dict[str, Any] = {"args": {}}
         said = {}
@@ -112,7 +125,7 @@ class TableJobs:
                     into[column.name] = self._value(row, column, cell)
                     continue
                 fields["args"][column.name] = cell
-                if not isinstance(cell, ExcelCell):
+                if conventions and not isinstance(cell, ExcelCell):
                     conventions.see(source, column.name, cell)
         remembered = self._remember(row, said) if "batch" in defaults else None
         return job_from_row(

@@ -86,7 +86,12 @@ def _verdicts(
         found = {job.id: job for job in page if not job.pruned}
         for index in part:
             row, verdict = known[index], None
-            if old := found.get(row.job):
+            old = found.get(row.job)
+            is_settled = not old or old.edited or edits.obstacle(old)
+            if is_settled and sheet.was_sent_bare(index, row.fingerprint):
+                # Only the reading has changed since release 1.1 sent it, and nobody can undo that.
+                continue
+            if old:
                 was = as_stored(old, tx.cipher, after.get(old.id, ()))
                 verdict = _verdict(tx, sheet, index, row, old, was)
             elif not _is_pruned_row(sheet, index, row):

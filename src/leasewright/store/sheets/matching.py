@@ -97,6 +97,7 @@ def in_batch(tx: Tx, sheet: Sheet, indexes: Sequence[int], batch: Row[Any] | Non
         _pair_by_id(tx, sheet, matches)
     matches.pair(lambda row: [row.key], lambda index: [sheet.key(index)], across_keys=True)
     if sheet.file:
+        matches.pair(lambda row: [row.key], lambda i: [sheet.key(i, former=True)], across_keys=True)
         _refuse_lost_zeros(sheet, matches)
     # Of several rows that ask for the same, the one whose other cells agree too.
     matches.pair(
@@ -108,6 +109,9 @@ def in_batch(tx: Tx, sheet: Sheet, indexes: Sequence[int], batch: Row[Any] | Non
     matches.pair_by_identity()
     # An option or a file has changed, and the row itself has not.
     matches.pair(lambda row: [row.content], lambda index: [sheet.contents[index]])
+    # A workbook's cell says more than its bare value, by which the row was sent.
+    matches.pair(lambda row: [row.fingerprint], sheet.former_digests)
+    matches.pair(lambda row: [row.content], lambda index: [sheet.former_content(index)])
     matches.outdated.update(
         matches.pair(Known.others, lambda index: [*sheet.digests(index), sheet.contents[index]])
     )
@@ -265,7 +269,7 @@ def anywhere(
 ) -> tuple[dict[int, int], dict[int, str]]:
     """For `--skip-sent`: the job of each row that has one, and a key for each of the others."""
     indexes = [index for index in indexes if sheet.new.jobs[index].key is None]
-    wanted = Counter(digest for index in indexes for digest in sheet.digests(index))
+    wanted = Counter(digest for index in indexes for digest in sheet.every_digest(index))
     keys = {
         rows.ROW_KEY.format(identity=digest, occurrence=number): digest
         for digest, count in wanted.items()
@@ -290,6 +294,7 @@ def anywhere(
         across_keys=True,
     )
     matches.pair(lambda row: signs[row.job], sheet.digests)
+    matches.pair(lambda row: signs[row.job], sheet.former_digests)
     unused = defaultdict[str, deque[str]](deque)
     for key in sorted(keys, key=owners.__contains__):
         unused[keys[key]].append(key)

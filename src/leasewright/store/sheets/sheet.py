@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from leasewright.model import rows
@@ -88,9 +88,38 @@ class Sheet:
     def other_forms(self, job: NewJob) -> list[str]:
         return [*map(self.identity, rows.forms(job)[1:])]
 
+    def former_digests(self, index: int) -> list[str]:
+        """Those of the row's bare values."""
+        found, bare = [], self._bare(index)
+        for each in rows.forms(bare, waiting=not self.skip_sent) if bare else ():
+            found += [self.identity(each), *rows.exact_digests(each, self.new.digests, self.cipher)]
+        return found
+
+    def was_sent_bare(self, index: int, digest: str) -> bool:
+        """Whether release 1.1 stored that in a batch for this very row."""
+        bare = self._bare(index)
+        return bare is not None and digest == bare.fingerprint(self.new.digests, self.cipher)
+
+    def _bare(self, index: int) -> NewJob | None:
+        job = self.new.jobs[index]
+        bare = job.former
+        if not bare or any(file not in self.new.digests for file in each_file(bare.files)):
+            return None
+        # Only the job's own route has been spelled as the store has it.
+        same_route = bare.route.casefold() == job.route.casefold()
+        return replace(bare, route=job.route) if same_route else bare
+
+    def former_content(self, index: int) -> str | None:
+        bare = self.new.jobs[index].former
+        return self.cipher.keyed(bare.sheet_row.content) if bare and bare.sheet_row else None
+
+    def every_digest(self, index: int) -> list[str]:
+        return [*dict.fromkeys([*self.digests(index), *self.former_digests(index)])]
+
     def is_row(self, index: int, digest: str) -> bool:
         return digest == self.identities[index] or digest in self.digests(index)
 
-    def key(self, index: int) -> str | None:
+    def key(self, index: int, *, former: bool = False) -> str | None:
         job = self.new.jobs[index]
+        job = job.former if former and job.former else job
         return rows.row_key(job.task, (job.sheet_row and job.sheet_row.key) or job.key)
