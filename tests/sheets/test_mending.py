@@ -115,6 +115,7 @@ def test_a_paid_row_is_replaced_only_by_name_and_no_sheet_pays_a_third_time(shop
     options = options | {"keep": ["Order"]}
     shop.send(SHEET.format("lost owl"), **options)
     shop.run()
+    shop.client.batches.export("march", earlier := shop.folder / "earlier.csv")
     with pytest.raises(Conflict, match="was submitted, so sending it again pays again"):
         shop.again(2, "owl")
     assert shop.again(2, "owl", pay_again=True) == 3
@@ -126,8 +127,10 @@ def test_a_paid_row_is_replaced_only_by_name_and_no_sheet_pays_a_third_time(shop
     for _ in ("before it has run", "and after"):
         for prompt in ("lost owl", "owl"):
             assert outcomes(shop.send(SHEET.format(prompt), **options)) == [1, 3]
+        assert outcomes(shop.client.enqueue_file("paint", earlier, batch="march")) == [1, 3]
         shop.run()
     assert sorted(shop.paid) == ["fox", "lost owl", "owl"]
+    assert shop.client.batches.get("march").counts == {"succeeded": 2}
 
 
 @pytest.mark.parametrize("prompt", ["bad", "lost"])
