@@ -8,7 +8,7 @@ import pytest
 from leasewright.errors import InvalidInput
 from leasewright.sheets.tables import former_text, read_table
 from tests.support.orders import outcomes
-from tests.support.workbooks import as_strict, rewrite, shown, written
+from tests.support.workbooks import as_strict, inside, over, png, rewrite, shown, written
 
 KNOWN = ["prompt", "size", "profile", "job.id"]
 ROWS = [["prompt", "size"], ["a fox", 1], ["an owl", 2], ["a bee", 3]]
@@ -289,6 +289,26 @@ def test_libreoffice_keeps_hidden_rows_merges_and_tables(path, libreoffice):
     assert_row_3_is_hidden(hidden)
     assert shown(merged, known=KNOWN) == MERGED
     assert shown(table, known=KNOWN) == ALL
+
+
+def write_two_row_header(path):
+    with written(path, [[], ["", "size", "photo"], ["a fox", 1], ["an owl", 1]]) as sheet:
+        sheet.merge_range("A1:A2", "prompt")
+        sheet.merge_range("B1:C1", "Details")
+        over(sheet, "C3", png(1))
+        inside(sheet, "C4", png(2))
+    return path
+
+
+@pytest.mark.parametrize("write", [write_merged, write_table_with_notes, write_two_row_header])
+def test_an_export_has_the_same_rows_as_the_sheet(orders, path, write):
+    orders.client.profiles.add("shop")
+    files = ["photo"] if write is write_two_row_header else []
+    sent = orders.send(None, as_strict(write(path)).name, file_columns=files)
+    again = orders.send(None, orders.export("done.xlsx").name)
+    assert outcomes(again) == [row.id for row in sent]
+    numbers = [[row.source.split()[-1] for row in each] for each in (sent, again)]
+    assert numbers[0] == numbers[1]
 
 
 def test_sheetjs_hides_and_merges(path, sheetjs):

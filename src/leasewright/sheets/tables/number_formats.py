@@ -83,7 +83,8 @@ class _Section:
         self.is_code = bool(places and not self.is_money and not re.search("[.,%E/]", shape)) and (
             "0" in shape[: places[-1]]
             or bool("".join(texts[places[0] : places[-1]]).strip(" \xa0,.'\u2019"))
-            or "".join(texts[: places[0]]).strip()[1:].endswith(("-", "/", "#", "_"))
+            or bool(re.search(r"[\w#]", "".join(texts[: places[0]])))
+            or "".join(texts[places[-1] :]).strip().isdigit()
         )
 
     def code(self, digits: str) -> str:
@@ -106,13 +107,13 @@ class NumberFormat:
 
         self.code = code
         sections = _sections(code or "General")
-        self._first = sections[0]
         last = sections[-1]
         self._text = sections.pop() if len(sections) > 3 or "@" in last.shape else None
         if last.is_money or last.has_letters or "G" in last.shape:
             self._text = None
         self._sections = sections or _sections("General")
-        self._of_zeros = re.fullmatch(r"0([0 -]*0)?", re.sub(r'[\\"]', "", code.partition(";")[0]))
+        mask = re.sub(r'[\\"]', "", code.partition(";")[0])
+        self._zeros = _sections(mask)[0] if re.fullmatch(r"0([0 -]*0)?", mask) else None
         self.is_duration = is_timedelta_format(code)
         # An era, a Buddhist year or a Japanese weekday may stand without any other part of a date.
         letters = "".join(each[0] for each in _TOKEN.finditer(code) if not each.lastgroup)
@@ -122,9 +123,9 @@ class NumberFormat:
         self.is_date = is_date_format(code) or self.is_local_date
 
     def unformatted(self, value: float) -> str:
-        """The number with all its digits, and with no more of the format than a row of zeros."""
+        """The number as release 1.1 read it: whole, and padded only by a format of zeros."""
         text = plain_number(value)
-        return self._first.code(text) if self._of_zeros and text.isdigit() else text
+        return self._zeros.code(text) if self._zeros and text.isdigit() else text
 
     def number(self, value: float) -> str:
         text = plain_number(value)
