@@ -202,6 +202,15 @@ def test_a_cell_that_could_mean_two_things_is_refused_unless_it_is_only_kept(pat
         shown(path, unread=lambda *_: [0, 1], named=["Value"])
 
 
+def test_one_error_names_every_row_with_such_a_cell(orders, path):
+    with written(path, [["prompt", "size"], ["fox", "=1+1"], ["owl", 2], ["bee", "=1+2"]]):
+        pass
+    with pytest.raises(InvalidInput, match="2 rows cannot be sent") as refusal:
+        orders.send(None, path.name)
+    assert [source[-5:] for source in refusal.value.rows] == ["row 2", "row 4"]
+    assert orders.client.jobs.list() == []
+
+
 def test_a_zero_that_was_calculated_is_a_zero(path):
     with written(path, [["value"], ["=1-1"], ["=1-1"], [0]]):
         pass

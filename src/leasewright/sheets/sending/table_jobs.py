@@ -87,8 +87,9 @@ class TableJobs:
             )
         shared = {column_name(name): value for name, value in defaults.get("args", {}).items()}
         defaults = {**defaults, "args": shared}
-        for row in self.table:
+        for row in self.table.unjudged():
             try:
+                self.table.sound(row)
                 yield self._with_former(self._job(row, defaults, conventions), row, defaults)
             except (InvalidInput, NotFound) as error:
                 yield BadRow(self.table.place(row), type(error), str(error))

@@ -119,6 +119,18 @@ class Table:
         return self._place(self._sheet.header, self._index[column_key(header)])
 
     def __iter__(self) -> Iterator[Row]:
+        return map(self.sound, self.unjudged())
+
+    def sound(self, row: Row) -> Row:
+        """The row, unless a cell of a workbook that it needs cannot be given to a job."""
+        for index, cell in enumerate(row.whole if self.title else ()):
+            is_needed = index not in self._unread or index in self._named
+            if is_needed and isinstance(cell, Cell) and cell.problem:
+                raise InvalidInput(f"{self._place(row, index)}: {cell.problem}")
+        return row
+
+    def unjudged(self) -> Iterator[Row]:
+        """For a caller that passes each row to `sound` itself, so as to name all the bad ones."""
         count = 0
         with closing(self._sheet.records()) as records:
             for count, record in enumerate((row for row in records if not row.is_empty), 1):
@@ -138,10 +150,6 @@ class Table:
         for index, (name, cell) in enumerate(
             zip_longest(self._columns, record.cells, fillvalue="")
         ):
-            if index in self._unread and index not in self._named:
-                continue
-            if isinstance(cell, Cell) and cell.problem:
-                raise InvalidInput(f"{self._place(record, index)}: {cell.problem}")
             if index in self._unread:
                 continue
             if index in self.doubts and cell.strip():
