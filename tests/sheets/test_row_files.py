@@ -6,12 +6,13 @@ import zipfile
 
 import openpyxl
 import pytest
-from sqlalchemy import update
 
-from leasewright import App, Client, Fail, InvalidInput
+from leasewright import App, Fail, InvalidInput
+from leasewright.client.mending import Mending
 from leasewright.client.services import Services
-from leasewright.store.db.schema import jobs
+from leasewright.operations.mending import Changes
 from leasewright.web.api.batches import _zipped
+from tests.sheets.test_same_workbook import columns, export, is_own, make
 from tests.support.stores import drain
 
 on_sqlite = pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)
@@ -33,9 +34,8 @@ def files_of(orders):
     return [{path: archive.read(path).decode() for path in row} for row in rows]
 
 
-def replace(client: Client, old, new):
-    statement = update(jobs).where(jobs.c.id == old).values(replaced_by=new)
-    client._connection.db.write(lambda tx: tx.run(statement))
+def replace(client, id, prompt):
+    return Mending(client).send_again(id, Changes(args={"prompt": prompt}), pay_again=True).id
 
 
 @on_sqlite
@@ -77,32 +77,43 @@ async def test_a_path_that_was_fetched_keeps_its_file_while_the_batch_runs(order
     assert files_of(orders) == [so_far | {"2/take (3).txt": "first"}]
 
 
-async def test_a_replaced_job_and_its_follow_ups_leave_the_row_and_the_counts(orders):
+async def test_a_replaced_job_leaves_its_row_and_the_counts(orders):
     client = orders.client
-    orders.send("prompt,size\nfragile,2")
+    orders.send(None, make(orders, [["prompt"], ["paid"]]))
     await orders.run()
-    assert files_of(orders) == [{"2/picture.txt": "fragile"}]
-    new = client.enqueue("paint", {"prompt": "sturdy"}, profile="a").id
+    orders.send(None, orders.export("done.xlsx"))
+    new = replace(client, 1, "fox")
     await orders.run()
-    joined = update(jobs).where(jobs.c.id == new).values(batch="march", row=2)
-    client._connection.db.write(lambda tx: tx.run(joined))
-    replace(client, 1, new)
 
     report = client.batches.show("march")
     assert (report.counts, report.total, report.problems) == ({"succeeded": 1}, 1, [])
-    assert orders.column("job.state") == ["succeeded"]
-    assert orders.column("result.painted") == ["sturdy"]
-    # The folder has the old picture under the first name.
-    assert files_of(orders) == [{"2/picture (2).txt": "sturdy"}]
+    assert files_of(orders) == [{"2/picture.txt": "fox"}]
+    # The workbook still has the old job's id.
+    assert is_own(book := export(orders))
+    assert columns(book, "prompt", "job.id", "job.state", "job.receipt", "job.edited") == [
+        ("paid", new, "succeeded", "r-fox", '{"prompt": "fox"}')
+    ]
 
 
 async def test_a_row_whose_job_is_outside_the_batch_follows_its_replacement(orders):
     client = orders.client
-    client.enqueue("paint", {"prompt": "bad"}, profile="a", key="k")
-    orders.send("prompt,job.key\nbad,k")
-    replace(client, 1, client.enqueue("paint", {"prompt": "fox"}, profile="a").id)
+    client.enqueue("paint", {"prompt": "paid"}, profile="a", key="k")
+    orders.send("prompt,job.key\npaid,k")
+    await orders.run()
+    replace(client, 1, "fox")
     await orders.run()
     assert files_of(orders) == [{"2/picture.txt": "fox"}]
+
+
+@on_sqlite
+async def test_a_file_that_is_in_the_way_stays_and_is_named(orders, caplog):
+    orders.send("prompt\nfox")
+    await orders.run()
+    (theirs := orders.folder / "2/picture.txt").parent.mkdir()
+    theirs.write_text("mine")
+    (file,) = orders.client.batches.fetch("march", orders.folder)
+    assert (theirs.read_text(), file.path.read_text()) == ("mine", "fox")
+    assert "the row's file is picture (2).txt beside it" in caplog.text
 
 
 @on_sqlite

@@ -404,11 +404,12 @@ async def test_secrets_are_masked_in_the_workbook_and_never_stored_in_clear(orde
         lambda _, sheet: sheet.write_comment("A2", "Try p@ssword."),
         lambda _, sheet: (sheet.autofilter("A1:B2"), sheet.filter_column_list("B", ["p@ssword"])),
         lambda book, _: book.worksheets()[1].write_formula("A2", "=Orders!B2", None, "p@ssword"),
+        lambda book, _: book.add_worksheet("April").write_column("C3", ["Password", "p@ssed"]),
     ],
-    ids=["link", "comment", "filter", "formula"],
+    ids=["link", "comment", "filter", "formula", "another month"],
 )
 def test_a_workbook_with_a_secret_that_cannot_be_masked_is_not_given_back(orders, copy):
     make(orders, [["prompt", "password"], ["fox", "p@ssword"]], copy)
-    orders.send(None, "orders.xlsx", app=secret_app())
+    orders.send(None, "orders.xlsx", app=secret_app(), sheet="Orders")
     assert columns(export(orders), "password", "job.id") == [("***", 1)]
-    assert not has(orders.folder / "done.xlsx", "p@ssword")
+    assert not has(orders.folder / "done.xlsx", "p@ss")

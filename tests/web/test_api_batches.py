@@ -48,6 +48,21 @@ def test_a_sheet_goes_in_and_comes_back_with_its_files(api):
     assert api.get("/batches/may/export").status_code == 404
 
 
+def test_an_uploaded_workbook_comes_back_as_itself(api):
+    book = openpyxl.Workbook()
+    for row in (["March"], [], ["prompt"], ["fox"]):
+        book.active.append(row)
+    book.save(sent := io.BytesIO())
+    options = json.dumps({"task": "paint", "profile": "studio", "batch": "march"})
+    asyncio.run(drain(app))
+    files = [("batch", ("orders.xlsx", sent.getvalue()))]
+    body(api.post("/jobs/batch/upload", data={"options": options}, files=files))
+    for suffix in ("xlsx", "xlsm"):
+        answer = api.get(f"/batches/march/export?format={suffix}")
+        sheet = openpyxl.load_workbook(io.BytesIO(answer.content)).active
+        assert [sheet[cell].value for cell in ("A1", "B3", "B4")] == ["March", "job.id", 1]
+
+
 def test_a_pipeline_is_sent_as_json(api, client):
     def post(task, **fields):
         return api.post("/jobs", json={"task": task, "profile": "studio", **fields})

@@ -1,6 +1,7 @@
 """Names a batch's files after their rows, and writes them to a folder."""
 
 import itertools
+import logging
 import re
 import string
 from collections.abc import Iterator
@@ -15,12 +16,14 @@ from leasewright.blobs.files import digest_file
 from leasewright.errors import InvalidInput
 from leasewright.model.artifact_names import folded
 from leasewright.model.records import Artifact, State
-from leasewright.model.values import clip, quoted, safe_file_name
+from leasewright.model.values import clip, count, quoted, safe_file_name
 from leasewright.sheets.export import DEFAULT_PATTERN
 from leasewright.sheets.export.rows import BatchLine, BatchReader, value_of
 from leasewright.sheets.tables import column_name
 from leasewright.store import files
 from leasewright.store.db.database import Database
+
+log = logging.getLogger("leasewright.client")
 
 _OWN_FIELDS = ("id", "row", "name", "stem", "suffix")
 _SLASH = re.compile(r"[/\\]")
@@ -105,24 +108,18 @@ class _Names:
         self._copies: dict[PurePosixPath, Iterator[PurePosixPath]] = {}
 
     def of_row(self, line: BatchLine) -> Iterator[NamedFile]:
-        """A path that was fetched never comes to mean another file.
-
-        So jobs choose in the order in which they finished, and one that was replaced keeps its
-        paths from the job that came in its place.
-        """
+        """Jobs choose in the order in which they finished, so a fetched path keeps its file."""
         if self._parts is _DEFAULT:
             # Each row has a folder of its own, so memory need not grow with the batch.
             self._taken, self._copies = set(), {}
-        current = {job.id for job in line.jobs}
-        done = (job for job in (*line.jobs, *line.replaced) if job.state is State.SUCCEEDED)
+        done = (job for job in line.jobs if job.state is State.SUCCEEDED)
         for job in sorted(done, key=lambda job: (job.finished_at, job.id)):
             for artifact in job.artifacts:
                 wanted = self._spelled(line, job.id, PurePosixPath(artifact.name))
                 copies = self._copies.setdefault(wanted, _numbered(wanted))
                 path = next(each for each in copies if folded(str(each)) not in self._taken)
                 self._taken.add(folded(str(path)))
-                if job.id in current:
-                    yield NamedFile(path, wanted, job.id, line.number, artifact)
+                yield NamedFile(path, wanted, job.id, line.number, artifact)
 
     def _spelled(self, line: BatchLine, job: int, file: PurePosixPath) -> PurePosixPath:
         own = dict(
@@ -150,7 +147,7 @@ def _numbered(path: PurePosixPath) -> Iterator[PurePosixPath]:
 
 def fetch(backend: Backend, batch: str, folder: Path, pattern: str) -> list[FetchedFile]:
     """A file that is there is never changed. If it has the same bytes, it counts as written."""
-    places, fetched = _Places(folder), []
+    places, fetched, displaced = _Places(folder), [], []
     for file in named_files(backend.db, batch, pattern):
         with disk_errors(f"write {folder / file.path}"):
             path, new = places.take(file)
@@ -162,6 +159,15 @@ def fetch(backend: Backend, batch: str, folder: Path, pattern: str) -> list[Fetc
             )
             backend.blobs.get(stored.blob, path)
         fetched.append(FetchedFile(path=path, job=file.job, row=file.row, new=new))
+        if pattern == DEFAULT_PATTERN and path != folder / file.path:
+            displaced.append((folder / file.path, path.name))
+    if displaced:
+        log.warning(
+            "%s has other contents, so the row's file is %s beside it (%s in all). For job.files "
+            "to lead to each row's own files, fetch into a folder of their own.",
+            *displaced[0],
+            count(len(displaced), "such file"),
+        )
     return fetched
 
 

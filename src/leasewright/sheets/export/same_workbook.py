@@ -103,7 +103,7 @@ class SameWorkbook:
             rows=range(facts.header_row, self._last + 1),
             own={places[index] for index in self._own} - answered.keys(),
             answered=answered,
-            secret={places[index] for index in self._secret},
+            secret={places[index]: self._layout["headers"][index] for index in self._secret},
         )
         rows = self._book.rows() if self._secret else ()
         secrets = (c for row in rows for at, c in enumerate(row.cells) if c and at in self._secret)

@@ -40,13 +40,13 @@ def write_answered(
     try:
         (book,) = package.related("", "officeDocument").values()
         position, sheet = _find_sheet(package, book, area.title)
-        hidden = Secrets(secrets) if area.secret else None
+        hidden = Secrets(package, book, area.secret.values(), secrets) if area.secret else None
         tables = {part: package.read(part) for part in package.related(sheet, "table").values()}
         with package.stream(sheet) as root:
             survey = Survey(root, area, tables, hidden)
         columns = dict(zip(survey.place(headers), headers, strict=True))
         if hidden:
-            hidden.keep_out(package, book, sheet)
+            hidden.keep_out(sheet)
         if survey.table:
             columns |= _extend_table(package.edit(survey.table), area, columns)
         _update_book(package.edit(book), position, area, max(columns))

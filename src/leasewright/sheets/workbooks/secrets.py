@@ -2,13 +2,15 @@
 
 Their cells are masked where they stand. But Excel copies a cell's text to other places: the shared
 strings, a filter, a link, a pivot table, a formula's saved value. The shared strings are masked
-too. If a secret is anywhere else, the workbook is not given back.
+too. If a secret is anywhere else, the workbook is not given back. Nor is it if a secret column's
+header is, since a sheet for another month would have secrets that the batch does not know.
 """
 
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element
 
 from leasewright.model.secrets import MASK
+from leasewright.sheets.tables import column_name
 from leasewright.sheets.workbooks import Unfit
 from leasewright.sheets.workbooks.package import CONTENT_TYPES, Package
 from leasewright.sheets.workbooks.xml_stream import (
@@ -17,6 +19,7 @@ from leasewright.sheets.workbooks.xml_stream import (
     end_tag,
     like,
     name_of,
+    named,
     start_tag,
 )
 
@@ -31,7 +34,16 @@ _MOST_STRINGS = 50_000_000
 
 
 class Secrets:
-    def __init__(self, texts: Iterable[str]) -> None:
+    def __init__(
+        self, package: Package, book: str, headers: Iterable[str], texts: Iterable[str]
+    ) -> None:
+        self._package, self._strings = package, [*package.related(book, "sharedStrings").values()]
+        self._headers = {*map(column_name, headers)}
+        self._shared_headers: set[str] = set()
+        for part in self._strings:
+            with package.stream(part) as root:
+                found = (at for at, string in enumerate(root) if self.is_header(string.whole()))
+                self._shared_headers.update(map(str, found))
         self._texts = {text.strip() for text in texts} - {"", MASK}
         self._lengths: dict[str, set[int]] = {}
         for text in self._texts:
@@ -52,15 +64,23 @@ class Secrets:
         """For anything that is copied as it is."""
         if self._texts and any(map(self._is_in, _texts(element))):
             raise Unfit("the value of a secret argument also stands outside its column")
+        if any(map(self.is_header, named(element, "c"))):
+            raise Unfit("it has another column for a secret argument, outside the batch's rows")
+
+    def is_header(self, cell: Element) -> bool:
+        text = "".join(cell.itertext()).strip()
+        if cell.get("t") == "s":
+            return text in self._shared_headers
+        return column_name(text) in self._headers
 
     def check_all(self, node: Node) -> None:
         for child in node:
             self.check(child.whole())
         self.check(node.element)
 
-    def keep_out(self, package: Package, book: str, sheet: str) -> None:
+    def keep_out(self, sheet: str) -> None:
         """Deal with all but the sheet, whose cells have been seen."""
-        strings = package.related(book, "sharedStrings").values()
+        package, strings = self._package, self._strings
         for part in strings:
             package.rewrite(part, self._masked_strings)
         package.drop("", "thumbnail")

@@ -22,7 +22,8 @@ class Area:
     """The user's columns."""
     answered: Mapping[int, str]
     """The columns that an earlier export added, with their names."""
-    secret: Collection[int]
+    secret: Mapping[int, str]
+    """Those of the user's that hold secret arguments, with their headers."""
 
 
 class Survey:
@@ -75,6 +76,10 @@ class Survey:
             secret = self.is_secret(number, column)
             if secret or (inside and column in area.answered):
                 self._see_replaced(cell)
+            # A header may be merged down from a row above.
+            heads = number < area.rows.start and column in area.secret
+            if self._secrets and heads and self._secrets.is_header(cell):
+                continue
             if self._secrets and (secret or (inside and column in area.own)):
                 self._secrets.see(cell, secret=secret)
             elif self._secrets and not (inside and column in area.answered):

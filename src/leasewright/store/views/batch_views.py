@@ -232,15 +232,11 @@ def rows(tx: Tx, batch: str, after: int, limit: int) -> list[RowWithJobs]:
     # A row whose key was taken, or that --skip-sent knew, has a job outside the batch.
     elsewhere = select(jobs).where(sql.among(jobs.c.id, "ids"), jobs.c.pruned.is_(False))
     elsewhere = elsewhere.where(scope.jobs(tx))
-    wanted = {row.row: row.job for row in page if row.row not in chains}
-    while wanted:
-        others = tx.all(elsewhere, ids=sql.pack_each(wanted.values()))
-        records = {job.id: job for job in job_views.records(tx, others)}
-        successors = {job.id: job.replaced_by for job in others if job.replaced_by}
-        for number, id in wanted.items():
-            if id in records and records[id] not in former.get(number, ()):
-                (former if id in successors else chains).setdefault(number, []).append(records[id])
-        wanted = {number: successors[id] for number, id in wanted.items() if id in successors}
+    ids = sql.pack_each(row.job for row in page if row.row not in chains)
+    others = {job.id: [job] for job in job_views.records(tx, tx.all(elsewhere, ids=ids))}
     return [
-        RowWithJobs._make([*row, chains.get(row.row, []), former.get(row.row, [])]) for row in page
+        RowWithJobs._make(
+            [*row, chains.get(row.row) or others.get(row.job, []), former.get(row.row, [])]
+        )
+        for row in page
     ]
