@@ -1,12 +1,16 @@
 """A sheet's way through the control room, in real Chromium."""
 
 import csv
+import hashlib
 import io
+import os
 import zipfile
 from datetime import date
+from pathlib import Path
 
 import openpyxl
 import pytest
+import xlsxwriter
 from playwright.sync_api import expect
 
 from leasewright import App, Fail, File
@@ -165,3 +169,249 @@ def test_a_sheet_that_cannot_be_read_says_why_and_names_no_command(
     assert any(each in text for each in words.split("|")), text
     assert "--" not in text
     assert "/tmp" not in text
+
+
+def stored(client, batch=None):
+    jobs = sorted(client.jobs.list(batch=batch), key=lambda job: job.id)
+    return [{**job.args, **job.files} for job in jobs]
+
+
+def prompts(client, batch=None):
+    return [args["prompt"] for args in stored(client, batch)]
+
+
+def send(client, app, path, text, **options):
+    path.write_text(text)
+    options = {"batch": path.stem, "profile": "studio", "app": app} | options
+    return client.enqueue_file("paint", path, **options)
+
+
+def checked(page, words="can be sent"):
+    expect(page.locator("#preview:not([aria-busy]) #verdict")).to_contain_text(words)
+
+
+def start(page, batch):
+    press(page, "Start")
+    page.wait_for_url(f"**/batches/{batch}")
+
+
+def refused(page, words):
+    press(page, "Start")
+    expect(page.get_by_role("alert")).to_contain_text(words)
+    expect(page.locator("[aria-busy]")).to_have_count(0)
+
+
+def test_a_sheet_joins_a_batch_only_when_asked_to_and_as_the_page_said(
+    browser, client, app, tmp_path
+):
+    march = "No,Scene\n1,a fox\n2,an owl\n3,a hen\n"
+    send(client, app, tmp_path / "orders.csv", march, key_column="No", map={"Scene": "prompt"})
+    april = {"orders.csv": b"No,Scene\n1,a fox\n2,a cat\n4,a dog\n5,an elk\n"}
+
+    with control_room(browser, client) as page:
+        page.goto("/new-batch")
+        drop(page, april)
+        checked(page, "There is a batch orders already")
+        expect(page.locator("#counts")).to_have_text("New rows: 2. Replaced: 1. Sent before: 1.")
+        expect(page.locator("#beside")).to_contain_text("row 4")
+        refused(page, "There is a batch orders already")
+        press(page, "Make a new batch, orders-2")
+        checked(page)
+        expect(page.get_by_label("Column that tells the rows apart")).to_have_value("No")
+        start(page, "orders-2")
+        assert prompts(client, "orders") == ["a fox", "an owl", "a hen"]
+        assert prompts(client, "orders-2") == ["a fox", "a cat", "a dog", "an elk"]
+
+        # The name is typed and Start is pressed before the page has said that the batch exists.
+        page.goto("/new-batch")
+        drop(page, {"april.csv": april["orders.csv"]})
+        page.get_by_label("What the column Scene gives").select_option("prompt")
+        checked(page)
+        held = []
+        page.route("**/preview", lambda route: held.append(route), times=1)
+        with page.expect_request("**/preview"):
+            page.get_by_label("Name of the batch").fill("Orders")
+            press(page, "Start")
+        expect(page.locator("form[aria-busy]")).to_be_visible()
+        held[0].continue_()
+        expect(page.get_by_role("alert")).to_contain_text("the preview has just changed")
+        expect(page.locator("#counts")).to_have_text("New rows: 2. Replaced: 1. Sent before: 1.")
+
+        send(client, app, tmp_path / "orders.csv", "No,Scene\n4,a bee\n")
+        refused(page, "has changed since")
+        expect(page.locator("#counts")).to_have_text("New rows: 1. Replaced: 2. Sent before: 1.")
+        assert prompts(client, "orders") == ["a fox", "an owl", "a hen", "a bee"]
+        start(page, "orders")
+    assert prompts(client, "orders") == ["a fox", "a cat", "a hen", "a dog", "an elk"]
+    assert not client.batches.get("orders").paused
+
+
+def test_no_refusal_undoes_what_was_set(browser, client, app):
+    sheet = b"No,Scene,Bild,Size\n1,a fox,fox.png,XL\n"
+    with control_room(browser, client) as page:
+        page.goto("/new-batch")
+        drop(page, {"a.csv": sheet, "fox.png": reference_image(1)})
+        for header, gives in {"Scene": "prompt", "Bild": "photo", "Size": ""}.items():
+            page.get_by_label(f"What the column {header} gives").select_option(gives)
+        page.get_by_label("Column that tells the rows apart").select_option("No")
+        checked(page)
+
+        page.get_by_label("Send it to").fill("nobody")
+        checked(page, "nobody")
+        page.get_by_label("Send it to").fill("studio")
+        drop(page, {"b.csv": b""})
+        checked(page, "empty")
+        press(page, "Remove b.csv")
+        page.get_by_label("Name of the batch").fill("May orders")
+        checked(page, "not a valid batch name")
+        expect(page.get_by_label("What the column Bild gives")).to_have_value("photo")
+        refused(page, "not a valid batch name")
+        press(page, "Call it May-orders")
+        checked(page)
+        expect(page.get_by_label("Column that tells the rows apart")).to_have_value("No")
+        start(page, "May-orders")
+    assert stored(client) == [{"prompt": "a fox", "photo": "fox.png"}]
+
+
+def test_the_preview_refuses_what_start_would(browser, client, app, tmp_path):
+    client.profiles.add("theirs")
+    client.profiles.add("second", tags=["art"])
+    send(client, app, tmp_path / "done.csv", "No,Prompt\n1,a fox\n", key_column="No")
+    drain(app)
+    send(client, app, tmp_path / "private.csv", "Prompt\nsecret\n", profile="theirs")
+    token = client.tokens.add("ann", role="operator", tags=["art"])
+    rows = "".join(f"p{n},{'big' if n == 1_100 else 1}\n" for n in range(1_200))
+
+    with Server(client) as server, person(browser, f"{server.url}/#token={token}") as page:
+        page.goto("/new-batch")
+        page.get_by_label("Send it to").fill("studio")
+        drop(page, {"a.csv": f"Prompt,Size\n{rows}".encode()})
+        checked(page, "1 of the 1,200 rows cannot be sent")
+        expect(page.locator("#preview tbody th").last).to_have_text("1102")
+        drop(page, {"private.csv": b"No,Prompt\n1,a fox\n"})
+        checked(page, "cannot be used for a batch")
+        press(page, "Call it private-2")
+        checked(page)
+        page.get_by_label("Send it to").fill("theirs")
+        expect(page.locator("#verdict.bad")).to_be_visible()
+        page.get_by_label("Send it to").fill("second")
+        page.get_by_label("Name of the batch").fill("done")
+        expect(page.locator("#preview")).to_contain_text("where it runs")
+        refused(page, "where it runs")
+    assert prompts(client) == ["a fox", "secret"]
+
+
+def test_a_corrected_export_needs_nothing_again(browser, client, tmp_path):
+    app = App()
+
+    @app.task(max_attempts=1)
+    async def paint(
+        job, prompt: str, photo: File, files: str = "", state: str = "", painted: str = ""
+    ):
+        if prompt == "mauve":
+            raise Fail("There is no such colour.")
+        await job.save("picture.png", photo)
+        return {"painted": prompt}
+
+    client.profiles.add("studio", tags=["art"])
+    (tmp_path / "fox.png").write_bytes(reference_image(1))
+    text = "Scene,Photo,State name\na fox,fox.png,Ohio\nmauve,fox.png,Utah\n"
+    options = {"map": {"Scene": "prompt"}, "file_columns": ["Photo"], "keep_extra": True}
+    send(client, app, tmp_path / "march.csv", text, profile=None, tag="art", **options)
+    drain(app)
+
+    with control_room(browser, client) as page:
+        page.goto("/batches/march")
+        book = openpyxl.load_workbook(downloaded(page, "Download for Excel")[1])
+        book.active["A3"] = "red"
+        book.save(tmp_path / "mended.xlsx")
+        page.get_by_role("link", name="Send a corrected sheet").click()
+        page.locator("#chosen").set_input_files(tmp_path / "mended.xlsx")
+        expect(page.locator("#counts")).to_have_text("New rows: 0. Replaced: 1. Sent before: 1.")
+        expect(page.get_by_label("Send it to")).to_have_value("art")
+        expect(page.locator("#preview thead select")).to_have_count(3)
+        expect(page.locator("th", has_text="job.files")).to_contain_text("not sent")
+        start(page, "march")
+    drain(app)
+    assert stored(client) == [{"prompt": each, "photo": "fox.png"} for each in ("a fox", "red")]
+    assert {(job.state, job.tag) for job in client.jobs.list()} == {("succeeded", "art")}
+
+
+def test_files_that_change_or_share_a_name_are_never_taken_silently(browser, client, app, tmp_path):
+    sheet, picture = tmp_path / "march.csv", tmp_path / "zoë.png"
+    picture.write_bytes(reference_image(1))
+    options = {"key_column": "No", "file_columns": ["Photo"]}
+    send(client, app, sheet, "No,Prompt,Photo\n1,a fox,zoë.png\n", **options)
+
+    def save(path, content):
+        path.write_bytes(content)
+        os.utime(path, (0, path.stat().st_mtime + len(content)))
+
+    with control_room(browser, client, expected="ERR_UPLOAD_FILE_CHANGED") as page:
+        # As on a host that is reached by plain http.
+        page.add_init_script("delete Crypto.prototype.subtle")
+        page.goto("/new-batch?batch=march&task=paint")
+        for size in (0, 55, 56, 64, (1 << 22) + 1):
+            digest = page.evaluate("size => sha256(new Blob([new Uint8Array(size).fill(7)]))", size)
+            assert digest == hashlib.sha256(b"\7" * size).hexdigest()
+        chosen, counts = page.locator("#chosen"), page.locator("#counts")
+        chosen.set_input_files([sheet, picture])
+        expect(counts).to_have_text("New rows: 0. Replaced: 0. Sent before: 1.")
+
+        save(picture, reference_image(2))
+        refused(page, "zoë.png was saved again after you chose it")
+        chosen.set_input_files(picture)
+        expect(counts).to_have_text("New rows: 0. Replaced: 1. Sent before: 0.")
+
+        save(sheet, sheet.read_bytes().replace(b"a fox", b"an owl"))
+        page.evaluate("dispatchEvent(new Event('focus'))")
+        expect(page.get_by_role("alert")).to_contain_text("march.csv was saved again")
+        chosen.set_input_files(sheet)
+        expect(page.locator("#have")).to_contain_text("The new march.csv took the place")
+
+        for name in ("zoë.png", "ZOE\u0308.PNG"):
+            drop(page, {name: reference_image(3)})
+            expect(page.get_by_text("Another file has this name too.")).to_have_count(2)
+            refused(page, "Two files")
+            page.get_by_role("button", name="Remove zo").nth(1).click()
+        checked(page)
+        start(page, "march")
+    drain(app)
+    [job] = client.jobs.list()
+    assert job.args == {"prompt": "an owl"}
+    client.batches.fetch("march", tmp_path / "out")
+    assert [*map(Path.read_bytes, (tmp_path / "out").rglob("*.png"))] == [reference_image(2)]
+
+
+def test_each_way_to_read_a_workbook_is_settled_on_the_page(browser, client, app, tmp_path):
+    (tmp_path / "fox.png").write_bytes(reference_image(1))
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        for month in ("May", "June"):
+            sheet = book.add_worksheet(month)
+            sheet.write_row(0, 0, ["Prompt", "Photo", "Size", "Due"])
+            sheet.write_row(1, 0, [month, None, 2, "03/04/2030"])
+            sheet.write_row(2, 0, ["filtered out"])
+            sheet.embed_image(1, 1, str(tmp_path / "fox.png"))
+            sheet.set_row(2, options={"hidden": True})
+            sheet.set_column(2, 2, options={"hidden": True})
+
+    with control_room(browser, client) as page:
+        marked = page.locator("[aria-invalid]")
+        page.goto("/new-batch")
+        page.locator("#chosen").set_input_files(tmp_path / "a.xlsx")
+        checked(page, "'May', 'June'")
+        marked.fill("June")
+        checked(page, "('Size'): it is hidden")
+        page.get_by_label("What the column Size gives").select_option("size")
+        checked(page, "row 3 is hidden")
+        assert "--" not in page.inner_text("#preview")
+        marked.select_option("skip")
+        expect(page.locator("tr.wrong")).to_contain_text("day first")
+        marked.select_option("day-first")
+        checked(page)
+        start(page, "a")
+        drain(app)
+        expect(page.get_by_role("heading", level=1)).to_have_text("Batch a done")
+        expect(page.get_by_role("button", name="Run the rest")).to_have_count(0)
+    [job] = client.jobs.list()
+    assert (job.args["prompt"], job.args["size"], [*job.files]) == ("June", "2", ["photo"])

@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,13 @@ from leasewright.client.client import Client
 from leasewright.client.connection import Connection
 from leasewright.errors import NotFound
 from leasewright.model.access import TokenRecord
-from leasewright.model.records import BatchProblem, Event, JobRecord, ProfileRecord
+from leasewright.model.records import BatchProblem, Event, JobRecord, ProfileRecord, TaskRecord
 from leasewright.model.secret_arguments import Carrying, is_sealed, secret_names
 from leasewright.model.values import check_name
 from leasewright.operations import job_actions
 from leasewright.sheets.export.rows import BatchReader
-from leasewright.sheets.sending import columns, from_file, preview
+from leasewright.sheets.sending.memory import Memory
+from leasewright.sheets.sending.preview import Choices, Preview
 from leasewright.store import access_tokens, scope
 from leasewright.store.jobs import batches, decisions, edits, enqueue, secret_arguments
 from leasewright.store.leases import leases
@@ -151,10 +152,14 @@ class ControlRoom:
     def batch_failures(self, name: str, most: int) -> list[BatchProblem]:
         return self._db.read(batch_views.failures, name, most)
 
-    def remembered_columns(self, batch: str | None, task: str) -> columns.ColumnOptions:
-        return from_file.remembered(self._backend, batch, task).columns
+    def is_batch_name_taken(self, name: str) -> bool:
+        """By any batch, even one that the caller may not see."""
+        return self._db.read(batches.find, name) is not None
 
-    def judge_file(
-        self, task: str, path: Path, defaults: Mapping[str, Any], options: from_file.FileOptions
-    ) -> preview.Verdict:
-        return preview.judge(self._backend, task, path, defaults, options)
+    def remembered(self, batch: str | None, task: str) -> Memory:
+        return Memory(self._backend, batch, task)
+
+    def preview(
+        self, task: TaskRecord, path: Path, earlier: Memory, wishes: Choices, **reading: Any
+    ) -> Preview:
+        return Preview(self._backend, task.name, task.arguments, path, earlier, wishes, **reading)

@@ -6,17 +6,29 @@ _GROUP = "account|audit|batch|doctor|enqueue|job|profile|restore|serve|task|toke
 _COMMAND = rf"leasewright (?:{_GROUP})\b"
 _IN_BRACKETS = re.compile(rf" \((?:{_COMMAND}|or --)[^()]*\)")
 _OPTION = (
-    "app|arg|batch|encoding|file|file-column|keep|keep-extra|key-column|map|profile"
-    "|replace|sheet|task|unset"
+    "app|arg|batch|dates|decimal|encoding|file|file-column|hidden-rows|keep|keep-extra|key-column"
+    "|map|profile|replace|sheet|task|unset"
 )
 _FOR_A_TERMINAL = re.compile(rf"{_COMMAND}|(?<!\S)--(?:{_OPTION})(?![\w-])")
+# The form for a sheet has these choices too.
+_ON_THE_FORM = {
+    r"--dates (day|month)-first": r"\1 first",
+    r"--(decimal (?:point|comma))": r"\1",
+    r"--hidden-rows skip": "“Skip them”",
+    r"--hidden-rows send": "“Send them too”",
+    r"with --sheet": "by its name",
+    r"Drop --sheet": "Empty the sheet's name",
+    r"with --encoding, such as --encoding": "exactly, such as",
+    r"Give --encoding": "Give",
+    r"Use it with --map .*|Take it with --file-column.*": "Choose what its column gives.",
+    r"(Give it again), with --file": r"\1",
+}
 _BETWEEN_SENTENCES = re.compile(r"(?<=[.?]) (?=[A-Z])")
 
 
 def for_a_page(message: str) -> str:
-    # The form for a sheet has these choices too.
-    message = re.sub(r"--dates (day|month)-first", r"\1 first", message)
-    message = re.sub(r"--(decimal (?:point|comma))", r"\1", message)
+    for option, control in _ON_THE_FORM.items():
+        message = re.sub(option, control, message)
     return "\n".join(map(_line, _IN_BRACKETS.sub("", message).split("\n")))
 
 

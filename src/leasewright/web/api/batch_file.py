@@ -1,7 +1,7 @@
 """Reads an uploaded batch file. Its rows can name the files that came with it, and no others."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,10 +11,10 @@ from leasewright.client.client import Client
 from leasewright.client.services import Services
 from leasewright.errors import InvalidInput
 from leasewright.model.references import InputFile
+from leasewright.model.rows import Counts
 from leasewright.model.values import quoted
-from leasewright.sheets.sending.batch_rows import BatchRow
 from leasewright.sheets.sending.columns import column_options
-from leasewright.sheets.sending.from_file import FileOptions
+from leasewright.sheets.sending.from_file import FileOptions, Sent
 from leasewright.sheets.sending.sending import ROW_FIELDS
 from leasewright.tasks.app import App
 from leasewright.web.api.common import Body
@@ -51,28 +51,24 @@ class BatchOptions(Body):
     hidden_rows: Literal["skip", "send"] | None = None
     skip_sent: bool = False
     dry_run: bool = False
+    expect: Counts | None = Field(default=None, description="If it does not hold, nothing is sent.")
 
 
 def enqueue_upload(
-    client: Client, path: Path, inputs: list[Path], options: BatchOptions, app: App | None
-) -> list[BatchRow]:
-    uploaded: dict[str, Path] = {}
+    client: Client, path: Path, inputs: Sequence[InputFile], options: BatchOptions, app: App | None
+) -> Sent:
+    """A dry run needs only the digests of the `inputs`."""
+    uploaded: dict[str, InputFile] = {}
     for file in inputs:
         if uploaded.setdefault(file.name, file) is not file:
             raise InvalidInput(f"Two files are called {quoted(file.name)}. Rename one of them.")
-    return (
-        Services(client).enqueue_file(options.task, path, *how_to_read(uploaded, options, app)).rows
-    )
-
-
-def how_to_read(
-    uploaded: Mapping[str, InputFile], options: BatchOptions, app: App | None
-) -> tuple[dict[str, Any], FileOptions]:
-    """The defaults of a row, and the rest."""
-    return options.model_dump(include=_DEFAULTS), FileOptions(
+    how = FileOptions(
         columns=column_options(**options.model_dump(include=_COLUMNS)),
-        **options.model_dump(exclude={"task", *_DEFAULTS, *_COLUMNS}),
+        **options.model_dump(exclude={"task", "expect", *_DEFAULTS, *_COLUMNS}),
         app=app,
         uploads=uploaded,
         vet=lambda job: refuse_file_urls(job.complaint("An argument"), json.loads(job.args)),
+        expect=options.expect,
     )
+    defaults = options.model_dump(include=_DEFAULTS)
+    return Services(client).enqueue_file(options.task, path, defaults, how)

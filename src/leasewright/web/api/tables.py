@@ -61,10 +61,10 @@ def _enqueue(
     inputs = upload.files.pop("files", [])
     upload.refuse_other_files()
     with _by_its_own_name(path):
-        rows = enqueue_upload(client, path, inputs, options, app_with(request, options.task, check))
+        sent = enqueue_upload(client, path, inputs, options, app_with(request, options.task, check))
     return [
         SentRow(str(row.source).replace(str(path), path.name), row.id, row.new, row.replaced)
-        for row in rows
+        for row in sent.rows
     ]
 
 

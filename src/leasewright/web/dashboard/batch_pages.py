@@ -42,6 +42,8 @@ def batch_page(request: Request, client: TheClient, batch: str, after: Cursor = 
     room, record = ControlRoom(client), client.batches.get(batch)
     reader = room.batch_reader(batch)
     lines, following = reader.page(after or 0, _ROWS)
+    tasks = [line.jobs[0].task for line in lines if line.jobs]
+    tasks += [layout["task"] for layout in reader.layouts]
     any_failed = record.counts[State.FAILED]
     return render(
         request,
@@ -51,7 +53,8 @@ def batch_page(request: Request, client: TheClient, batch: str, after: Cursor = 
         most_grouped=_FAILURES_GROUPED,
         headers=reader.headers,
         rows=[_row(line, len(reader.headers)) for line in lines],
-        layout=reader.layouts[-1] if reader.layouts else None,
+        task=tasks[-1] if tasks else "",
+        from_workbook=any(layout.get("title") for layout in reader.layouts),
         after=after,
         following=following,
     )

@@ -1,7 +1,10 @@
-"""The form for a new batch, and its preview of the sheet."""
+"""The form for a new batch. Its preview is the dry run of what Start would send."""
 
+import itertools
 import re
-from itertools import zip_longest
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,43 +15,80 @@ from pydantic import Field
 from leasewright import system
 from leasewright.client.client import Client
 from leasewright.client.control_room import ControlRoom
-from leasewright.errors import InvalidInput, LeasewrightError, StorageError
-from leasewright.model.secret_arguments import secret_names
-from leasewright.model.secrets import MASK
-from leasewright.model.values import check_name, header_key, quoted, safe_file_name
-from leasewright.sheets.sending import preview
-from leasewright.tasks.arguments import takes_files
+from leasewright.errors import Conflict, InvalidInput, LeasewrightError, NotFound, StorageError
+from leasewright.model import limits, routes
+from leasewright.model.records import BatchRecord
+from leasewright.model.references import StoredFile
+from leasewright.model.rows import Counts
+from leasewright.model.values import check_name, count, quoted, safe_file_name
+from leasewright.model.work import NO_ROUTE
+from leasewright.sheets.sending import json_lines
+from leasewright.sheets.sending.preview import Choices, Preview, Row
+from leasewright.web import limits as web_limits
 from leasewright.web.api import uploads
-from leasewright.web.api.batch_file import BatchOptions, how_to_read
+from leasewright.web.api.batch_file import BatchOptions, enqueue_upload
 from leasewright.web.api.common import Body, TheClient
 from leasewright.web.api.enqueueing import app_with
 from leasewright.web.dashboard.job_pages import known_tasks
 from leasewright.web.dashboard.rendering import SUGGESTIONS, page_router, render
 
-_ROWS_SHOWN = 5
-_BAD_ROWS_SHOWN = 15
+_WAYS_TO_READ = re.compile(r"--(dates|decimal|encoding|hidden-rows|sheet)\b")
+_COLUMN_OPTIONS = ("map", "keep", "keep_extra", "key_column", "file_columns")
+# Room for a number after it, in bytes as well as letters.
+_SUGGESTED_LENGTH = 50
 
 router = page_router()
 
 
+class ChosenFile(Body):
+    name: str
+    size: int = Field(ge=0)
+    sha256: str = Field(pattern="^[0-9a-f]{64}$")
+
+
 class Draft(Body):
+    """Only what the person has set. The batch's memory, or else a guess, gives the rest."""
+
     options: BatchOptions
-    """Without what it says of the columns."""
-    columns: dict[str, str] | None = None
-    """What each header gives. None until the sender has seen our guess."""
-    files: list[str] = Field(default_factory=list)
-    """The names of the files that will come with it."""
+    columns: dict[str, str] = Field(default_factory=dict)
+    """What a header gives, or nothing to keep it."""
+    key_column: str | None = None
+    like: str | None = None
+    """The batch that the sheet was first shown with. A new one starts from its columns."""
+    files: list[ChosenFile] = Field(default_factory=list)
+
+
+@dataclass
+class _Findings:
+    """As far as the checks came."""
+
+    name: str
+    route: tuple[str, str] = (routes.PROFILE, "")
+    other_name: str | None = None
+    batch: BatchRecord | None = None
+    undecided: bool = False
+    """The file has the name of a batch, and nobody has said that it belongs there."""
+    table: Preview | None = None
+    rows: list[Row] = field(default_factory=list)
+    total: int = 0
+    counts: Counts | None = None
+    left: Sequence[int] = ()
+    options: BatchOptions | None = None
+    """What Start is to send, if it may."""
 
 
 @router.get("/new-batch")
 def new_batch_page(
     request: Request, client: TheClient, batch: str = "", task: str = ""
 ) -> Response:
+    room = ControlRoom(client)
     return render(
         request,
         "new_batch.html",
         tasks=[*known_tasks(request, client)],
-        profiles=ControlRoom(client).profile_page(limit=SUGGESTIONS),
+        profiles=room.profile_page(limit=SUGGESTIONS),
+        route=_usual_route(room, batch and check_name("batch", batch), task),
+        most_in_trial=limits.BATCH_JOBS,
         batch=batch,
         task=task,
     )
@@ -59,73 +99,121 @@ async def preview_batch(request: Request, client: TheClient) -> Response:
     """A part of the page. It holds the options that the form is to send."""
     async with uploads.received(request) as upload:
         draft, path = upload.json("draft", Draft), upload.take_one("batch")
-        try:
-            facts = await run_in_threadpool(_preview, request, client, draft, path)
-        except StorageError:
-            raise
-        except LeasewrightError as error:
-            facts = {"headers": [], "rows": [], "problem": str(error), "options": None}
-        if facts["problem"]:
-            facts["problem"] = facts["problem"].replace(str(path), path.name)
+        facts = await run_in_threadpool(_preview, request, client, draft, path)
     return render(request, "batch_preview.html", **facts)
 
 
 def _preview(request: Request, client: Client, draft: Draft, path: Path) -> dict[str, Any]:
-    room, given = ControlRoom(client), draft.options
-    if (task := known_tasks(request, client).get(given.task)) is None:
-        raise InvalidInput(f"No worker has offered the task {quoted(given.task)}.")
-    arguments = task.arguments.get("properties", {})
-    sheet = preview.look_at(path, arguments, given.encoding, given.sheet)
-    earlier = room.remembered_columns(check_name("batch", given.batch), task.name)
-    roles = (
-        preview.guess(sheet.headers, arguments, earlier) if draft.columns is None else draft.columns
-    )
-    roles = {header: roles[header] for header in sheet.headers if roles.get(header)}
-    options = given
-    if sheet.headers:
-        # An argument may have the name of one of the job's own options.
-        gives = {h: f"arg.{to}" if to in arguments else to for h, to in roles.items()}
-        said = {
-            "map": gives,
-            "keep": [each for each in dict.fromkeys(sheet.headers) if each and each not in roles],
-            "keep_extra": True,
-            "key_column": earlier.key_column or given.key_column,
-            "file_columns": [to for to in roles.values() if takes_files(arguments.get(to, {}))],
-        }
-        options = given.model_copy(update=said)
-    names = (system.files.local_name(safe_file_name(name)) for name in draft.files)
-    app = app_with(request, task.name, offered=True)
-    how = how_to_read({name: Path(name) for name in names}, options, app)
-    verdict = room.judge_file(task.name, path, *how)
-    hidden = secret_names(task.arguments)
-    masked = [header_key(roles.get(header, "")) in hidden for header in sheet.headers]
-    rows = [
-        (
-            number,
-            [
-                MASK if hide and cell else cell
-                for cell, hide in zip_longest(cells, masked, fillvalue="")
-            ],
-            problem and _without_place(problem, path, number),
-        )
-        for place, (row, problem) in enumerate(zip_longest(sheet.rows, verdict.rows), 1)
-        for number, cells in [row or (place, [])]
-    ]
-    bad = [row for row in rows[_ROWS_SHOWN:] if row[2]]
+    name = draft.options.batch
+    found = _Findings(_as_a_name(path.stem) if name is None else name)
+    problem, bad = "", dict[str, str]()
+    try:
+        _check(request, client, draft, path, found)
+    except StorageError:
+        raise
+    except LeasewrightError as error:
+        problem, bad = str(error), dict(error.rows)
+    if found.table:
+        found.rows, read = found.table.rows(bad)
+        found.total = found.total or read
+
+    def reworded(text: str | None) -> str:
+        text = (text or "").replace(NO_ROUTE, "It has nowhere to run. Fill in “Send it to”.")
+        return text.replace(str(path), path.name)
+
+    found.rows = [row._replace(problem=reworded(row.problem)) for row in found.rows]
+    in_its_row = any(row.problem for row in found.rows)
     return {
-        "headers": sheet.headers,
-        "roles": roles,
-        "choices": [*arguments, *preview.JOB_OPTIONS],
-        "rows": rows[:_ROWS_SHOWN] + bad[:_BAD_ROWS_SHOWN],
-        "checked": len(verdict.rows),
-        "whole": len(verdict.rows) < preview.ROWS_CHECKED,
-        "bad": sum(map(bool, verdict.rows)),
-        "problem": verdict.problem,
-        "options": options,
+        "found": found,
+        "problem": reworded(problem),
+        "bad": len(bad) if in_its_row else 0,
+        "asks": sorted({each.replace("-", "_") for each in _WAYS_TO_READ.findall(problem)}),
+        # The page starts without being asked again only if this is what it showed before.
+        "outcome": found.counts and f"{found.batch and found.name} {found.total} {found.counts}",
     }
 
 
-def _without_place(problem: str, path: Path, row: int) -> str:
-    """The preview shows it in its row."""
-    place = rf"^{re.escape(str(path))}[^:]*?, row {row}\b(?: \(line \d+\))?[:,] "
-    return re.sub(place, "", problem).replace(str(path), path.name)
+def _check(request: Request, client: Client, draft: Draft, path: Path, found: _Findings) -> None:
+    _look_up_batch(client, found, chosen=draft.options.batch is not None)
+    room, options = ControlRoom(client), draft.options.model_copy(update={"batch": found.name})
+    if (task := known_tasks(request, client).get(options.task)) is None:
+        raise InvalidInput(f"No worker has offered the task {quoted(options.task)}.")
+    # With a name that cannot be used, the columns are still shown. The dry run then refuses it.
+    earlier = room.remembered(found.name if found.batch else None, task.name)
+    model = found.name if found.batch else draft.like
+    found.route = kind, route = _usual_route(room, model, task.name)
+    if route and not (found.batch or options.profile or options.account or options.tag):
+        options = options.model_copy(update={kind: route})
+    if path.suffix.lower() not in json_lines.SUFFIXES:
+        found.table = table = room.preview(
+            task,
+            path,
+            earlier,
+            Choices(draft.columns, draft.key_column, room.remembered(model, task.name).columns),
+            encoding=options.encoding,
+            sheet=options.sheet,
+            prefer_sheet=earlier.sheet,
+            hidden_rows=options.hidden_rows or earlier.reading.get("hidden_rows"),
+        )
+        said = {name: getattr(table.options, name) for name in _COLUMN_OPTIONS}
+        options = options.model_copy(update={**said, "sheet": table.table.chosen})
+    app = app_with(request, task.name, offered=True)
+    rehearsal = options.model_copy(update={"dry_run": True})
+    sent = enqueue_upload(client, path, _as_uploads(draft.files, path), rehearsal, app)
+    if sent.had and not found.batch:
+        raise Conflict(f"Someone has just made a batch {found.name}. Choose Start to check again.")
+    found.counts, found.left, found.total = Counts.of(*sent), sent.left, len(sent.rows)
+    if not found.undecided:
+        found.options = options.model_copy(update={"expect": found.counts})
+
+
+def _look_up_batch(client: Client, found: _Findings, *, chosen: bool) -> None:
+    room = ControlRoom(client)
+    try:
+        found.batch = client.batches.get(found.name)
+        found.name, found.undecided = found.batch.name, not chosen
+    except InvalidInput:
+        found.other_name = _as_a_name(found.name)
+        return
+    except NotFound:
+        pass
+    if found.undecided or (not found.batch and room.is_batch_name_taken(found.name)):
+        numbered = (f"{_as_a_name(found.name)}-{number}" for number in itertools.count(2))
+        found.other_name = next(name for name in numbered if not room.is_batch_name_taken(name))
+
+
+def _as_a_name(text: str) -> str:
+    text = unicodedata.normalize("NFC", text)
+    # Many scripts write their vowels as marks, which `\w` does not match.
+    marks = "".join({each for each in text if unicodedata.category(each) in ("Mn", "Mc")})
+    name = re.sub(rf"(?:-|[^\w.@+{marks}])+", "-", text)
+    return re.sub(r"^\W+", "", name)[:_SUGGESTED_LENGTH].rstrip("-.") or "batch"
+
+
+def _usual_route(room: ControlRoom, batch: str | None, task: str) -> tuple[str, str]:
+    """Where the batch's jobs run or, for a new one, the only profile that there is."""
+    if (earlier := room.remembered(batch, task)).exists:
+        return routes.split_route(earlier.route) if earlier.route else (routes.PROFILE, "")
+    profiles = room.profile_page(limit=2)
+    return routes.PROFILE, profiles[0].name if len(profiles) == 1 else ""
+
+
+def _as_uploads(files: list[ChosenFile], sheet: Path) -> list[StoredFile]:
+    """Start's upload would meet these limits before any row is read."""
+    if len(files) >= web_limits.UPLOAD_FILES:
+        raise InvalidInput(
+            f"One upload can have {count(web_limits.UPLOAD_FILES, 'file')}, the sheet included. "
+            "Send the rows in parts to this batch, each with its own files."
+        )
+    if sheet.stat().st_size + sum(file.size for file in files) > web_limits.UPLOAD_BYTES:
+        raise InvalidInput(
+            f"One upload can have {web_limits.UPLOAD_BYTES // limits.GB} GiB. "
+            "Send the rows in parts to this batch, each with its own files."
+        )
+    if large := [file.name for file in files if file.size > limits.INPUT_FILE_BYTES]:
+        most = limits.INPUT_FILE_BYTES // limits.GB
+        raise InvalidInput(f"{quoted(large[0])} is larger than the limit of {most} GiB. Remove it.")
+    return [
+        StoredFile(system.files.local_name(safe_file_name(file.name)), file.sha256, file.size)
+        for file in files
+    ]

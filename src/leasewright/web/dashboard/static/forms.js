@@ -59,6 +59,11 @@ const forms = (() => {
     return { values, files };
   }
 
+  // A browser reads a chosen file only for as long as it stays as it was.
+  const troubleWith = (file) => file.slice(0, 1).arrayBuffer().then(() => null, ({ name }) =>
+    `${file.name} was ${name === "NotFoundError" ? "moved, renamed or deleted" : "saved again"} after you chose it. ` +
+    "Choose it again. All else stays as you set it.");
+
   // A value goes as JSON, and a list of named parts as an upload.
   async function call(method, address, body) {
     const request = { method, headers: { "X-Leasewright-Page": "1" } };
@@ -69,7 +74,11 @@ const forms = (() => {
       request.body = JSON.stringify(body);
       request.headers["Content-Type"] = "application/json";
     }
-    const response = await fetch(address, request).catch(() => {
+    const response = await fetch(address, request).catch(async () => {
+      for (const [, part] of Array.isArray(body) ? body : []) {
+        const trouble = part instanceof File && (await troubleWith(part));
+        if (trouble) throw new Error(trouble);
+      }
       throw Object.assign(new Error("The server did not answer."), { unanswered: method !== "GET" });
     });
     if (response.ok) return response;
@@ -103,5 +112,5 @@ const forms = (() => {
     for (const filter of document.querySelectorAll("form[role=search]")) filter.reset();
     nameFields();
   });
-  return { read, call, signedOut };
+  return { read, call, signedOut, troubleWith };
 })();
