@@ -22,7 +22,8 @@ def write(orders, prompts, place=over, name=""):
 async def test_each_row_runs_once_with_its_own_picture(orders, monkeypatch):
     (scratch := orders.folder / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    orders.send(None, write(orders, ["fox", "owl"]), file_columns=["photo"])
+    fox, _ = orders.send(None, write(orders, ["fox", "owl"]), file_columns=["photo"])
+    assert str(fox.files["photo"]).startswith("picture-")
     assert [*scratch.iterdir()] == []
     await orders.run()
 

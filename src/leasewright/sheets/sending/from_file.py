@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from leasewright.errors import InvalidInput
 from leasewright.model import routes, rows
 from leasewright.model.references import InputFile
 from leasewright.model.values import check_name, count
-from leasewright.model.work import NewJob, new_job
+from leasewright.model.work import NewJob, map_files, new_job
 from leasewright.sheets.sending import json_lines, memory, sending
 from leasewright.sheets.sending.batch_rows import BatchRow, told, with_stored_names
 from leasewright.sheets.sending.columns import ColumnOptions, Columns
@@ -75,7 +75,11 @@ def enqueue_file(
             skip_sent=options.skip_sent,
             dry_run=options.dry_run,
         )
-    return Sent(told(sent), sent.had, sent.left)
+    each = [
+        replace(row, files=map_files(row.files, files.lasting)) if row.files else row
+        for row in told(sent)
+    ]
+    return Sent(each, sent.had, sent.left)
 
 
 def describe_left(left: Sequence[int]) -> str:

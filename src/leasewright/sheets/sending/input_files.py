@@ -39,6 +39,11 @@ class InputFiles:
         if self._pictures:
             self._pictures.cleanup()
 
+    def lasting(self, file: InputFile) -> Path:
+        """To tell of after `close`, when a picture is left with only its name."""
+        folder = self._pictures and Path(self._pictures.name)
+        return file if isinstance(file, Path) and file.parent != folder else Path(file.name)
+
     def in_cell(self, text: str, pictures: Sequence[Picture]) -> list[InputFile]:
         """The files that a cell names, one on each line, or the pictures that are in it."""
         names = [line.strip() for line in text.splitlines() if line.strip()]
