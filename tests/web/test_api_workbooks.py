@@ -32,3 +32,11 @@ def test_a_workbook_brings_its_own_pictures_and_says_what_it_hides(api, tmp_path
     with zipfile.ZipFile(io.BytesIO(answer.content)) as archive:
         fetched = {name: archive.read(name) for name in archive.namelist()}
     assert fetched == {"fox": png(1), "owl": png(2)}
+
+
+def test_profiles_in_hidden_rows_need_the_option(api, tmp_path):
+    with written(path := tmp_path / "profiles.xlsx", [["name"], ["ann"], ["bob"]]) as sheet:
+        sheet.set_row(2, options={"hidden": True})
+    assert "row 3 is hidden" in body(upload(api, "profiles", "table", path), 422)["detail"]
+    added = body(upload(api, "profiles", "table", path, hidden_rows="skip"), 201)
+    assert [each["name"] for each in added] == ["ann"]

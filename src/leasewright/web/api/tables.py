@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import run_in_threadpool
@@ -30,6 +30,7 @@ class TableOptions(ProfileSettings):
 
     encoding: str | None = None
     sheet: str | None = Field(default=None, description="Of an Excel file.")
+    hidden_rows: Literal["skip", "send"] | None = None
 
 
 @dataclass
