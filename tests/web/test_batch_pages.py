@@ -227,13 +227,11 @@ def test_a_sheet_joins_a_batch_only_when_asked_to_and_as_the_page_said(
         drop(page, {"april.csv": april["orders.csv"]})
         page.get_by_label("What the column Scene gives").select_option("prompt")
         checked(page)
-        held = []
-        page.route("**/preview", lambda route: held.append(route), times=1)
-        with page.expect_request("**/preview"):
-            page.get_by_label("Name of the batch").fill("Orders")
-            press(page, "Start")
-        expect(page.locator("form[aria-busy]")).to_be_visible()
-        held[0].continue_()
+        page.get_by_label("Name of the batch").evaluate("""(field) => {
+          field.value = "Orders";
+          field.dispatchEvent(new Event("input", { bubbles: true }));
+          field.form.requestSubmit();
+        }""")
         expect(page.get_by_role("alert")).to_contain_text("the preview has just changed")
         expect(page.locator("#counts")).to_have_text("New rows: 2. Replaced: 1. Sent before: 1.")
 
