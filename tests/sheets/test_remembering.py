@@ -86,6 +86,13 @@ async def test_new_rows_get_the_route_arguments_and_files_of_the_last_send(order
         orders.send("prompt\nfox\ncat", **BARE)
 
 
+def test_null_takes_back_an_argument_that_was_given_by_mistake(orders):
+    orders.send("prompt\nfox", args={"typo": "x", "size": 2}, app=None)
+    for expected in (["replaced", "new"], [1, 2]):
+        assert outcomes(orders.send("prompt\nfox\nowl", args={"typo": None})) == expected
+    assert [job.args.keys() for job in orders.client.jobs.list()] == [{"prompt", "size"}] * 2
+
+
 def test_each_row_keeps_the_route_and_arguments_that_it_was_sent_with(orders):
     orders.client.profiles.add("b")
     orders.send("prompt\nfox", app=shop, args={"style": "ink"})

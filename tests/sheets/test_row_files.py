@@ -7,6 +7,7 @@ import zipfile
 import openpyxl
 import pytest
 
+from leasewright import Conflict
 from leasewright import App, Fail, InvalidInput
 from leasewright.client.mending import Mending
 from leasewright.client.services import Services
@@ -106,14 +107,14 @@ async def test_a_row_whose_job_is_outside_the_batch_follows_its_replacement(orde
 
 
 @on_sqlite
-async def test_a_file_that_is_in_the_way_stays_and_is_named(orders, caplog):
-    orders.send("prompt\nfox")
+async def test_another_file_at_a_rows_path_stops_the_fetch(orders):
+    orders.send("prompt\nfox\nowl")
     await orders.run()
-    (theirs := orders.folder / "2/picture.txt").parent.mkdir()
-    theirs.write_text("mine")
-    (file,) = orders.client.batches.fetch("march", orders.folder)
-    assert (theirs.read_text(), file.path.read_text()) == ("mine", "fox")
-    assert "the row's file is picture (2).txt beside it" in caplog.text
+    (theirs := orders.folder / "3/picture.txt").parent.mkdir()
+    theirs.write_text("April's")
+    with pytest.raises(Conflict, match="would lead row 3 to the wrong file"):
+        orders.client.batches.fetch("march", orders.folder)
+    assert theirs.read_text() == "April's" and not (orders.folder / "2").exists()
 
 
 @on_sqlite

@@ -1,6 +1,5 @@
 """Text files as Excel saves them, and cells of any length that a row may have."""
 
-import csv
 import json
 
 import pytest
@@ -42,13 +41,6 @@ def test_only_the_row_has_a_limit(tmp_path, piece):
     assert read(ROW_LIMIT)
     with pytest.raises(InvalidInput, match="2 is longer than 4,000,000 characters"):
         read(ROW_LIMIT + 1)
-
-
-def test_other_readers_of_csv_keep_their_own_limit(tmp_path):
-    (tmp_path / "rows.csv").write_text(f"a,b\n1,{'x' * 200_000}\n2,y\n")
-    rows = iter(read_table(tmp_path / "rows.csv"))
-    assert len(next(rows).cells["b"]) == 200_000
-    assert csv.field_size_limit() == 131_072
 
 
 def test_a_quote_that_swallows_a_large_file_is_named(tmp_path):

@@ -1,7 +1,6 @@
 """Names a batch's files after their rows, and writes them to a folder."""
 
 import itertools
-import logging
 import re
 import string
 from collections.abc import Iterator
@@ -13,17 +12,15 @@ from leasewright import system
 from leasewright.backend import Backend
 from leasewright.blobs.disk import disk_errors
 from leasewright.blobs.files import digest_file
-from leasewright.errors import InvalidInput
+from leasewright.errors import Conflict, InvalidInput
 from leasewright.model.artifact_names import folded
 from leasewright.model.records import Artifact, State
-from leasewright.model.values import clip, count, quoted, safe_file_name
+from leasewright.model.values import clip, quoted, safe_file_name
 from leasewright.sheets.export import DEFAULT_PATTERN
 from leasewright.sheets.export.rows import BatchLine, BatchReader, value_of
 from leasewright.sheets.tables import column_name
 from leasewright.store import files
 from leasewright.store.db.database import Database
-
-log = logging.getLogger("leasewright.client")
 
 _OWN_FIELDS = ("id", "row", "name", "stem", "suffix")
 _SLASH = re.compile(r"[/\\]")
@@ -147,28 +144,24 @@ def _numbered(path: PurePosixPath) -> Iterator[PurePosixPath]:
 
 def fetch(backend: Backend, batch: str, folder: Path, pattern: str) -> list[FetchedFile]:
     """A file that is there is never changed. If it has the same bytes, it counts as written."""
-    places, fetched, displaced = _Places(folder), [], []
+    places, planned = _Places(folder), []
     for file in named_files(backend.db, batch, pattern):
         with disk_errors(f"write {folder / file.path}"):
             path, new = places.take(file)
-            if new:
-                system.files.long_path(path.parent).mkdir(parents=True, exist_ok=True)
-        if new:
-            stored = backend.db.read_indexed(
-                files.find, file.job, files.ARTIFACT, file.artifact.name
-            )
-            backend.blobs.get(stored.blob, path)
-        fetched.append(FetchedFile(path=path, job=file.job, row=file.row, new=new))
         if pattern == DEFAULT_PATTERN and path != folder / file.path:
-            displaced.append((folder / file.path, path.name))
-    if displaced:
-        log.warning(
-            "%s has other contents, so the row's file is %s beside it (%s in all). For job.files "
-            "to lead to each row's own files, fetch into a folder of their own.",
-            *displaced[0],
-            count(len(displaced), "such file"),
-        )
-    return fetched
+            raise Conflict(
+                f"{folder / file.path} is there with other contents, so job.files would lead row "
+                f"{file.row} to the wrong file. Nothing was written. Move it away, give the batch "
+                "a folder of its own, or name the files in another way with --name."
+            )
+        planned.append((FetchedFile(path=path, job=file.job, row=file.row, new=new), file.artifact))
+    for fetched, artifact in planned:
+        if fetched.new:
+            with disk_errors(f"write {fetched.path}"):
+                system.files.long_path(fetched.path.parent).mkdir(parents=True, exist_ok=True)
+            stored = backend.db.read_indexed(files.find, fetched.job, files.ARTIFACT, artifact.name)
+            backend.blobs.get(stored.blob, fetched.path)
+    return [fetched for fetched, _ in planned]
 
 
 class _Places:

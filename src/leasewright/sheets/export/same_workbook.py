@@ -24,10 +24,10 @@ from leasewright.sheets.export.rows import (
     value_of,
 )
 from leasewright.sheets.tables import column_name
+from leasewright.sheets.tables.workbook import COLUMNS
 from leasewright.sheets.workbooks import Unfit, stored
 from leasewright.sheets.workbooks.answering import write_answered
-from leasewright.sheets.workbooks.ranges import COLUMNS
-from leasewright.sheets.workbooks.survey import Area
+from leasewright.sheets.workbooks.survey import Placement
 from leasewright.store.jobs import secret_arguments
 
 _Counted = tuple[ColumnName, ...] | None
@@ -98,7 +98,7 @@ class SameWorkbook:
             # It is read as the user's once the columns before it have been deleted.
             if name.startswith("result.") and index not in facts.asking:
                 answered[places[index]] = name
-        area = Area(
+        placement = Placement(
             title=self._layout["title"],
             rows=range(facts.header_row, self._last + 1),
             own={places[index] for index in self._own} - answered.keys(),
@@ -114,7 +114,13 @@ class SameWorkbook:
         macros = to.suffix.lower() == ".xlsm"
         with writer.whole_or_not_at_all(to) as draft, draft.open("wb") as file:
             write_answered(
-                self._book.package, file, area, headers, answers, secrets=secrets, macros=macros
+                self._book.package,
+                file,
+                placement,
+                headers,
+                answers,
+                secrets=secrets,
+                macros=macros,
             )
 
 

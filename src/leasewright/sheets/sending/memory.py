@@ -80,7 +80,10 @@ class Memory:
         earlier |= {} if rows.ROUTE in said else dict([routes.split_route(job.route)])
         earlier |= {"after": job.after or None, "after_batch": job.after_batch}
         earlier = {name: value for name, value in earlier.items() if value is not None}
-        return earlier | dict(given) | {"args": args | dict(given.get("args", {}))}
+        # Null takes back an argument that the batch remembers.
+        nulls = {name for name, value in self._shared.items() if value is None}
+        args |= {n: v for n, v in given.get("args", {}).items() if v is not None or n in nulls}
+        return earlier | dict(given) | {"args": args}
 
 
 def restated(given: Mapping[str, Any]) -> frozenset[str]:

@@ -1,14 +1,13 @@
 """Reads CSV and TSV files."""
 
 import codecs
-import importlib.util
+import csv
 import io
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from types import ModuleType
 
 from leasewright.errors import InvalidInput
 from leasewright.sheets.tables.header import (
@@ -28,17 +27,8 @@ _SEPARATOR_LINE = re.compile(r'"?sep=([^"\w\n])"?[,;\t ]*\n?', re.IGNORECASE)
 _ONE_COLUMN = "\0"
 _TOO_LONG = "the row is too long"
 
-
-def _own_csv() -> ModuleType:
-    """The limit on a cell belongs to the module, so a second copy leaves others' limit alone."""
-    spec = importlib.util.find_spec("_csv")
-    assert spec and spec.loader
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    module.field_size_limit(MAX_ROW_CHARS)
-    return module
-
-
-_csv = _own_csv()
+# The limit on a row is the only one. This setting is the process's, so it is never lowered.
+csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARS))
 
 
 def read_lines(path: Path, encoding: str | None) -> Generator[str, None, None]:
@@ -112,20 +102,20 @@ class TextSheet:
             for text in lines:
                 taken.append(text)
                 if (size := size + len(text)) - text.endswith("\n") > MAX_ROW_CHARS:
-                    raise _csv.Error(_TOO_LONG)
+                    raise csv.Error(_TOO_LONG)
                 yield text
 
         spaced = strict and any(cell.startswith(" ") for cell in self.header.cells[1:])
         with closing(read_lines(self._path, self._encoding)) as lines:
             rest = remembered(islice(lines, line - 1, None))
             try:
-                for cells in _csv.reader(
+                for cells in csv.reader(
                     rest, delimiter=separator, strict=strict, skipinitialspace=spaced
                 ):
                     yield Record(number, line, cells)
                     number, line, size = number + 1, line + len(taken), 0
                     taken.clear()
-            except _csv.Error as error:
+            except csv.Error as error:
                 if strict and error.args == (_TOO_LONG,):
                     refusal = row_too_long(f"{self.source}, {describe_row(number, line)}")
                     raise InvalidInput(f"{refusal} If a quote is never closed, close it.") from None

@@ -7,7 +7,7 @@ import posixpath
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -27,7 +27,7 @@ _ELEMENT_BYTES = 90
 _ATTRIBUTE_BYTES = 60
 # The parser keeps every open element and every name that it has seen.
 _DEEPEST, _MOST_NAMES = 200, 10_000
-_CORNER = re.compile(r"\$?([A-Za-z]{1,3})\$?(\d{1,7})")
+_AREA = re.compile(r"([A-Za-z]{0,3})(\d{0,7})(?::([A-Za-z]{0,3})(\d{0,7}))?")
 
 
 class Area(NamedTuple):
@@ -40,9 +40,23 @@ class Area(NamedTuple):
 
     @classmethod
     def parse(cls, reference: str) -> "Area":
-        corners = _CORNER.findall(reference)
-        (left, top), (right, bottom) = corners[0], corners[-1]
-        return cls(int(top), column_index(left), int(bottom), column_index(right))
+        """Such as `B2`, `$B$2:$D$9`, or whole rows or columns."""
+        if not (found := _AREA.fullmatch(reference.replace("$", "").strip())):
+            raise ValueError(f"{reference[:20]} is no block of cells.")
+        left, top, right, bottom = found.groups()
+        right, bottom = (left, top) if right is None else (right, bottom)
+        last = column_index(right) if right else COLUMNS - 1
+        return cls(int(top or 1), column_index(left or "A"), int(bottom or LAST_ROW), last)
+
+    def __str__(self) -> str:
+        return f"{letters(self.left)}{self.top}:{letters(self.right)}{self.bottom}"
+
+    @property
+    def columns(self) -> range:
+        return range(self.left, self.right + 1)
+
+    def meets(self, rows: range) -> bool:
+        return self.top < rows.stop and self.bottom >= rows.start
 
     def has(self, row: int, column: int) -> bool:
         return self.top <= row <= self.bottom and self.left <= column <= self.right
@@ -190,13 +204,18 @@ def _refuse_doctype(*declaration: object) -> None:
     raise ValueError("A document type could define entities, and no workbook has one.")
 
 
-def column_index(letters: str) -> int:
+def column_index(name: str) -> int:
     number = 0
-    for letter in letters.upper():
+    for letter in name.upper():
         number = 26 * number + ord(letter) - 64
     if not 0 < number <= COLUMNS:
         raise ValueError("A sheet has no such column.")
     return number - 1
+
+
+@cache
+def letters(column: int) -> str:
+    return (letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
 
 
 def row_number(row: Element, before: int) -> int:

@@ -10,12 +10,12 @@ from xml.parsers.expat import ExpatError
 from zipfile import BadZipFile
 
 from leasewright.errors import InvalidInput
+from leasewright.sheets.tables.workbook import Area, letters
 from leasewright.sheets.tables.writing import excel_text
 from leasewright.sheets.workbooks import Unfit
 from leasewright.sheets.workbooks.package import CONTENT_TYPES, Package
-from leasewright.sheets.workbooks.ranges import Range, letters
 from leasewright.sheets.workbooks.secrets import Secrets
-from leasewright.sheets.workbooks.survey import Area, Survey
+from leasewright.sheets.workbooks.survey import Placement, Survey
 from leasewright.sheets.workbooks.worksheet import Answers, Worksheet, widen
 from leasewright.sheets.workbooks.xml_stream import like, named
 
@@ -29,7 +29,7 @@ _LONGEST_TABLE_HEADER = 255
 def write_answered(
     package: Package,
     to: IO[bytes],
-    area: Area,
+    placement: Placement,
     headers: Sequence[str],
     answers: Answers,
     *,
@@ -39,17 +39,19 @@ def write_answered(
     """`secrets` are the texts of the secret cells."""
     try:
         (book,) = package.related("", "officeDocument").values()
-        position, sheet = _find_sheet(package, book, area.title)
-        hidden = Secrets(package, book, area.secret.values(), secrets) if area.secret else None
+        position, sheet = _find_sheet(package, book, placement.title)
+        hidden = (
+            Secrets(package, book, placement.secret.values(), secrets) if placement.secret else None
+        )
         tables = {part: package.read(part) for part in package.related(sheet, "table").values()}
         with package.stream(sheet) as root:
-            survey = Survey(root, area, tables, hidden)
+            survey = Survey(root, placement, tables, hidden)
         columns = dict(zip(survey.place(headers), headers, strict=True))
         if hidden:
             hidden.keep_out(sheet)
         if survey.table:
-            columns |= _extend_table(package.edit(survey.table), area, columns)
-        _update_book(package.edit(book), position, area, max(columns))
+            columns |= _extend_table(package.edit(survey.table), placement, columns)
+        _update_book(package.edit(book), position, placement, max(columns))
         if survey.loses_formulas:
             # It lists the cells that have formulas, and Excel makes it anew if there is none.
             package.drop(book, "calcChain")
@@ -75,12 +77,12 @@ def _unescaped(text: str) -> str:
     return re.sub(r"_x([0-9A-Fa-f]{4})_", lambda found: chr(int(found[1], 16)), text)
 
 
-def _extend_table(table: Element, area: Area, headers: dict[int, str]) -> dict[int, str]:
+def _extend_table(table: Element, placement: Placement, headers: dict[int, str]) -> dict[int, str]:
     """Returns the headers in the table, which Excel wants distinct and equal to their cells."""
-    cells, (listed,) = Range.of(table.attrib["ref"]), named(table, "tableColumns")
+    cells, (listed,) = Area.parse(table.attrib["ref"]), named(table, "tableColumns")
     names = [_unescaped(column.attrib["name"]) for column in listed]
     inside = {at: names[at - cells.left] for at in headers if at in cells.columns}
-    added = sorted(headers.keys() - area.answered.keys())
+    added = sorted(headers.keys() - placement.answered.keys())
     # Something else may stand right beside it, and a query's table has only the query's columns.
     if added[:1] != [cells.right + 1] or table.get("tableType", "worksheet") != "worksheet":
         return inside
@@ -98,18 +100,18 @@ def _extend_table(table: Element, area: Area, headers: dict[int, str]) -> dict[i
     return inside
 
 
-def _update_book(book: Element, position: int, area: Area, right: int) -> None:
+def _update_book(book: Element, position: int, placement: Placement, right: int) -> None:
     for name in named(book, "definedName"):
         # LibreOffice takes a filter's range from here.
         own = name.get("name") == "_xlnm._FilterDatabase" and name.get("localSheetId")
         if own == str(position) and (found := _FILTERED.fullmatch(name.text or "")):
-            cells = Range.of(found[2])
-            if cells.top == area.rows.start and cells.right < right:
+            cells = Area.parse(found[2])
+            if cells.top == placement.rows.start and cells.right < right:
                 first = f"${letters(cells.left)}${cells.top}"
                 name.text = f"{found[1]}{first}:${letters(right)}${cells.bottom}"
     # Formulas may count the old answers. Excel works out anew what an older version has saved,
     # whereas with fullCalcOnLoad they would pass for never calculated when the file is sent again.
-    for settings in named(book, "calcPr") if area.answered else ():
+    for settings in named(book, "calcPr") if placement.answered else ():
         settings.set("calcId", "0")
 
 

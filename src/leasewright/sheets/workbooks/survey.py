@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
 from leasewright.sheets.tables import column_name
+from leasewright.sheets.tables.workbook import COLUMNS, Area
 from leasewright.sheets.workbooks import Unfit
-from leasewright.sheets.workbooks.ranges import COLUMNS, Range, cells_of, is_filled, rows_of
+from leasewright.sheets.workbooks.cells import cells_of, is_filled, rows_of
 from leasewright.sheets.workbooks.secrets import Secrets
 from leasewright.sheets.workbooks.xml_stream import Node, name_of
 
 
 @dataclass(frozen=True, kw_only=True)
-class Area:
+class Placement:
     """Where a batch's rows stand in its workbook."""
 
     title: str
@@ -28,10 +29,14 @@ class Area:
 
 class Survey:
     def __init__(
-        self, root: Node, area: Area, tables: Mapping[str, Element], secrets: Secrets | None
+        self,
+        root: Node,
+        placement: Placement,
+        tables: Mapping[str, Element],
+        secrets: Secrets | None,
     ) -> None:
-        self.area, self._secrets = area, secrets
-        self._used = {*area.own, *area.answered}
+        self.placement, self._secrets = placement, secrets
+        self._used = {*placement.own, *placement.answered}
         self.table: str | None = None
         """The part of the defined table that the rows are in."""
         self._edge = self._totals = -1
@@ -46,7 +51,7 @@ class Survey:
                     self._see_row(number, row)
             elif node.name == "mergeCells":
                 for merged in node:
-                    self._see_range(Range.of(merged.element.attrib["ref"]))
+                    self._see_range(Area.parse(merged.element.attrib["ref"]))
             elif secrets:
                 secrets.check_all(node)
             else:
@@ -54,50 +59,52 @@ class Survey:
                     pass
 
     def _see_table(self, part: str, table: Element) -> None:
-        cells = Range.of(table.attrib["ref"])
+        cells = Area.parse(table.attrib["ref"])
         self._see_range(cells)
-        if cells.top == self.area.rows.start and any(at in self.area.own for at in cells.columns):
+        if cells.top == self.placement.rows.start and any(
+            at in self.placement.own for at in cells.columns
+        ):
             self.table, self._edge = part, cells.right
             self._totals = cells.bottom if table.get("totalsRowCount", "0") != "0" else -1
 
-    def _see_range(self, cells: Range) -> None:
-        if cells.meets(self.area.rows):
+    def _see_range(self, cells: Area) -> None:
+        if cells.meets(self.placement.rows):
             self._used.update(cells.columns)
 
     def _see_row(self, number: int, row: Element) -> None:
-        area, inside = self.area, number in self.area.rows
+        placement, inside = self.placement, number in self.placement.rows
         for column, cell in cells_of(row).items():
             if not is_filled(cell):
                 continue
             if inside:
                 self._used.add(column)
-            if number == area.rows.start and column in area.own:
+            if number == placement.rows.start and column in placement.own:
                 self.header_style = cell.get("s")
             secret = self.is_secret(number, column)
-            if secret or (inside and column in area.answered):
+            if secret or (inside and column in placement.answered):
                 self._see_replaced(cell)
             # A header may be merged down from a row above.
-            heads = number < area.rows.start and column in area.secret
+            heads = number < placement.rows.start and column in placement.secret
             if self._secrets and heads and self._secrets.is_header(cell):
                 continue
-            if self._secrets and (secret or (inside and column in area.own)):
+            if self._secrets and (secret or (inside and column in placement.own)):
                 self._secrets.see(cell, secret=secret)
-            elif self._secrets and not (inside and column in area.answered):
+            elif self._secrets and not (inside and column in placement.answered):
                 self._secrets.check(cell)
 
     def _see_replaced(self, cell: Element) -> None:
         for formula in (each for each in cell if name_of(each) == "f"):
             self.loses_formulas = True
-            if len(Range.of(formula.get("ref", "A1")).columns) > 1:
+            if len(Area.parse(formula.get("ref", "A1")).columns) > 1:
                 raise Unfit("other columns share a formula with one that must be written over")
 
     def is_secret(self, number: int, column: int) -> bool:
-        below = number > self.area.rows.start and number != self._totals
-        return below and column in self.area.secret
+        below = number > self.placement.rows.start and number != self._totals
+        return below and column in self.placement.secret
 
     def place(self, headers: Sequence[str]) -> list[int]:
         """A column for each header. One that is there already stays, since formulas may name it."""
-        free = dict(sorted(self.area.answered.items()))
+        free = dict(sorted(self.placement.answered.items()))
         places = []
         for header in headers:
             same = [at for at, name in free.items() if name == column_name(header)]
@@ -110,7 +117,9 @@ class Survey:
         if not self.table or not self._used.isdisjoint(range(start, start + wanted)):
             # Not right beside a note or another table, where they would be read as a part of that.
             last = max(self._used)
-            start = last + (1 if last in self.area.own or last in self.area.answered else 2)
+            start = last + (
+                1 if last in self.placement.own or last in self.placement.answered else 2
+            )
         if start + wanted > COLUMNS:
             raise Unfit("its sheet has no room for more columns")
         others = iter([*spare, *range(start, start + wanted)])

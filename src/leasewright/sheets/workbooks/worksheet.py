@@ -5,8 +5,9 @@ from itertools import chain
 from xml.etree.ElementTree import Element
 
 from leasewright.model.secrets import MASK
+from leasewright.sheets.tables.workbook import Area, letters
 from leasewright.sheets.tables.writing import excel_text, is_excel_number
-from leasewright.sheets.workbooks.ranges import Range, cells_of, is_filled, letters, rows_of
+from leasewright.sheets.workbooks.cells import cells_of, is_filled, rows_of
 from leasewright.sheets.workbooks.survey import Survey
 from leasewright.sheets.workbooks.xml_stream import (
     Node,
@@ -29,9 +30,9 @@ class Worksheet:
     """`headers` has the name of each answer's column, in the order of a row's values."""
 
     def __init__(self, survey: Survey, headers: Mapping[int, str], answers: Answers) -> None:
-        self._survey, self._area, self._headers = survey, survey.area, headers
-        self._added = sorted(headers.keys() - self._area.answered.keys())
-        self._answers = chain([(self._area.rows.start, [*headers.values()])], answers)
+        self._survey, self._placement, self._headers = survey, survey.placement, headers
+        self._added = sorted(headers.keys() - self._placement.answered.keys())
+        self._answers = chain([(self._placement.rows.start, [*headers.values()])], answers)
         self._names = [headers.get(column, "") for column in range(max(headers) + 1)]
 
     def rewritten(self, root: Node) -> Iterator[str]:
@@ -46,12 +47,12 @@ class Worksheet:
             elif node.name == "cols":
                 yield as_text(self._with_widths(node.whole()))
             elif node.name == "dimension":
-                size = Range.of(node.element.get("ref", "A1"))
-                bottom = max(size.bottom, self._area.rows[-1])
+                size = Area.parse(node.element.get("ref", "A1"))
+                bottom = max(size.bottom, self._placement.rows[-1])
                 size = size._replace(right=max(size.right, *self._headers), bottom=bottom)
                 yield as_text(like(node.element, "dimension", ref=str(size)))
             elif node.name == "autoFilter":
-                widen(node.whole(), self._area.rows.start, max(self._headers))
+                widen(node.whole(), self._placement.rows.start, max(self._headers))
                 yield as_text(node.element)
             else:
                 yield from node.copied()
@@ -88,19 +89,19 @@ class Worksheet:
                 yield self._filled(row, number, ())
 
     def _filled(self, row: Element, number: int, values: Sequence[object]) -> Element:
-        area, is_header = self._area, number == self._area.rows.start
+        placement, is_header = self._placement, number == self._placement.rows.start
         row.set("r", str(number))
-        if number < area.rows.start:
+        if number < placement.rows.start:
             return row
         cells = cells_of(row)
         new: dict[int, object] = {
             column: MASK
-            for column in area.secret
+            for column in placement.secret
             if column in cells and self._survey.is_secret(number, column)
             if is_filled(cells[column])
         }
-        if number in area.rows and not is_header:
-            new |= dict.fromkeys(area.answered.keys() & cells.keys())
+        if number in placement.rows and not is_header:
+            new |= dict.fromkeys(placement.answered.keys() & cells.keys())
         new.update(zip(self._headers, values, strict=False))
         if not new:
             return row
@@ -136,8 +137,8 @@ class Worksheet:
 
 def widen(element: Element, header: int, right: int) -> None:
     """Take the answers into a filter or a table, or sorting there would leave them behind."""
-    cells = Range.of(element.get("ref", "A1"))
+    cells = Area.parse(element.get("ref", "A1"))
     if cells.top == header and cells.right < right:
         for each in (element, *named(element, "autoFilter"), *named(element, "sortState")):
             if "ref" in each.attrib:
-                each.set("ref", str(Range.of(each.attrib["ref"])._replace(right=right)))
+                each.set("ref", str(Area.parse(each.attrib["ref"])._replace(right=right)))
