@@ -7,8 +7,7 @@ import zipfile
 import openpyxl
 import pytest
 
-from leasewright import Conflict
-from leasewright import App, Fail, InvalidInput
+from leasewright import App, Conflict, Fail, InvalidInput
 from leasewright.client.mending import Mending
 from leasewright.client.services import Services
 from leasewright.operations.mending import Changes
