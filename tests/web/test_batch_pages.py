@@ -103,7 +103,7 @@ def test_an_operator_takes_a_sheet_from_a_drop_to_its_download(browser, client, 
         drop(page, {"fox.png": reference_image(1)})
         expect(verdict).to_have_text("All 5 rows can be sent.")
         press(page, "Start")
-        expect(said(page)).to_have_text("New rows: 0. Corrected: 1. Sent before: 4.")
+        expect(said(page)).to_have_text("New rows: 0. Replaced: 1. Sent before: 4.")
         drain(app)
         expect(page.get_by_role("heading", level=1)).to_contain_text("done")
 

@@ -10,7 +10,7 @@ from sqlalchemy import Table, bindparam, or_, select, tuple_, update
 
 from leasewright.store.db import meta, turns
 from leasewright.store.db.database import Database
-from leasewright.store.db.schema import batch_rows, jobs, schedules
+from leasewright.store.db.schema import batch_rows, jobs, row_aliases, schedules
 from leasewright.store.db.transaction import Tx
 
 _AT_A_TIME = 5_000
@@ -18,7 +18,7 @@ _PLAIN = re.compile(r"\b[0-9a-f]{16,}\b")
 _IN_A_ROW_KEY = re.compile(r"(?<=^row-1:)[0-9a-f]{32}(?=:[0-9]+$)")
 _DIGESTS = {
     jobs: {"key": _IN_A_ROW_KEY, "fingerprint": _PLAIN},
-    batch_rows: dict.fromkeys(("fingerprint", "aliases", "content", "cells_digest"), _PLAIN),
+    batch_rows: dict.fromkeys(("fingerprint", "content", "cells_digest"), _PLAIN),
     schedules: {"name": re.compile(r"(?<= )[0-9a-f]{16}$")},
 }
 
@@ -30,7 +30,22 @@ def upgrade(db: Database) -> None:
         after: tuple[object, ...] | None = ()
         while after is not None:
             after = db.write(_key_page, table, after)
+    db.write(_alias_edited_rows)
     db.write(meta.settle, meta.DIGESTS_KEYED, "yes")
+
+
+def _alias_edited_rows(tx: Tx) -> None:
+    """An edited job has the digests of what was sent and of what it is now. Its row needs both."""
+    tx.lift_time_limits()
+    edited = select(*batch_rows.c["batch", "row"], jobs.c.fingerprint).join_from(
+        batch_rows, jobs, jobs.c.id == batch_rows.c.job
+    )
+    if aliases := [
+        {"batch": batch, "row": row, "digest": digest}
+        for batch, row, digests in tx.all(edited.where(jobs.c.edited.is_not(None)))
+        for digest in digests.split()
+    ]:
+        tx.connection.execute(tx.upsert(row_aliases).on_conflict_do_nothing(), aliases)
 
 
 def _key_page(tx: Tx, table: Table, after: tuple[object, ...]) -> tuple[object, ...] | None:

@@ -400,10 +400,8 @@ batch_rows = Table(
     Column("position", Integer, nullable=False),
     Column("job", Id, nullable=False),
     Column("key", Text),
-    # Its identity when it was last sent, and with spaces between them, the others that an edit or
-    # a correction has given it.
+    # Its identity when it was last sent.
     Column("fingerprint", Text),
-    Column("aliases", Text),
     # The rest is null unless it came from a file.
     Column("content", Text),
     Column("layout", Integer),
@@ -413,7 +411,16 @@ batch_rows = Table(
 _index(batch_rows, "position", batch_rows.c.batch, batch_rows.c.position)
 _index(batch_rows, "fingerprint", batch_rows.c.fingerprint, batch_rows.c.batch)
 _index(batch_rows, "key", batch_rows.c.key, batch_rows.c.batch, where=batch_rows.c.key.is_not(None))
-_index(batch_rows, "aliases", batch_rows.c.batch, where=batch_rows.c.aliases.is_not(None))
+
+# The other digests that a row answers to, such as what it asked for before or after an edit.
+row_aliases = Table(
+    "leasewright_row_aliases",
+    metadata,
+    Column("batch", Name, primary_key=True),
+    Column("row", Integer, primary_key=True),
+    Column("digest", Name, primary_key=True),
+)
+_index(row_aliases, "digest", row_aliases.c.digest)
 
 # The latest workbook that was sent to a batch, encrypted. It goes with the batch's last job.
 workbooks = Table(

@@ -1,11 +1,11 @@
 """A batch's own row: its name, and whether it is paused. Pausing writes nothing else."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Row, case, exists, func, insert, select, update
+from sqlalchemy import Row, case, exists, insert, select, true, update
 
 from leasewright.errors import Forbidden, InvalidInput, NotFound
 from leasewright.model import limits, routes
@@ -14,7 +14,7 @@ from leasewright.model.values import quoted
 from leasewright.model.work import NewJob
 from leasewright.store import scope
 from leasewright.store.db import sql
-from leasewright.store.db.schema import batch_rows, batches, jobs
+from leasewright.store.db.schema import batch_rows, batches, jobs, row_aliases
 from leasewright.store.db.transaction import Tx
 
 _UNFINISHED = exists().where(jobs.c.batch == batches.c.name, jobs.c.finished_at.is_(None))
@@ -139,18 +139,6 @@ def add_rows(tx: Tx, rows: Iterable[dict[str, Any]]) -> None:
 
 def change_rows(tx: Tx, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Each has its batch, its number, and then the values of these columns."""
-    _update_rows(tx, names, rows, lambda new: {name: new[name] for name in names})
-
-
-def add_aliases(tx: Tx, rows: Iterable[tuple[str, int, str]]) -> None:
-    """Each has its batch, its number, and an identity by which it is to be known as well."""
-    earlier = func.coalesce(batch_rows.c.aliases + " ", "")
-    _update_rows(tx, ["aliases"], rows, lambda new: {"aliases": earlier + new.aliases})
-
-
-def _update_rows(
-    tx: Tx, names: Sequence[str], rows: Iterable[Sequence[Any]], values: Callable[[Any], Any]
-) -> None:
     by_batch: dict[str, list[Sequence[Any]]] = {}
     for row in rows:
         by_batch.setdefault(row[0], []).append(row)
@@ -160,4 +148,13 @@ def _update_rows(
         its_row = sql.looked_up(batch_rows.c.row, new.c.row, batch=batch)
         statement = update(batch_rows).where(batch_rows.c.batch == new.c.batch, its_row)
         for part in sql.pack_in_parts(own):
-            tx.run(statement.values(values(new.c)), changed=part)
+            tx.run(statement.values({name: new.c[name] for name in names}), changed=part)
+
+
+def add_aliases(tx: Tx, rows: Iterable[tuple[str, int, str]]) -> None:
+    """Each has its batch, its number, and a digest by which it is to be known as well."""
+    for part in sql.pack_in_parts(rows):
+        columns = {column.name: column.type for column in row_aliases.c}
+        source = select(sql.rows("added", **columns)).where(true())
+        statement = tx.upsert(row_aliases).from_select(list(columns), source)
+        tx.run(statement.on_conflict_do_nothing(), added=part)

@@ -168,7 +168,7 @@ def _keep_known(tx: Tx, old: Row[Any], request: Request) -> dict[str, Any]:
         # A sheet that is corrected in the same way still says where the job ran before.
         versions = was, job, replace(job, route=was.route, region=was.region)
         identities = dict.fromkeys(stored_identity(each, tx.cipher) for each in versions)
-        batches.add_aliases(tx, [(old.batch, old.row, " ".join(identities))])
+        batches.add_aliases(tx, ((old.batch, old.row, each) for each in identities))
     as_sent = (old.fingerprint or stored_identity(was, tx.cipher)).split()[0]
     return {
         "fingerprint": f"{as_sent} {job.fingerprint(stored_digests(job), tx.cipher)}",

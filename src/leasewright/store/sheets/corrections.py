@@ -110,10 +110,10 @@ def _says_the_same(sheet: Sheet, index: int, row: Known) -> bool:
 
 def _is_pruned_row(sheet: Sheet, index: int, row: Known) -> bool:
     """Only its digests are left to judge by."""
-    if any(sheet.is_row(index, digest) for digest in (row.fingerprint, *row.others())):
+    if any(sheet.is_row(index, digest) for digest in (row.fingerprint, *row.aliases)):
         return True
     job = sheet.new.jobs[index]
-    if not (sheet.file and sheet.contents[index] in (row.content, *row.others())):
+    if not (sheet.file and sheet.contents[index] in (row.content, *row.aliases)):
         return False
     files = [*each_file(job.files)]
     incomplete = job.route == rows.NOWHERE or any(map(rows.is_absent, files))

@@ -16,7 +16,7 @@ from leasewright.model.rows import row_key
 from leasewright.model.values import quoted
 from leasewright.model.work import as_stored
 from leasewright.store.db import sql
-from leasewright.store.db.schema import batch_rows, jobs
+from leasewright.store.db.schema import batch_rows, jobs, row_aliases
 from leasewright.store.db.transaction import CHUNK, Tx
 from leasewright.store.jobs import dependencies, enqueue, job_rows
 from leasewright.store.sheets.sheet import Sheet
@@ -27,7 +27,6 @@ class Known(NamedTuple):
 
     job: int
     fingerprint: str = ""
-    aliases: str | None = None
     key: str | None = None
     batch: str = ""
     row: int = 0
@@ -37,12 +36,16 @@ class Known(NamedTuple):
     cells_digest: str | None = None
     is_stored: bool = True
     """Otherwise its key and fingerprint were only now worked out from its job."""
+    aliases: tuple[str, ...] = ()
+    """Not always all of them, but those that a row of this send has."""
 
-    def others(self) -> list[str]:
-        return (self.aliases or "").split()
 
-
-_KNOWN = select(*(batch_rows.c[name] for name in Known._fields[:-1]))
+_KNOWN = select(*(batch_rows.c[name] for name in Known._fields[:-2]))
+_ALIASED = _KNOWN.add_columns(row_aliases.c.digest).join_from(
+    row_aliases,
+    batch_rows,
+    (batch_rows.c.batch == row_aliases.c.batch) & (batch_rows.c.row == row_aliases.c.row),
+)
 _ASKED = select(*job_rows.REQUEST, *jobs.c["fingerprint", "edited", "unmet", "pruned"])
 
 
@@ -113,7 +116,9 @@ def in_batch(tx: Tx, sheet: Sheet, indexes: Sequence[int], batch: Row[Any] | Non
     matches.pair(lambda row: [row.fingerprint], sheet.former_digests)
     matches.pair(lambda row: [row.content], lambda index: [sheet.former_content(index)])
     matches.outdated.update(
-        matches.pair(Known.others, lambda index: [*sheet.digests(index), sheet.contents[index]])
+        matches.pair(
+            lambda row: row.aliases, lambda index: [*sheet.digests(index), sheet.contents[index]]
+        )
     )
     return matches
 
@@ -123,22 +128,34 @@ def _candidates(tx: Tx, sheet: Sheet, indexes: Sequence[int], batch: str) -> lis
     own = _KNOWN.where(batch_rows.c.batch == batch)
     if sheet.file:
         found: Iterable[Any] = tx.all(own)
+        aliased: Iterable[Any] = tx.all(_ALIASED.where(row_aliases.c.batch == batch))
     elif tx.first(own.limit(1)) is None:
         return []
     else:
-        # Spelled so that the primary key cannot serve it.
+        # Spelled so that the primary keys cannot serve them.
         among = _KNOWN.where(batch_rows.c.batch + "" == batch)
-        found = {
-            *_look_up(tx, among, "fingerprint", {d for i in indexes for d in sheet.digests(i)}),
-            *_look_up(tx, among, "key", set(filter(None, map(sheet.key, indexes)))),
-            *tx.all(own.where(batch_rows.c.aliases.is_not(None))),
-            *tx.all(own.where(batch_rows.c.fingerprint.is_(None))),
-        }
-    return _identified(tx, sorted((Known(*row) for row in found), key=lambda row: row.row))
+        digests = {digest for index in indexes for digest in sheet.digests(index)}
+        found = [
+            *_look_up(tx, among, batch_rows.c.fingerprint, digests),
+            *_look_up(tx, among, batch_rows.c.key, set(filter(None, map(sheet.key, indexes)))),
+            *tx.all(among.where(batch_rows.c.fingerprint.is_(None))),
+        ]
+        among = _ALIASED.where(row_aliases.c.batch + "" == batch)
+        aliased = _look_up(tx, among, row_aliases.c.digest, digests)
+    return _identified(tx, _known(found, aliased))
 
 
-def _look_up(tx: Tx, query: Any, column: str, values: Collection[str]) -> Iterator[Any]:
-    query = query.where(sql.among(batch_rows.c[column], "values"))
+def _known(found: Iterable[Any], aliased: Iterable[Any]) -> list[Known]:
+    known = {(row.batch, row.row): Known(*row) for row in found}
+    for *columns, digest in aliased:
+        row = Known(*columns)
+        row = known.get((row.batch, row.row), row)
+        known[row.batch, row.row] = row._replace(aliases=(*row.aliases, digest))
+    return [known[place] for place in sorted(known)]
+
+
+def _look_up(tx: Tx, query: Any, column: Any, values: Collection[str]) -> Iterator[Any]:
+    query = query.where(sql.among(column, "values"))
     for part in sql.pack_in_parts((value,) for value in values):
         yield from tx.all(query, values=part)
 
@@ -282,9 +299,9 @@ def anywhere(
             signs[id].append(digest)
     for key, (id, _) in owners.items():
         signs[id].append(keys[key])
-    aliased = tx.all(_KNOWN.where(batch_rows.c.aliases.is_not(None)))
-    for row in (Known(*each) for each in (*_look_up(tx, _KNOWN, "fingerprint", wanted), *aliased)):
-        signs[row.job] += [row.fingerprint, *row.others()]
+    found = _look_up(tx, _KNOWN, batch_rows.c.fingerprint, wanted)
+    for row in _known(found, _look_up(tx, _ALIASED, row_aliases.c.digest, wanted)):
+        signs[row.job] += [row.fingerprint, *row.aliases]
         row_keys[row.job] = row_keys.get(row.job) or row.key
     stored = [Known(id, key=row_keys.get(id)) for id in sorted(signs) if id not in spoken_for]
     matches = Matches(sheet, indexes, stored)

@@ -50,7 +50,6 @@ def _rows(
         (
             {"batch": job.batch, "row": job.row, "position": job.row, "job": ids[index]}
             | {"key": sheet.key(index), "fingerprint": sheet.identities[index]}
-            | {"aliases": " ".join(sheet.other_forms(job)) or None}
             | dict(zip(_SHOWN, shown(index), strict=True))
             for index, job in placed.items()
         ),
@@ -58,7 +57,10 @@ def _rows(
     named = [
         (row.batch, row.row, row.key, row.fingerprint) for row in plan.others if not row.is_stored
     ]
-    aliases, reworded = [], list[Any]()
+    aliases: list[Any] = [
+        (job.batch, job.row, each) for job in placed.values() for each in sheet.other_forms(job)
+    ]
+    reworded: list[Any] = []
     for index, row in plan.known.items():
         correction = plan.corrections.get(index)
         now = sheet.key(index) or row.key, correction.identity if correction else row.fingerprint
@@ -66,7 +68,7 @@ def _rows(
             named.append((row.batch, row.row, *now))
         if correction and correction.identity != row.fingerprint:
             others = row.fingerprint, row.content, *sheet.other_forms(correction.new)
-            aliases.append((row.batch, row.row, " ".join(filter(None, others))))
+            aliases += [(row.batch, row.row, each) for each in others if each]
         # A table's cells stay until they are wrong, or another table has taken their place.
         outdated = correction or layout is not None or row.layout is None
         # The file that the row first came in must still find it after its export was sent.

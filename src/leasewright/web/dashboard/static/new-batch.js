@@ -115,7 +115,7 @@
     });
     const rows = await response.json();
     const count = (test) => rows.filter(test).length.toLocaleString("en");
-    const said = `New rows: ${count((row) => row.new)}. Corrected: ${count((row) => row.replaced)}. ` +
+    const said = `New rows: ${count((row) => row.new)}. Replaced: ${count((row) => row.replaced)}. ` +
       `Sent before: ${count((row) => !row.new && !row.replaced)}.`;
     return { said, onward: `/batches/${encodeURIComponent(options.batch)}` };
   }

@@ -31,11 +31,6 @@ UPDATE leasewright_jobs SET ran_tags = '( '
     ), '') || ')'
 WHERE started_at IS NOT NULL
 """
-_EDITED_ROWS = """
-UPDATE leasewright_batch_rows
-SET aliases = (SELECT fingerprint FROM leasewright_jobs WHERE id = leasewright_batch_rows.job)
-WHERE job IN (SELECT id FROM leasewright_jobs WHERE edited IS NOT NULL)
-"""
 _ROWS = "leasewright_batch_rows"
 _ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
@@ -75,19 +70,23 @@ def upgrade() -> None:
         postgresql_where=where,
     )
     op.add_column("leasewright_batches", sa.Column("defaults", sa.LargeBinary))
-    op.add_column(_ROWS, sa.Column("aliases", sa.Text))
     op.create_index(f"{_ROWS}_fingerprint", _ROWS, ["fingerprint", "batch"])
-    for first, columns in (("key", ["key", "batch"]), ("aliases", ["batch"])):
-        where = sa.column(first).is_not(None)
-        op.create_index(
-            f"{_ROWS}_{first}", _ROWS, columns, sqlite_where=where, postgresql_where=where
-        )
+    where = sa.column("key").is_not(None)
+    op.create_index(
+        f"{_ROWS}_key", _ROWS, ["key", "batch"], sqlite_where=where, postgresql_where=where
+    )
+    op.create_table(
+        "leasewright_row_aliases",
+        sa.Column("batch", name, primary_key=True),
+        sa.Column("row", sa.Integer, primary_key=True),
+        sa.Column("digest", name, primary_key=True),
+    )
+    op.create_index("leasewright_row_aliases_digest", "leasewright_row_aliases", ["digest"])
     op.create_table(
         "leasewright_workbooks",
         sa.Column("batch", name, sa.ForeignKey("leasewright_batches.name"), primary_key=True),
         sa.Column("blob", name, sa.ForeignKey("leasewright_blobs.key"), nullable=False),
     )
     op.create_index("leasewright_workbooks_blob", "leasewright_workbooks", ["blob"])
-    op.execute(_EDITED_ROWS)
     op.execute(_REMOVED_PROFILES)
     op.execute(_OWNERS)
