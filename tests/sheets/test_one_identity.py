@@ -88,6 +88,14 @@ def test_a_row_is_the_same_with_or_without_a_key_that_its_task_may_take(orders):
 
 
 @on_sqlite
+def test_a_programs_row_has_the_key_that_its_batchs_key_column_gives(orders):
+    orders.send("No,prompt\n1,fox", key_column="No", map={"No": "size"})
+    assert many(orders, {"size": 1, "prompt": "owl"}, {"size": 2, "prompt": "fox"}) == [1, 2]
+    assert orders.client.jobs.get(1).args == {"size": 1, "prompt": "owl"}
+    assert outcomes(orders.send("No,prompt\n1,owl\n2,cat")) == [1, "replaced"]
+
+
+@on_sqlite
 async def test_every_way_knows_the_rows_of_every_other(orders):
     (orders.folder / "p.png").write_text("photo")
     typed = [{"prompt": "fox", "size": 1, "photo": None}, {"prompt": "7"}]

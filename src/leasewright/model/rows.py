@@ -69,14 +69,16 @@ def identity(job: NewJob, digests: Mapping[InputFile, str], cipher: Sealer | Non
 
     It is stored, and outlives the job. A change here would send remembered rows again.
     """
-    args = {
-        header_key(n): text for n, value in json.loads(job.args).items() if (text := _shown(value))
-    }
     files = {
         header_key(name): [(folded(_stored_name(f)), digests[f]) for f in each_file({name: given})]
         for name, given in job.files.items()
     }
-    return _digest(job, [args, files, *job.waits()], cipher)
+    return _digest(job, [shown_arguments(job), files, *job.waits()], cipher)
+
+
+def shown_arguments(job: NewJob) -> dict[str, str]:
+    given = json.loads(job.args).items()
+    return {header_key(name): text for name, value in given if (text := _shown(value))}
 
 
 def stored_identity(job: NewJob, cipher: Sealer | None) -> str:
@@ -109,6 +111,17 @@ def forms(job: NewJob, *, waiting: bool = True) -> list[NewJob]:
     if not (waiting or job.references) and (job.after or job.after_batch):
         found += [replace(each, after=(), after_batch=None) for each in found]
     return found
+
+
+def offered_like(new: NewJob, old: NewJob) -> NewJob:
+    """The row, which only offers an argument if its job is offered the same."""
+    offered, args = json.loads(old.notation or "{}").get(OFFERED, {}), json.loads(new.args)
+    same = [name for name in args if offered.get(header_key(name)) == _shown(args[name])]
+    if not same:
+        return new
+    notation = {n: said for n, said in conventions(new).items() if n not in same}
+    rest = to_json("The job's arguments", {n: v for n, v in args.items() if n not in same})
+    return replace(new, args=rest, notation=json.dumps(notation | {OFFERED: offered}))
 
 
 def row_key(task: str, key: str | None) -> str | None:

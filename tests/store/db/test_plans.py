@@ -27,6 +27,10 @@ _HISTORY = """
 INSERT INTO leasewright_events (at, kind, job, account)
 SELECT 1, 'enqueued', id, account FROM leasewright_jobs
 """
+_ALIASES = """
+INSERT INTO leasewright_row_aliases (batch, row, digest)
+SELECT batch, row, 'earlier' || job FROM leasewright_batch_rows
+"""
 _ARTIFACTS = """
 INSERT INTO leasewright_files (job, role, name, blob, size)
 SELECT id, 'artifact', 'file', :blob, 1 FROM leasewright_jobs WHERE finished_at = 1
@@ -115,6 +119,10 @@ def a_days_work(store, step, key):
         assert step("claim in a batch", held.claim, 1) == [each]
         step("meet a dependency", held.succeed, each)
     held.release()
+    rows = [{"profile": "studio", "args": {"n": f"{key}{n}"}, "key": f"{key}-{n}"} for n in "12"]
+    for _ in range(2):
+        ids = step("send rows", store.client.enqueue_many, "flow", rows, batch="held")
+    store.jobs.cancel_many(ids)
     step("list a batch", store.jobs.list, batch=key)
     step("pause a batch", store.client.batches.pause, "held")
     step("accounts", store.accounts.list)
@@ -157,6 +165,7 @@ def test_work_does_not_grow_with_the_backlog(store, monkeypatch, analysed):
     send = partial(store.client.enqueue_many, "flow", batch="held")
     awaited = send([{"profile": "studio"}] * BACKLOG)
     send([{"profile": "studio", "after": id} for id in awaited])
+    store.db.write(run, _ALIASES)
     if analysed == "when full":
         store.db.write(run, "ANALYZE")
 

@@ -96,7 +96,7 @@ class TableJobs:
 
     def with_key(self, job: NewJob) -> NewJob:
         """Where nobody knows yet whether the task takes the key column, its worker decides."""
-        if not (self._roles.offers_key and job.sheet_row):
+        if not (self._roles.offers_key and job.sheet_row and job.sheet_row.key):
             return job
         offered = {column_name(str(self._roles.options.key_column)): job.sheet_row.key}
         return replace(
@@ -150,9 +150,11 @@ class TableJobs:
         own = (cell for index, cell in enumerate(cells) if index not in self._roles.exported)
         return [*map(unguarded, own)] if self._guarded else list(own)
 
-    def _key(self, row: Row, index: int) -> str:
+    def _key(self, row: Row, index: int) -> str | None:
         cell = "".join(row.whole[index : index + 1])
         key = as_name(unguarded(cell) if self._guarded else cell)
+        if not key and self._exported_id(row) is not None:
+            return None  # It came to the batch in another way.
         if not 0 < len(key) <= limits.KEY_LENGTH:
             problem = f"needs 1 to {limits.KEY_LENGTH} characters, since it is the row's key"
         elif (first := self._first_rows.setdefault(key, row.number)) != row.number:

@@ -123,13 +123,13 @@ def _is_pruned_row(sheet: Sheet, index: int, row: Known) -> bool:
 def _verdict(
     tx: Tx, sheet: Sheet, index: int, row: Known, old: Row[Any], was: NewJob
 ) -> Correction | rows.BadRow | None:
-    new = _completed(sheet, index, row, was)
+    new = rows.offered_like(_completed(sheet, index, row, was), was)
     if complaint := _missing_file(tx, sheet, index, row, new):
         return rows.bad(new, InvalidInput, complaint)
     identity = sheet.identity(new)
     obstacle = _obstacle(old, was, new, row.batch)
-    same = row.fingerprint, sheet.identity(was), *sheet.other_forms(was)
-    if identity in same or sheet.is_row(index, row.fingerprint):
+    same = {row.fingerprint, sheet.identity(was), *sheet.other_forms(was)}
+    if same & {identity, *sheet.other_forms(new)} or sheet.is_row(index, row.fingerprint):
         # The same work may be spelled or read in another way now, as after --dates.
         comparable = was.from_table == new.from_table and not (old.edited or new.references)
         mendable = not obstacle and old.reason in (None, Cause.INVALID_ARGUMENTS)

@@ -41,11 +41,7 @@ class Known(NamedTuple):
 
 
 _KNOWN = select(*(batch_rows.c[name] for name in Known._fields[:-2]))
-_ALIASED = _KNOWN.add_columns(row_aliases.c.digest).join_from(
-    row_aliases,
-    batch_rows,
-    (batch_rows.c.batch == row_aliases.c.batch) & (batch_rows.c.row == row_aliases.c.row),
-)
+_ALIASED = select(row_aliases)
 _ASKED = select(*job_rows.REQUEST, *jobs.c["fingerprint", "edited", "unmet", "pruned"])
 
 
@@ -87,6 +83,11 @@ class Matches:
         self.free = [row for place, row in enumerate(self.free) if place not in taken]
         return paired
 
+    def save_for_last(self, signs: Callable[[Known], Iterable[str]]) -> None:
+        """Of two identical rows, one that was edited may be needed by a line that has the edit."""
+        asked = {self._sheet.identities[index] for index in self._open}
+        self.free.sort(key=lambda row: len(asked.intersection(signs(row))) > 1)
+
     def pair_by_identity(self) -> None:
         sheet = self._sheet
         self.pair(lambda row: [row.fingerprint], lambda index: [sheet.identities[index]])
@@ -94,8 +95,11 @@ class Matches:
 
 
 def in_batch(tx: Tx, sheet: Sheet, indexes: Sequence[int], batch: Row[Any] | None) -> Matches:
+    layouts = json.loads(batch.layouts) if batch else []
+    sheet.take_keys(indexes, layouts)
     stored = [] if batch is None else _candidates(tx, sheet, indexes, batch.name)
     matches = Matches(sheet, indexes, stored)
+    matches.save_for_last(lambda row: [row.fingerprint, *row.aliases])
     if sheet.file:
         _pair_by_id(tx, sheet, matches)
     matches.pair(lambda row: [row.key], lambda index: [sheet.key(index)], across_keys=True)
@@ -107,8 +111,7 @@ def in_batch(tx: Tx, sheet: Sheet, indexes: Sequence[int], batch: Row[Any] | Non
         lambda row: [(row.fingerprint, row.cells_digest)],
         lambda index: [(sheet.identities[index], sheet.cells[index])],
     )
-    if batch and sheet.file:
-        _pair_by_cells(sheet, matches, json.loads(batch.layouts))
+    _pair_by_cells(sheet, matches, layouts)
     matches.pair_by_identity()
     # An option or a file has changed, and the row itself has not.
     matches.pair(lambda row: [row.content], lambda index: [sheet.contents[index]])
@@ -142,19 +145,24 @@ def _candidates(tx: Tx, sheet: Sheet, indexes: Sequence[int], batch: str) -> lis
         ]
         among = _ALIASED.where(row_aliases.c.batch + "" == batch)
         aliased = _look_up(tx, among, row_aliases.c.digest, digests)
-    return _identified(tx, _known(found, aliased))
+    return _identified(tx, _known(tx, found, aliased))
 
 
-def _known(found: Iterable[Any], aliased: Iterable[Any]) -> list[Known]:
+def _known(tx: Tx, found: Iterable[Any], aliased: Iterable[Any]) -> list[Known]:
+    """The rows that were found, and those that have these aliases."""
     known = {(row.batch, row.row): Known(*row) for row in found}
-    for *columns, digest in aliased:
-        row = Known(*columns)
-        row = known.get((row.batch, row.row), row)
-        known[row.batch, row.row] = row._replace(aliases=(*row.aliases, digest))
-    return [known[place] for place in sorted(known)]
+    aliases, unread = defaultdict[Any, list[str]](list), defaultdict[str, set[int]](set)
+    for batch, number, digest in aliased:
+        aliases[batch, number].append(digest)
+        if (batch, number) not in known:
+            unread[batch].add(number)
+    for batch, numbers in unread.items():
+        more = _look_up(tx, _KNOWN.where(batch_rows.c.batch == batch), batch_rows.c.row, numbers)
+        known |= {(batch, row.row): Known(*row) for row in more}
+    return [row._replace(aliases=(*aliases.get(at, ()),)) for at, row in sorted(known.items())]
 
 
-def _look_up(tx: Tx, query: Any, column: Any, values: Collection[str]) -> Iterator[Any]:
+def _look_up(tx: Tx, query: Any, column: Any, values: Collection[Any]) -> Iterator[Any]:
     query = query.where(sql.among(column, "values"))
     for part in sql.pack_in_parts((value,) for value in values):
         yield from tx.all(query, values=part)
@@ -300,11 +308,13 @@ def anywhere(
     for key, (id, _) in owners.items():
         signs[id].append(keys[key])
     found = _look_up(tx, _KNOWN, batch_rows.c.fingerprint, wanted)
-    for row in _known(found, _look_up(tx, _ALIASED, row_aliases.c.digest, wanted)):
+    for row in _known(tx, found, _look_up(tx, _ALIASED, row_aliases.c.digest, wanted)):
         signs[row.job] += [row.fingerprint, *row.aliases]
         row_keys[row.job] = row_keys.get(row.job) or row.key
+    _hand_over(tx, signs)
     stored = [Known(id, key=row_keys.get(id)) for id in sorted(signs) if id not in spoken_for]
     matches = Matches(sheet, indexes, stored)
+    matches.save_for_last(lambda row: signs[row.job])
     matches.pair(
         lambda row: [(row.key, sign) for sign in signs[row.job] if row.key],
         lambda index: [(sheet.key(index), sign) for sign in sheet.digests(index)],
@@ -318,3 +328,13 @@ def anywhere(
     rest = (index for index in indexes if index not in matches.found)
     new_keys = {index: unused[sheet.identities[index]].popleft() for index in rest}
     return {index: row.job for index, row in matches.found.items()}, new_keys
+
+
+def _hand_over(tx: Tx, signs: defaultdict[int, list[str]]) -> None:
+    """A job that was replaced is no row's any more. The one in its place answers for it."""
+    replaced = select(*jobs.c["id", "replaced_by"]).where(jobs.c.replaced_by.is_not(None))
+    ids = {*signs}
+    while pairs := [*_look_up(tx, replaced, jobs.c.id, ids)]:
+        for old, new in sorted(pairs):
+            signs[new] += signs.pop(old, ())
+        ids = {new for _, new in pairs}

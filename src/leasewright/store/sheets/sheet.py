@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from leasewright.model import rows
 from leasewright.model.references import StoredFile
 from leasewright.model.secret_arguments import Sealer
+from leasewright.model.values import header_key
 from leasewright.model.work import NewJob, NewJobs, each_file
 
 
@@ -53,6 +54,7 @@ class Sheet:
     """What a file's row says by itself: without the sender's options, or its files' bytes."""
     cells: list[str] = field(init=False)
     """All that a row has as it is written and, after a space, how that is to be read."""
+    _keys: dict[int, str | None] = field(init=False, default_factory=dict)
     _exact: dict[int, list[str]] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -122,4 +124,16 @@ class Sheet:
     def key(self, index: int, *, former: bool = False) -> str | None:
         job = self.new.jobs[index]
         job = job.former if former and job.former else job
-        return rows.row_key(job.task, (job.sheet_row and job.sheet_row.key) or job.key)
+        key = (job.sheet_row and job.sheet_row.key) or job.key or self._keys.get(index)
+        return rows.row_key(job.task, key)
+
+    def take_keys(self, indexes: Sequence[int], layouts: Sequence[Mapping[str, Any]]) -> None:
+        """A row that comes from no table may have its batch's key column as an argument."""
+        task = self.new.jobs[0].task
+        options = [layout["options"] for layout in layouts if layout["task"] == task]
+        if options and (column := header_key(options[-1]["key_column"] or "")):
+            mapped = {header_key(header): name for header, name in options[-1]["map"].items()}
+            name = header_key(mapped.get(column, column)).removeprefix("arg.")
+            for index in indexes:
+                if not (job := self.new.jobs[index]).from_table:
+                    self._keys[index] = rows.shown_arguments(job).get(name, "").strip() or None
