@@ -416,11 +416,11 @@ _index(batch_rows, "key", batch_rows.c.key, batch_rows.c.batch, where=batch_rows
 row_aliases = Table(
     "leasewright_row_aliases",
     metadata,
+    Column("digest", Name, primary_key=True),
     Column("batch", Name, primary_key=True),
     Column("row", Integer, primary_key=True),
-    Column("digest", Name, primary_key=True),
 )
-_index(row_aliases, "digest", row_aliases.c.digest)
+_index(row_aliases, "batch", row_aliases.c.batch)
 
 # The latest workbook that was sent to a batch, encrypted. It goes with the batch's last job.
 workbooks = Table(

@@ -154,7 +154,7 @@ def change_rows(tx: Tx, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> 
 def add_aliases(tx: Tx, rows: Iterable[tuple[str, int, str]]) -> None:
     """Each has its batch, its number, and a digest by which it is to be known as well."""
     for part in sql.pack_in_parts(rows):
-        columns = {column.name: column.type for column in row_aliases.c}
+        columns = {column.name: column.type for column in row_aliases.c["batch", "row", "digest"]}
         source = select(sql.rows("added", **columns)).where(true())
         statement = tx.upsert(row_aliases).from_select(list(columns), source)
         tx.run(statement.on_conflict_do_nothing(), added=part)

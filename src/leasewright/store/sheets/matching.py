@@ -41,7 +41,7 @@ class Known(NamedTuple):
 
 
 _KNOWN = select(*(batch_rows.c[name] for name in Known._fields[:-2]))
-_ALIASED = select(row_aliases)
+_ALIASED = select(*row_aliases.c["batch", "row", "digest"])
 _ASKED = select(*job_rows.REQUEST, *jobs.c["fingerprint", "edited", "unmet", "pruned"])
 
 
@@ -135,7 +135,7 @@ def _candidates(tx: Tx, sheet: Sheet, indexes: Sequence[int], batch: str) -> lis
     elif tx.first(own.limit(1)) is None:
         return []
     else:
-        # Spelled so that the primary keys cannot serve them.
+        # Spelled so that no index of the batch can serve them.
         among = _KNOWN.where(batch_rows.c.batch + "" == batch)
         digests = {digest for index in indexes for digest in sheet.digests(index)}
         found = [

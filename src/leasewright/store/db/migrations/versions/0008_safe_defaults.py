@@ -77,11 +77,11 @@ def upgrade() -> None:
     )
     op.create_table(
         "leasewright_row_aliases",
+        sa.Column("digest", name, primary_key=True),
         sa.Column("batch", name, primary_key=True),
         sa.Column("row", sa.Integer, primary_key=True),
-        sa.Column("digest", name, primary_key=True),
     )
-    op.create_index("leasewright_row_aliases_digest", "leasewright_row_aliases", ["digest"])
+    op.create_index("leasewright_row_aliases_batch", "leasewright_row_aliases", ["batch"])
     op.create_table(
         "leasewright_workbooks",
         sa.Column("batch", name, sa.ForeignKey("leasewright_batches.name"), primary_key=True),
