@@ -32,6 +32,7 @@ async def test_the_key_column_stays_an_argument_when_the_options_are_left_out(or
     orders.send(text, key_column="Order no", app=shop)
     assert outcomes(orders.send(text, **BARE)) == [1, 2]
     assert outcomes(orders.send(text + "019,cat", **BARE)) == [1, 2, "new"]
+    assert [orders.client.jobs.get(id).args["order_no"] for id in (1, 3)] == ["017", "019"]
     assert [each[:7] for each in await results(orders)] == ["017 fox", "018 owl", "019 cat"]
 
 
