@@ -156,6 +156,12 @@ async def test_a_known_row_takes_a_missing_file_from_its_job_and_a_new_row_does_
     assert b"".join(orders.client.jobs.stream(2, "picture.txt")) == b"photo 2.png"
 
 
+def test_two_files_for_an_argument_that_takes_one_are_counted(orders):
+    (orders.folder / "a.png").write_text("a")
+    with pytest.raises(InvalidInput, match="photo: it takes one file, and was given a list of 2"):
+        orders.send('prompt,photo\nfox,"a.png\na.png"', file_columns="photo")
+
+
 def test_a_file_is_found_in_any_letter_case_and_spelling_of_accents(orders):
     (orders.folder / "Pics").mkdir()
     decomposed = unicodedata.normalize("NFD", "café.png")

@@ -11,6 +11,8 @@ NOT_A_FILE = "this is a file: send it with --file NAME=PATH, or as a pathlib.Pat
 
 
 def _must_be_uploaded(value: object) -> Path:
+    if isinstance(value, list) and value and all(isinstance(each, Path) for each in value):
+        raise ValueError(f"it takes one file, and was given a list of {len(value)}")
     # Text would name a file on the worker, which is not the sender's to read.
     if not isinstance(value, Path):
         raise ValueError(NOT_A_FILE)
