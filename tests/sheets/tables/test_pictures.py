@@ -140,6 +140,15 @@ def test_the_picture_of_a_hidden_row_never_goes_to_the_next(path):
         photos(path, hidden_rows="send")
 
 
+def test_a_picture_that_libreoffice_moved_out_of_a_hidden_row_is_refused(path, libreoffice):
+    with written(path, ROWS) as sheet:
+        sheet.set_row(1, options={"hidden": True})
+        over(sheet, "B2", FOX, object_position=4)
+    assert photos(path, hidden_rows="skip") == {}
+    with pytest.raises(InvalidInput, match=r"row 3, .*may be that of the hidden row"):
+        photos(*libreoffice.convert(path), hidden_rows="skip")
+
+
 def test_the_pictures_of_wps(path):
     with written(path, ROWS) as sheet:
         sheet.write_formula("B3", '=_xlfn.DISPIMG("ID_7",1)', None, '=DISPIMG("ID_7",1)')

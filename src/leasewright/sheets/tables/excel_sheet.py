@@ -32,6 +32,10 @@ _ACROSS = (
     "Unmerge it, or delete its row."
 )
 _PICTURE = "it holds a picture. Take it with --file-column, leave it out with --keep, or move it."
+_SLID = (
+    "its picture may be that of the hidden row above it, since some programs move such pictures "
+    "down when they save. Show or delete that row, and look at both."
+)
 _CONTROL = (
     "it is empty, but a check box or another control lies over it. "
     "Link the control to the cell, or type the value."
@@ -146,7 +150,12 @@ class ExcelSheet:
             cells = self._own(line)
             for column, pictures in floating.get(number, {}).items():
                 if column in self._named:
-                    put(cells, column, noted(_at(cells, column), pictures=(*pictures,)))
+                    slid = self._is_hidden(number - 1) and column not in floating.get(
+                        number - 1, ()
+                    )
+                    problem = _SLID if slid and column in self.file_columns else None
+                    cell = noted(_at(cells, column), pictures=(*pictures,), problem=problem)
+                    put(cells, column, cell)
             for column in self.file_columns:
                 if isinstance(cell := _at(cells, column), Cell) and cell.pictures:
                     cells[column] = _as_files(cell)
@@ -162,6 +171,9 @@ class ExcelSheet:
                     self._spread(cells, area, cell, number)
                 self._note_unread(cells, number, controls)
                 yield Line(number, cells, line.is_total)
+
+    def _is_hidden(self, number: int) -> bool:
+        return number > self.header.number and not self._grid.height(number)
 
     def _own(self, line: Line) -> list[str]:
         if self._table:
@@ -288,7 +300,7 @@ def _as_files(cell: Cell) -> Cell:
     """A file column's cell that has no text of its own gets its pictures' names."""
     if problem := next(filter(None, (each.problem for each in cell.pictures)), None):
         return noted(cell, problem=problem)
-    if cell.strip():
+    if cell.strip() or cell.problem == _SLID:
         return cell
     pictures = {each.name: each for each in cell.pictures}
     return noted("\n".join(pictures), former=cell.former, pictures=(*pictures.values(),))
