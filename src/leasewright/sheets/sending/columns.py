@@ -155,6 +155,9 @@ class Columns:
             return False
         if is_key or not self.options.keep_extra:
             return is_key
+        if self._schema is None and {name, f"arg.{name}"} & {*self._map.values()}:
+            # An export may have an argument under its own name, where a sheet had another header.
+            return False
         if name and self._schema is None:
             raise InvalidInput(
                 f"--keep-extra must know the arguments of task {self._task}, and no worker has "

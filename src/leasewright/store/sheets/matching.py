@@ -271,6 +271,10 @@ def by_job_key(tx: Tx, sheet: Sheet, indexes: Iterable[int]) -> dict[int, int]:
     for part in sql.pack_in_parts((id,) for id in owners.values()):
         page = tx.all(_ASKED.where(sql.among(jobs.c.id, "ids")), ids=part)
         digests |= zip((job.id for job in page), _digests_of_jobs(tx, page), strict=True)
+    # A job that was pruned has only the digest of its own spelling, and its row has its identity.
+    wanted = {sheet.identities[index] for index, key in keyed.items() if key in owners}
+    for row in (Known(*each) for each in _look_up(tx, _KNOWN, batch_rows.c.fingerprint, wanted)):
+        digests.setdefault(row.job, []).append(row.fingerprint)
     return {
         index: owners[key]
         for index, key in keyed.items()
