@@ -9,7 +9,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
 unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test test-quick test-windows test-windows-short lint chaos simulate bench constraints browser servers wine
+.PHONY: help demo test test-quick test-windows test-windows-short lint chaos simulate stories bench constraints browser servers wine
 .NOTPARALLEL:
 
 help:
@@ -20,6 +20,7 @@ help:
 	@echo "make lint         check style, types and imports"
 	@echo "make chaos        run generations while workers, browsers, storage and the site fail"
 	@echo "make simulate     run workers on a virtual clock, under 100,000 seeded faults"
+	@echo "make stories      play 200 seeded stories of what a user does to a batch"
 	@echo "make bench        run the benchmarks"
 	@echo "make constraints  pin the dependencies again after changing pyproject.toml"
 
@@ -51,6 +52,9 @@ chaos: .venv/.has-test browser servers
 
 simulate: .venv/.has-test
 	$(BIN)/python -m tests.simulation $(ARGS)
+
+stories: .venv/.has-test servers
+	$(BIN)/python -m tests.property $(ARGS)
 
 bench: .venv/.has-bench browser servers
 	$(BIN)/python -m benchmarks $(ARGS)
