@@ -7,13 +7,13 @@ import threading
 
 import pytest
 import zstandard
-from leasewright.sheets.export.parts import whole_or_not_at_all
 
 from leasewright import App, Client, StorageError
 from leasewright.blobs.disk import write_atomically, write_private
 from leasewright.browser.chromium import archive
 from leasewright.browser.chromium.folder import ProfileFolder, folder_name, profiles_with_unsaved
 from leasewright.settings import Settings
+from leasewright.sheets.export.writer import whole_or_not_at_all
 from leasewright.system import files
 from tests.support.stores import drain
 from tests.support.system import is_private, windows_only
