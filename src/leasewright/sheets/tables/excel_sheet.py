@@ -154,8 +154,8 @@ class ExcelSheet:
                         number - 1, ()
                     )
                     problem = _SLID if slid and column in self.file_columns else None
-                    cell = noted(_at(cells, column), pictures=(*pictures,), problem=problem)
-                    put(cells, column, cell)
+                    under = _at(cells, column)
+                    put(cells, column, noted(under, pictures=(*pictures,), problem=problem))
             for column in self.file_columns:
                 if isinstance(cell := _at(cells, column), Cell) and cell.pictures:
                     cells[column] = _as_files(cell)
