@@ -187,8 +187,3 @@ async def test_a_pattern_or_a_link_cannot_lead_out_of_the_folder(orders):
     with pytest.raises(InvalidInput, match="link out of the folder"):
         orders.client.batches.fetch("march", out)
     assert not list(orders.folder.rglob("picture.txt"))
-
-
-def test_a_csv_export_of_a_sheet_with_tabs_has_commas(orders):
-    orders.send("prompt\tsize\nfox\t1", "orders.tsv")
-    assert orders.exported()[1][:2] == ["fox", "1"]

@@ -63,9 +63,8 @@ def _plain_table(reader: BatchReader, to: Path | TextIO) -> int:
                 yield [*map(_own_cell, own), *answers.cells(answer)]
 
         headers = [*map(OwnText, reader.headers), *answers.headers()]
-        # Excel would open a .csv file that has tabs as one column.
-        separator = reader.layout.get("separator", ",").replace("\t", ",")
-        writer.write(to, headers, rows(), separator, reader.layout.get("title"))
+        form = reader.layout.get("separator", ","), reader.layout.get("title")
+        writer.write(to, headers, rows(), *form)
     return spool.count
 
 
