@@ -1,5 +1,6 @@
 """Fixtures for every test. Servers are imported when asked for, to keep collection quick."""
 
+import gc
 import os
 import shlex
 import tempfile
@@ -52,6 +53,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker("quick")
 
 
+def pytest_collection_finish():
+    # The libraries that the tests import would be gone through at every full collection.
+    gc.collect()
+    gc.freeze()
+
+
 def pytest_ignore_collect(collection_path, config):
     """Importing the other files would take a good part of the minute."""
     if config.option.markexpr == "quick" and collection_path.match("test_*.py"):
@@ -64,6 +71,15 @@ def quick_means_no_browser_or_server(request, monkeypatch):
     if request.node.get_closest_marker("quick"):
         monkeypatch.setenv("LEASEWRIGHT_BROWSER", "a quick test has no browser")
         monkeypatch.delattr("tests.support.servers.ServerProcess.start")
+
+
+@pytest.fixture(autouse=True)
+def quick_new_stores(request, monkeypatch):
+    """Except in the tests of opening and upgrading a store."""
+    if not request.node.nodeid.startswith(("tests/store/db/", "tests/compatibility/")):
+        from tests.support import migrations
+
+        monkeypatch.setattr("alembic.command.upgrade", migrations.upgrade)
 
 
 @pytest.fixture(autouse=True)
