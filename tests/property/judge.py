@@ -152,7 +152,9 @@ class Judge:
                 order.sent, order.copied = line.values, set()
                 order.want(line.values)
                 # After a restore, the store learns of a payment only when `recover` has run.
-                paid = None if jobs[order.job].restored else self.paid.get(line.order)
+                # A pruned row is known by each version that it has had, and nothing can run for it.
+                unknown = order.job not in jobs or jobs[order.job].restored
+                paid = None if unknown else self.paid.get(line.order)
                 if paid and paid.values != line.values:
                     complaints.append(("changed when paid", f"{line.values} was accepted"))
             order.batches.add(batch)

@@ -234,6 +234,16 @@ def test_skip_sent_knows_a_row_whatever_it_waits_for(orders):
 
 
 @on_sqlite
+def test_skip_sent_knows_a_row_that_was_corrected_in_the_batch_that_has_its_job(orders):
+    orders.send("prompt\nfxo")
+    assert outcomes(orders.send("prompt\nfxo", batch="april", skip_sent=True)) == [1]
+    orders.send(orders.export().read_text("utf-8-sig").replace("fxo", "fox"))
+    for skip_sent in (True, False):
+        assert outcomes(orders.send("prompt\nfox", batch="april", skip_sent=skip_sent)) == [1]
+    assert orders.client.batches.get("april").rows == 1
+
+
+@on_sqlite
 def test_skip_sent_tells_two_orders_for_the_same_thing_apart_by_their_keys(orders):
     first = orders.send("No,prompt\n17,fox\n18,fox", key_column="No")
     options = {"key_column": "No", "batch": "april", "skip_sent": True}

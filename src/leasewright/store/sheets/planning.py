@@ -63,13 +63,18 @@ def make_plan(tx: Tx, sheet: Sheet, *, lock: bool) -> Plan:
         raise rows.refusal(bad, advice=f"Nothing was sent.{advice}")
     plan.elsewhere, keys = matching.by_job_key(tx, sheet, plan.unsent), dict[int, str]()
     if sheet.skip_sent:
-        spoken_for = {row.job for row in (*plan.known.values(), *plan.others)}
+        spoken_for = {row.job for row in plan.known.values()}
         found, keys = matching.anywhere(tx, sheet, [*plan.unsent], spoken_for)
-        plan.elsewhere |= found
+        # A row of this batch may have that job, which was corrected in its own batch since.
+        free = {row.job: row for row in plan.others}
+        plan.known |= {index: free[id] for index, id in found.items() if id in free}
+        plan.elsewhere |= {index: id for index, id in found.items() if id not in free}
+        taken = {*found.values()}
+        plan.others = [row for row in plan.others if row.job not in taken]
     plan.unsent = {
         index: replace(job, key=keys[index]) if index in keys and not job.batch else job
         for index, job in plan.unsent.items()
-        if index not in plan.elsewhere
+        if index not in plan.elsewhere and index not in plan.known
     }
     return plan
 
