@@ -12,7 +12,7 @@ from leasewright.model.artifact_names import folded
 from leasewright.model.references import InputFile, StoredFile
 from leasewright.model.secret_arguments import Sealer
 from leasewright.model.values import each_problem, header_key, safe_file_name, to_json
-from leasewright.model.work import OFFERED, NewJob, each_file, map_files
+from leasewright.model.work import OFFERED, NewJob, each_file, map_files, stored_digests
 
 # What `--skip-sent` stores outside a batch, so that the row outlives its pruned job.
 ROW_KEY = "row-1:{identity}:{occurrence}"
@@ -83,7 +83,7 @@ def shown_arguments(job: NewJob) -> dict[str, str]:
 
 def stored_identity(job: NewJob, cipher: Sealer | None) -> str:
     """For a job whose files are all in the blob store."""
-    return identity(job, {file: file.sha256 for file in each_file(job.files)}, cipher)
+    return identity(job, stored_digests(job), cipher)
 
 
 def exact_digests(

@@ -26,8 +26,6 @@ from leasewright.store.sheets import corrections
 from leasewright.store.sheets.sheet import FileFacts
 from leasewright.tasks.app import App, registry_of
 
-remembered = memory.Memory
-
 
 @dataclass(frozen=True, kw_only=True)
 class FileOptions:
@@ -62,7 +60,7 @@ def enqueue_file(
 ) -> Sent:
     """`given` has the fields of a row, for rows that leave them out."""
     given = _checked(task, given, options)
-    earlier = remembered(backend, given.get("batch"), task)
+    earlier = memory.Memory(backend, given.get("batch"), task)
     with closing(InputFiles(path, options.uploads, may_lack=earlier.exists)) as files:
         jobs, file = _read(backend, task, path, given, options, earlier, files)
         if not jobs:

@@ -315,7 +315,9 @@ def anywhere(
     for row in _known(tx, found, _look_up(tx, _ALIASED, row_aliases.c.digest, wanted)):
         signs[row.job] += [row.fingerprint, *row.aliases]
         row_keys[row.job] = row_keys.get(row.job) or row.key
-    _hand_over(tx, signs)
+    # A job that was replaced is no row's any more. The one in its place answers for it.
+    for old, new in job_rows.replacements(tx, signs).items():
+        signs[new] += signs.pop(old)
     stored = [Known(id, key=row_keys.get(id)) for id in sorted(signs) if id not in spoken_for]
     matches = Matches(sheet, indexes, stored)
     matches.save_for_last(lambda row: signs[row.job])
@@ -332,13 +334,3 @@ def anywhere(
     rest = (index for index in indexes if index not in matches.found)
     new_keys = {index: unused[sheet.identities[index]].popleft() for index in rest}
     return {index: row.job for index, row in matches.found.items()}, new_keys
-
-
-def _hand_over(tx: Tx, signs: defaultdict[int, list[str]]) -> None:
-    """A job that was replaced is no row's any more. The one in its place answers for it."""
-    replaced = select(*jobs.c["id", "replaced_by"]).where(jobs.c.replaced_by.is_not(None))
-    ids = {*signs}
-    while pairs := [*_look_up(tx, replaced, jobs.c.id, ids)]:
-        for old, new in sorted(pairs):
-            signs[new] += signs.pop(old, ())
-        ids = {new for _, new in pairs}
