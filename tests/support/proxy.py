@@ -4,7 +4,7 @@ import base64
 import http.client
 import time
 from dataclasses import dataclass
-from socket import MSG_WAITALL, SHUT_WR
+from socket import MSG_WAITALL, SHUT_WR, inet_ntoa
 from urllib.parse import quote, urlsplit
 
 from tests.support.listener import BUFFER_BYTES, Listener, connect, exchange
@@ -145,9 +145,14 @@ class SocksProxy(Listener):
         self.requests = []
 
     def handle(self, client):
-        client.recv(3, MSG_WAITALL)
+        client.recv(client.recv(2, MSG_WAITALL)[1], MSG_WAITALL)
         client.sendall(b"\5\0")
-        host = client.recv(client.recv(5, MSG_WAITALL)[4], MSG_WAITALL).decode()
+        if not (request := client.recv(4, MSG_WAITALL)):
+            return  # The check of a profile's proxy only greets it.
+        if request[3] == 1:
+            host = inet_ntoa(client.recv(4, MSG_WAITALL))
+        else:
+            host = client.recv(client.recv(1)[0], MSG_WAITALL).decode()
         port = int.from_bytes(client.recv(2, MSG_WAITALL))
         self.requests.append((host, port))
         if host in LOOPBACK_NAMES:

@@ -21,11 +21,20 @@ from tests.support.certificates import (
     shown,
     strict_intranet,
 )
-from tests.support.proxy import ForwardProxy
+from tests.support.proxy import ForwardProxy, SocksProxy
 from tests.support.stores import drain, running
 from tests.support.waiting import until_async
 
 NOTHING = (None, None, None)
+# Having begun a TLS handshake through a proxy, it does nothing until the site has answered.
+BUSY_DRIVER = """
+const tls = require("node:tls"), { connect } = tls;
+tls.connect = (options, ...rest) => {
+  const socket = connect(options, ...rest);
+  while (options.socket && !socket._handle._parent.hasPendingRead());
+  return socket;
+};
+"""
 
 
 @pytest.fixture
@@ -106,6 +115,24 @@ async def test_they_hold_for_pages_requests_and_downloads(
     assert {shown(seen) for seen in nosy.refused} == {NOTHING}
     tunnels = {each.target for each in proxy.requests if each.outcome == "forwarded"}
     assert tunnels == {f"127.0.0.1:{site.server_port}" for site in (intranet, stranger, nosy)}
+
+
+@pytest.mark.parametrize("kind", [ForwardProxy, SocksProxy])
+async def test_a_busy_driver_drops_no_request_through_a_proxy(
+    client, stranger, tmp_path, monkeypatch, kind
+):
+    (script := tmp_path / "busy.cjs").write_text(BUSY_DRIVER)
+    monkeypatch.setenv("NODE_OPTIONS", f"--require={script.as_posix()}")
+    app = App()
+
+    @app.task(max_attempts=1)
+    async def visit(request):
+        await request.post(stranger.url("/order"))
+
+    with kind() as proxy:
+        client.profiles.add("me", proxy=proxy.url, ignore_https_errors=True)
+        await succeed(client, app)
+    assert len(stranger.requests("/order")) == 1
 
 
 async def test_a_flow_has_them_behind_its_tunnel(client, intranet, stranger):

@@ -20,6 +20,7 @@ from leasewright.system import console, files, processes
 
 _START_TIMEOUT = 60.0
 _STOP_TIMEOUT = 10.0
+_PRELOAD = Path(__file__).with_name("driver_preload.cjs")
 
 
 @dataclass
@@ -61,6 +62,7 @@ class _DriverSpawner:
             return await self._original(*args, **options)
         env = for_driver(options.get("env") or os.environ) | temp_in(spawn.temp)
         env |= playwright_internals.driver_variables(spawn.temp)
+        args = (*args[:2], f"--require={_PRELOAD}", *args[2:])
         if spawn.guard:
             # For the watchdog to find. Node refuses an option that it does not know, so the mark
             # is a word inside the value of one that changes nothing.
