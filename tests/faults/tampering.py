@@ -63,8 +63,12 @@ def freeze_in_transaction():
 
 
 def freeze_before_request():
-    """Stop the process once, when a poll has found its lease good and is about to send."""
+    """Stop the process once, when a poll has found its lease good and is about to send.
+
+    On waking, the request races the worker's own clean-up, which would cut it off. Here it wins.
+    """
     guarded, write, writing = browserless.Browserless._send, Database.write, threading.RLock()
+    end, late = browserless.Browserless._end, []
 
     def write_in_turn(*args, **options):
         with writing:
@@ -72,16 +76,23 @@ def freeze_before_request():
 
     async def send_late(self, send):
         def freeze_and_send():
-            if not (frozen := Path("frozen")).exists():
-                # Not inside a transaction, for which the watchdog would kill it.
-                with writing:
-                    frozen.touch()
-                    signal.raise_signal(signal.SIGSTOP)
-            return send()
+            if late:
+                return send()
+            # Not inside a transaction, for which the watchdog would kill it.
+            with writing:
+                Path("frozen").touch()
+                signal.raise_signal(signal.SIGSTOP)
+            late.append(asyncio.ensure_future(send()))
+            return asyncio.shield(late[0])
 
         return await guarded(self, freeze_and_send)
 
+    async def end_after_it(self):
+        await asyncio.gather(*late, return_exceptions=True)
+        await end(self)
+
     browserless.Browserless._send, Database.write = send_late, write_in_turn
+    browserless.Browserless._end = end_after_it
 
 
 def soon_stuck():
