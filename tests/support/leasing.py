@@ -10,6 +10,7 @@ from pathlib import Path
 from sqlalchemy import update
 
 from leasewright.store.db.schema import accounts
+from leasewright.store.leases import renewal_notes
 from leasewright.store.profiles import profile_states
 from tests.support.waiting import until
 
@@ -22,6 +23,12 @@ def profile_state(client, profile="studio"):
 
 def change_account(client, **columns):
     client._connection.db.write(lambda tx: tx.run(update(accounts).values(columns)))
+
+
+def expire_lease(client, monkeypatch):
+    # A holder whose write was slow has left a note, which would renew the lease.
+    monkeypatch.setattr(renewal_notes, "enter", lambda tx: None)
+    change_account(client, expires_at=1)
 
 
 def visits(site, path):

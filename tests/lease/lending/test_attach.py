@@ -19,7 +19,7 @@ from leasewright.lease.lending import asynchronous
 from leasewright.store.profiles import logins
 from tests.conftest import LOOPBACK_ONLY
 from tests.support.generation import Generate
-from tests.support.leasing import change_account, profile_state
+from tests.support.leasing import expire_lease, profile_state
 from tests.support.servers import HOST, ServerProcess, free_port, is_listening
 from tests.support.stores import drain, running, until_state
 from tests.support.waiting import until, until_async
@@ -227,12 +227,14 @@ async def test_a_dropped_submission_is_sent_once_with_no_option_set(desktop, cli
     assert (client.jobs.get(job.id).state, len(site.submissions)) == ("succeeded", 1)
 
 
-async def test_a_job_in_doubt_after_a_lost_lease_goes_to_a_person(desktop, client, site):
+async def test_a_job_in_doubt_after_a_lost_lease_goes_to_a_person(
+    desktop, client, site, monkeypatch
+):
     answer = site.hold_submission(after=True)
     job = client.enqueue("generate", {"site": site.url, "prompt": "a fox"}, profile="studio")
     async with running(generating(), lease_ttl=12):
         await answer.wait_async()
-        change_account(client, expires_at=1)
+        expire_lease(client, monkeypatch)
         assert (await until_state(client, job, "in_doubt")).reason == "needs_decision"
     answer.release()
     await drain(generating())
@@ -272,7 +274,7 @@ def test_a_lost_lease_closes_the_tabs_of_a_busy_script(desktop, client, site, mo
     monkeypatch.setattr(asynchronous, "DEFAULT_TTL", 12)
     with pytest.raises(LeaseLost), client.lease("studio") as context:
         context.new_page().goto(f"{site.url}/account")
-        change_account(client, expires_at=1)
+        expire_lease(client, monkeypatch)
         until(lambda: desktop.tabs() == [OWN_TAB])
         context.new_page()
 

@@ -19,7 +19,7 @@ from leasewright import (
 )
 from leasewright.lease import standalone
 from leasewright.lease.lending import asynchronous
-from tests.support.leasing import change_account, profile_state, python, visits
+from tests.support.leasing import change_account, expire_lease, profile_state, python, visits
 from tests.support.stores import add_signed_in
 from tests.support.waiting import until, until_async
 
@@ -116,11 +116,11 @@ async def test_the_async_form_saves_the_login_even_if_its_block_fails(client, si
             assert (await context.request.get(f"{site.url}/history")).ok
 
 
-async def test_a_lost_lease_interrupts_async_code(client):
+async def test_a_lost_lease_interrupts_async_code(client, monkeypatch):
     client.profiles.add("studio")
     with pytest.raises(LeaseLost):
         async with AsyncClient() as leasing, leasing.lease("studio"):
-            change_account(client, expires_at=1)
+            expire_lease(client, monkeypatch)
             await asyncio.Event().wait()
     assert asyncio.current_task().cancelling() == 0
 
@@ -138,7 +138,7 @@ def test_a_lost_lease_ends_a_busy_scripts_browser(client, site, monkeypatch):
 
     with pytest.raises(LeaseLost), client.lease("studio") as context:
         assert browsers()
-        change_account(client, expires_at=1)
+        expire_lease(client, monkeypatch)
         until(lambda: not browsers())
         context.new_page().goto(f"{site.url}/account")
     assert not site.requests
