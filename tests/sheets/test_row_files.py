@@ -118,7 +118,7 @@ async def test_another_file_at_a_rows_path_stops_the_fetch(orders):
 
 @on_sqlite
 @pytest.mark.parametrize("rest", ["", "\nowl"])
-async def test_a_finished_batch_is_in_no_trial(orders, rest):
+async def test_a_finished_batch_is_in_no_trial_until_it_gets_more_rows(orders, rest, caplog):
     def said():
         (batch,) = orders.client.batches.list()
         return batch.trial, batch.paused
@@ -129,8 +129,14 @@ async def test_a_finished_batch_is_in_no_trial(orders, rest):
     assert said() == (bool(rest),) * 2
     orders.client.batches.cancel("march")
     assert said() == (False, False)
+    orders.send(f"prompt\nfox{rest}")
+    assert "batch resume" not in caplog.text
     orders.send(f"prompt\nfox{rest}\ncat")
     assert said() == (True, True)
+    assert caplog.text.count("wait until you run: leasewright batch resume march") == 1
+    orders.client.batches.resume("march")
+    orders.send("prompt\ndog")
+    assert caplog.text.count("batch resume") == 1
 
 
 @on_sqlite

@@ -201,6 +201,20 @@ def refused(page, words):
     expect(page.locator("[aria-busy]")).to_have_count(0)
 
 
+def test_the_page_says_that_rows_wait_after_a_finished_trial(browser, client, app, tmp_path):
+    send(client, app, tmp_path / "orders.csv", "prompt\na fox\n", trial=1)
+    drain(app)
+    with control_room(browser, client) as page:
+        Questions(page)
+        page.goto("/new-batch?batch=orders&task=paint")
+        drop(page, {"orders.csv": b"prompt\na fox\nan owl\n"})
+        checked(page)
+        expect(page.locator("#outcome")).to_contain_text("wait until you choose “Run the rest”")
+        start(page, "orders")
+        press(page, "Run the rest orders")
+        expect(said(page)).to_contain_text("Resumed")
+
+
 def test_a_sheet_joins_a_batch_only_when_asked_to_and_as_the_page_said(
     browser, client, app, tmp_path
 ):

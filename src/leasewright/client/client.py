@@ -211,6 +211,8 @@ class Client(Leasing):
         sent = from_file.enqueue_file(backend, spec.task_name(task), Path(path), defaults, options)
         if sent.left:
             sending.log.warning("%s", from_file.describe_left(sent.left))
+        if sent.held:
+            sending.log.warning("New rows wait until you run: leasewright batch resume %s", batch)
         return sent.rows
 
     def workers(self) -> list[WorkerRecord]:

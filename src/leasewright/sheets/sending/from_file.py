@@ -53,6 +53,8 @@ class Sent(NamedTuple):
     """How many rows the batch had before."""
     left: Sequence[int]
     """The numbers of the failed or waiting rows that the file lacks, while it adds others."""
+    held: bool
+    """Its new rows wait until the batch is resumed."""
 
 
 def enqueue_file(
@@ -77,7 +79,7 @@ def enqueue_file(
         replace(row, files=map_files(row.files, files.lasting)) if row.files else row
         for row in told(sent)
     ]
-    return Sent(each, sent.had, sent.left)
+    return Sent(each, sent.had, sent.left, sent.held and options.trial is None)
 
 
 def describe_left(left: Sequence[int]) -> str:

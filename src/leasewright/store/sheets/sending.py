@@ -36,6 +36,8 @@ class Outcomes(NamedTuple):
     """How many rows a file's batch had before."""
     left: Sequence[int] = ()
     """The numbers of the failed or waiting rows that the file lacks, while it adds others."""
+    held: bool = False
+    """The file adds rows to a batch that was paused or in a trial, even a finished one."""
 
 
 def rehearse(tx: Tx, sheet: Sheet) -> Outcomes:
@@ -100,8 +102,11 @@ def _outcomes(
     secrets = secret_arguments.of_task(tx, sheet.new.jobs[0].task)
     if not sheet.file:
         return Outcomes(each, secrets)
-    left = _left(tx, sheet, plan) if any(row.new for row in each) else []
-    return Outcomes(each, secrets, len(plan.known) + len(plan.others), left)
+    had = len(plan.known) + len(plan.others)
+    if not any(row.new for row in each):
+        return Outcomes(each, secrets, had)
+    held = any(batch.mode != Mode.OPEN for batch in plan.batches.values())
+    return Outcomes(each, secrets, had, _left(tx, sheet, plan), held)
 
 
 def _left(tx: Tx, sheet: Sheet, plan: Plan) -> list[int]:

@@ -73,6 +73,7 @@ class _Findings:
     total: int = 0
     counts: Counts | None = None
     left: Sequence[int] = ()
+    held: bool = False
     options: BatchOptions | None = None
     """What Start is to send, if it may."""
 
@@ -162,7 +163,8 @@ def _check(request: Request, client: Client, draft: Draft, path: Path, found: _F
     sent = enqueue_upload(client, path, _as_uploads(draft.files, path), rehearsal, app)
     if sent.had and not found.batch:
         raise Conflict(f"Someone has just made a batch {found.name}. Choose Start to check again.")
-    found.counts, found.left, found.total = Counts.of(*sent), sent.left, len(sent.rows)
+    found.counts, found.total = Counts.of(sent.rows, sent.had, sent.left), len(sent.rows)
+    found.left, found.held = sent.left, sent.held
     if not found.undecided:
         found.options = options.model_copy(update={"expect": found.counts})
 
