@@ -26,10 +26,12 @@ async def test_tabs_concurrency_and_accounts_bound_what_runs(app, each_client):
     client, now, snapshots = each_client, Counter(), []
 
     @app.task
-    async def work(job):
+    async def work(job, fill_tabs: bool = False):
         now[job.profile.name] += 1
         snapshots.append(+now)
         await until_async(lambda: any(seen.total() == 5 for seen in snapshots))
+        if fill_tabs:
+            await until_async(lambda: any(seen["b"] >= 3 for seen in snapshots))
         await asyncio.sleep(0.005)
         now[job.profile.name] -= 1
 
@@ -38,8 +40,11 @@ async def test_tabs_concurrency_and_accounts_bound_what_runs(app, each_client):
     )
     client.enqueue_many("work", [{"profile": name} for name in ("a1", "a2", "b", "c")] * 12)
     await drain(app, concurrency=5)
+    # Five jobs over three accounts need not fill any profile's tabs.
+    client.enqueue_many("work", [{"profile": "b", "args": {"fill_tabs": True}}] * 6)
+    await drain(app, concurrency=5)
 
-    assert len(snapshots) == 48
+    assert len(snapshots) == 54
     assert max(seen.total() for seen in snapshots) == 5
     assert max(max(seen.values()) for seen in snapshots) == 3
     assert not any(seen["a1"] and seen["a2"] for seen in snapshots)
