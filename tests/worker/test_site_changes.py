@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pytest
+
 from leasewright import App, Flow, receipts
 from tests.support.generation import Generate
 from tests.support.stores import drain
@@ -46,6 +48,7 @@ def states(client):
     return Counter((job.state, job.attempts) for job in client.jobs.list())
 
 
+@pytest.mark.timeout(600)
 async def test_a_renamed_button_stops_five_of_100_jobs_and_all_succeed_after_the_mend(
     client, site, studio
 ):
