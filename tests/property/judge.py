@@ -200,7 +200,10 @@ class Judge:
         """`places` are the folder and the zip, each as the text of its files by their paths."""
         by_job = {order.job: number for number, order in self.orders.items()}
         missing, listed = set(self.live(batch)), set()
+        pruned = [o for o in self.orders.values() if o.pruned and batch in o.batches]
         for record in export.records():
+            if not record["job.id"] and any(_shows(record, order.sent) for order in pruned):
+                continue  # A workbook keeps all its rows.
             number = by_job.get(int(record["job.id"] or 0))
             if number is None or any(line.order == number for line in export.lines):
                 raise Breach("export", f"this row is none of the batch's, or is repeated: {record}")

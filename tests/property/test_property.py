@@ -38,6 +38,10 @@ FOUND = {
         begin(); send(format='jsonl'); correct(); send(way='page')
         export(); send(sheet='export', options='none')
     """,
+    "a workbook whose batch was pruned around a job in doubt": """
+        begin(rows=3); send(format='xlsx'); run(payments=2, troubles=[(1, 'no answer')])
+        cancel(); prune(); export(format='xlsx'); send(format='xlsx')
+    """,
     "a job that was replaced": """
         begin(); send(); run(troubles=[(0, 'after')]); pay_again(); send_elsewhere()
     """,

@@ -96,7 +96,9 @@ class User:
             and (line.job or line.key or not self._has_twin(line))
         ]
         if line := _pick(lines, row):
-            if cell == "photo file" and not (line.job or line.key):
+            # A file that two rows name would change them both.
+            shared = [each.values.photo for each in sheet.lines].count(line.values.photo) > 1
+            if cell == "photo file" and (not (line.job or line.key) or shared):
                 cell = "photo"
             cell = cell if _COLUMNS.get(cell, cell) in sheet.headers else "prompt"
             sheet.correct(line, self._changed(line.values, cell))
