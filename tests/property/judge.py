@@ -202,7 +202,8 @@ class Judge:
         missing, listed = set(self.live(batch)), set()
         pruned = [o for o in self.orders.values() if o.pruned and batch in o.batches]
         for record in export.records():
-            if not record["job.id"] and any(_shows(record, order.sent) for order in pruned):
+            unanswered = export.suffix == ".xlsx" and not record["job.id"]
+            if unanswered and any(_shows(record, order.sent) for order in pruned):
                 continue  # A workbook keeps all its rows.
             number = by_job.get(int(record["job.id"] or 0))
             if number is None or any(line.order == number for line in export.lines):
