@@ -5,14 +5,21 @@ import os
 import re
 import signal
 import subprocess
+import threading
 
 import httpx
 import pytest
 from playwright.sync_api import sync_playwright
 
+from leasewright.browser.chromium.launch import Browser
+from leasewright.client.services import Services
 from leasewright.demo.site import PASSWORD
+from leasewright.errors import BrowserError
+from leasewright.operations.login_window import Window
+from leasewright.operations.recording.recorder import Recording
 from tests.support.programs import require_program
 from tests.support.system import ask_to_stop
+from tests.support.waiting import until_async
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +84,30 @@ def test_a_signal_saves_the_login_and_keeps_the_review(signed_in, client, folder
     profile = client.profiles.get("studio")
     assert (profile.reason, profile.holder) == ("needs_review", None)
     assert "studio_login" in saved_login(client, folder)[0]
+
+
+@pytest.mark.parametrize("purpose", ["login", "record"])
+def test_a_crash_is_not_taken_for_a_closed_window(
+    client, studio, site, screen, monkeypatch, purpose
+):
+    # Playwright tells of the closed tabs first. Here the news of the browser never follows.
+    monkeypatch.setattr(Browser, "_mark_dead", lambda *_: None)
+    attend = Window.attend
+
+    async def crash_first(window, url, done):
+        await window.browser._kill_processes()
+        await until_async(lambda: not window.browser.context.pages)
+        return await attend(window, None, done)
+
+    monkeypatch.setattr(Window, "attend", crash_first)
+    monkeypatch.setenv("DISPLAY", screen)
+    client.profiles.review("studio")
+    with pytest.raises(BrowserError, match="crashed or was ended from outside"):
+        if purpose == "login":
+            client.profiles.login("studio")
+        else:
+            Services(client).record("studio", Recording(site.url), threading.Event(), 60, print)
+    assert client.profiles.get("studio").reason == "needs_review"
 
 
 def test_the_remote_view_is_served_on_loopback(studio, site, spawn):

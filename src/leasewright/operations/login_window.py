@@ -63,10 +63,10 @@ async def sign_in(
     async with open_window(backend, name, "profile login", timeout) as window:
         await window.attend(url, done or threading.Event())
         await window.held.browser.save()
-        if window.browser.dead.is_set():
+        if await window.has_died():
             raise BrowserError(
-                f"The browser of profile {name} was ended from outside. Its cookies and local "
-                "storage were saved until then. If you had signed in, run: "
+                f"The browser of profile {name} crashed or was ended from outside. Its cookies "
+                "and local storage were saved until then. If you had signed in, run: "
                 f"leasewright profile approve {name}"
             )
         await window.held.writer.write(health.approve)
@@ -131,6 +131,14 @@ class Window:
             # Often, so that even a crash keeps the sign-in.
             await self.held.browser.save(pages[-1])
             await asyncio.sleep(_SAVE_EVERY)
+
+    async def has_died(self) -> bool:
+        """Asks the browser, since the tabs of a dead one are reported closed before it is."""
+        if not self.browser.dead.is_set():
+            with contextlib.suppress(BrowserError):
+                await self.browser.cookies()
+                return False
+        return True
 
     async def open(self) -> None:
         context = self.browser.context

@@ -63,7 +63,7 @@ async def record(
         await _start(window, recording, script)
         try:
             await window.attend(recording.url, done)
-            died = window.browser.dead.is_set()
+            died = await window.has_died()
         finally:
             await to_the_end(_finish(window, recording, script))
         if died:
