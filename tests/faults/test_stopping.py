@@ -45,6 +45,23 @@ def test_a_signal_to_the_process_group_finishes_the_submit_saves_and_releases(fl
     assert fleet.leftovers() == []
 
 
+@both_kinds_of_flow
+def test_a_program_that_ends_over_its_worker_exits_and_pays_once(fleet, site):
+    add_signed_in(fleet.client, site)
+    hold, job = site.hold_submission(), generate(fleet, site)
+    program = fleet.start(module="tests.faults.forgetful")
+    hold.wait()
+    assert program.stop() == 0
+    assert "Traceback" not in program.log
+    assert fleet.client.profiles.get("studio").holder is None
+    assert_nothing_is_left(fleet)
+
+    hold.release()
+    fleet.start()
+    assert_each_ran_once(fleet, site, job)
+    assert [event.data["recovered"] for event in events(fleet, "receipt")] == [True]
+
+
 def test_two_workers_share_a_name_during_a_rolling_restart(fleet, site):
     client = fleet.client
     add_signed_in(client, site, tabs=2)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import sqlite3
+import threading
 import time
 
 import pytest
@@ -114,6 +115,36 @@ async def test_a_permanent_error_fails_its_own_write_alone(store, writes):
     _, error, _ = await asyncio.gather(*answers, return_exceptions=True)
     assert type(error) is StorageError
     assert (writes.tries, count_events(store, "other"), writes.validity.holds) == (2, 2, True)
+
+
+def cancel_other_tasks():
+    """As `asyncio.run` does when it ends."""
+    for task in asyncio.all_tasks() - {asyncio.current_task()}:
+        task.cancel()
+
+
+async def test_writes_go_on_after_every_task_was_cancelled(store, writes):
+    await writes.note("other")
+    waiting = writes.note("other")
+    cancel_other_tasks()
+    await waiting
+    cancel_other_tasks()
+    await until_async(lambda: len(asyncio.all_tasks()) == 1)
+    await writes.note("other")
+    assert (count_events(store, "other"), writes.validity.holds) == (3, True)
+
+
+async def test_a_commit_that_is_cancelled_halfway_ends_its_lease(store, writes):
+    began, go_on = threading.Event(), threading.Event()
+    slow = writes.held.prepared(lambda _: began.set() or go_on.wait(60))
+    answer = writes.committer.submit(writes.validity, slow)
+    await until_async(began.is_set)
+    later = writes.note("other")
+    cancel_other_tasks()
+    go_on.set()
+    errors = await asyncio.gather(answer, later, return_exceptions=True)
+    assert [type(error) for error in errors] == [LeaseLost, LeaseLost]
+    assert (count_events(store, "other"), writes.validity.holds) == (0, False)
 
 
 @on_postgresql

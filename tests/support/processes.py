@@ -186,11 +186,12 @@ class Fleet:
         """For a command that works on this store."""
         return self._env | {"LEASEWRIGHT_HOME": str(self.folder / "operator")}
 
-    def start(self, *arguments, home=None, env=None, **options):
+    def start(self, *arguments, home=None, env=None, module=None, **options):
         """Start a worker. Keywords become options: `lease_ttl=3` is `--lease-ttl=3`."""
         label = f"w{len(self.workers) + 1}"
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-        command = [sys.executable, "-m", "leasewright", "worker", self._app, *arguments, *flags]
+        program = [module] if module else ["leasewright", "worker", self._app]
+        command = [sys.executable, "-m", *program, *arguments, *flags]
         home = home or self.folder / f"home-{label}"
         env = self._env | {"LEASEWRIGHT_HOME": str(home)} | (env or {})
         self.workers.append(WorkerProcess(label, self.folder / label, command, env))

@@ -44,28 +44,31 @@ class Committer:
         self._db = db
         self._holder = holder
         self._serial = 0
-        self._hurried = self._forced = False
+        self._hurried = self._forced = self._closed = False
         self._queue: list[_Pending] = []
         self._cut_off: weakref.WeakSet[LeaseValidity] = weakref.WeakSet()
         """The leases of which a write was given up."""
         self._loop = asyncio.get_running_loop()
         self._thread = ThreadPoolExecutor(1, "leasewright-commit", run_past_breakpoints)
         self._nudged = asyncio.Event()
-        self._task = self._loop.create_task(self._run())
+        self._start()
 
     def submit(self, validity: LeaseValidity, write: fence.Write) -> asyncio.Future[Any]:
         """The write is made even if whoever awaits it is cancelled."""
         answer = self._loop.create_future()
         self._queue.append(_Pending(validity, write, answer))
-        self._nudged.set()
+        self.nudge()
         return answer
 
     def post(self, validity: LeaseValidity, write: fence.Write) -> None:
         self._queue.append(_Pending(validity, write, None))
-        self._nudged.set()
+        self.nudge()
 
     def nudge(self) -> None:
         self._nudged.set()
+        # As it ends, `asyncio.run` cancels every task and waits for them. Some still have to write.
+        if self._task.cancelled() and not self._closed:
+            self._start()
 
     def hurry(self, *, force: bool = False) -> None:
         """The process is stopping, so a commit that keeps failing ends its leases.
@@ -76,8 +79,17 @@ class Committer:
         self._forced |= force
 
     def close(self) -> None:
+        self._closed = True
         self._task.cancel()
         self._thread.shutdown(wait=False)
+
+    def _start(self) -> None:
+        self._task = self._loop.create_task(self._run())
+        self._task.add_done_callback(self._resume)
+
+    def _resume(self, _task: object) -> None:
+        if self._queue:
+            self.nudge()
 
     async def _run(self) -> None:
         while True:
@@ -86,7 +98,11 @@ class Committer:
             self._nudged.clear()
             batch, self._queue = self._queue, []
             if batch:
-                await self._deliver(batch)
+                try:
+                    await self._deliver(batch)
+                except asyncio.CancelledError:
+                    self._give_up(batch, "a commit was cancelled")
+                    raise
                 for _ in range(_TURNS_TO_ANSWER):
                     await asyncio.sleep(0)
 
@@ -96,10 +112,7 @@ class Committer:
         try:
             results = await self._commit(batch)
         except DatabaseUnavailable as error:
-            for pending in batch:
-                self._cut_off.add(pending.validity)
-                pending.validity.end(str(error).rstrip("."))
-                _fail(pending, pending.validity.error())
+            self._give_up(batch, str(error).rstrip("."))
         except Exception as error:
             if len(batch) == 1:
                 _fail(batch[0], error)
@@ -114,6 +127,13 @@ class Committer:
                     _fail(pending, pending.validity.error())
                 elif pending.answer is not None and not pending.answer.done():
                     pending.answer.set_result(result)
+
+    def _give_up(self, batch: list[_Pending], why: str) -> None:
+        """Nobody knows whether these were written, so their leases end."""
+        for pending in batch:
+            self._cut_off.add(pending.validity)
+            pending.validity.end(why)
+            _fail(pending, pending.validity.error())
 
     def _may_follow(self, pending: _Pending) -> bool:
         """A lease's history may end early, but never has a gap."""
