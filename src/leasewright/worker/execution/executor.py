@@ -130,7 +130,8 @@ class PhaseExecutor:
         except TimeoutError as error:
             if self.deadline and self.deadline.expired():
                 message = f"{phase} did not finish within its timeout of {limit:g} s."
-                raise TimedOut(message) from error.__cause__
+                # The cancellation shows where it waited. Only from Python 3.11.3 is it the cause.
+                raise TimedOut(message) from error.__context__
             raise
         except Exception as error:
             name_true_cause(error)

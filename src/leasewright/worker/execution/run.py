@@ -288,7 +288,7 @@ class JobRun(PhaseExecutor):
                 yield
         except TimeoutError as error:
             if deadline.expired():
-                raise LockTimeout(limit) from error.__cause__
+                raise LockTimeout(limit) from error.__context__
             raise
 
     def warn(self, text: str) -> None:
