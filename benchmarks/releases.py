@@ -11,6 +11,12 @@ RELEASE = "68d8f97"
 
 def source_of(folder, commit):
     archive = subprocess.check_output(["git", "archive", commit, "src"], cwd=ROOT)
-    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        tar.extractall(folder, filter="data")
+    unpack(archive, folder)
     return folder / "src"
+
+
+def unpack(archive, folder):
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        # Debian 12's Python has no filters.
+        tar.extraction_filter = getattr(tarfile, "data_filter", None)
+        tar.extractall(folder)

@@ -3,6 +3,7 @@
 import gc
 import os
 import shlex
+import sys
 import tempfile
 from pathlib import Path
 
@@ -58,10 +59,16 @@ def pytest_collection_modifyitems(items):
             item.add_marker("quick")
 
 
+def pytest_configure():
+    # The tests start Playwright's driver hundreds of times, and Node would compile it each time.
+    os.environ.setdefault("NODE_COMPILE_CACHE", str(Path(sys.prefix, "node-cache")))
+
+
 def pytest_collection_finish():
     # The libraries that the tests import would be gone through at every full collection.
     gc.collect()
     gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -1,10 +1,10 @@
 """What a release stored opens whole in every later one. Never edit a recorded store."""
 
-import tarfile
 from pathlib import Path
 
 import pytest
 
+from benchmarks.releases import unpack
 from leasewright import Client
 from leasewright.client.upkeep import hold_profile
 from tests.compatibility.sample_store import KEY, PROXY, app, remember
@@ -14,8 +14,7 @@ from tests.support.stores import drain
 @pytest.fixture(params=["1.0", "1.1"])
 def released_store(request, tmp_path, monkeypatch):
     monkeypatch.setenv("LEASEWRIGHT_KEY", KEY)
-    with tarfile.open(Path(__file__).with_name(f"store-{request.param}.tgz")) as tar:
-        tar.extractall(tmp_path / "home", filter="data")
+    unpack(Path(__file__).with_name(f"store-{request.param}.tgz").read_bytes(), tmp_path / "home")
     if request.param != "1.0":
         # Later releases notice that this is a copy.
         with Client() as client:
