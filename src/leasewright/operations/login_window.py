@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 log = logging.getLogger("leasewright.client")
 
 _SAVE_EVERY = 0.25
+# Long, so that a slow machine does not cost a person their sign-in.
+_ANSWER_TIMEOUT = 30.0
 _KEEPER = """<!doctype html><title>Leasewright</title>
 <p style="font: 16px system-ui; margin: 2em">Use the other window, then close it.
 This one goes by itself once the login is saved.</p>
@@ -134,11 +136,7 @@ class Window:
 
     async def has_died(self) -> bool:
         """Asks the browser, since the tabs of a dead one are reported closed before it is."""
-        if not self.browser.dead.is_set():
-            with contextlib.suppress(BrowserError):
-                await self.browser.cookies()
-                return False
-        return True
+        return not await self.browser.responsive(_ANSWER_TIMEOUT)
 
     async def open(self) -> None:
         context = self.browser.context

@@ -116,11 +116,11 @@ class Browser:
             self.tunnel.exited.add_done_callback(self._on_tunnel_exit)
         return self
 
-    async def responsive(self) -> bool:
+    async def responsive(self, timeout: float = _PING_TIMEOUT) -> bool:
         """Whether the browser itself answers, however busy its pages are."""
         if self.dead.is_set():
             return False
-        return await succeeds(self.context.cookies("http://leasewright.invalid"), _PING_TIMEOUT)
+        return await succeeds(self.context.cookies("http://leasewright.invalid"), timeout)
 
     async def uses_tunnel(self) -> bool:
         """An administrator's policy or an extension can set another proxy over our flag."""
