@@ -3,6 +3,7 @@
 Left to itself, it dismisses the dialogs of every tab, and takes every download into a folder that
 it then deletes. Chromium has one setting for where all downloads go, so we change it only while
 one of our tabs waits for a download. A person's that begins just then is handed back.
+Chromium tells of no download that an extension starts, so we look in the folder too.
 """
 
 import asyncio
@@ -32,6 +33,8 @@ _CALL_TIMEOUT = 5.0
 _OPEN_TIMEOUT = 15.0
 _WAIT_FOR_THEIRS = 10.0
 _EVENTS = ("dialog", "download")
+# Chromium names a download by a UUID. Playwright keeps its traces in the same folder.
+_DOWNLOADS = "????????-????-????-????-????????????*"
 
 Note = Callable[[Hashable, str, object, bool], None]
 
@@ -51,13 +54,14 @@ class Guest:
         self._taking = False
         self._starting: set[str] = set()
         self._ours: set[str] = set()
-        self._unfinished: dict[str, str] = {}
+        self._names: dict[str, str] = {}
         self._handing_back: dict[str, asyncio.Task[None]] = {}
         self._opening: set[asyncio.Task[Page]] | None = set()
         self._new_page = self.context.new_page
         vars(self.context)["new_page"] = self._open_tab
         self.context.on("dialog", self._on_dialog)
         self.context.on("download", self._on_download)
+        browser.on("context", lambda ours: ours.on("download", self._note_ours))
         session.on("Browser.downloadWillBegin", self._on_begin)
         session.on("Browser.downloadProgress", self._on_progress)
         follow_listeners(self.context, None, self.note_listener)
@@ -75,11 +79,19 @@ class Guest:
             # At once, since until then Playwright dismisses dialogs.
             browser.contexts[0].on("dialog", lambda _: None)
             self = cls(browser, await browser.new_browser_cdp_session(), folder)
-            # Playwright hears of no download until it has set up those of some context.
-            with contextlib.suppress(Exception):
-                await (await browser.new_context()).close()
+            with contextlib.suppress(Exception):  # A browser may allow no further context.
+                await self._hear_of_downloads()
             undo.pop_all()
         return self
+
+    async def _hear_of_downloads(self) -> None:
+        """Neither Playwright nor we hear of any until we have set up those of some context."""
+        await (await self._browser.new_context()).close()
+        spare = await self._session.send("Target.createBrowserContext", {"disposeOnDetach": True})
+        await self._session.send(
+            "Browser.setDownloadBehavior", spare | {"behavior": "default", "eventsEnabled": True}
+        )
+        await self._session.send("Target.disposeBrowserContext", spare)
 
     async def leave(self) -> None:
         self._listeners.clear()
@@ -87,13 +99,14 @@ class Guest:
         await self._stop_taking()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_WAIT_FOR_THEIRS):
-                while self._theirs_under_way() and self._browser.is_connected():  # noqa: ASYNC110
+                while self._theirs() and self._browser.is_connected():
+                    await self._hand_back_untold()
                     await asyncio.sleep(0.05)
         await asyncio.gather(*self._handing_back.values(), return_exceptions=True)
-        left = self._theirs_under_way()
+        left = self._theirs()
         await succeeds(self._browser.close(), _CALL_TIMEOUT)
         for guid in left:
-            name, place = self._unfinished[guid], self._folder / guid
+            name, place = self._name_of(guid), self._folder / guid
             log.warning("Your own download %r goes on, and will be saved as %s.", name, place)
         if not left:
             await asyncio.to_thread(files.remove_tree, self._folder)
@@ -157,6 +170,7 @@ class Guest:
         if self._taking and not self._wants_downloads:
             self._taking = False
             self._set_downloads(behavior="default")
+            await self._hand_back_untold()
 
     def _set_downloads(self, **setting: object) -> None:
         # It has to reach the browser before the click that follows.
@@ -167,14 +181,16 @@ class Guest:
     def _on_download(self, download: Download) -> None:
         if download.page not in self.tabs:
             return
+        self._note_ours(download)
         if not self._taking:
             in_background(download.cancel())  # It would land among the person's files.
             return
-        guid = playwright_internals.file_name_of(download)
-        self._ours.add(guid)
-        self._starting.add(guid)
+        self._starting.add(guid := playwright_internals.file_name_of(download))
         in_background(self._keep_taking(guid, in_background(download.failure())))
         self._steer_downloads()
+
+    def _note_ours(self, download: Download) -> None:
+        self._ours.add(playwright_internals.file_name_of(download))
 
     async def _keep_taking(self, guid: str, ended: asyncio.Task[Any]) -> None:
         """Chromium chooses a download's folder a moment after it has told of the download."""
@@ -184,23 +200,35 @@ class Guest:
         self._steer_downloads()
 
     def _on_begin(self, event: dict[str, Any]) -> None:
-        self._unfinished[event["guid"]] = event["suggestedFilename"]
+        self._names[event["guid"]] = event["suggestedFilename"]
 
     def _on_progress(self, event: dict[str, Any]) -> None:
-        if (guid := event["guid"]) not in self._handing_back:
-            self._unfinished.setdefault(guid, "download")
-            if event["state"] != "inProgress":
-                self._handing_back[guid] = in_background(self._hand_back(guid))
+        if event["state"] != "inProgress":
+            self._hand_back(event["guid"])
 
-    async def _hand_back(self, guid: str) -> None:
-        if guid not in self._ours and (file := self._folder / guid).exists():
-            found = (await self._session.send("SystemInfo.getProcessInfo"))["processInfo"]
-            pid = next(each["id"] for each in found if each["type"] == "browser")
-            await asyncio.to_thread(_move_to_downloads, file, self._unfinished[guid], pid)
-        self._unfinished.pop(guid, None)
+    async def _hand_back_untold(self) -> None:
+        seen = self._theirs()
+        # A file may be there before its news, which any round trip delivers.
+        if seen and await succeeds(self._session.send("Browser.getVersion"), _CALL_TIMEOUT):
+            for guid in seen - self._names.keys():
+                self._hand_back(guid)
 
-    def _theirs_under_way(self) -> list[str]:
-        return [guid for guid in self._unfinished if guid not in self._ours and self._has(guid)]
+    def _hand_back(self, guid: str) -> None:
+        theirs = guid not in self._ours and guid not in self._handing_back
+        if theirs and (self._folder / guid).exists():
+            self._handing_back[guid] = in_background(self._move(guid))
+
+    async def _move(self, guid: str) -> None:
+        found = (await self._session.send("SystemInfo.getProcessInfo"))["processInfo"]
+        pid = next(each["id"] for each in found if each["type"] == "browser")
+        await asyncio.to_thread(_move_to_downloads, self._folder / guid, self._name_of(guid), pid)
+
+    def _theirs(self) -> set[str]:
+        """The person's downloads that are in our folder, complete or not."""
+        return {file.stem for file in self._folder.glob(_DOWNLOADS)} - self._ours
+
+    def _name_of(self, guid: str) -> str:
+        return self._names.get(guid, "download")
 
     def _has(self, guid: str) -> bool:
         return any(self._folder.glob(f"{guid}*"))

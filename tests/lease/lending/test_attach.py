@@ -10,9 +10,11 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
+from playwright.async_api import async_playwright
 from websockets.sync.client import connect
 
 from leasewright import App, AsyncClient, BrowserError, LeaseLost
+from leasewright.browser.attached import Guest
 from leasewright.browser.chromium.finder import find_browser
 from leasewright.demo.site import expected_image
 from leasewright.lease.lending import asynchronous
@@ -126,6 +128,25 @@ class Chromium(ServerProcess):
         return httpx.get(f"{self.url}/json/{path}", timeout=60, trust_env=False).json()
 
 
+class ChromiumWithExtension(Chromium):
+    def command(self):
+        folder = Path(self.folder, "extension")
+        folder.mkdir()
+        manifest = {"manifest_version": 3, "name": "Saver", "version": "1"}
+        manifest |= {"permissions": ["downloads"], "background": {"service_worker": "saver.js"}}
+        (folder / "manifest.json").write_text(json.dumps(manifest))
+        (folder / "saver.js").touch()
+        return [*super().command(), f"--load-extension={folder}"]
+
+    @contextlib.contextmanager
+    def extension(self):
+        (worker,) = until(lambda: [t for t in self._get("list") if t["url"].endswith("saver.js")])
+        with connect(worker["webSocketDebuggerUrl"], proxy=None) as socket:
+            extension = OwnersTab(socket)
+            until(lambda: extension.run("!!chrome.downloads"))
+            yield extension
+
+
 @pytest.fixture(scope="module")
 def chromium():
     with Chromium() as browser:
@@ -174,6 +195,7 @@ async def test_the_owners_dialogs_and_files_are_left_alone_and_a_jobs_work(deskt
         await asyncio.to_thread(owner.download, "before.txt")
         assert await asyncio.to_thread(desktop.saved, "before.txt") == "before.txt"
         async with page.expect_download() as download:
+            await page.title()  # By then the browser knows of the wait, which decides the name.
             await asyncio.to_thread(owner.download, "before.txt")
             assert await asyncio.to_thread(desktop.saved, "before (2).txt") == "before.txt"
             await page.evaluate(SAVE % ("the job's", "job.txt"))
@@ -193,6 +215,59 @@ async def test_the_owners_dialogs_and_files_are_left_alone_and_a_jobs_work(deskt
         owner.download("after.txt")
         assert desktop.saved("after.txt") == "after.txt"
     assert not (desktop.downloads / "job.txt").exists()
+
+
+async def test_a_file_that_the_owners_extension_saves_during_a_wait_is_handed_back(client):
+    save = "void chrome.downloads.download({url: 'data:text/plain,theirs'})"
+    with ChromiumWithExtension() as desktop, desktop.extension() as extension:
+        client.profiles.add("studio", cdp_url=desktop.url)
+        app = App()
+
+        @app.task(max_attempts=1)
+        async def work(page):
+            async with page.expect_download() as download:
+                await page.title()
+                await asyncio.to_thread(extension.run, save)
+                ask = "chrome.downloads.search({state: 'complete'}, all => self.done = all.length)"
+                await until_async(lambda: extension.run(f"{ask}; self.done"))
+                await page.evaluate(SAVE % ("the job's", "job.txt"))
+            return (await (await download.value).path()).read_text()
+
+        job = client.enqueue("work", profile="studio")
+        await drain(app)
+        assert client.jobs.get(job.id).result == "the job's"
+        saved = {file.name: file.read_text() for file in desktop.downloads.glob("*")}
+        assert saved == {"download": "theirs"}
+
+
+async def test_an_owners_download_is_known_by_name_before_any_wait(desktop, site):
+    """Chromium chooses its folder a moment later, and that may be ours by then."""
+    with desktop.owners_tab(site.url.replace(HOST, "localhost") + "/region") as owner:
+        async with async_playwright() as playwright:
+            guest = await Guest.attach(playwright, desktop.url, 60)
+            await asyncio.to_thread(owner.download, "early.txt")
+            assert await asyncio.to_thread(desktop.saved, "early.txt") == "early.txt"
+            await guest.leave()
+    assert list(guest._names.values()) == ["early.txt"]
+
+
+async def test_a_download_in_a_context_of_the_jobs_own_stays_the_jobs(desktop, client):
+    app = App()
+
+    @app.task(max_attempts=1)
+    async def work(page):
+        async with await page.context.browser.new_context() as context:
+            tab = await context.new_page()
+            async with tab.expect_download() as download:
+                await tab.evaluate(SAVE % ("the job's", "apart.txt"))
+            file = await (await download.value).path()
+            await tab.title()
+            return file.read_text()
+
+    job = client.enqueue("work", profile="studio")
+    await drain(app)
+    assert client.jobs.get(job.id).result == "the job's"
+    assert not (desktop.downloads / "apart.txt").exists()
 
 
 def test_a_script_leaves_them_alone_too(desktop, client, site):
