@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import re
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from concurrent.futures import Future
 
 from playwright.sync_api import expect, sync_playwright
 
@@ -49,6 +50,7 @@ def person(browser, link, expected="$^", **options):
         page = context.new_page()
         page.goto(link)
         page.get_by_role("navigation", name="Main").wait_for()
+        page.wait_for_load_state()
         yield page
     assert complaints == []
 
@@ -61,8 +63,19 @@ def control_room(browser, client, app=None, **options):
 
 @contextlib.contextmanager
 def in_thread(function, *args, **keywords):
-    with ThreadPoolExecutor(1) as thread:
-        yield thread.submit(function, *args, **keywords)
+    """A test that fails does not wait for the call, which may then never end."""
+    call = Future()
+
+    def run():
+        try:
+            call.set_result(function(*args, **keywords))
+        except BaseException as error:
+            call.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    yield call
+    thread.join()
 
 
 def drain(app):

@@ -338,6 +338,7 @@ def test_a_corrected_export_needs_nothing_again(browser, client, tmp_path):
         book.active["A3"] = "red"
         book.save(tmp_path / "mended.xlsx")
         page.get_by_role("link", name="Send a corrected sheet").click()
+        page.wait_for_load_state()
         page.locator("#chosen").set_input_files(tmp_path / "mended.xlsx")
         expect(page.locator("#counts")).to_have_text("New rows: 0. Replaced: 1. Sent before: 1.")
         expect(page.get_by_label("Send it to")).to_have_value("art")

@@ -207,3 +207,14 @@ def test_hostile_text_stays_text_and_every_page_fits_a_phone(browser, client, tm
                 page.evaluate("size => document.documentElement.style.fontSize = size", text_size)
                 assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
         assert dialogs == []
+
+
+def test_no_button_can_be_pressed_before_its_script_has_come(browser, client):
+    client.profiles.add("studio")
+    scripts = """performance.getEntriesByType("resource")
+        .filter((each) => each.initiatorType === "script").map((each) => each.renderBlockingStatus)"""
+
+    with control_room(browser, client) as page:
+        for path in ("/profiles/studio/sign-in", "/batches/new", "/jobs/new"):
+            page.goto(path)
+            assert page.evaluate(scripts) == ["blocking"] * page.locator("script").count(), path
