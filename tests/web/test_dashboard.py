@@ -212,7 +212,8 @@ def test_hostile_text_stays_text_and_every_page_fits_a_phone(browser, client, tm
 def test_no_button_can_be_pressed_before_its_script_has_come(browser, client):
     client.profiles.add("studio")
     scripts = """performance.getEntriesByType("resource")
-        .filter((each) => each.initiatorType === "script").map((each) => each.renderBlockingStatus)"""
+        .filter((each) => each.initiatorType === "script")
+        .map((each) => each.renderBlockingStatus)"""
 
     with control_room(browser, client) as page:
         for path in ("/profiles/studio/sign-in", "/batches/new", "/jobs/new"):
