@@ -12,7 +12,7 @@ CAUSE = "The site answered 502"
 @pytest.fixture
 def held(store):  # noqa: F811
     held = store.lease()
-    held.write(health.record_setback, CAUSE)
+    held.write(health.record_setback, CAUSE, 300)  # Seconds, which no test outlasts.
     return held
 
 
