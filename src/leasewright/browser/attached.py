@@ -165,12 +165,15 @@ class Guest:
             in_background(self._stop_taking())
 
     async def _stop_taking(self) -> None:
-        # A wait ends just before we hear of its download. Any round trip delivers that news.
-        await succeeds(self._session.send("Browser.getVersion"), _CALL_TIMEOUT)
+        await self._catch_up()  # A wait ends just before we hear of its download.
         if self._taking and not self._wants_downloads:
             self._taking = False
             self._set_downloads(behavior="default")
             await self._hand_back_untold()
+
+    async def _catch_up(self) -> bool:
+        """Any round trip delivers the events that the browser has sent so far."""
+        return await succeeds(self._session.send("Browser.getVersion"), _CALL_TIMEOUT)
 
     def _set_downloads(self, **setting: object) -> None:
         # It has to reach the browser before the click that follows.
@@ -208,8 +211,7 @@ class Guest:
 
     async def _hand_back_untold(self) -> None:
         seen = self._theirs()
-        # A file may be there before its news, which any round trip delivers.
-        if seen and await succeeds(self._session.send("Browser.getVersion"), _CALL_TIMEOUT):
+        if seen and await self._catch_up():  # A file may be there before we hear of it.
             for guid in seen - self._names.keys():
                 self._hand_back(guid)
 
