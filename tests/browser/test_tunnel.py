@@ -207,7 +207,9 @@ async def test_downloads_and_websockets_pass(tunnelled, page, site):
     async def echo(connection):
         await connection.send(await connection.recv())
 
-    file, _ = await download(tunnelled, None, site.file(megabytes=20, body="!", no_length=1), 60)
+    [(file, _)] = await download(
+        tunnelled, None, site.file(megabytes=20, body="!", no_length=1), 60
+    )
     assert file.stat().st_size == 20_000_001
     await page.goto(site.url())
     talk = """url => new Promise(done => {

@@ -111,7 +111,7 @@ async def _download(browser: Browser, page: Page, executable: Path) -> Check:
         await page.set_content('<a download="sample.txt">Save</a>')
         link = page.locator("a")
         await link.evaluate("(a, text) => a.href = URL.createObjectURL(new Blob([text]))", sample)
-        file, _ = await download(browser, page, link, _DOWNLOAD_TIMEOUT)
+        [(file, _)] = await download(browser, page, link, _DOWNLOAD_TIMEOUT)
         if file.read_bytes() == sample.encode():
             return Check("downloads", OK, "The browser saved a file, and it can be read.")
         problem = "The browser saved a file with the wrong content."

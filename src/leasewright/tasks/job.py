@@ -179,6 +179,14 @@ class Job(ABC):
         """
 
     @abstractmethod
+    async def download_all(self, source: Locator, /, count: int | None = None) -> list[JobFile]:
+        """Click a locator, and keep every file that the click gives, in the order of their coming.
+
+        It waits until the click's work has ended. With `count` it waits for that many files, and
+        raises if there are fewer. If one file is refused, none is kept.
+        """
+
+    @abstractmethod
     async def save(self, name: str, data: bytes | str | Path, /) -> JobFile:
         """Keep bytes, text or the file at a `Path` as an artifact, in place of one so named."""
 

@@ -10,19 +10,12 @@ from leasewright.browser.downloads.download import download
 from leasewright.errors import BrowserError, InvalidInput, LeasewrightError, TimedOut
 from leasewright.model.proxy import Proxy
 from tests.browser.browsers import on_both, tabs_of
+from tests.browser.downloads.fetching import PDF, fetch
 from tests.support.proxy import ForwardProxy
 from tests.support.waiting import until_async
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 LINKS = ["", "download", "target=_blank"]
-
-
-async def fetch(browser, page, source, timeout=60, **options):
-    file, name = await download(browser, page, source, timeout, **options)
-    try:
-        return file.read_text(), name
-    finally:
-        file.unlink()
 
 
 async def links(page, site, *urls, attribute=""):
@@ -68,7 +61,6 @@ async def test_a_link_gives_its_file_whether_inline_or_attached(browser, page, s
     assert page.url.endswith("/links")
 
 
-PDF = "%PDF-1.4 statement %%EOF"
 VIEWERS = """
 <form method=post action="{pdf}" target=_blank><button id=post_new_tab>view</button></form>
 <form method=post action="{pdf}" target=preview><button id=post_frame>view</button></form>
@@ -76,6 +68,10 @@ VIEWERS = """
 <button id=frame_src onclick="show('iframe', '{pdf}')">view</button>
 <button id=viewer_tab onclick="window.open('{viewer}')">view</button>
 <button id=blob_new_tab onclick="blob(url => window.open(url))">view</button>
+<button id=blob_noopener onclick="blob(url => window.open(url, '', 'noopener'))">view</button>
+<button id=blob_link onclick="blob(href => make('a', {{href, target: '_blank'}}).click())">v</button>
+<button id=blob_embed onclick="blob(url => show('embed', url))">view</button>
+<button id=blob_object onclick="blob(data => document.body.append(make('object', {{data}})))">v</button>
 <button id=blob_later_tab onclick="const t = window.open(); blob(u => t.location = u)">v</button>
 <button id=blob_same_tab onclick="blob(url => location = url)">view</button>
 <button id=blob_frame onclick="blob(url => show('iframe', url))">view</button>
@@ -86,7 +82,7 @@ VIEWERS = """
   const show = (tag, src) => document.body.append(make(tag, {{src}}));
   const save = href => make("a", {{href, download: "a.pdf"}}).click();
   async function blob(use) {{
-    const url = URL.createObjectURL(await (await fetch("{pdf}")).blob());
+    window.url = URL.createObjectURL(await (await fetch("{pdf}")).blob());
     use(url);
     URL.revokeObjectURL(url);
   }}
@@ -106,8 +102,17 @@ async def test_a_pdf_that_a_click_shows_is_saved_once(browser, site):
         assert (await fetch(browser, page, page.locator(f"#{button}"), 20))[0] == PDF
         assert len(site.requests("/statement")) == number, button
         assert page.url == address, button
-        assert "native code" in await page.evaluate("String(URL.revokeObjectURL)"), button
+        assert not await page.evaluate("window.url && fetch(url).then(() => 1, () => 0)"), button
         await browser.close_page(page)
+    await until_async(lambda: no_tab_is_left(browser))
+
+
+async def no_tab_is_left(browser):
+    """Asks Chromium, since there are tabs that Playwright never hears of."""
+    session = await browser.context.browser.new_browser_cdp_session()
+    targets = (await session.send("Target.getTargets"))["targetInfos"]
+    await session.detach()
+    return all(each["url"] == "about:blank" for each in targets if each["type"] == "page")
 
 
 @on_both
@@ -311,7 +316,7 @@ async def test_300_megabytes_keep_memory_flat(launch, site, driver):
     )
     while not (await asyncio.wait([job], timeout=0.02))[0]:
         growth = max(growth, memory() - before)
-    file, _ = job.result()
+    [(file, _)] = job.result()
     size = file.stat().st_size
     file.unlink()
     assert size == 300_000_003

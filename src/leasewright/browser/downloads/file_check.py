@@ -6,7 +6,9 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from leasewright.browser.downloads.error_bodies import error_in, json_in
 from leasewright.browser.downloads.responses import PAGE_TYPES, Answer
+from leasewright.model.values import quoted
 
 
 def _kinds(text: str) -> frozenset[str]:
@@ -19,8 +21,29 @@ _BINARY = _kinds(
     "pdf png jpg jpeg gif webp avif heic tif tiff bmp psd mp4 m4v mov webm mkv avi mp3 m4a wav "
     "flac ogg opus aac zip gz tgz bz2 xz zst 7z rar tar docx xlsx pptx odt ods odp epub glb parquet"
 )
+_PICTURES = _kinds("png jpg jpeg gif webp avif heic tif tiff bmp psd")
+_PROSE = _kinds("txt log md")
 _MAY_BE_EMPTY = _kinds("txt csv tsv log md jsonl ndjson srt vtt")
 _KNOWN = _BINARY | _MAY_BE_EMPTY | _kinds("json xml svg xls doc ppt rtf ics ofx qif stl obj bin")
+_JSON = _kinds("json jsonl ndjson bin")
+_XML = _kinds("xml svg xls doc ofx bin")
+# What a file of that kind has near its start.
+_MARKS = {
+    kind: re.compile(mark, re.I)
+    for kind, mark in {
+        "json": r"\A\s*([\[{\"/)]|-?\d[\d.e+-]*\s*\Z|true|false|null)",
+        "jsonl": r"\A\s*[\[{\"\d]",
+        "ndjson": r"\A\s*[\[{\"\d]",
+        "xml": r"\A\s*<",
+        "svg": r"<(\w+:)?svg\b",
+        "ics": r"BEGIN:VCALENDAR",
+        "rtf": r"\{\\rtf",
+        "ofx": r"OFX",
+        "qif": r"^\s*!",
+        "srt": r"-->",
+        "vtt": r"WEBVTT",
+    }.items()
+}
 # Many sites export a table or a letter as HTML that Office opens, and say so.
 _OFFICE_TYPES = ("application/vnd.ms-excel", "application/msword")
 _MESSAGE_TYPES = re.compile(r"text/|application/(.+\+)?(json|xml)")
@@ -35,6 +58,11 @@ _FRAGMENT = re.compile(
 )
 _MESSAGE = re.compile(r'\s*(\{\s*"|<\?xml|<Error>)')
 _PASSWORD_FIELD = re.compile(r"<input\s[^<>]*type\s*=\s*[\"']?password", re.I)
+_UNSEEN = re.compile(r"<(script|style)\b.*?</\1>|<[^<>]*>", re.I | re.S)
+_PICTURE = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.S)
+# One line of words with a full stop, in whatever language, where no table has only that.
+_SENTENCE = re.compile(r"\s*(?:(?:[^\s,;]++[,;]? )+[^\s,;]*[.!]|\w[^\n,;\t]*[。\uff01])\s*")
+_SMALL = 16 * 1024
 _NOT_IN_TEXT = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 
 
@@ -74,9 +102,35 @@ def examine(got: Downloaded, name: str | None) -> Finding:
         return _judge_page(text, kind, answer)
     # Whatever the header says: many servers call everything HTML.
     if _NOT_IN_TEXT.search(text[:1024]) or "%PDF-" in text[:1024]:
+        if _PICTURE.match(head) and kind in _KNOWN - _PICTURES - {"bin"}:
+            return Finding(True, f"the site sent a picture in place of a .{kind} file")
         return Finding()
     if _is_loose_page(text, kind, answer):
         return _judge_page(text, kind, answer)
+    return _judge_text(text, kind, answer)
+
+
+def names_a_page(name: str | None) -> bool:
+    return _extension(name or "") in _PAGES
+
+
+def _judge_text(text: str, kind: str | None, answer: Answer) -> Finding:
+    said, value = error_in(text), json_in(text)
+    in_place = _in_place_of(kind)
+    # A log may well be one line about an error.
+    if said and not (kind == "log" and answer.attached and value is None):
+        return Finding(True, f"the site sent an error {in_place}: {quoted(said)}")
+    if kind in _KNOWN - _PROSE:
+        other = (
+            (isinstance(value, dict | list) and kind not in _JSON)
+            or (text.lstrip().startswith("<?xml") and kind not in _XML)
+            or (kind in _MARKS and text.strip() and not _MARKS[kind].search(text))
+            or (len(text) < 300 and _SENTENCE.fullmatch(text))
+        )
+        if other:
+            return Finding(
+                True, f"the site sent other text {in_place}: {quoted(text.strip()[:80])}"
+            )
     if kind in _BINARY:
         if kind == "pdf" or _MESSAGE_TYPES.match(answer.type) or _MESSAGE.match(text):
             return Finding(True, f"the site sent text in place of a .{kind} file")
@@ -121,11 +175,19 @@ def _judge_page(text: str, kind: str | None, answer: Answer) -> Finding:
     if answer.redirected and _PASSWORD_FIELD.search(text):
         return Finding(True, "the site redirected to a page that asks for a password")
     if kind == "html" or (kind in ("xls", "doc") and answer.type in _OFFICE_TYPES):
+        if (
+            len(text) < _SMALL
+            and not answer.attached
+            and (said := error_in(_UNSEEN.sub(" ", text)))
+        ):
+            return Finding(True, f"the site sent an error page: {quoted(said)}")
         return Finding(True)
     advice = 'If the page is what you want, pass a name such as name="page.html"'
-    if kind is None:
-        return Finding(True, warning=f"is a web page. {advice}")
-    return Finding(True, f"the site sent a web page in place of a .{kind} file. {advice}")
+    return Finding(True, f"the site sent a web page {_in_place_of(kind)}. {advice}")
+
+
+def _in_place_of(kind: str | None) -> str:
+    return f"in place of a .{kind} file" if kind else "in place of the file"
 
 
 def _is_cut(file: BinaryIO, head: bytes) -> bool:

@@ -33,6 +33,8 @@ class Answer(NamedTuple):
     length: int | None = None
     attached: bool = False
     redirected: bool = False
+    asked: str = ""
+    """The address before any redirect."""
 
 
 class Responses:
@@ -41,6 +43,9 @@ class Responses:
     ) -> None:
         self.failure: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.page_shown = asyncio.Event()
+        self.refreshes = False
+        """The page that is shown will go on to another by itself."""
+        self.answered: set[str] = set()
         self._session = session
         self._page = page
         self._tab = tab
@@ -48,6 +53,7 @@ class Responses:
         self._pages_too = pages_too
         self._from_link: set[str] = set()
         self._answers: dict[str, Answer] = {}
+        self._asked: dict[str, str] = {}
 
     def answer(self, url: str) -> Answer | None:
         return self._answers.get(urldefrag(url).url)
@@ -57,7 +63,12 @@ class Responses:
         try:
             if await self._is_ours(event):
                 method, extra = self._verdict(event)
-            self._answers[event["request"]["url"]] = _answer_of(event)
+            url = event["request"]["url"]
+            asked = self._asked.get(event.get("redirectedRequestId", ""), url)
+            self._asked[event["requestId"]] = asked
+            self._answers[url] = _answer_of(event)._replace(asked=asked)
+            if event.get("responseStatusCode") not in _REDIRECTS:
+                self.answered.add(asked)
         finally:
             await self._session.send(method, {"requestId": event["requestId"], **extra})
 
@@ -110,6 +121,7 @@ class Responses:
         if answer.type in PAGE_TYPES and not (answer.attached or self._pages_too):
             # After a click, a page may be the site's "your download will begin shortly".
             self.page_shown.set()
+            self.refreshes = "refresh" in headers
             return "Fetch.continueRequest", {}
         if status == 206 and not _is_whole(headers.get("content-range", "")):
             return self._refuse("the site sent only a part of the file (HTTP 206)")

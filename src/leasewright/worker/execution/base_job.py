@@ -39,25 +39,41 @@ class BaseJob(Job):
         return self._executor.held.for_user_code
 
     async def download(self, source: Locator | str, /, name: str | None = None) -> JobFile:
+        return (await self._download(source, str(name) if name else None, 1))[0]
+
+    async def download_all(self, source: Locator, /, count: int | None = None) -> list[JobFile]:
+        if isinstance(source, str):
+            raise InvalidInput("job.download_all takes a locator. For a URL, use job.download.")
+        if count is not None and (type(count) is not int or count < 1):
+            raise InvalidInput(f"count is a whole number of files from 1, not {quoted(count)}.")
+        return await self._download(source, None, count)
+
+    async def _download(
+        self, source: Locator | str, name: str | None, count: int | None
+    ) -> list[JobFile]:
         from leasewright.browser.downloads.download import download
 
         executor = self._executor
         if not executor.spec.flags.browser:
             raise InvalidInput("job.download needs a browser: add a `page` or `request` parameter.")
-        name = str(name) if name else None
-        path, suggested = await download(
+        files = await download(
             await executor.need_browser(),
             executor.page,
             source,
             executor.options.timeout,
             name=name,
+            count=count,
             confirm_signed_in=self._confirm_page,
             warn=executor.warn,
         )
         try:
-            return await self._keep(path, name or suggested, given=bool(name), replace=False)
+            return [
+                await self._keep(path, name or suggested, given=bool(name), replace=False)
+                for path, suggested in files
+            ]
         finally:
-            remove(path)
+            for path, _ in files:
+                remove(path)
 
     async def save(self, name: str, data: bytes | str | Path, /) -> JobFile:
         if isinstance(data, Path):

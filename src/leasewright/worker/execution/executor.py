@@ -226,7 +226,7 @@ class PhaseExecutor:
         if not self.options.reuse_tab:
             self._open_next_tab(browser)
             return
-        from leasewright.browser.downloads.download import gave_up_on_one
+        from leasewright.browser.downloads.arrivals import gave_up_on_one
 
         if self.sender or self.readiness.trace or self.stopping or gave_up_on_one(page):
             return

@@ -103,14 +103,16 @@ class RunningJob(BaseJob):
     def enqueue(self, task: Any, args: Mapping[str, Any] | None = None, **options: Any) -> Followup:
         return followups.ask_for(self._run, task_name(task), args, options)
 
-    async def download(self, source: Locator | str, /, name: str | None = None) -> JobFile:
+    async def _download(
+        self, source: Locator | str, name: str | None, count: int | None
+    ) -> list[JobFile]:
         if self._run.locks.held_by(self.id):
             raise InvalidInput(
                 "job.download was called inside a lock, where it would hold up every other job. "
                 "Download after the lock: in a flow, from collect."
             )
         self._writer.note("download", self.id)
-        return await super().download(source, name)
+        return await super()._download(source, name, count)
 
     def lock(self, name: str = "create") -> contextlib.AbstractAsyncContextManager[None]:
         return self.lock_for(name, self._run.options.lock_timeout)

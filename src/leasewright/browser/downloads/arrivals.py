@@ -1,0 +1,122 @@
+"""The downloads that begin in a tab and its pop-ups while one of ours is awaited."""
+
+import asyncio
+import contextlib
+import time
+import weakref
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from playwright.async_api import Download, Page
+
+from leasewright.browser.downloads.responses import Answer, Responses, watch_responses
+from leasewright.errors import LeasewrightError
+
+# Chromium silently drops a page's downloads beyond ten a second.
+_CLICK_SPACING = 0.12
+
+
+def failed(why: str) -> LeasewrightError:
+    return LeasewrightError(f"The download failed, and no file was kept: {why}.")
+
+
+@dataclass
+class _Turns:
+    """A page begins one download at a time, so that its responses are that download's."""
+
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    last_began: float = 0
+    abandoned: bool = False
+
+
+_turns: weakref.WeakKeyDictionary[Page, _Turns] = weakref.WeakKeyDictionary()
+
+
+def gave_up_on_one(page: Page) -> bool:
+    """Whether a download that nobody waits for may yet begin in this tab."""
+    return page in _turns and _turns[page].abandoned
+
+
+class Arrival(NamedTuple):
+    download: Download
+    answer: Answer | None
+    """None for a file that the page made, or that was asked for before we watched."""
+    at: float
+
+    @property
+    def asked(self) -> str:
+        """Its address before any redirect."""
+        return self.answer.asked if self.answer else self.download.url.partition("#")[0]
+
+
+class Arrivals:
+    def __init__(self, page: Page, responses: Responses) -> None:
+        self.responses = responses
+        self.files: list[Arrival] = []
+        self.tabs: list[Page] = []
+        self.failure: str | None = None
+        self.changed = asyncio.Event()
+        self.listeners = contextlib.ExitStack()
+        self._of_every_tab: list[tuple[str, Callable[[Any], object]]] = []
+        self._follow(page)
+        self.listen("download", self._on_download)
+        self.listen("popup", self._follow)
+        self._listen_to(page, "close", lambda _: self._fail("its tab was closed"))
+        responses.failure.add_done_callback(lambda failure: self._fail(failure.result()))
+
+    def listen(self, event: str, listener: Callable[[Any], object]) -> None:
+        """To the tab and to its pop-ups, those to come included."""
+        self._of_every_tab.append((event, listener))
+        for tab in self.tabs:
+            self._listen_to(tab, event, listener)
+
+    async def first(self, url: str | None = None) -> Arrival:
+        """The first from that address, or from any."""
+        while True:
+            self.changed.clear()
+            if found := [each for each in self.files if url in (None, each.asked)]:
+                return found[0]
+            if self.failure:
+                raise failed(self.failure)
+            await self.changed.wait()
+
+    def _follow(self, tab: Page) -> None:
+        self.tabs.append(tab)
+        for event, listener in self._of_every_tab:
+            self._listen_to(tab, event, listener)
+
+    def _listen_to(self, tab: Page, event: Any, listener: Callable[[Any], Any]) -> None:
+        tab.on(event, listener)
+        self.listeners.callback(tab.remove_listener, event, listener)
+
+    def _on_download(self, found: Download) -> None:
+        # A blob that is shown may be saved both by us and by a browser that has no viewer.
+        again = found.url.startswith("blob:") and any(a.asked == found.url for a in self.files)
+        # Chromium announces a download that we have refused, too.
+        if not (again or self.responses.failure.done()):
+            self.files.append(Arrival(found, self.responses.answer(found.url), time.monotonic()))
+            self.changed.set()
+
+    def _fail(self, why: str) -> None:
+        self.failure = self.failure or why
+        self.changed.set()
+
+
+@contextlib.asynccontextmanager
+async def watch_arrivals(
+    page: Page, link: str | None = None, *, pages_too: bool = False
+) -> AsyncIterator[Arrivals]:
+    """`link` is the address that is expected, if known. `pages_too` downloads HTML as well."""
+    turns = _turns.setdefault(page, _Turns())
+    async with turns.lock, watch_responses(page, link, pages_too=pages_too) as responses:
+        await asyncio.sleep(turns.last_began + _CLICK_SPACING - time.monotonic())
+        arrivals = Arrivals(page, responses)
+        try:
+            with arrivals.listeners:
+                yield arrivals
+        except BaseException:
+            turns.abandoned = True
+            raise
+        finally:
+            turns.last_began = time.monotonic()

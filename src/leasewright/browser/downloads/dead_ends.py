@@ -1,0 +1,181 @@
+"""Notices that a click will give no file, and says why.
+
+A site may send a file over a socket minutes later, so silence alone proves nothing once the click
+has asked it for work.
+"""
+
+import asyncio
+import contextlib
+import time
+
+from playwright.async_api import Request, Response
+
+from leasewright.browser.bounded import first_line
+from leasewright.browser.downloads import error_bodies
+from leasewright.browser.downloads.arrivals import Arrivals, failed
+from leasewright.browser.downloads.click_trace import Work
+from leasewright.errors import LeasewrightError
+from leasewright.model.origins import origin_of
+from leasewright.model.url_patterns import READS, address
+from leasewright.model.values import quoted
+
+# How long nothing may happen: where all signs say that it is over, and where some do not.
+PATIENCE, LONG_PATIENCE = 3.0, 12.0
+_CALLS = ("fetch", "xhr")
+_LONG_LIVED = ("eventsource", "websocket")
+_MOST_REQUESTS = 1_000
+_READ_TIMEOUT = 2.0
+_SHOWN = """() => ({
+    text: document.body?.innerText.slice(0, 2000) ?? "",
+    password: [...document.querySelectorAll("input[type=password]")].some(f => f.checkVisibility()),
+    still: document.readyState === "complete" && !document.querySelector(
+        "script, iframe, frame, embed, object, [onload], meta[http-equiv=refresh i]"),
+})"""
+_DIALOGS = {
+    "print": "the click opens the print dialog. Give job.save what page.pdf() returns",
+    "save": "the page opened a save dialog, and then finished no file",
+    "alert": "the page said {text} in a dialog",
+}
+_QUESTION = (
+    "the page asked {text} in a dialog, which was dismissed. "
+    'Accept it with page.once("dialog", lambda dialog: dialog.accept())'
+)
+
+
+class NothingHappened(LeasewrightError):
+    """The click started nothing that could give a file, and showed no trouble."""
+
+
+class DeadEnds:
+    def __init__(self, arrivals: Arrivals, *, picture: bool) -> None:
+        """A `picture` is clicked only in case it is a button, so less patience is due."""
+        self._arrivals = arrivals
+        self._picture = picture
+        self._requests: dict[Request, Response | None] = {}
+        self._under_way: set[Request] = set()
+        self._errors: list[str] = []
+        self._connected = False
+        self._active_at = self._moved_at = time.monotonic()
+        arrivals.listen("request", self._on_request)
+        arrivals.listen("response", self._on_response)
+        arrivals.listen("requestfinished", self._under_way.discard)
+        arrivals.listen("requestfailed", self._under_way.discard)
+        arrivals.listen("pageerror", lambda error: self._errors.append(first_line(error)))
+        for event in ("websocket", "worker"):
+            arrivals.listen(event, self._on_connected)
+
+    def awaits_answer(self, work: Work) -> bool:
+        """Whether the site has yet to answer for an address that the click opened."""
+        answered = self._arrivals.responses.answered | {f.asked for f in self._arrivals.files}
+        # A form adds its fields to the address.
+        answered |= {url.partition("?")[0] for url in answered}
+        return any(origin_of(url) and url not in answered for url in work.opened)
+
+    def refusal(self, work: Work) -> str | None:
+        """A request of the click's own that the site refused, and that was not made again."""
+        page = self._arrivals.tabs[0]
+        last = {r.url: r for r in self._requests if r.url in (*work.asked, *work.opened)}
+        for url, request in last.items():
+            if url in work.opened or origin_of(url) == origin_of(page.url):
+                status = (response := self._requests[request]) and response.status
+                if status and status >= 400:
+                    return f"the site answered HTTP {status} to {address(url)}"
+        return None
+
+    async def check(self, work: Work, context: str) -> None:
+        """Raise if the click has come to an end. `context` goes before the reason."""
+        now = time.monotonic()
+        calls = [r for r in self._requests if self._is_call_of(work, r)]
+        loading = any(r in calls or r.resource_type not in _CALLS for r in self._under_way)
+        if work.waiting or loading or self.awaits_answer(work):
+            self._active_at = now
+        if work.moving and (work.asked or not self._picture):
+            self._moved_at = now
+        idle, still = now - self._active_at, now - max(self._active_at, self._moved_at)
+        patience = PATIENCE / 3 if self._picture else PATIENCE
+        if idle < patience:
+            return
+        taken = [r for r in calls if (answer := self._requests[r]) and answer.status < 400]
+        handed_off = work.handed_off or self._connected
+        last, why = await self._last_trouble(calls)
+        if why:
+            unsure = handed_off or any(request is not last for request in taken)
+            if idle >= LONG_PATIENCE or not unsure:
+                raise failed(context + why)
+        elif self._arrivals.responses.page_shown.is_set():
+            if not handed_off and (why := await self._final_page()):
+                raise failed(context + why)
+        elif not handed_off and all(request.method in READS for request in taken):
+            why = self._trouble_in_page(work)
+            if (idle if why else still) < (LONG_PATIENCE if taken else patience):
+                return
+            if why or context:
+                raise failed(context + (why or "the click started nothing more"))
+            raise NothingHappened(
+                failed(
+                    "the click started no download. If it opens a menu or a dialog, "
+                    "click it first, and give job.download the button in there"
+                )
+            )
+
+    def _is_call_of(self, work: Work, request: Request) -> bool:
+        """A page may call a `fetch` that it took before ours. Then any call may be the click's."""
+        if request.url in work.opened:
+            return True
+        return request.resource_type in _CALLS and (not work.asked or request.url in work.asked)
+
+    async def _last_trouble(self, calls: list[Request]) -> tuple[Request | None, str | None]:
+        """Of the site's own calls if it has any, since a blocked tracker is no trouble."""
+        home = origin_of(self._arrivals.tabs[0].url)
+        if not (calls := [r for r in calls if origin_of(r.url) == home] or calls):
+            return None, None
+        last, where = calls[-1], address(calls[-1].url)
+        if (response := self._requests[last]) is None:
+            return last, f"the page's request to {where} failed ({last.failure})"
+        if response.status >= 400:
+            return last, f"the site answered HTTP {response.status} to {where}"
+        if "json" in response.headers.get("content-type", ""):
+            with contextlib.suppress(Exception):
+                async with asyncio.timeout(_READ_TIMEOUT):
+                    if (await last.sizes())["responseBodySize"] <= error_bodies.LONGEST and (
+                        said := error_bodies.error_in(await response.text())
+                    ):
+                        return last, f"the site answered {where} with an error: {quoted(said)}"
+        return None, None
+
+    def _trouble_in_page(self, work: Work) -> str | None:
+        if work.dialog:
+            text = quoted(work.dialog.get("text", ""))
+            return _DIALOGS.get(work.dialog["kind"], _QUESTION).format(text=text)
+        return f"the page's script threw {quoted(self._errors[0])}" if self._errors else None
+
+    async def _final_page(self) -> str | None:
+        """Another page may be the site's "your download will begin shortly"."""
+        tabs = [tab for tab in self._arrivals.tabs if not tab.is_closed()]
+        with contextlib.suppress(Exception):
+            async with asyncio.timeout(_READ_TIMEOUT):
+                shown = await tabs[-1].evaluate(_SHOWN)
+            led = f"the click led to {address(tabs[-1].url)}"
+            if shown["password"]:
+                return f"{led}, which asks for a password"
+            if said := error_bodies.error_in(shown["text"]):
+                return f"{led}, which says {quoted(said)}"
+            if shown["still"] and not self._arrivals.responses.refreshes:
+                return f'{led}, a web page. To keep that, pass a name such as name="page.html"'
+        return None
+
+    def _on_request(self, request: Request) -> None:
+        if request.resource_type in _LONG_LIVED:
+            self._connected = True
+            return
+        self._requests[request] = None
+        self._under_way.add(request)
+        if len(self._requests) > _MOST_REQUESTS:
+            del self._requests[next(iter(self._requests))]
+
+    def _on_response(self, response: Response) -> None:
+        if response.request in self._requests:
+            self._requests[response.request] = response
+
+    def _on_connected(self, _channel: object) -> None:
+        self._connected = True
