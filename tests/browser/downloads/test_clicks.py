@@ -161,3 +161,11 @@ async def test_the_pages_own_calls_work_as_before(browser, page, site):
         while (!seen.includes("unhandled")) await sleep(5);
         save(seen.sort().join(), "seen")"""
     assert (await fetch(browser, page, await button(page, site, code)))[0] == "given,unhandled"
+
+
+async def test_a_file_that_the_jobs_route_gives_is_the_clicks(browser, page, site):
+    attached = {"content-disposition": "attachment"}
+    await page.route("**/routed*", lambda route: route.fulfill(body="routed", headers=attached))
+    target = await button(page, site, "location = '/routed?' + n")
+    for _ in range(2):
+        assert (await fetch(browser, page, target))[0] == "routed"

@@ -69,9 +69,11 @@ VIEWERS = """
 <button id=viewer_tab onclick="window.open('{viewer}')">view</button>
 <button id=blob_new_tab onclick="blob(url => window.open(url))">view</button>
 <button id=blob_noopener onclick="blob(url => window.open(url, '', 'noopener'))">view</button>
-<button id=blob_link onclick="blob(href => make('a', {{href, target: '_blank'}}).click())">v</button>
+<button id=blob_link
+  onclick="blob(href => make('a', {{href, target: '_blank'}}).click())">v</button>
 <button id=blob_embed onclick="blob(url => show('embed', url))">view</button>
-<button id=blob_object onclick="blob(data => document.body.append(make('object', {{data}})))">v</button>
+<button id=blob_object
+  onclick="blob(data => document.body.append(make('object', {{data}})))">v</button>
 <button id=blob_later_tab onclick="const t = window.open(); blob(u => t.location = u)">v</button>
 <button id=blob_same_tab onclick="blob(url => location = url)">view</button>
 <button id=blob_frame onclick="blob(url => show('iframe', url))">view</button>

@@ -63,7 +63,8 @@ async def test_a_picture_a_film_and_a_drawing_are_saved_as_shown(browser, page, 
         <video><source src="{film}"></video><canvas width=9 height=9></canvas>
         <img id=revoked onload="URL.revokeObjectURL(src)"><script>
         icon.addEventListener("click", () => get("full"));
-        revoked.src = URL.createObjectURL(new Blob(['{SVG}'], {{type: "image/svg+xml"}}))</script>"""
+        revoked.src = URL.createObjectURL(new Blob(['{SVG}'], {{type: "image/svg+xml"}}))
+        </script>"""
     await page.goto(site.url(body=body))
     assert await fetch(browser, page, page.locator("#plain")) == (SVG, "fox.svg")
     assert len(site.requests("/fox.svg")) == 1
@@ -139,8 +140,10 @@ async def test_a_click_that_may_yet_give_a_file_is_waited_for(browser, site, imp
         ("await get('slow', true)", ""),
         ("await sleep(1e6)", ""),
         ("fetch(answer({}), {method: 'POST'}); alert('Your export has begun')", pushed),
+        ("""fetch(answer({body: '{"status": "queued"}'}), {method: 'POST'})""", pushed),
+        ("worker.postMessage(1); fetch(answer({}))", "const worker = new Worker('data:,')"),
+        ("add('iframe', {src: answer({type: 'text/html'})})", ""),
         ("early(answer({}), {method: 'POST'})", "const early = fetch"),
-        ("worker.postMessage(1)", "const worker = new Worker('data:,')"),
         ("b.animate({opacity: 0}, {duration: 99, iterations: Infinity})", ""),
         ("location = answer({type: 'text/html', body: '<iframe></iframe>It begins shortly'})", ""),
     ]
@@ -149,7 +152,7 @@ async def test_a_click_that_may_yet_give_a_file_is_waited_for(browser, site, imp
         page = await browser.new_page()
         target = await button(page, site, code, setup)
         waiting = asyncio.create_task(fetch(browser, page, target, 4))
-        with pytest.raises(TimedOut, match="took the click|led to a web page"):
+        with pytest.raises(TimedOut, match=r"took the click|led to a web page"):
             await waiting
 
     await asyncio.gather(*(one(*case) for case in cases))

@@ -17,8 +17,10 @@ from leasewright.errors import LeasewrightError
 _CLICK_SPACING = 0.12
 
 
-def failed(why: str) -> LeasewrightError:
-    return LeasewrightError(f"The download failed, and no file was kept: {why}.")
+class DownloadFailed(LeasewrightError):
+    def __init__(self, why: str, status: int | None = None) -> None:
+        super().__init__(f"The download failed, and no file was kept: {why}.")
+        self.status = status
 
 
 @dataclass
@@ -78,7 +80,7 @@ class Arrivals:
             if found := [each for each in self.files if url in (None, each.asked)]:
                 return found[0]
             if self.failure:
-                raise failed(self.failure)
+                raise DownloadFailed(self.failure, self.responses.refused_status)
             await self.changed.wait()
 
     def _follow(self, tab: Page) -> None:

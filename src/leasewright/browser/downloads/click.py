@@ -8,7 +8,7 @@ from collections.abc import Callable
 from playwright.async_api import Frame, Locator
 
 from leasewright.browser.bounded import in_background, to_the_end
-from leasewright.browser.downloads.arrivals import Arrival, Arrivals, failed
+from leasewright.browser.downloads.arrivals import Arrival, Arrivals, DownloadFailed
 from leasewright.browser.downloads.click_trace import ClickTrace, Work
 from leasewright.browser.downloads.dead_ends import DeadEnds
 from leasewright.model.origins import origin_of
@@ -53,17 +53,20 @@ class Click:
 
     async def files(self, source: Locator, count: int | None, *, framed: bool) -> list[Arrival]:
         """That many of its files, or for None all of them."""
-        files: list[Arrival] = []
+        files, given_up = list[Arrival](), False
         try:
             await self._trace.begin(source, framed=framed)
             self._arrivals.listen("framenavigated", self._on_navigated)
             await source.click(timeout=0)
             self._clicked_at = time.monotonic()
             files = await self._wait_for(count)
+        except asyncio.CancelledError:
+            given_up = True
+            raise
         finally:
             waits = [each.at - self._clicked_at for each in files if not self._whose.get(each)]
             took = max(0, *waits) if waits else None
-            await to_the_end(self._trace.end(gave_file=bool(files), took=took))
+            await to_the_end(self._trace.end(given_up=given_up, took=took))
         for other in self._arrivals.files:
             if other not in files:
                 name = quoted(other.download.suggested_filename)
@@ -87,7 +90,7 @@ class Click:
                 return own[:count]
             known = len(self._whose) == len(arrivals.files)
             if known and arrivals.failure:
-                raise failed(arrivals.failure)
+                raise DownloadFailed(arrivals.failure)
             # Most files come at once, and need no question to the page before that.
             if not (first and known):
                 if (work := await self._look(count)) is None:
@@ -114,13 +117,15 @@ class Click:
             looking.cancel()
             change.cancel()
         for file, ours in zip(new, work.ours, strict=True):
-            self._whose[file] = False if self._began_before(file) else ours
+            sure = ours and not work.earlier_clicks
+            self._whose[file] = ours if sure or not self._began_before(file) else False
         return work
 
     def _began_before(self, file: Arrival) -> bool:
-        """We see the answer to every request since the click, unless a service worker gave it."""
-        unseen = file.answer is None and origin_of(file.asked) is not None
-        return unseen and not file.download.page.context.service_workers
+        """Its request was not seen since the click, as only a service worker's might not be."""
+        if file.answer or not origin_of(file.asked) or self._dead_ends.saw(file.asked):
+            return False
+        return not file.download.page.context.service_workers
 
     def _files(self, *whose: bool | None) -> list[Arrival]:
         return [f for f in self._arrivals.files if f in self._whose and self._whose[f] in whose]
@@ -136,7 +141,7 @@ class Click:
         if count and len(own) >= count:
             return own[:count]
         if self._arrivals.failure:
-            raise failed(self._arrivals.failure)
+            raise DownloadFailed(self._arrivals.failure)
         if len(possible) < (count or 1):
             await self._dead_ends.check(work, self._context(len(possible), count))
             return None
@@ -152,7 +157,7 @@ class Click:
             if self._waited < quiet:
                 return None
             if refusal := self._dead_ends.refusal(work):
-                raise failed(f"{refusal}, so a file may be missing")
+                raise DownloadFailed(f"{refusal}, so a file may be missing")
         if untraced and not self._beyond_doubt(work, possible, count):
             return None
         return possible[:count]
@@ -160,14 +165,14 @@ class Click:
     def _beyond_doubt(self, work: Work, possible: list[Arrival], count: int | None) -> bool:
         """Whether files that came by a socket, a worker or the like can be no earlier click's."""
         if work.earlier_given_up:
-            raise failed(
+            raise DownloadFailed(
                 "a file came that may be the late answer to an earlier click. "
                 "Open the page again before you try once more"
             )
         if work.earlier_took is None:
             return True
         if count and len(possible) > count:
-            raise failed(
+            raise DownloadFailed(
                 f"{len(possible)} files came, and one may be an earlier click's. "
                 f"{_COUNT}, or open the page again before each click"
             )

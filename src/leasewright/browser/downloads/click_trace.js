@@ -7,8 +7,10 @@
   const now = () => performance.now() / 1000;
   const sleep = seconds => new Promise(done => setTimeout(done, seconds * 1000));
   const isLocal = url => /^(blob|data):/.test(url);
-  const key = url => URL.canParse(url, document.baseURI)
-    ? new URL(url, document.baseURI).href.split("#")[0].slice(0, 2000) : "";
+  const key = url => {
+    if (url.startsWith("data:")) return `${url.length} ${url.slice(0, 500)} ${url.slice(-500)}`;
+    return URL.canParse(url, document.baseURI) ? new URL(url, document.baseURI).href.split("#")[0] : "";
+  };
 
   function install() {
     const later = setTimeout.bind(window);
@@ -101,15 +103,14 @@
       wrap(kind?.prototype, "postMessage", handOff);
     for (const kind of [WebSocket, window.RTCDataChannel]) wrap(kind?.prototype, "send", handOff);
     wrap(window.MediaRecorder?.prototype, "start", handOff);
-    // React and the stand-ins for setImmediate send themselves a plain value.
-    for (const owner of [MessagePort.prototype, window]) {
-      wrap(owner, "postMessage", (call, [data]) => {
-        if (data === Object(data)) return handOff(call);
-        if (posted.size > 1000) posted.clear();
-        posted.set(data, cause());
-        return call();
-      });
-    }
+    // React sends itself a plain value. A wrapper on the window's own would change `event.source`.
+    wrap(MessagePort.prototype, "postMessage", (call, [data]) => {
+      if (data === Object(data)) return handOff(call);
+      if (posted.size > 1000) posted.clear();
+      posted.set(data, cause());
+      return call();
+    });
+    addEventListener("message", () => click && (click.changedAt = now()));
 
     // What it opens
 
@@ -135,17 +136,16 @@
       if (event && event.type !== "click") return call();
       if (click && link.hasAttribute("download")) {
         // Chromium silently drops a page's downloads beyond ten a second.
-        saves = saves.filter(at => at > now() - 1.5);
-        if (saves.length >= 8) return void setTimeout(save, 500, link.href, link.download);
+        saves = saves.filter(at => at > now() - 1.1);
+        if (saves.length >= 9) return void setTimeout(save, 250, link.href, link.download);
         saves.push(now());
       }
       follow(link);
       return call();
     });
-    wrap(HTMLFormElement.prototype, "submit", (call, args, form) => {
-      note(form.getAttribute("action") ?? "");
-      return call();
-    });
+    // A GET puts its fields in place of the address's query.
+    const actionOf = form => key(form.getAttribute("action") ?? "").split("?")[0];
+    wrap(HTMLFormElement.prototype, "submit", (call, args, form) => (note(actionOf(form)), call()));
     wrap(window, "open", (call, args) => {
       const url = String(args[0] ?? "");
       // Playwright never hears of a tab that opens on a blob's PDF, so nobody could close it.
@@ -174,7 +174,7 @@
         if (type === "click" && link?.href && (click || cause())) {
           if (isLocal(link.href) || !event.isTrusted) follow(link);
         } else if (type === "submit") {
-          opened.set(key(event.target.getAttribute("action") ?? ""), cause());
+          opened.set(actionOf(event.target), cause());
         }
       }, true);
     }
@@ -295,7 +295,7 @@
           earlier_given_up: earlier.gaveUp,
         }),
         save: url => save(url, "", made.get(url) ?? null),
-        end: ({gaveFile, took}) => {
+        end: ({givenUp, took}) => {
           if (click !== work) return false;
           click = input = null;
           changes.disconnect();
@@ -303,7 +303,7 @@
           work.held.forEach(revoke => revoke());
           earlier.clicks++;
           if (took !== null) earlier.took = Math.max(earlier.took, took);
-          earlier.gaveUp ||= !gaveFile && work.began && (work.handedOff || work.asked.length > 0);
+          earlier.gaveUp ||= givenUp && work.began && (work.handedOff || work.asked.length > 0);
           return work.buckets.length > 0;
         },
         tidy: () => Promise.all(work.buckets.map(name => navigator.storageBuckets.delete(name))),

@@ -34,7 +34,7 @@ class Work(NamedTuple):
     earlier_took: float | None = None
     """The longest wait for an earlier click's file, of those that could not be traced."""
     earlier_given_up: bool = False
-    """An earlier click asked for something, and gave no file while we waited."""
+    """An earlier click asked for something, and we stopped waiting for it."""
 
 
 @cache
@@ -79,9 +79,9 @@ class ClickTrace:
             if kind == PDF_TYPE if frame.parent_frame else kind not in PAGE_TYPES:
                 await self._frames[0].evaluate("(click, url) => click.save(url)", url)
 
-    async def end(self, *, gave_file: bool, took: float | None) -> None:
+    async def end(self, *, given_up: bool, took: float | None) -> None:
         """`took` is how long the file took, if it could not be traced."""
-        outcome = {"gaveFile": gave_file, "took": took}
+        outcome = {"givenUp": given_up, "took": took}
         for frame in self._frames:
             with contextlib.suppress(Exception):
                 async with asyncio.timeout(_CALL_TIMEOUT):

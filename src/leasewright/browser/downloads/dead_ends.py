@@ -6,25 +6,26 @@ has asked it for work.
 
 import asyncio
 import contextlib
+import re
 import time
 
 from playwright.async_api import Request, Response
 
 from leasewright.browser.bounded import first_line
 from leasewright.browser.downloads import error_bodies
-from leasewright.browser.downloads.arrivals import Arrivals, failed
+from leasewright.browser.downloads.arrivals import Arrivals, DownloadFailed
 from leasewright.browser.downloads.click_trace import Work
-from leasewright.errors import LeasewrightError
 from leasewright.model.origins import origin_of
 from leasewright.model.url_patterns import READS, address
 from leasewright.model.values import quoted
 
 # How long nothing may happen: where all signs say that it is over, and where some do not.
-PATIENCE, LONG_PATIENCE = 3.0, 12.0
+PATIENCE, LONG_PATIENCE = 3.0, 10.0
 _CALLS = ("fetch", "xhr")
 _LONG_LIVED = ("eventsource", "websocket")
 _MOST_REQUESTS = 1_000
 _READ_TIMEOUT = 2.0
+_PROMISE = re.compile("begin|start|prepar|wait|moment|shortly", re.I)
 _SHOWN = """() => ({
     text: document.body?.innerText.slice(0, 2000) ?? "",
     password: [...document.querySelectorAll("input[type=password]")].some(f => f.checkVisibility()),
@@ -40,9 +41,13 @@ _QUESTION = (
     "the page asked {text} in a dialog, which was dismissed. "
     'Accept it with page.once("dialog", lambda dialog: dialog.accept())'
 )
+_NOTHING = (
+    "the click started no download. If it opens a menu or a dialog, "
+    "click it first, and give job.download the button in there"
+)
 
 
-class NothingHappened(LeasewrightError):
+class NothingHappened(DownloadFailed):
     """The click started nothing that could give a file, and showed no trouble."""
 
 
@@ -63,6 +68,10 @@ class DeadEnds:
         arrivals.listen("pageerror", lambda error: self._errors.append(first_line(error)))
         for event in ("websocket", "worker"):
             arrivals.listen(event, self._on_connected)
+
+    def saw(self, url: str) -> bool:
+        """Whether the tab has asked for it since the click. A job's `route` may have answered."""
+        return any(r.url == url and not r.redirected_from for r in self._requests)
 
     def awaits_answer(self, work: Work) -> bool:
         """Whether the site has yet to answer for an address that the click opened."""
@@ -89,34 +98,33 @@ class DeadEnds:
         loading = any(r in calls or r.resource_type not in _CALLS for r in self._under_way)
         if work.waiting or loading or self.awaits_answer(work):
             self._active_at = now
-        if work.moving and (work.asked or not self._picture):
+        if work.moving:
             self._moved_at = now
         idle, still = now - self._active_at, now - max(self._active_at, self._moved_at)
-        patience = PATIENCE / 3 if self._picture else PATIENCE
-        if idle < patience:
-            return
         taken = [r for r in calls if (answer := self._requests[r]) and answer.status < 400]
-        handed_off = work.handed_off or self._connected
+        # A page in a frame may begin the download whenever it likes.
+        handed_off = work.handed_off or self._connected or any(r.url in work.opened for r in taken)
+        acted = work.asked or work.opened or any(r.method not in READS for r in calls)
+        if self._picture and not (acted or handed_off or work.dialog):
+            if idle >= PATIENCE / 3:
+                raise NothingHappened("the click started no download")
+        elif idle >= PATIENCE and (why := await self._why(work, calls, taken, handed_off, still)):
+            raise (NothingHappened if why is _NOTHING else DownloadFailed)(context + why)
+
+    async def _why(
+        self, work: Work, calls: list[Request], taken: list[Request], handed_off: bool, still: float
+    ) -> str | None:
+        long_still = still >= LONG_PATIENCE
         last, why = await self._last_trouble(calls)
-        if why:
+        if why and (work.asked or work.opened or not handed_off):
             unsure = handed_off or any(request is not last for request in taken)
-            if idle >= LONG_PATIENCE or not unsure:
-                raise failed(context + why)
-        elif self._arrivals.responses.page_shown.is_set():
-            if not handed_off and (why := await self._final_page()):
-                raise failed(context + why)
-        elif not handed_off and all(request.method in READS for request in taken):
-            why = self._trouble_in_page(work)
-            if (idle if why else still) < (LONG_PATIENCE if taken else patience):
-                return
-            if why or context:
-                raise failed(context + (why or "the click started nothing more"))
-            raise NothingHappened(
-                failed(
-                    "the click started no download. If it opens a menu or a dialog, "
-                    "click it first, and give job.download the button in there"
-                )
-            )
+            return why if long_still or not unsure else None
+        if self._arrivals.responses.page_shown.is_set():
+            return None if work.handed_off else await self._final_page(long_still)
+        if handed_off or any(request.method not in READS for request in taken):
+            return None
+        why = self._trouble_in_page(work)
+        return why or _NOTHING if long_still or (why and not taken) else None
 
     def _is_call_of(self, work: Work, request: Request) -> bool:
         """A page may call a `fetch` that it took before ours. Then any call may be the click's."""
@@ -138,7 +146,7 @@ class DeadEnds:
             with contextlib.suppress(Exception):
                 async with asyncio.timeout(_READ_TIMEOUT):
                     if (await last.sizes())["responseBodySize"] <= error_bodies.LONGEST and (
-                        said := error_bodies.error_in(await response.text())
+                        said := error_bodies.error_in(await response.text(), final=True)
                     ):
                         return last, f"the site answered {where} with an error: {quoted(said)}"
         return None, None
@@ -149,18 +157,20 @@ class DeadEnds:
             return _DIALOGS.get(work.dialog["kind"], _QUESTION).format(text=text)
         return f"the page's script threw {quoted(self._errors[0])}" if self._errors else None
 
-    async def _final_page(self) -> str | None:
+    async def _final_page(self, long_still: bool) -> str | None:
         """Another page may be the site's "your download will begin shortly"."""
         tabs = [tab for tab in self._arrivals.tabs if not tab.is_closed()]
         with contextlib.suppress(Exception):
             async with asyncio.timeout(_READ_TIMEOUT):
                 shown = await tabs[-1].evaluate(_SHOWN)
             led = f"the click led to {address(tabs[-1].url)}"
-            if shown["password"]:
-                return f"{led}, which asks for a password"
-            if said := error_bodies.error_in(shown["text"]):
-                return f"{led}, which says {quoted(said)}"
-            if shown["still"] and not self._arrivals.responses.refreshes:
+            final = shown["still"] and not self._arrivals.responses.refreshes
+            if final or (long_still and not _PROMISE.search(shown["text"])):
+                if shown["password"]:
+                    return f"{led}, which asks for a password"
+                if said := error_bodies.error_in(shown["text"]):
+                    return f"{led}, which says {quoted(said)}"
+            if final:
                 return f'{led}, a web page. To keep that, pass a name such as name="page.html"'
         return None
 
@@ -168,6 +178,8 @@ class DeadEnds:
         if request.resource_type in _LONG_LIVED:
             self._connected = True
             return
+        if request.resource_type not in _CALLS:
+            self._moved_at = time.monotonic()
         self._requests[request] = None
         self._under_way.add(request)
         if len(self._requests) > _MOST_REQUESTS:

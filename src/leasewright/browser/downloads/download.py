@@ -16,7 +16,7 @@ from playwright.async_api import Download, Frame, Locator, Page
 from leasewright.browser.bounded import first_line, in_background, succeeds, to_the_end
 from leasewright.browser.chromium.launch import Browser
 from leasewright.browser.downloads import shown
-from leasewright.browser.downloads.arrivals import Arrival, failed, watch_arrivals
+from leasewright.browser.downloads.arrivals import Arrival, DownloadFailed, watch_arrivals
 from leasewright.browser.downloads.click import Click
 from leasewright.browser.downloads.click_trace import ClickTrace
 from leasewright.browser.downloads.dead_ends import NothingHappened
@@ -25,6 +25,7 @@ from leasewright.errors import BrowserError, InvalidInput, LeasewrightError, Sto
 from leasewright.model.origins import origin_of
 from leasewright.model.values import quoted
 
+_NOT_ALLOWED = (401, 403)
 _NEARLY_FULL = 16 * 1024 * 1024
 # How long the link may take to appear, or the download to follow a page, before the check runs.
 _PATIENCE = 5.0
@@ -81,7 +82,7 @@ async def download(
             if finding.suspect and confirm_signed_in:
                 await confirm_signed_in()
             if finding.fault:
-                raise failed(finding.fault)
+                raise DownloadFailed(finding.fault)
             if finding.warning:
                 warn(f"The download {quoted(name or got.name)} {finding.warning}.")
         return [(got.file, got.name) for got in work.result()]
@@ -117,12 +118,12 @@ class _Transfer:
     async def run(self, page: Page | None, source: Locator | str) -> list[Downloaded]:
         try:
             if isinstance(source, str):
-                return [await self._of_url(page and page.main_frame, source)]
+                return [await self._of_url(page.main_frame if page else None, source)]
             return await self._of_element(source)
         except LeasewrightError:
             raise
         except Exception as error:
-            raise failed(first_line(error)) from error
+            raise DownloadFailed(first_line(error)) from error
 
     async def discard(self, work: asyncio.Task[list[Downloaded]]) -> None:
         await asyncio.wait([work])
@@ -199,19 +200,20 @@ class _Transfer:
                 "A download needs a locator, or an http, https or data URL. "
                 "A relative or blob URL also needs the page that it came from."
             )
+        # The page's own request may carry a token, or be answered by its service worker.
+        own = frame if frame and origin_of(frame.url) == origin_of(url) else None
+        served = own and own.page.context.service_workers
         try:
             got = await self._in_new_tab(url, _referrer(frame, url))
-        except LeasewrightError as refusal:
-            if frame and _may_do_better(frame, str(refusal)):
-                if better := await self._as_page(frame, url):
-                    return better
-            raise
-        # The server knows nothing of an address that a service worker makes up.
-        served = frame and frame.page.context.service_workers
-        if frame and served and (await asyncio.to_thread(examine, got, self._name)).fault:
-            if better := await self._as_page(frame, url):
-                got.file.unlink()
+        except DownloadFailed as refusal:
+            worth = refusal.status in _NOT_ALLOWED or (served and refusal.status)
+            if own and worth and (better := await self._as_page(own, url)):
                 return better
+            raise
+        wrong = served and (await asyncio.to_thread(examine, got, self._name)).fault
+        if own and wrong and (better := await self._as_page(own, url)):
+            got.file.unlink()
+            return better
         return got
 
     async def _as_page(self, frame: Frame, url: str) -> Downloaded | None:
@@ -236,7 +238,9 @@ class _Transfer:
                     return await self._keep(arrival, None)
             except TimeoutError:
                 pass
-        raise failed("the page has let go of that blob, or it is a stream that plays in pieces")
+        raise DownloadFailed(
+            "the page has let go of that blob, or it is a stream that plays in pieces"
+        )
 
     async def _in_new_tab(self, url: str, referrer: str | None) -> Downloaded:
         tab = await self._browser.new_page()
@@ -251,7 +255,7 @@ class _Transfer:
                 except Exception as error:
                     # That is how a navigation ends when it becomes a download, or we refuse it.
                     if not any(s in str(error) for s in ("Download is starting", "ERR_ABORTED")):
-                        raise failed(first_line(error).partition(" at ")[0]) from None
+                        raise DownloadFailed(first_line(error).partition(" at ")[0]) from None
                 arrival = await arrivals.first()
                 self.begun.append(arrival.download)
         finally:
@@ -266,14 +270,14 @@ class _Transfer:
         download, promised = arrival.download, arrival.answer and arrival.answer.length
         if failure := await download.failure():
             self._blame_a_full_disk(promised)
-            raise failed(f"the transfer broke off ({failure})")
+            raise DownloadFailed(f"the transfer broke off ({failure})")
         finished = await download.path()
         if not finished.exists():
-            raise failed("the browser saved it where this machine cannot read it")
+            raise DownloadFailed("the browser saved it where this machine cannot read it")
         await to_the_end(asyncio.to_thread(shutil.move, finished, file := self._new_file()))
         # Chromium checks this too, but does not promise to, and users bring their own release.
         if promised not in (None, size := file.stat().st_size):
-            raise failed(f"the site sent {size} of {promised} bytes")
+            raise DownloadFailed(f"the site sent {size} of {promised} bytes")
         return Downloaded(file, download.suggested_filename, link, arrival.answer)
 
     def _blame_a_full_disk(self, needed: int | None) -> None:
@@ -284,13 +288,6 @@ class _Transfer:
                 f"Could not download into {folder}: the disk is full. "
                 "Free some space, or set TMPDIR to a larger disk."
             )
-
-
-def _may_do_better(frame: Frame, refusal: str) -> bool:
-    """Whether the page's own request may carry what the site missed in the new tab's."""
-    if frame.page.context.service_workers:
-        return "answered HTTP 4" in refusal
-    return "HTTP 401" in refusal or "HTTP 403" in refusal
 
 
 def _referrer(frame: Frame | None, url: str) -> str | None:

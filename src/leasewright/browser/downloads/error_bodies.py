@@ -46,18 +46,21 @@ _OTHER_KEY = re.compile(
     r"ok|success|data|type|instance|path|time(stamp)?|hint|extensions|meta|jsonrpc|id|trace|stack"
     r"|(request|trace|correlation|log)id|retry(after|able)?|(docs?|documentation|login|redirect).*"
 )
-_GOOD_CODES = {"", "0", "1", "ok", "success", "succeeded", "done", "complete", "completed"}
+_GOOD_WORDS = {"", "ok", "success", "done"}
 _BAD_STATES = re.compile(r"[45]\d\d|err.*|fail.*|unauth.*|forbidden|denied|expired|invalid.*")
-_UNFINISHED = re.compile(r"pending|processing|queued|not_?ready")
+_UNFINISHED = re.compile(r"pending|processing|queued|not[_ ]?ready|being \w+ed", re.I)
 
 
-def error_in(text: str) -> str | None:
-    """What it says, if the whole text is an error and nothing more."""
+def error_in(text: str, *, final: bool = False) -> str | None:
+    """What it says, if the whole text is an error and nothing more.
+
+    With `final`, not if it may only mean that the file is yet to come.
+    """
     text = text.strip()
-    if len(text) > LONGEST:
+    if len(text) > LONGEST or (final and _UNFINISHED.search(text)):
         return None
     if (value := json_in(text)) is not None:
-        return text if _is_envelope_of_error(value) else None
+        return text if _is_envelope_of_error(value, final) else None
     if _XML_ERROR.match(text):
         return " ".join(_TAG.sub(" ", text).split()) or text
     lines = [line for line in text.splitlines() if line.strip()]
@@ -82,13 +85,13 @@ def _is_table(lines: list[str]) -> bool:
     return any(all(mark in line for line in lines) for mark in ",;\t") or "-->" in "".join(lines)
 
 
-def _is_envelope_of_error(value: Any) -> bool:
+def _is_envelope_of_error(value: Any, final: bool) -> bool:
     if isinstance(value, str):
         return len(value) <= _LONGEST_SENTENCE and bool(_WORDS.search(value))
     if isinstance(value, list):
         # As Salesforce and tRPC answer. A list of failed records has more than one, or an id.
         lone = value[0] if len(value) == 1 else None
-        return isinstance(lone, dict) and "id" not in lone and _is_envelope_of_error(lone)
+        return isinstance(lone, dict) and "id" not in lone and _is_envelope_of_error(lone, final)
     fields = {re.sub(r"[\W_]", "", key).lower(): each for key, each in value.items()}
 
     def under(keys: re.Pattern[str]) -> list[Any]:
@@ -108,7 +111,7 @@ def _is_envelope_of_error(value: Any) -> bool:
         or any(_WORDS.search(each) for each in texts)
         # A record of its own may have a code, a title or a state too.
         or (not rest and any(_UNFINISHED.fullmatch(code) for code in codes))
-        or (not rest and _is_message(fields) and any(map(_is_bad_number, codes)))
+        or (not (rest or final) and _is_complaint(fields) and any(map(_is_bad_number, codes)))
     )
 
 
@@ -118,9 +121,11 @@ def _has_records(value: Any) -> bool:
     return isinstance(value, list) and bool(value)
 
 
-def _is_message(fields: dict[str, Any]) -> bool:
-    return any(key.endswith(("message", "msg")) for key in fields) and not fields.get("data")
+def _is_complaint(fields: dict[str, Any]) -> bool:
+    said = [str(each).lower() for key, each in fields.items() if key.endswith(("message", "msg"))]
+    return bool(said) and not fields.get("data") and _GOOD_WORDS.isdisjoint(said)
 
 
 def _is_bad_number(code: str) -> bool:
-    return code not in _GOOD_CODES and bool(re.fullmatch(r"-?\d+", code)) and code[0] != "2"
+    """APIs give 0, 1, 200 or 20000 for success."""
+    return bool(re.fullmatch(r"-?\d+", code)) and code not in ("0", "1") and code[0] != "2"

@@ -25,8 +25,8 @@ _PICTURES = _kinds("png jpg jpeg gif webp avif heic tif tiff bmp psd")
 _PROSE = _kinds("txt log md")
 _MAY_BE_EMPTY = _kinds("txt csv tsv log md jsonl ndjson srt vtt")
 _KNOWN = _BINARY | _MAY_BE_EMPTY | _kinds("json xml svg xls doc ppt rtf ics ofx qif stl obj bin")
-_JSON = _kinds("json jsonl ndjson bin")
-_XML = _kinds("xml svg xls doc ofx bin")
+_JSON = _kinds("json jsonl ndjson")
+_XML = _kinds("xml svg xls doc ofx")
 # What a file of that kind has near its start.
 _MARKS = {
     kind: re.compile(mark, re.I)
@@ -120,7 +120,10 @@ def _judge_text(text: str, kind: str | None, answer: Answer) -> Finding:
     # A log may well be one line about an error.
     if said and not (kind == "log" and answer.attached and value is None):
         return Finding(True, f"the site sent an error {in_place}: {quoted(said)}")
-    if kind in _KNOWN - _PROSE:
+    if kind in _PROSE and isinstance(value, dict) and "json" in answer.type and not answer.attached:
+        if not {"message", "msg", "detail"}.isdisjoint(value):
+            return Finding(True, f"the site sent a message {in_place}: {quoted(text.strip())}")
+    elif kind in _KNOWN - _PROSE - {"bin"}:
         other = (
             (isinstance(value, dict | list) and kind not in _JSON)
             or (text.lstrip().startswith("<?xml") and kind not in _XML)

@@ -43,6 +43,7 @@ class Responses:
     ) -> None:
         self.failure: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.page_shown = asyncio.Event()
+        self.refused_status: int | None = None
         self.refreshes = False
         """The page that is shown will go on to another by itself."""
         self.answered: set[str] = set()
@@ -116,6 +117,7 @@ class Responses:
         if status in _REDIRECTS and "location" in headers:
             return "Fetch.continueRequest", {}
         if status >= 300 or status in (204, 205):
+            self.refused_status = status
             return self._refuse(f"the site answered HTTP {status}")
         answer = _answer_of(event)
         if answer.type in PAGE_TYPES and not (answer.attached or self._pages_too):

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 from playwright.async_api import Frame, Locator
 
 from leasewright.browser.bounded import in_background
-from leasewright.browser.downloads.arrivals import failed
+from leasewright.browser.downloads.arrivals import DownloadFailed
 from leasewright.browser.downloads.responses import Answer
 from leasewright.browser.tabs import own_session
 
@@ -33,7 +33,8 @@ _FETCH = """async url => {
     };
 }"""
 _DRAWING = """async canvas => {
-    const gl = canvas.getContext("2d") ? null : canvas.getContext("webgl2") ?? canvas.getContext("webgl");
+    const gl = canvas.getContext("2d") ? null
+        : canvas.getContext("webgl2") ?? canvas.getContext("webgl");
     if (gl && !gl.getContextAttributes().preserveDrawingBuffer) return null;
     const blob = await new Promise(done => canvas.toBlob(done)).catch(() => null);
     return blob && URL.createObjectURL(blob);
@@ -44,7 +45,7 @@ async def drawing_of(canvas: Locator) -> str:
     """The address of a blob with its PNG."""
     if url := await canvas.evaluate(_DRAWING):
         return str(url)
-    raise failed("the canvas does not give its picture. Give job.save a screenshot of it")
+    raise DownloadFailed("the canvas does not give its picture. Give job.save a screenshot of it")
 
 
 async def fetch_as_page(frame: Frame, url: str) -> tuple[str, str, Answer] | None:
