@@ -131,6 +131,18 @@ async def test_and_fail_the_job_if_one_may_be_an_earlier_clicks(browser, page, s
         await second_click_meets(answer, browser, page, site, target)
 
 
+async def test_or_if_the_site_refused_this_click(browser, page, site):
+    code = """if (n > 1) return fetch(answer({status: 500, wait: "receipt-1"}));
+        save("invoice-1", "a"); order("receipt-1")"""
+    target = await button(page, site, code, WORKER)
+    assert (await fetch(browser, page, target))[0] == "invoice-1"
+    second = asyncio.create_task(fetch(browser, page, target))
+    await until_async(lambda: site.requests("/api"))
+    site.gates["receipt-1"].set()
+    with pytest.raises(LeasewrightError, match="HTTP 500"):
+        await second
+
+
 async def test_or_the_answer_to_a_click_that_was_given_up(browser, page, site):
     target = await button(page, site, "order('invoice-' + n)", WORKER)
     first = asyncio.create_task(fetch(browser, page, target))

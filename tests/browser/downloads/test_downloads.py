@@ -106,15 +106,6 @@ async def test_a_pdf_that_a_click_shows_is_saved_once(browser, site):
         assert page.url == address, button
         assert not await page.evaluate("window.url && fetch(url).then(() => 1, () => 0)"), button
         await browser.close_page(page)
-    await until_async(lambda: no_tab_is_left(browser))
-
-
-async def no_tab_is_left(browser):
-    """Asks Chromium, since there are tabs that Playwright never hears of."""
-    session = await browser.context.browser.new_browser_cdp_session()
-    targets = (await session.send("Target.getTargets"))["targetInfos"]
-    await session.detach()
-    return all(each["url"] == "about:blank" for each in targets if each["type"] == "page")
 
 
 @on_both

@@ -7,7 +7,7 @@ import pytest
 
 from leasewright.errors import LeasewrightError, TimedOut
 from tests.browser.browsers import on_both
-from tests.browser.downloads.fetching import HELPERS, button, fetch, fetch_all
+from tests.browser.downloads.fetching import HELPERS, PDF, button, fetch, fetch_all
 from tests.support.waiting import until_async
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -77,6 +77,22 @@ async def test_a_picture_a_film_and_a_drawing_are_saved_as_shown(browser, page, 
 async def test_a_page_that_a_click_shows_is_kept_if_the_name_asks_for_one(browser, page, site):
     target = await button(page, site, "open(answer({type: 'text/html', body: '<html>sales'}))")
     assert (await fetch(browser, page, target, name="sales.html"))[0] == "<html>sales"
+    blob = "URL.createObjectURL(new Blob(['<html>sales'], {type: 'text/html'}))"
+    target = await button(page, site, f"open({blob})")
+    assert (await fetch(browser, page, target, name="sales.html"))[0] == "<html>sales"
+
+
+async def test_a_pdf_that_the_click_fetched_is_kept_unless_the_page_worked_on_it(
+    browser, page, site, impatient
+):
+    pdf = site.url("/doc", type="application/pdf", body=PDF, content_disposition="x;filename=a.pdf")
+    get = f"const blob = await (await fetch('{pdf}')).blob();"
+    target, warnings = await button(page, site, get + "brokenViewer(blob)"), []
+    assert await fetch(browser, page, target, warn=warnings.append) == (PDF, "a.pdf")
+    assert "did not save it" in warnings[0]
+    for more in ("await blob.arrayBuffer(); fillIn()", "await fetch(answer({status: 500}))"):
+        with pytest.raises(LeasewrightError, match=r"script threw|HTTP 500"):
+            await fetch(browser, page, await button(page, site, get + more))
 
 
 async def test_an_address_that_only_the_page_can_fetch(launch, site):

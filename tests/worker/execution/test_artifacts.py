@@ -3,6 +3,7 @@
 import pytest
 
 from leasewright import Flow
+from tests.browser.downloads.fetching import HELPERS
 from tests.browser.site import Site
 from tests.support.stores import drain
 
@@ -169,3 +170,20 @@ async def test_names_stay_apart_from_one_poll_to_the_next(app, outcome, files):
         "part.txt": "part 1",
         "part (2).txt": "part 2",
     }
+
+
+async def test_a_plain_def_keeps_all_files_of_each_click(app, outcome, files):
+    rows = "".join(f"<button onclick='both({n})'>Order {n}</button>" for n in (1, 2))
+    both = "async function both(n) { await get('invoice-' + n); await get('receipt-' + n) }"
+
+    @app.task(max_attempts=1)
+    def orders(page, job):
+        page.goto(files.url(body=f"{HELPERS}{rows}<script>{both}</script>"))
+        first, second = page.get_by_role("button").all()
+        return [file.name for file in job.download_all(first) + job.download_all(second, count=2)]
+
+    job, kept = await outcome(orders)
+    names = ["invoice-1", "receipt-1", "invoice-2", "receipt-2"]
+    assert job.result == [f"{name}.txt" for name in names]
+    assert kept == {f"{name}.txt": name for name in names}
+    assert not job.warnings

@@ -12,6 +12,7 @@ from leasewright.browser.downloads.arrivals import Arrival, Arrivals, DownloadFa
 from leasewright.browser.downloads.click_trace import ClickTrace, Work
 from leasewright.browser.downloads.dead_ends import DeadEnds
 from leasewright.model.origins import origin_of
+from leasewright.model.url_patterns import address
 from leasewright.model.values import quoted
 
 _LOOK_EVERY = 0.2
@@ -38,6 +39,7 @@ class Click:
         self._link = link and link.partition("#")[0]
         self._warn = warn
         self._whose: dict[Arrival, bool | None] = {}
+        self._shown: set[str] = set()
         self._clicked_at = 0.0
         self._dead_ends = DeadEnds(arrivals, picture=picture)
 
@@ -57,6 +59,7 @@ class Click:
         try:
             await self._trace.begin(source, framed=framed)
             self._arrivals.listen("framenavigated", self._on_navigated)
+            self._arrivals.listen("popup", lambda tab: [*map(self._on_navigated, tab.frames)])
             await source.click(timeout=0)
             self._clicked_at = time.monotonic()
             files = await self._wait_for(count)
@@ -64,9 +67,9 @@ class Click:
             given_up = True
             raise
         finally:
-            waits = [each.at - self._clicked_at for each in files if not self._whose.get(each)]
-            took = max(0, *waits) if waits else None
-            await to_the_end(self._trace.end(given_up=given_up, took=took))
+            took = max(files[-1].at - self._clicked_at, 0) if files else None
+            traced = all(map(self._whose.get, files))
+            await to_the_end(self._trace.end(given_up=given_up, took=took, traced=traced))
         for other in self._arrivals.files:
             if other not in files:
                 name = quoted(other.download.suggested_filename)
@@ -77,7 +80,12 @@ class Click:
         return files
 
     def _on_navigated(self, frame: Frame) -> None:
-        self._arrivals.listeners.callback(in_background(self._trace.save_if_file(frame)).cancel)
+        url = frame.url.partition("#")[0]
+        # A viewer shows its file in a frame of its own too.
+        if url not in self._shown:
+            self._shown.add(url)
+            saving = self._trace.save_if_file(frame, pages_too=self._arrivals.responses.pages_too)
+            self._arrivals.listeners.callback(in_background(saving).cancel)
 
     async def _wait_for(self, count: int | None) -> list[Arrival]:
         arrivals, first = self._arrivals, True
@@ -143,6 +151,10 @@ class Click:
         if self._arrivals.failure:
             raise DownloadFailed(self._arrivals.failure)
         if len(possible) < (count or 1):
+            self._dead_ends.update(work)
+            if not possible and (pdf := self._dead_ends.unsaved_pdf(work)):
+                self._warn(f"The page fetched {address(pdf[0])} and did not save it. It is kept.")
+                await self._trace.save_pdf(pdf[1])
             await self._dead_ends.check(work, self._context(len(possible), count))
             return None
         untraced = len(possible) > len(own)
@@ -171,6 +183,8 @@ class Click:
             )
         if work.earlier_took is None:
             return True
+        if refusal := self._dead_ends.refusal(work):
+            raise DownloadFailed(f"{refusal}, so the file that came may be an earlier click's")
         if count and len(possible) > count:
             raise DownloadFailed(
                 f"{len(possible)} files came, and one may be an earlier click's. "

@@ -126,12 +126,6 @@
       link.click();
       running = before;
     };
-    const follow = link => {
-      note(link.href);
-      if (!click || !isLocal(link.href) || link.hasAttribute("download")) return;
-      link.download = "";
-      later(() => link.removeAttribute("download"));
-    };
     wrap(HTMLAnchorElement.prototype, "click dispatchEvent", (call, [event], link) => {
       if (event && event.type !== "click") return call();
       if (click && link.hasAttribute("download")) {
@@ -140,19 +134,14 @@
         if (saves.length >= 9) return void setTimeout(save, 250, link.href, link.download);
         saves.push(now());
       }
-      follow(link);
+      note(link.href);
       return call();
     });
     // A GET puts its fields in place of the address's query.
     const actionOf = form => key(form.getAttribute("action") ?? "").split("?")[0];
     wrap(HTMLFormElement.prototype, "submit", (call, args, form) => (note(actionOf(form)), call()));
-    wrap(window, "open", (call, args) => {
-      const url = String(args[0] ?? "");
-      // Playwright never hears of a tab that opens on a blob's PDF, so nobody could close it.
-      if (click && isLocal(url)) {
-        save(url);
-        args.splice(0, 2, "", "_blank");
-      } else if (url) note(url);
+    wrap(window, "open", (call, [url]) => {
+      if (url) note(String(url));
       const tab = call();
       try { wrap(tab, "print", refusePrint); } catch {}
       return tab;
@@ -170,12 +159,7 @@
       addEventListener(type, event => {
         if (click && event.isTrusted && type !== "submit") click.began = true;
         if (click && event.isTrusted && (type !== "submit" || event.submitter)) input = event;
-        const link = event.composedPath().find(each => each instanceof HTMLAnchorElement);
-        if (type === "click" && link?.href && (click || cause())) {
-          if (isLocal(link.href) || !event.isTrusted) follow(link);
-        } else if (type === "submit") {
-          opened.set(actionOf(event.target), cause());
-        }
+        if (type === "submit") opened.set(actionOf(event.target), cause());
       }, true);
     }
     const changes = new MutationObserver(records => {
@@ -191,6 +175,24 @@
     });
     // Pages revoke a blob's address as soon as they have shown it.
     wrap(URL, "revokeObjectURL", call => click ? void click.held.push(call) : call());
+
+    // A PDF that the click fetched and never looked into was meant for the person as it is.
+    const fetched = (work, blob, url) => {
+      if (work && blob instanceof Blob && blob.type === "application/pdf") work.pdfs.push({blob, url});
+      return blob;
+    };
+    const read = new WeakSet();
+    wrap(Response.prototype, "blob", (call, args, {url}) => {
+      const work = cause();
+      return work ? call().then(blob => fetched(work, blob, url)) : call();
+    });
+    wrap(XMLHttpRequest.prototype, "send", (call, args, xhr) => {
+      const work = cause();
+      xhr.addEventListener("load", () => fetched(work, xhr.response, xhr.responseURL), {once: true});
+      return call();
+    });
+    wrap(Blob.prototype, "arrayBuffer bytes slice stream", (call, args, blob) => (read.add(blob), call()));
+    wrap(FileReader.prototype, "readAsArrayBuffer", (call, [blob]) => (read.add(Object(blob)), call()));
 
     // What asks a person
 
@@ -271,7 +273,7 @@
       const work = click = {
         began: !clicked, handedOff: false, dialog: null, polls: false,
         waits: 0, activeAt: 0, answeredAt: 0, changedAt: 0,
-        asked: [], opened: new Set(), held: [], buckets: [], writers: [],
+        asked: [], pdfs: [], opened: new Set(), held: [], buckets: [], writers: [],
       };
       const everything = {subtree: true, childList: true, attributes: true, characterData: true};
       changes.observe(document, everything);
@@ -290,19 +292,21 @@
           asked: work.asked,
           opened: [...work.opened],
           dialog: work.dialog,
+          unsaved_pdf: work.pdfs.length === 1 && !read.has(work.pdfs[0].blob) ? work.pdfs[0].url : null,
           earlier_clicks: earlier.clicks,
           earlier_took: earlier.took,
           earlier_given_up: earlier.gaveUp,
         }),
         save: url => save(url, "", made.get(url) ?? null),
-        end: ({givenUp, took}) => {
+        savePdf: name => save(URL.createObjectURL(work.pdfs.pop().blob), name, work),
+        end: ({givenUp, took, traced}) => {
           if (click !== work) return false;
           click = input = null;
           changes.disconnect();
           made.clear();
           work.held.forEach(revoke => revoke());
           earlier.clicks++;
-          if (took !== null) earlier.took = Math.max(earlier.took, took);
+          if (took !== null && (work.handedOff || !traced)) earlier.took = Math.max(earlier.took, took);
           earlier.gaveUp ||= givenUp && work.began && (work.handedOff || work.asked.length > 0);
           return work.buckets.length > 0;
         },

@@ -30,9 +30,11 @@ class Work(NamedTuple):
     asked: Sequence[str] = ()
     opened: Sequence[str] = ()
     dialog: dict[str, str] | None = None
+    unsaved_pdf: str | None = None
+    """The address of the one PDF that it fetched, if the page has made nothing else of it."""
     earlier_clicks: int = 0
     earlier_took: float | None = None
-    """The longest wait for an earlier click's file, of those that could not be traced."""
+    """The longest wait for an earlier click's file, of those with work that cannot be traced."""
     earlier_given_up: bool = False
     """An earlier click asked for something, and we stopped waiting for it."""
 
@@ -71,17 +73,20 @@ class ClickTrace:
             )
         return work
 
-    async def save_if_file(self, frame: Frame) -> None:
+    async def save_if_file(self, frame: Frame, *, pages_too: bool) -> None:
         """Make a download of the blob that a pop-up shows, or of the PDF that a frame does."""
         url = frame.url.partition("#")[0]
         if url.startswith(("blob:", f"data:{PDF_TYPE}")):
             kind = await frame.evaluate("document.contentType")
-            if kind == PDF_TYPE if frame.parent_frame else kind not in PAGE_TYPES:
+            if kind == PDF_TYPE if frame.parent_frame else pages_too or kind not in PAGE_TYPES:
                 await self._frames[0].evaluate("(click, url) => click.save(url)", url)
 
-    async def end(self, *, given_up: bool, took: float | None) -> None:
-        """`took` is how long the file took, if it could not be traced."""
-        outcome = {"givenUp": given_up, "took": took}
+    async def save_pdf(self, name: str) -> None:
+        await self._frames[0].evaluate("(click, name) => click.savePdf(name)", name)
+
+    async def end(self, *, given_up: bool, took: float | None, traced: bool) -> None:
+        """`took` is how long its files took, if it gave any."""
+        outcome = {"givenUp": given_up, "took": took, "traced": traced}
         for frame in self._frames:
             with contextlib.suppress(Exception):
                 async with asyncio.timeout(_CALL_TIMEOUT):

@@ -15,6 +15,8 @@ from leasewright.browser.bounded import first_line
 from leasewright.browser.downloads import error_bodies
 from leasewright.browser.downloads.arrivals import Arrivals, DownloadFailed
 from leasewright.browser.downloads.click_trace import Work
+from leasewright.browser.downloads.responses import PDF_TYPE
+from leasewright.browser.downloads.shown import name_for
 from leasewright.model.origins import origin_of
 from leasewright.model.url_patterns import READS, address
 from leasewright.model.values import quoted
@@ -91,15 +93,30 @@ class DeadEnds:
                     return f"the site answered HTTP {status} to {address(url)}"
         return None
 
-    async def check(self, work: Work, context: str) -> None:
-        """Raise if the click has come to an end. `context` goes before the reason."""
-        now = time.monotonic()
-        calls = [r for r in self._requests if self._is_call_of(work, r)]
+    def update(self, work: Work) -> None:
+        now, calls = time.monotonic(), self._calls(work)
         loading = any(r in calls or r.resource_type not in _CALLS for r in self._under_way)
         if work.waiting or loading or self.awaits_answer(work):
             self._active_at = now
         if work.moving:
             self._moved_at = now
+
+    def unsaved_pdf(self, work: Work) -> tuple[str, str] | None:
+        """Its address and name, if fetching it was the last thing that the click did."""
+        idle = time.monotonic() - self._active_at
+        if not work.unsaved_pdf or work.handed_off or idle < PATIENCE:
+            return None
+        calls = self._calls(work)
+        response = self._requests[calls[-1]] if calls else None
+        if response is None or response.url != work.unsaved_pdf:
+            return None
+        self._active_at = time.monotonic()
+        disposition = response.headers.get("content-disposition", "")
+        return response.url, name_for(response.url, PDF_TYPE, disposition)
+
+    async def check(self, work: Work, context: str) -> None:
+        """Raise if the click has come to an end. `context` goes before the reason."""
+        now, calls = time.monotonic(), self._calls(work)
         idle, still = now - self._active_at, now - max(self._active_at, self._moved_at)
         taken = [r for r in calls if (answer := self._requests[r]) and answer.status < 400]
         # A page in a frame may begin the download whenever it likes.
@@ -126,11 +143,14 @@ class DeadEnds:
         why = self._trouble_in_page(work)
         return why or _NOTHING if long_still or (why and not taken) else None
 
-    def _is_call_of(self, work: Work, request: Request) -> bool:
+    def _calls(self, work: Work) -> list[Request]:
         """A page may call a `fetch` that it took before ours. Then any call may be the click's."""
-        if request.url in work.opened:
-            return True
-        return request.resource_type in _CALLS and (not work.asked or request.url in work.asked)
+        found: dict[Request, None] = {}
+        for request in self._requests:
+            call = request.resource_type in _CALLS and (not work.asked or request.url in work.asked)
+            if call or request.url in work.opened or request.redirected_from in found:
+                found[request] = None
+        return [*found]
 
     async def _last_trouble(self, calls: list[Request]) -> tuple[Request | None, str | None]:
         """Of the site's own calls if it has any, since a blocked tracker is no trouble."""

@@ -51,7 +51,7 @@ class Responses:
         self._page = page
         self._tab = tab
         self._link = urldefrag(link).url if link else None
-        self._pages_too = pages_too
+        self.pages_too = pages_too
         self._from_link: set[str] = set()
         self._answers: dict[str, Answer] = {}
         self._asked: dict[str, str] = {}
@@ -120,7 +120,7 @@ class Responses:
             self.refused_status = status
             return self._refuse(f"the site answered HTTP {status}")
         answer = _answer_of(event)
-        if answer.type in PAGE_TYPES and not (answer.attached or self._pages_too):
+        if answer.type in PAGE_TYPES and not (answer.attached or self.pages_too):
             # After a click, a page may be the site's "your download will begin shortly".
             self.page_shown.set()
             self.refreshes = "refresh" in headers

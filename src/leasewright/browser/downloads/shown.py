@@ -52,14 +52,10 @@ async def fetch_as_page(frame: Frame, url: str) -> tuple[str, str, Answer] | Non
     """A blob of it and its name, fetched through the page's service worker and its own `fetch`."""
     with contextlib.suppress(Exception):
         if got := await frame.evaluate(_FETCH, url):
-            headers = Message()
-            headers["Content-Type"], headers["Content-Disposition"] = (
-                got["type"],
-                got["disposition"],
-            )
-            kind, attached = headers.get_content_type(), headers.get_content_disposition()
-            answer = Answer(kind, None, attached == "attachment", got["redirected"], url)
-            return got["url"], headers.get_filename() or name_for(url, kind), answer
+            kind, disposition = got["type"].partition(";")[0].strip().lower(), got["disposition"]
+            attached = disposition.lower().startswith("attachment")
+            answer = Answer(kind, None, attached, got["redirected"], url)
+            return got["url"], name_for(url, kind, disposition), answer
     return None
 
 
@@ -86,7 +82,10 @@ async def loaded_picture(frame: Frame, url: str) -> tuple[bytes, str] | None:
     return None
 
 
-def name_for(url: str, kind: str) -> str:
+def name_for(url: str, kind: str, disposition: str = "") -> str:
+    (headers := Message())["Content-Disposition"] = disposition
+    if name := headers.get_filename():
+        return name
     last = PurePosixPath(unquote(urlsplit(url).path)).name if url.startswith("http") else ""
     return last if "." in last else (last or "download") + (mimetypes.guess_extension(kind) or "")
 
