@@ -1,6 +1,7 @@
 """Which click a file belongs to."""
 
 import asyncio
+import threading
 
 import pytest
 
@@ -71,6 +72,24 @@ async def test_nor_is_a_file_that_was_asked_for_before_any_download(browser, pag
         site.gates["older"].set(), site.gates["old"].set()
 
     assert (await second_click_meets(answer, browser, page, site, target))[0] == "invoice-2"
+
+
+async def test_nor_one_from_the_same_address(browser, page, site):
+    code = "add('form', {action: url('invoice-2', true), method: 'post', target: 'f' + n}).submit()"
+    target = await button(
+        page, site, f"add('iframe', {{name: 'f' + n}}); n < 2 && save('a', 'a'); {code}"
+    )
+    await fetch(browser, page, target)
+    await until_async(lambda: site.requests("/invoice-2.txt"))
+    earlier, site.gates["invoice-2"] = site.gates["invoice-2"], threading.Event()
+    site.seen.clear()
+
+    async def answer():
+        earlier.set()
+
+    warnings = []
+    await second_click_meets(answer, browser, page, site, target, warn=warnings.append)
+    assert "was not kept" in warnings[0]
 
 
 async def test_a_click_that_gives_nothing_does_not_take_an_earlier_ones_file(

@@ -57,7 +57,8 @@
     const carryEvents = (call, args, self) => {
       const work = cause(), result = call();
       owners.set(self, work);
-      if (work) self.addEventListener("loadend", hold(work), {once: true});
+      if (work && self.readyState !== self.DONE)
+        self.addEventListener("loadend", hold(work), {once: true});
       return result;
     };
     const ask = url => {

@@ -27,6 +27,7 @@ _CALLS = ("fetch", "xhr")
 _LONG_LIVED = ("eventsource", "websocket")
 _MOST_REQUESTS = 1_000
 _READ_TIMEOUT = 2.0
+_SLOW = 2.5
 _PROMISE = re.compile("begin|start|prepar|wait|moment|shortly", re.I)
 _SHOWN = """() => ({
     text: document.body?.innerText.slice(0, 2000) ?? "",
@@ -62,7 +63,7 @@ class DeadEnds:
         self._under_way: set[Request] = set()
         self._errors: list[str] = []
         self._connected = False
-        self._active_at = self._moved_at = time.monotonic()
+        self._active_at = self._moved_at = self._updated_at = 0.0
         arrivals.listen("request", self._on_request)
         arrivals.listen("response", self._on_response)
         arrivals.listen("requestfinished", self._under_way.discard)
@@ -72,8 +73,8 @@ class DeadEnds:
             arrivals.listen(event, self._on_connected)
 
     def saw(self, url: str) -> bool:
-        """Whether the tab has asked for it since the click. A job's `route` may have answered."""
-        return any(r.url == url and not r.redirected_from for r in self._requests)
+        """Whether it was asked for and answered since the click, perhaps by a job's `route`."""
+        return any(r.url == url and a and not r.redirected_from for r, a in self._requests.items())
 
     def awaits_answer(self, work: Work) -> bool:
         """Whether the site has yet to answer for an address that the click opened."""
@@ -96,7 +97,9 @@ class DeadEnds:
     def update(self, work: Work) -> None:
         now, calls = time.monotonic(), self._calls(work)
         loading = any(r in calls or r.resource_type not in _CALLS for r in self._under_way)
-        if work.waiting or loading or self.awaits_answer(work):
+        # A page that was slow to answer has been working.
+        slow, self._updated_at = now - self._updated_at > _SLOW, now
+        if slow or work.waiting or loading or self.awaits_answer(work):
             self._active_at = now
         if work.moving:
             self._moved_at = now
@@ -116,8 +119,7 @@ class DeadEnds:
 
     async def check(self, work: Work, context: str) -> None:
         """Raise if the click has come to an end. `context` goes before the reason."""
-        now, calls = time.monotonic(), self._calls(work)
-        idle, still = now - self._active_at, now - max(self._active_at, self._moved_at)
+        idle, calls = time.monotonic() - self._active_at, self._calls(work)
         taken = [r for r in calls if (answer := self._requests[r]) and answer.status < 400]
         # A page in a frame may begin the download whenever it likes.
         handed_off = work.handed_off or self._connected or any(r.url in work.opened for r in taken)
@@ -125,23 +127,26 @@ class DeadEnds:
         if self._picture and not (acted or handed_off or work.dialog):
             if idle >= PATIENCE / 3:
                 raise NothingHappened("the click started no download")
-        elif idle >= PATIENCE and (why := await self._why(work, calls, taken, handed_off, still)):
+        elif idle >= PATIENCE and (why := await self._why(work, calls, taken, handed_off)):
             raise (NothingHappened if why is _NOTHING else DownloadFailed)(context + why)
 
     async def _why(
-        self, work: Work, calls: list[Request], taken: list[Request], handed_off: bool, still: float
+        self, work: Work, calls: list[Request], taken: list[Request], handed_off: bool
     ) -> str | None:
-        long_still = still >= LONG_PATIENCE
+        idle = time.monotonic() - self._active_at
+        still = min(idle, time.monotonic() - self._moved_at)
+        # After a plain sign of trouble, a page that is always in motion is not waited for long.
+        over, long_still = still >= PATIENCE or idle >= LONG_PATIENCE, still >= LONG_PATIENCE
         last, why = await self._last_trouble(calls)
         if why and (work.asked or work.opened or not handed_off):
             unsure = handed_off or any(request is not last for request in taken)
-            return why if long_still or not unsure else None
+            return why if long_still or (over and not unsure) else None
         if self._arrivals.responses.page_shown.is_set():
             return None if work.handed_off else await self._final_page(long_still)
         if handed_off or any(request.method not in READS for request in taken):
             return None
         why = self._trouble_in_page(work)
-        return why or _NOTHING if long_still or (why and not taken) else None
+        return why or _NOTHING if long_still or (over and why and not taken) else None
 
     def _calls(self, work: Work) -> list[Request]:
         """A page may call a `fetch` that it took before ours. Then any call may be the click's."""
