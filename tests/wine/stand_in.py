@@ -50,7 +50,7 @@ host, port, token = Path(sys.argv[0]).with_name("bridge").read_text().split()
 with socket.create_connection((host, int(port))) as bridge, suppress(ConnectionError):
     bridge.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     bridge.sendall(json.dumps([token, *sys.argv[1:]]).encode() + b"\0")
-    if "--remote-debugging-pipe" in sys.argv:
+    if any(word.startswith("--remote-debugging-pipe") for word in sys.argv):
         threading.Thread(target=forward, args=[bridge], daemon=True).start()
     while data := bridge.recv(1 << 20):
         while data:

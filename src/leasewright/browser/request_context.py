@@ -20,16 +20,12 @@ from leasewright.model.proxy import Proxy
 Send = Callable[[], Awaitable[APIResponse]]
 
 _DISPOSE_TIMEOUT = 5.0
-# All that the driver's own jar knows of a cookie.
-_FIELDS = ("name", "domain", "path", "value", "expires", "httpOnly", "secure", "sameSite")
 
 
 class RequestContext:
-    def __init__(self, driver: RunningDriver, request: APIRequestContext, cookies: Cookies) -> None:
+    def __init__(self, driver: RunningDriver, request: APIRequestContext) -> None:
         self.request = request
         self._driver = driver
-        self._given = cookies
-        self._as_given = {_key(cookie): _plain(cookie) for cookie in cookies}
 
     @classmethod
     async def start(
@@ -45,7 +41,7 @@ class RequestContext:
         running = await driver.running()
         try:
             request = await running.playwright.request.new_context(
-                storage_state=cast(Any, {"cookies": list(map(_plain, cookies)), "origins": []}),
+                storage_state=cast(Any, {"cookies": cookies, "origins": []}),
                 user_agent=user_agent,
                 proxy=proxy_settings(proxy) if proxy else None,
                 **access.for_playwright(browser=False),
@@ -56,35 +52,21 @@ class RequestContext:
             request, lambda send, call: around(partial(send, call | {"max_redirects": 0}))
         )
         extra_headers.add_to_requests(request, access)
-        return cls(running, request, cookies)
+        return cls(running, request)
 
     @property
     def dead(self) -> bool:
         return self._driver.exited.done()
 
     async def cookies(self) -> Cookies:
-        """Those that it was given, as answers have changed them. A cookie keeps its partition."""
+        """Those that it was given, as answers have changed them."""
         try:
             state = await self.request.storage_state()
         except Exception as error:
             raise BrowserError(f"The driver gave no cookies: {first_line(error)}") from None
-        now = {_key(cookie): _plain(cookie) for cookie in cast(Cookies, state["cookies"])}
-        kept = [
-            cookie if now[key] == self._as_given[key] else cookie | now[key]
-            for cookie in self._given
-            if (key := _key(cookie)) in now
-        ]
-        return kept + [cookie for key, cookie in now.items() if key not in self._as_given]
+        return cast(Cookies, state["cookies"])
 
     async def close(self) -> None:
         """It cuts off the requests that are under way."""
         if not self.dead:
             await succeeds(self.request.dispose(), _DISPOSE_TIMEOUT)
-
-
-def _key(cookie: dict[str, Any]) -> tuple[str, ...]:
-    return cookie["name"], cookie["domain"], cookie["path"]
-
-
-def _plain(cookie: dict[str, Any]) -> dict[str, Any]:
-    return {field: cookie[field] for field in _FIELDS}

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import re
 import secrets
 import shutil
@@ -11,7 +10,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Self
 
 from playwright.async_api import BrowserContext, Page, Playwright, ProxySettings, ViewportSize
 
@@ -24,6 +23,7 @@ from leasewright.browser.chromium.environment import for_browser, temp_in
 from leasewright.browser.chromium.finder import is_shell
 from leasewright.browser.chromium.sandbox import Mode, SandboxRequired, launch_with_sandbox
 from leasewright.browser.chromium.watchdog_process import guard_flag
+from leasewright.browser.logins.cookies import read_cookies, replace_cookies
 from leasewright.browser.logins.local_storage import LocalStorage
 from leasewright.browser.logins.login import Cookies, Storage
 from leasewright.browser.logins.session_storage import SessionStorage
@@ -35,8 +35,6 @@ from leasewright.browser.tunnel.tunnel import Tunnel
 from leasewright.errors import BrowserError
 from leasewright.model.proxy import Proxy
 from leasewright.system import command_lines, files, processes
-
-log = logging.getLogger(__name__)
 
 _START_TIMEOUT = 60.0
 _CALL_TIMEOUT = 30.0
@@ -192,8 +190,7 @@ class Browser:
 
     async def cookies(self) -> Cookies:
         async with self._trying_to("give its cookies"):
-            jar: Cookies = [dict(cookie) for cookie in await self.context.cookies()]
-        return sorted(jar, key=_cookie_identity)
+            return await read_cookies(self.context)
 
     async def local_storage(self, page: Page | None = None) -> Storage:
         """Of one page's frames; or of every origin that is open or was since the last such call.
@@ -235,8 +232,7 @@ class Browser:
         """Replace the whole jar, unless it is None, and the local storage of the listed origins."""
         if cookies is not None:
             async with self._trying_to("take the saved cookies"):
-                await self.context.clear_cookies()
-                await self._add_cookies(cookies)
+                await replace_cookies(self.context, cookies, self.responsive)
         async with self._trying_to("take the saved local storage", timeout=None):
             await self._storage.replace(storage)
 
@@ -393,21 +389,6 @@ class Browser:
     def _mark_dead(self, _source: object) -> None:
         self.dead.set()
 
-    async def _add_cookies(self, cookies: Cookies) -> None:
-        """Chromium refuses a whole batch for one bad cookie, which must not cost the login."""
-        if not cookies:
-            return
-        try:
-            await self.context.add_cookies(cast(Any, cookies))
-        except Exception:
-            if not await self.responsive():
-                raise
-            if len(cookies) == 1:
-                log.warning("The browser refused a saved cookie of %r.", cookies[0].get("domain"))
-                return
-            await self._add_cookies(cookies[: len(cookies) // 2])
-            await self._add_cookies(cookies[len(cookies) // 2 :])
-
     @contextlib.asynccontextmanager
     async def _trying_to(
         self, what: str, timeout: float | None = _CALL_TIMEOUT
@@ -417,11 +398,6 @@ class Browser:
                 yield
         except Exception as error:
             raise BrowserError(f"The browser did not {what}: {first_line(error)}") from None
-
-
-def _cookie_identity(cookie: dict[str, Any]) -> list[str]:
-    parts = ("domain", "path", "name", "partitionKey", "_crHasCrossSiteAncestor")
-    return [str(cookie.get(part, "")) for part in parts]
 
 
 def proxy_settings(proxy: Proxy) -> ProxySettings:

@@ -144,11 +144,9 @@ class SendOnce:
             access, url = self._relay.access, request.url
             added = access.basic_login_for(url) | access.headers_for(url)
             request = request._replace(headers=added | request.headers)
-        answer = await self._relay.send(request) if self._relay and paused.from_script else None
-        if answer:
-            await streams.store_cookies(self._page.context, paused.url, answer)
-        else:
-            answer = await send_from_driver(self._page.context, request)  # It stores them itself.
+        relay = self._relay if paused.from_script else None
+        answer = await relay.send(request, paused) if relay else None
+        answer = answer or await send_from_driver(self._page.context, request, paused)
         body, grown = bytearray(), asyncio.Event()
 
         async def read() -> None:

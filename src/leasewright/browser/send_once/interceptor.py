@@ -25,6 +25,8 @@ class Paused:
         self.redirected_from: str | None = event.get("redirectedRequestId")
         self.frame: str = event.get("frameId", "")
         self.from_script = event["resourceType"] in ("XHR", "Fetch")
+        self.sender = {"frameId": self.frame, "navigates": event["resourceType"] == "Document"}
+        """What the driver needs to know to choose the partition of its cookies."""
         self.request: dict[str, Any] = event["request"]
         self.method: str = self.request["method"]
         self.url: str = self.request["url"]
@@ -50,6 +52,17 @@ class Paused:
                 await failed.wait()
         finally:
             self._session.remove_listener("Fetch.requestPaused", on_paused)
+
+    async def cookie_header(self, shown: str) -> str:
+        """The whole of it, with a character for each byte. Chromium has `shown` only a part."""
+        asked = self.sender | {"url": self.url, "shown": shown}
+        return str((await self._session.send("Leasewright.getCookieHeader", asked))["header"])
+
+    async def store_cookies(self, lines: list[str], date: str) -> None:
+        """Chromium takes none from the answer to a request that was disarmed."""
+        if lines:
+            answer = self.sender | {"url": self.url, "lines": lines, "date": date}
+            await self._session.send("Leasewright.storeCookies", answer)
 
     async def answer(self, command: str, **details: object) -> bool:
         """False if Chromium refuses, as when the tab has closed or dropped the request."""

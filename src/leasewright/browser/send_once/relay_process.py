@@ -2,7 +2,8 @@
 
 It is run by file path, so it imports nothing of the package. It reads one request a line, as JSON.
 For each it writes lines of `[id, kind, value]`: a `head`, any `data`, and an `end`. An `error`, or
-`unsent` if the site was never reached, takes the place of whatever is left.
+`unsent` if the site was never reached, takes the place of whatever is left. Cookies go
+apart from the other headers both ways, with a character for each byte.
 """
 
 import base64
@@ -39,16 +40,21 @@ def _send(request: dict[str, Any]) -> None:
 
     try:
         timeout = httpx.Timeout(request["timeout"], connect=_CONNECT_TIMEOUT)
+        headers = [(name, value.encode()) for name, value in request["headers"].items()]
+        if request["cookie"]:
+            headers.append(("cookie", request["cookie"].encode("latin-1")))
         outgoing = httpx.Request(
             request["method"],
             request["url"],
-            headers=[(name, value.encode()) for name, value in request["headers"].items()],
+            headers=headers,
             content=base64.b64decode(request["body"]),
             extensions={"timeout": timeout.as_dict(), "trace": trace},
         )
         with httpx.HTTPTransport(verify=_tls()) as transport:
             response = transport.handle_request(outgoing)
-            _tell(request, "head", [response.status_code, response.headers.multi_items()])
+            raw = response.headers.raw
+            cookies = [line.decode("latin-1") for name, line in raw if name.lower() == b"set-cookie"]
+            _tell(request, "head", [response.status_code, response.headers.multi_items(), cookies])
             for chunk in response.iter_bytes():
                 _tell(request, "data", base64.b64encode(chunk).decode())
         _tell(request, "end")

@@ -19,6 +19,7 @@ from playwright.async_api import BrowserContext
 from leasewright.browser.bounded import in_background, succeeds
 from leasewright.browser.chromium.launch import Browser
 from leasewright.browser.chromium.watchdog_process import guard_flag
+from leasewright.browser.send_once.interceptor import Paused
 from leasewright.system import processes
 
 # The phase's own timeout comes first. This only frees the connection in the end.
@@ -43,11 +44,12 @@ class Answer(NamedTuple):
         return next((value for key, value in self.headers if key.lower() == name), "")
 
 
-async def send_from_driver(context: BrowserContext, request: Outgoing) -> Answer:
+async def send_from_driver(context: BrowserContext, request: Outgoing, paused: Paused) -> Answer:
     response = await context.request.fetch(
         request.url,
         method=request.method,
-        headers=request.headers,
+        # The driver takes this header off, and treats cookies as that frame would.
+        headers=request.headers | {"leasewright-frame": json.dumps(paused.sender)},
         data=request.body or None,
         max_redirects=0,
         max_retries=0,
@@ -88,15 +90,20 @@ class Relay:
         await relay._started.wait()
         return relay
 
-    async def send(self, request: Outgoing) -> Answer | None:
+    async def send(self, request: Outgoing, paused: Paused) -> Answer | None:
         """None if nothing was sent, as when it takes a proxy or a certificate of the profile."""
-        if self._input is None or not self._direct:
+        if not self._direct:
+            return None
+        headers = request.headers | {"accept-encoding": "gzip, deflate"}
+        cookie = await paused.cookie_header(headers.pop("cookie", ""))
+        if self._input is None:
             return None
         number = next(self._ids)
         inbox = self._inboxes[number] = asyncio.Queue()
         order = request._asdict() | {
             "id": number,
-            "headers": request.headers | {"accept-encoding": "gzip, deflate"},
+            "headers": headers,
+            "cookie": cookie,
             "body": base64.b64encode(request.body).decode(),
             "timeout": ANSWER_TIMEOUT,
         }
@@ -113,7 +120,12 @@ class Relay:
                 yield base64.b64decode(message[1])
 
         kind, head = await hear()
-        return None if kind == "unsent" else Answer(head[0], list(map(tuple, head[1])), chunks())
+        if kind == "unsent":
+            return None
+        status, listed, set_cookies = head
+        answer = Answer(status, list(map(tuple, listed)), chunks())
+        await paused.store_cookies(set_cookies, answer.header("date"))
+        return answer
 
     async def _run(self, guard: str, browser_dead: asyncio.Event) -> None:
         try:

@@ -7,12 +7,9 @@ until the answer is whole, and how it ends is how the stream ends.
 import asyncio
 import base64
 import contextlib
-import time
-from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import urlsplit
 
-from playwright.async_api import BrowserContext, JSHandle, Page
+from playwright.async_api import JSHandle, Page
 
 from leasewright.browser.bounded import succeeds
 from leasewright.browser.send_once.senders import Answer
@@ -83,37 +80,3 @@ async def open_stream(
 async def feed(stream: JSHandle, data: bytes) -> bool:
     """False once the page has stopped reading."""
     return await succeeds(stream.evaluate(_FEED, base64.b64encode(data).decode()), 60)
-
-
-async def store_cookies(context: BrowserContext, url: str, answer: Answer) -> None:
-    """Chromium takes none from the answer to a request that was disarmed."""
-    for name, value in answer.headers:
-        if name.lower() == "set-cookie" and (cookie := _cookie(url, value)):
-            await succeeds(context.add_cookies([cookie]), _CALL_TIMEOUT)
-
-
-def _cookie(url: str, header: str) -> Any:
-    (name, _, value), *rest = (part.strip().partition("=") for part in header.split(";"))
-    given = {key.strip().lower(): text.strip() for key, _, text in rest}
-    parts = urlsplit(url)
-    host, domain = parts.hostname or "", given.get("domain", "").lower().lstrip(".")
-    if domain and not f".{host}".endswith(f".{domain}"):
-        return None
-    path = given.get("path", "")
-    cookie: dict[str, Any] = {
-        "name": name.strip(),
-        "value": value.strip(),
-        "domain": f".{domain}" if domain else host,
-        "path": path if path.startswith("/") else parts.path.rpartition("/")[0] or "/",
-        "secure": "secure" in given,
-        "httpOnly": "httponly" in given,
-    }
-    if (same_site := given.get("samesite", "").title()) in ("Strict", "Lax", "None"):
-        cookie["sameSite"] = same_site
-    if "partitioned" in given:
-        cookie["partitionKey"] = f"{parts.scheme}://{host}"
-    with contextlib.suppress(KeyError, ValueError):
-        cookie["expires"] = max(parsedate_to_datetime(given["expires"]).timestamp(), 1)
-    with contextlib.suppress(KeyError, ValueError):
-        cookie["expires"] = max(int(time.time()) + int(given["max-age"]), 1)
-    return cookie

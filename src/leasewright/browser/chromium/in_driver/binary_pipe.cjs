@@ -1,0 +1,162 @@
+// Talks to the browsers that we start in CBOR, which is DevTools' own form of its messages.
+//
+// Chromium's translation to and from JSON drops every byte of a cookie that is not UTF-8, so such a
+// cookie could be neither saved nor put back. We translate instead, and Playwright still sees JSON.
+const childProcess = require("node:child_process");
+const { Transform } = require("node:stream");
+const { toBytes, toText } = require("./bytes.cjs");
+
+const PIPE = "--remote-debugging-pipe";
+const OURS = "--leasewright-launch=";
+// The kinds of item that have a number in their head. DevTools uses bare bytes for UTF-16.
+const [POSITIVE, NEGATIVE, UTF16, UTF8] = [0, 1, 2, 3];
+const [ARRAY, MAP, END, BINARY] = [0x9f, 0xbf, 0xff, 0xd6];
+const [FALSE, TRUE, NULL, DOUBLE] = [0xf4, 0xf5, 0xf6, 0xfb];
+// Each map and array is wrapped in this, followed by its size in four bytes.
+const ENVELOPE = Buffer.of(0xd8, 0x18, 0x5a);
+const ENVELOPE_SIZE = ENVELOPE.length + 4;
+
+function decode(bytes) {
+  let at = 0;
+
+  function number() {
+    const small = bytes[at++] & 31;
+    if (small < 24) return small;
+    const width = 1 << (small - 24);
+    at += width;
+    return bytes.readUIntBE(at - width, width);
+  }
+
+  function string(encoding) {
+    const size = number();
+    at += size;
+    return encoding ? bytes.toString(encoding, at - size, at) : toText(bytes.subarray(at - size, at));
+  }
+
+  function item(inCookies) {
+    if (bytes[at] === ENVELOPE[0]) at += ENVELOPE_SIZE;
+    switch (bytes[at] >> 5) {
+      case POSITIVE:
+        return number();
+      case NEGATIVE:
+        return -1 - number();
+      case UTF16:
+        return string("utf16le");
+      case UTF8:
+        return string(inCookies ? null : "utf8");
+    }
+    switch (bytes[at++]) {
+      case MAP: {
+        const map = Object.create(null);
+        while (bytes[at] !== END) {
+          const key = item(false);
+          map[key] = item(inCookies || key === "cookies");
+        }
+        at++;
+        return map;
+      }
+      case ARRAY: {
+        const array = [];
+        while (bytes[at] !== END) array.push(item(inCookies));
+        at++;
+        return array;
+      }
+      case BINARY:
+        return string("base64");
+      case DOUBLE:
+        at += 8;
+        return bytes.readDoubleBE(at - 8);
+      case FALSE:
+        return false;
+      case TRUE:
+        return true;
+      case NULL:
+        return null;
+    }
+    throw new Error("The browser sent a message that is not DevTools' CBOR.");
+  }
+
+  return item(false);
+}
+
+function head(kind, number) {
+  if (number < 24) return Buffer.of((kind << 5) | number);
+  const bytes = Buffer.of((kind << 5) | 26, 0, 0, 0, 0);
+  bytes.writeUInt32BE(number, 1);
+  return bytes;
+}
+
+// Only the `cookies` among the parameters of a command are bytes, and not those in the data of a page.
+function encode(value, path = []) {
+  if (value === null) return Buffer.of(NULL);
+  if (typeof value === "boolean") return Buffer.of(value ? TRUE : FALSE);
+  if (value === (value | 0)) return value < 0 ? head(NEGATIVE, -1 - value) : head(POSITIVE, value);
+  if (typeof value === "number") {
+    const bytes = Buffer.alloc(9, DOUBLE);
+    bytes.writeDoubleBE(value, 1);
+    return bytes;
+  }
+  if (typeof value === "string") {
+    const ascii = Buffer.byteLength(value) === value.length;
+    const narrow = ascii || path[1] === "cookies";
+    const bytes = ascii ? Buffer.from(value) : narrow ? toBytes(value) : Buffer.from(value, "utf16le");
+    return Buffer.concat([head(narrow ? UTF8 : UTF16, bytes.length), bytes]);
+  }
+  const isArray = Array.isArray(value);
+  const items = isArray
+    ? value.map((each) => encode(each, path))
+    : Object.entries(value).flatMap(([key, each]) => [encode(key), encode(each, [...path, key])]);
+  const start = Buffer.of(...ENVELOPE, 0, 0, 0, 0, isArray ? ARRAY : MAP);
+  const bytes = Buffer.concat([start, ...items, Buffer.of(END)]);
+  bytes.writeUInt32BE(bytes.length - ENVELOPE_SIZE, ENVELOPE.length);
+  return bytes;
+}
+
+function toBrowser(pipe) {
+  let pending = "";
+  return {
+    on: pipe.on.bind(pipe),
+    write(text) {
+      const messages = (pending + text).split("\0");
+      pending = messages.pop();
+      for (const message of messages) pipe.write(encode(JSON.parse(message)));
+    },
+  };
+}
+
+function fromBrowser(pipe) {
+  let chunks = [];
+  let have = 0;
+  let needed = ENVELOPE_SIZE;
+  const json = new Transform({
+    transform(chunk, _, done) {
+      chunks.push(chunk);
+      have += chunk.length;
+      if (have < needed) return done();
+      let bytes = Buffer.concat(chunks);
+      const sizeOfNext = () =>
+        ENVELOPE_SIZE + (bytes.length < ENVELOPE_SIZE ? 0 : bytes.readUInt32BE(ENVELOPE.length));
+      try {
+        while (bytes.length >= (needed = sizeOfNext())) {
+          this.push(`${JSON.stringify(decode(bytes))}\0`);
+          bytes = bytes.subarray(needed);
+        }
+      } catch (error) {
+        return done(error); // It ends this browser's connection, and not the driver.
+      }
+      [chunks, have] = [[bytes], bytes.length];
+      done();
+    },
+  });
+  pipe.on("error", (error) => json.destroy(error));
+  return pipe.pipe(json);
+}
+
+const { spawn } = childProcess;
+childProcess.spawn = function (command, args, ...rest) {
+  if (!(Array.isArray(args) && args.includes(PIPE) && args.some((arg) => arg.startsWith(OURS))))
+    return spawn.apply(this, arguments);
+  const child = spawn(command, args.with(args.indexOf(PIPE), `${PIPE}=cbor`), ...rest);
+  if (child.pid) child.stdio.splice(3, 2, toBrowser(child.stdio[3]), fromBrowser(child.stdio[4]));
+  return child;
+};

@@ -1,0 +1,172 @@
+// Has every request that the driver sends treat cookies as Chromium does, in place of Playwright's rules.
+//
+// A lent or attached browser's requests pass through here too, since our driver has their context.
+const { subscribe } = require("node:diagnostics_channel");
+const path = require("node:path");
+const { cookieHeader, isExpired, isSame, parseCookie, toStore } = require("./cookie_rules.cjs");
+
+const { server } = require(path.join(path.dirname(process.argv[1]), "lib", "coreBundle.js"));
+
+// Names the frame for which `send_once` sends a request. It does not reach the site.
+const FRAME_HEADER = "leasewright-frame";
+// Chromium's limit. Node's own is passed by four cookies of full size.
+const LONGEST_HEAD = 256 * 1024;
+
+// Playwright hands over an answer's Set-Cookie lines without its Date.
+const dates = new WeakMap();
+subscribe("http.client.response.finish", ({ response: { headers } }) => {
+  if (headers["set-cookie"]) dates.set(headers["set-cookie"], headers.date);
+});
+
+function need(object, ...names) {
+  if (!names.every((name) => object?.[name]))
+    throw new Error(
+      "Playwright has changed, and Leasewright cannot keep cookies with it. " +
+        "Upgrade Leasewright, or install the release of Playwright in its constraints.txt.",
+    );
+}
+
+// Calls `after` with what the method gave.
+function follow(object, method, after) {
+  need(object, method);
+  const original = object[method];
+  object[method] = async function (...args) {
+    const result = await original.apply(this, args);
+    after.call(this, result, ...args);
+    return result;
+  };
+}
+
+// The jar of a request context that has no browser. Playwright's has no partitions and no order.
+class Jar {
+  #cookies;
+
+  constructor(cookies) {
+    this.#cookies = cookies;
+  }
+
+  allCookies() {
+    return (this.#cookies = this.#cookies.filter((cookie) => !isExpired(cookie)));
+  }
+
+  addCookies(cookies) {
+    for (const given of cookies) {
+      const cookie = { ...given, sameSite: given.sameSite ?? "Lax" };
+      const all = this.allCookies();
+      const at = all.findIndex((old) => isSame(old, cookie));
+      // Only a cookie whose value stays keeps its age, and so its place in the header.
+      if (all[at]?.value === cookie.value) all[at] = cookie;
+      else this.#cookies = [...all.filter((_, n) => n !== at), cookie];
+    }
+  }
+
+  removeCookies(matches) {
+    this.#cookies = this.#cookies.filter((cookie) => !matches(cookie));
+  }
+}
+
+const allCookies = (requests, progress = server.nullProgress) => requests.cookies(progress, []);
+const valueIn = (headers, wanted) => headers.find(({ name }) => name.toLowerCase() === wanted)?.value;
+
+async function store(requests, cookies, request) {
+  // One at a time and in order, since a cookie that is refused must not cost the others.
+  const kept = toStore(cookies, await allCookies(requests), request);
+  await Promise.allSettled(kept.map((cookie) => requests.addCookies([cookie])));
+}
+
+function framesFrom(frame, navigates) {
+  const urls = [];
+  for (frame = navigates ? frame?.parentFrame() : frame; frame; frame = frame.parentFrame()) {
+    // A blank frame has no origin in its URL, and is of its parent's site.
+    const origin = URL.parse(URL.parse(frame.url())?.origin);
+    if (origin) urls.push(origin);
+  }
+  return urls;
+}
+
+function framesOf(context, { frameId, navigates }) {
+  const frame = context.pages().map((page) => page.frameManager.frame(frameId)).find(Boolean);
+  return framesFrom(frame, navigates);
+}
+
+// If the call is made in place of a page's request: its `frames`, and the cookies that were `shown`.
+function pageRequestOf(context, { url, headers = [] }) {
+  const cookie = valueIn(headers, "cookie");
+  const named = valueIn(headers, FRAME_HEADER);
+  if (named) return { frames: framesOf(context, JSON.parse(named)), shown: cookie ?? "" };
+  // `route.fetch` says nothing of its route, but passes on that request's headers.
+  const routed = [...(context?._routesInFlight ?? [])]
+    .map((route) => route.request())
+    .filter((request) => headers.length && valueIn(request.headers(), "cookie") === cookie);
+  const same = routed.find((request) => request.url() === url);
+  const request = same ?? (cookie && routed[0]);
+  if (!request) return undefined;
+  const frames = framesFrom(request.frame(), request.isNavigationRequest());
+  return { frames, shown: same && (cookie ?? "") };
+}
+
+function takeOverCookies(requests, context) {
+  need(requests, "fetch", "_sendRequest", "_updateRequestCookieHeader", "_parseSetCookieHeader");
+  const { fetch, _sendRequest } = requests;
+  requests.fetch = (progress, params) => {
+    const ofPage = pageRequestOf(context, params);
+    const frames = ofPage?.frames ?? [];
+    const dropped = ofPage ? ["cookie", FRAME_HEADER] : [];
+    const headers = params.headers?.filter(({ name }) => !dropped.includes(name.toLowerCase()));
+    let first, request, ours;
+    // These stand in for the context's methods in this call alone, as they know its frames.
+    const methods = {
+      _sendRequest(progress, log, url, options, body) {
+        return _sendRequest.call(this, progress, log, url, { ...options, maxHeaderSize: LONGEST_HEAD }, body);
+      },
+      async _updateRequestCookieHeader(progress, url, headers) {
+        request = { url, frames };
+        first ??= url;
+        // A second try has the headers of the first, whose answer may have changed a cookie.
+        if (ours) delete headers.cookie;
+        ours = !Object.keys(headers).some((name) => name.toLowerCase() === "cookie");
+        if (!ours) return;
+        const shown = url === first ? ofPage?.shown : undefined;
+        const header = cookieHeader(await allCookies(requests, progress), request, shown);
+        if (header) headers.cookie = header;
+      },
+      _parseSetCookieHeader: (_, lines = []) =>
+        lines.map((line) => parseCookie(line, request, dates.get(lines))).filter(Boolean),
+      addCookies: (cookies) => store(requests, cookies, request),
+    };
+    const call = new Proxy(requests, {
+      get: (target, key) => (Object.hasOwn(methods, key) ? methods[key] : target[key]),
+    });
+    return fetch.call(call, progress, { ...params, headers });
+  };
+}
+
+// For a request that `send_once` has another process send.
+function addCommands(session, context) {
+  need(session, "_send");
+  const { _send } = session;
+  const requests = context.fetchRequest;
+  const requestOf = (params) => ({ url: new URL(params.url), frames: framesOf(context, params) });
+  session._send = async (method, params) => {
+    if (method === "Leasewright.getCookieHeader")
+      return { header: cookieHeader(await allCookies(requests), requestOf(params), params.shown) };
+    if (method !== "Leasewright.storeCookies") return _send.call(session, method, params);
+    const request = requestOf(params);
+    const cookies = params.lines.map((line) => parseCookie(line, request, params.date));
+    await store(requests, cookies.filter(Boolean), request);
+    return {};
+  };
+}
+
+follow(server.BrowserContext.prototype, "initialize", function () {
+  need(this, "fetchRequest", "_routesInFlight");
+  takeOverCookies(this.fetchRequest, this);
+  if (this.isPersistentContext())
+    follow(this._browser, "newBrowserCDPSession", (session) => addCommands(session, this));
+});
+
+follow(server.PlaywrightDispatcher.prototype, "newRequest", ({ request: { _object } }, params) => {
+  need(_object, "_cookieStore");
+  _object._cookieStore = new Jar(params.storageState?.cookies ?? []);
+  takeOverCookies(_object);
+});
