@@ -15,6 +15,7 @@ from pathlib import Path
 
 from leasewright.browser.chromium.finder import find_browser
 from tests.support.servers import HOST
+from tests.wine.messages import change_cbor, change_json, read_cbor, read_json
 
 # The only calls in which Playwright gives Chromium a path.
 WITH_PATHS = (b".setDownloadBehavior", b"DOM.setFileInputFiles")
@@ -57,8 +58,8 @@ class Bridge(socketserver.ThreadingTCPServer):
 class Launch(socketserver.BaseRequestHandler):
     def handle(self):
         self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        messages = self._messages()
-        token, *arguments = json.loads(next(messages))
+        orders = self.request.makefile("rb")
+        token, *arguments = json.loads(read_json(orders)[:-1])
         if not secrets.compare_digest(token, self.server.token):
             return
         # Wine's users are all administrators, and cannot tell that Linux's root has no sandbox.
@@ -72,21 +73,17 @@ class Launch(socketserver.BaseRequestHandler):
         threading.Thread(target=drop_links, args=[browser, command], daemon=True).start()
         answering = threading.Thread(target=self._answer, args=[browser], daemon=True)
         answering.start()
-        with suppress(OSError):
-            for message in messages:
+        binary = "--remote-debugging-pipe=cbor" in arguments
+        with orders, suppress(OSError):
+            while message := (read_cbor if binary else read_json)(orders):
                 if any(call in message[:100] for call in WITH_PATHS):
-                    message = json.dumps(self.server.in_linux(json.loads(message))).encode()
-                browser.stdin.write(message + b"\0")
+                    change = change_cbor if binary else change_json
+                    message = change(message, self.server.in_linux)
+                browser.stdin.write(message)
                 browser.stdin.flush()
         with suppress(OSError):
             os.killpg(browser.pid, signal.SIGKILL)
         answering.join()
-
-    def _messages(self):
-        unread = b""
-        while data := self.request.recv(1 << 20):
-            *whole, unread = (unread + data).split(b"\0")
-            yield from whole
 
     def _answer(self, browser):
         with suppress(OSError):

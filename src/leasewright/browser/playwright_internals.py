@@ -1,7 +1,7 @@
 """Every use of Playwright's private parts, which no public call can replace.
 
 Each has a test in `tests/browser/test_playwright_internals.py`, and says so clearly if a release
-of Playwright lacks what it needs.
+of Playwright lacks what it needs. Those inside its driver are in `chromium/in_driver/`.
 """
 
 from __future__ import annotations

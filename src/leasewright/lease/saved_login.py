@@ -32,6 +32,8 @@ log = logging.getLogger("leasewright.lease")
 _SHORTEST_STORED_TOKEN = 20
 # Sign-in libraries keep their tokens inside JSON.
 _QUOTED = re.compile(r'"([^"]*)"')
+# A header or an old page shows a cookie's bytes that are not UTF-8 as letters.
+_BYTES_AS_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
 
 
 class SavedLogin:
@@ -157,7 +159,7 @@ class SavedLogin:
 
     def secrets(self) -> Iterator[str]:
         for cookie in self.cookies or ():
-            yield cookie["value"]
+            yield from {cookie["value"], cookie["value"].translate(_BYTES_AS_LATIN_1)}
         in_session = [v for items in self.session_storage.values() for v in items.values()]
         for value in itertools.chain(
             *(items.values() for items in self.storage.values()),

@@ -6,12 +6,8 @@ import json
 import pytest
 
 from leasewright import Flow
-from leasewright.browser.chromium.driver import Driver
-from leasewright.browser.request_context import RequestContext
-from leasewright.browser.site_access import SiteAccess
 from leasewright.lease import profile_browser
 from leasewright.store.profiles import logins
-from tests.browser.site import Site
 from tests.support.certificates import assert_let_in, settings_for, strict_intranet
 from tests.support.generation import Generate, is_signed_in
 from tests.support.leasing import visits
@@ -224,23 +220,3 @@ async def test_it_has_the_profiles_options_and_a_fresh_context_now_and_then(
     assert_let_in(site, "/status")
     assert count(client, "browser_started") == 0
     assert count(client, "lease_acquired") >= 4
-
-
-async def test_only_the_cookies_that_an_answer_names_are_changed(tmp_path):
-    def cookie(name, value="old", **more):
-        flags = {"httpOnly": False, "secure": False, "sameSite": "Lax", "expires": -1}
-        return {"name": name, "value": value, "domain": "127.0.0.1", "path": "/", **flags, **more}
-
-    twins = [cookie("twin", site, partitionKey=f"https://{site}") for site in ("a.test", "b.test")]
-    given = [*twins, cookie("rotated", partitionKey="https://a.test"), cookie("ended")]
-    driver = Driver(tmp_path)
-    try:
-        context = await RequestContext.start(driver, given, "", None, SiteAccess(), lambda f: f())
-        assert await context.cookies() == given
-        with Site() as site:
-            for change in ("rotated=new", "ended=; Max-Age=0", "added=new"):
-                await context.request.get(site.url(set_cookie=change))
-        rotated = cookie("rotated", "new", partitionKey="https://a.test")
-        assert await context.cookies() == [*twins, rotated, cookie("added", "new")]
-    finally:
-        await driver.close()

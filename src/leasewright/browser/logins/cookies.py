@@ -4,6 +4,7 @@ A byte that is not UTF-8 is a lone surrogate in a name or value, as with "surrog
 """
 
 import logging
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any, cast
 
@@ -15,10 +16,14 @@ log = logging.getLogger(__name__)
 
 Responsive = Callable[[], Awaitable[bool]]
 
+# No request has such a path, so Chromium never sends the cookie. Putting it back would respell the
+# path as one that some request has.
+_DEAD_PATH = re.compile(r'[^!-~]|["#<>?\\^`{|}]|/\.\.?(/|$)')
+
 
 async def read_cookies(context: BrowserContext) -> Cookies:
     """In the order in which Chromium sends them. Putting them back in that order keeps it."""
-    return [dict(cookie) for cookie in await context.cookies()]
+    return [dict(each) for each in await context.cookies() if not _DEAD_PATH.search(each["path"])]
 
 
 async def replace_cookies(

@@ -53,7 +53,9 @@ def _send(request: dict[str, Any]) -> None:
         with httpx.HTTPTransport(verify=_tls()) as transport:
             response = transport.handle_request(outgoing)
             raw = response.headers.raw
-            cookies = [line.decode("latin-1") for name, line in raw if name.lower() == b"set-cookie"]
+            cookies = [
+                line.decode("latin-1") for name, line in raw if name.lower() == b"set-cookie"
+            ]
             _tell(request, "head", [response.status_code, response.headers.multi_items(), cookies])
             for chunk in response.iter_bytes():
                 _tell(request, "data", base64.b64encode(chunk).decode())

@@ -30,7 +30,9 @@ function decode(bytes) {
   function string(encoding) {
     const size = number();
     at += size;
-    return encoding ? bytes.toString(encoding, at - size, at) : toText(bytes.subarray(at - size, at));
+    return encoding
+      ? bytes.toString(encoding, at - size, at)
+      : toText(bytes.subarray(at - size, at));
   }
 
   function item(inCookies) {
@@ -86,7 +88,7 @@ function head(kind, number) {
   return bytes;
 }
 
-// Only the `cookies` among the parameters of a command are bytes, and not those in the data of a page.
+// Only a command's own `cookies` are bytes. A page's data, further in, may have that key too.
 function encode(value, path = []) {
   if (value === null) return Buffer.of(NULL);
   if (typeof value === "boolean") return Buffer.of(value ? TRUE : FALSE);
@@ -99,7 +101,11 @@ function encode(value, path = []) {
   if (typeof value === "string") {
     const ascii = Buffer.byteLength(value) === value.length;
     const narrow = ascii || path[1] === "cookies";
-    const bytes = ascii ? Buffer.from(value) : narrow ? toBytes(value) : Buffer.from(value, "utf16le");
+    const bytes = ascii
+      ? Buffer.from(value)
+      : narrow
+        ? toBytes(value)
+        : Buffer.from(value, "utf16le");
     return Buffer.concat([head(narrow ? UTF8 : UTF16, bytes.length), bytes]);
   }
   const isArray = Array.isArray(value);

@@ -14,7 +14,9 @@ const SAME_SITE = new Map(["Strict", "Lax", "None"].map((each) => [each.toLowerC
 const PREFIXES = {
   "__secure-": (cookie) => cookie.secure,
   "__host-": (cookie, given) =>
-    cookie.secure && given.get("path") === "/" && !cookie.domain.startsWith("."),
+    cookie.secure &&
+    given.get("path") === "/" &&
+    (!given.get("domain") || isAddress(cookie.domain)),
   "__http-": (cookie) => cookie.secure && cookie.httpOnly,
   "__host-http-": (cookie) => cookie.httpOnly,
 };
@@ -23,6 +25,8 @@ const bare = (domain) => domain.replace(/^\./, "");
 const within = (host, domain) => `.${host}`.endsWith(`.${bare(domain)}`);
 const isAddress = (host) => host.startsWith("[") || isIP(host) > 0;
 const isExpired = (cookie) => cookie.expires !== -1 && cookie.expires <= Date.now() / 1000;
+// Chromium escapes one more character than Node does.
+const pathOf = (url) => url.pathname.replaceAll("|", "%7C");
 const pairOf = ({ name, value }) => (name ? `${name}=${value}` : value);
 
 function isSecure({ protocol, hostname }) {
@@ -42,7 +46,8 @@ function isCrossSite({ url, frames }) {
 
 function isInPartition(cookie, { url, frames }) {
   const site = URL.parse(cookie.partitionKey);
-  const isOfSite = (each) => each.protocol === site?.protocol && within(each.hostname, site.hostname);
+  const isOfSite = (each) =>
+    each.protocol === site?.protocol && within(each.hostname, site.hostname);
   const crossSite = cookie._crHasCrossSiteAncestor ?? true;
   return isOfSite(frames.at(-1) ?? url) && crossSite !== [url, ...frames].every(isOfSite);
 }
@@ -51,7 +56,7 @@ function split(text) {
   const at = text.indexOf("=");
   const parts = at < 0 ? [text] : [text.slice(0, at), text.slice(at + 1)];
   // `trim` would also take the byte 0xA0.
-  return parts.map((part) => part.replace(/^[ \t]+|[ \t]+$/g, ""));
+  return parts.map((part) => part.replace(/^[ \t]+|(?<![ \t])[ \t]+$/g, ""));
 }
 
 // In seconds, or NaN. The parts may come in any order, and a time zone is ignored.
@@ -61,7 +66,8 @@ function parseDate(text = "") {
     if (!/^\d/.test(word)) {
       const found = MONTHS.indexOf(word.slice(0, 3).toLowerCase());
       if (found >= 0) month ??= found;
-    } else if (word.includes(":")) time ??= /^(\d\d?):(\d\d?):(\d\d?)/.exec(word)?.slice(1).map(Number);
+    } else if (word.includes(":"))
+      time ??= /^(\d\d?):(\d\d?):(\d\d?)/.exec(word)?.slice(1).map(Number);
     else if (day === undefined && word.length <= 2) day = parseInt(word);
     else if (word.length <= 5) year ??= parseInt(word);
   }
@@ -104,7 +110,7 @@ function parseCookie(line, request, serverDate) {
       .filter(([, text]) => text.length <= LONGEST_ATTRIBUTE),
   );
   const text = (bytes) => toText(Buffer.from(bytes, "latin1"));
-  const folder = url.pathname.slice(0, url.pathname.lastIndexOf("/")) || "/";
+  const folder = pathOf(url).replace(/\/[^/]*$/, "") || "/";
   const cookie = {
     name: text(name),
     value: text(value),
@@ -120,12 +126,15 @@ function parseCookie(line, request, serverDate) {
   if (!cookie.domain || (cookie.secure ? !isSecure(url) : needsSecure)) return null;
   if (crossSite && cookie.sameSite !== "None") return null;
   // No request has such a path, and DevTools would respell it as one that some request has.
-  if (new URL(url.origin + cookie.path).pathname !== cookie.path) return null;
+  if (pathOf(new URL(url.origin + cookie.path)) !== cookie.path) return null;
   for (const [prefix, allows] of Object.entries(PREFIXES))
-    if ((name || value).toLowerCase().startsWith(prefix) && !(name && allows(cookie, given))) return null;
+    if ((name || value).toLowerCase().startsWith(prefix) && !(name && allows(cookie, given)))
+      return null;
   if (given.has("partitioned")) {
     // Chromium cuts the host down to its site.
-    const top = crossSite ? frames.at(-1) : { protocol: url.protocol, hostname: bare(cookie.domain) };
+    const top = crossSite
+      ? frames.at(-1)
+      : { protocol: url.protocol, hostname: bare(cookie.domain) };
     cookie.partitionKey = `${top.protocol}//${top.hostname}`;
     cookie._crHasCrossSiteAncestor = crossSite;
   }
@@ -147,7 +156,11 @@ function toStore(cookies, jar, request) {
     isOnPath(cookie.path, old.path);
   const inKnownPartition = (cookie) =>
     partitioned
-      .map(({ partitionKey, _crHasCrossSiteAncestor }) => ({ ...cookie, partitionKey, _crHasCrossSiteAncestor }))
+      .map(({ partitionKey, _crHasCrossSiteAncestor }) => ({
+        ...cookie,
+        partitionKey,
+        _crHasCrossSiteAncestor,
+      }))
       .find((moved, n) => isSame(moved, partitioned[n]));
   return cookies
     .filter((cookie) => !guarded.some((old) => shadows(cookie, old)))
@@ -165,8 +178,10 @@ function cookieHeader(jar, request, shown) {
   const names = new Set(shown?.split(";").map(nameIn));
   const matching = jar.filter(
     (cookie) =>
-      (cookie.domain.startsWith(".") ? within(url.hostname, cookie.domain) : url.hostname === cookie.domain) &&
-      isOnPath(url.pathname, cookie.path) &&
+      (cookie.domain.startsWith(".")
+        ? within(url.hostname, cookie.domain)
+        : url.hostname === cookie.domain) &&
+      isOnPath(pathOf(url), cookie.path) &&
       (!cookie.secure || isSecure(url)) &&
       (!crossSite || cookie.sameSite === "None") &&
       (!cookie.partitionKey || isInPartition(cookie, request)),
@@ -174,7 +189,9 @@ function cookieHeader(jar, request, shown) {
   // The page asked for no credentials.
   if (shown === "" && !crossSite && matching.some((cookie) => !cookie.partitionKey)) return "";
   const pairs = matching
-    .filter((cookie) => shown === undefined || cookie.partitionKey || names.has(nameIn(pairOf(cookie))))
+    .filter(
+      (cookie) => shown === undefined || cookie.partitionKey || names.has(nameIn(pairOf(cookie))),
+    )
     .sort((a, b) => b.path.length - a.path.length)
     .map(pairOf);
   return toBytes(pairs.join("; ")).toString("latin1");

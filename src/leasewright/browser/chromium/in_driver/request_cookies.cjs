@@ -1,4 +1,4 @@
-// Has every request that the driver sends treat cookies as Chromium does, in place of Playwright's rules.
+// Has every request that the driver sends treat cookies by Chromium's rules, and not Playwright's.
 //
 // A lent or attached browser's requests pass through here too, since our driver has their context.
 const { subscribe } = require("node:diagnostics_channel");
@@ -9,8 +9,8 @@ const { server } = require(path.join(path.dirname(process.argv[1]), "lib", "core
 
 // Names the frame for which `send_once` sends a request. It does not reach the site.
 const FRAME_HEADER = "leasewright-frame";
-// Chromium's limit. Node's own is passed by four cookies of full size.
-const LONGEST_HEAD = 256 * 1024;
+// Node would refuse a whole answer for four cookies of full size, or one with a control character.
+const PARSE_AS_CHROMIUM = { maxHeaderSize: 256 * 1024, httpValidation: "relaxed" };
 
 // Playwright hands over an answer's Set-Cookie lines without its Date.
 const dates = new WeakMap();
@@ -66,11 +66,12 @@ class Jar {
 }
 
 const allCookies = (requests, progress = server.nullProgress) => requests.cookies(progress, []);
-const valueIn = (headers, wanted) => headers.find(({ name }) => name.toLowerCase() === wanted)?.value;
+const valueIn = (headers, wanted) =>
+  headers.find(({ name }) => name.toLowerCase() === wanted)?.value;
 
 async function store(requests, cookies, request) {
-  // One at a time and in order, since a cookie that is refused must not cost the others.
   const kept = toStore(cookies, await allCookies(requests), request);
+  // Each by itself, since a cookie that is refused must not cost the others.
   await Promise.allSettled(kept.map((cookie) => requests.addCookies([cookie])));
 }
 
@@ -85,7 +86,10 @@ function framesFrom(frame, navigates) {
 }
 
 function framesOf(context, { frameId, navigates }) {
-  const frame = context.pages().map((page) => page.frameManager.frame(frameId)).find(Boolean);
+  const frame = context
+    .pages()
+    .map((page) => page.frameManager.frame(frameId))
+    .find(Boolean);
   return framesFrom(frame, navigates);
 }
 
@@ -117,7 +121,14 @@ function takeOverCookies(requests, context) {
     // These stand in for the context's methods in this call alone, as they know its frames.
     const methods = {
       _sendRequest(progress, log, url, options, body) {
-        return _sendRequest.call(this, progress, log, url, { ...options, maxHeaderSize: LONGEST_HEAD }, body);
+        return _sendRequest.call(
+          this,
+          progress,
+          log,
+          url,
+          { ...options, ...PARSE_AS_CHROMIUM },
+          body,
+        );
       },
       async _updateRequestCookieHeader(progress, url, headers) {
         request = { url, frames };

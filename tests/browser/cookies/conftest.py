@@ -1,0 +1,9 @@
+import pytest
+
+from tests.browser.cookies.web import Web
+
+
+@pytest.fixture
+def web():
+    with Web() as running:
+        yield running
