@@ -27,12 +27,11 @@ function decode(bytes) {
     return bytes.readUIntBE(at - width, width);
   }
 
-  function string(encoding) {
+  function string(encoding, exact = false) {
     const size = number();
     at += size;
-    return encoding
-      ? bytes.toString(encoding, at - size, at)
-      : toText(bytes.subarray(at - size, at));
+    const text = bytes.toString(encoding, at - size, at);
+    return exact && text.includes("\ufffd") ? toText(bytes.subarray(at - size, at)) : text;
   }
 
   function item(inCookies) {
@@ -45,7 +44,7 @@ function decode(bytes) {
       case UTF16:
         return string("utf16le");
       case UTF8:
-        return string(inCookies ? null : "utf8");
+        return string("utf8", inCookies);
     }
     switch (bytes[at++]) {
       case MAP: {
@@ -88,6 +87,8 @@ function head(kind, number) {
   return bytes;
 }
 
+const sized = (kind, bytes) => Buffer.concat([head(kind, bytes.length), bytes]);
+
 // Only a command's own `cookies` are bytes. A page's data, further in, may have that key too.
 function encode(value, path = []) {
   if (value === null) return Buffer.of(NULL);
@@ -99,14 +100,9 @@ function encode(value, path = []) {
     return bytes;
   }
   if (typeof value === "string") {
-    const ascii = Buffer.byteLength(value) === value.length;
-    const narrow = ascii || path[1] === "cookies";
-    const bytes = ascii
-      ? Buffer.from(value)
-      : narrow
-        ? toBytes(value)
-        : Buffer.from(value, "utf16le");
-    return Buffer.concat([head(narrow ? UTF8 : UTF16, bytes.length), bytes]);
+    if (path[1] === "cookies") return sized(UTF8, toBytes(value));
+    const isAscii = Buffer.byteLength(value) === value.length;
+    return isAscii ? sized(UTF8, Buffer.from(value)) : sized(UTF16, Buffer.from(value, "utf16le"));
   }
   const isArray = Array.isArray(value);
   const items = isArray

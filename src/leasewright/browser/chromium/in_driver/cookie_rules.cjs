@@ -146,8 +146,10 @@ function isSame(a, b) {
   return fields.every((field) => a[field] === b[field]);
 }
 
-// What to store of the cookies that an answer has, given those in the `jar`.
-function toStore(cookies, jar, request) {
+// What to store of the cookies that an answer has. Reading a large jar is slow, and seldom needed.
+async function toStore(cookies, readJar, request) {
+  if (isSecure(request.url) && !cookies.some((cookie) => cookie.partitionKey)) return cookies;
+  const jar = await readJar();
   const partitioned = jar.filter((old) => old.partitionKey && isInPartition(old, request));
   const guarded = isSecure(request.url) ? [] : jar.filter((old) => old.secure && !old.partitionKey);
   const shadows = (cookie, old) =>
@@ -169,7 +171,7 @@ function toStore(cookies, jar, request) {
 
 // The Cookie header, with a character for each byte. `jar` has the older of two cookies first.
 //
-// `shown` is the header of a page's request that was intercepted. There Chromium has applied all its
+// `shown` is the header of a page's request that was intercepted. There Chromium has applied its
 // rules, but has left out the partitioned cookies and may have lost bytes.
 function cookieHeader(jar, request, shown) {
   const { url } = request;

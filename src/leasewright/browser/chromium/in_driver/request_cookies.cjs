@@ -70,7 +70,7 @@ const valueIn = (headers, wanted) =>
   headers.find(({ name }) => name.toLowerCase() === wanted)?.value;
 
 async function store(requests, cookies, request) {
-  const kept = toStore(cookies, await allCookies(requests), request);
+  const kept = await toStore(cookies, () => allCookies(requests), request);
   // Each by itself, since a cookie that is refused must not cost the others.
   await Promise.allSettled(kept.map((cookie) => requests.addCookies([cookie])));
 }
@@ -93,7 +93,7 @@ function framesOf(context, { frameId, navigates }) {
   return framesFrom(frame, navigates);
 }
 
-// If the call is made in place of a page's request: its `frames`, and the cookies that were `shown`.
+// For a call in place of a page's request: its `frames`, and the cookies that Chromium has `shown`.
 function pageRequestOf(context, { url, headers = [] }) {
   const cookie = valueIn(headers, "cookie");
   const named = valueIn(headers, FRAME_HEADER);
