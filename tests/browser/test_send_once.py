@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from leasewright.browser.send_once import cover, uploads
+from leasewright.browser.send_once import cover, streams, uploads
 from leasewright.browser.send_once.interceptor import Interceptor
 from leasewright.browser.send_once.senders import Relay
 from leasewright.model.proxy import Proxy
@@ -83,14 +83,16 @@ async def test_a_worker_that_dies_does_not_leave_chromium_to_send_it_again(page,
     assert (await sending, len(site.requests("/submit"))) == ("failed", 1)
 
 
-async def test_a_scripts_answer_streams_and_its_cookie_is_kept(browser, page, site):
+async def test_a_scripts_answer_streams_and_its_cookie_is_kept(browser, page, site, monkeypatch):
+    monkeypatch.setattr(streams, "_CALL_TIMEOUT", 600)
     sender = await cover.send_once(page, None, await Relay.of(browser, "test"))
     sender.begin()
-    await page.goto(site.url())
+    lazy = '<div style="height: 20000px"></div><iframe loading="lazy" src="/lazy"></iframe>'
+    await page.goto(site.url(body=f"{lazy}<iframe src=/inner></iframe>"))
     post = "url => fetch(url, {method: 'POST', body: 'x'}).then(answer => answer.status)"
     assert await page.evaluate(post, site.url("/submit", set_cookie="whole=1")) == 200
     stream = site.url("/submit", chunked=1, stall="end", set_cookie="streamed=1")
-    assert await page.evaluate(post, stream) == 200
+    assert await page.frames[2].evaluate(post, stream) == 200
     site.gates["end"].set()
     assert (await page.evaluate("document.cookie"), sender.sent) == ("whole=1; streamed=1", 2)
 

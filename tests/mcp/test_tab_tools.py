@@ -16,7 +16,10 @@ FORM = """<title>Form</title>
 <button onclick="said.textContent = confirm('Sure?') ? 'agreed' : 'declined'">Delete</button>
 <button onclick="window.open('/pop-up')">More</button>
 <a href="file:///etc/hostname">Local</a>
-<p id="said"></p>"""
+<input id="code" type="number" autocomplete="one-time-code" aria-label="Code">
+<button onclick="said.textContent = 'has ' + code.value.length">Count</button>
+<p id="said"></p>
+<div style="height: 20000px"></div><iframe loading="lazy" src="/lazy"></iframe>"""
 
 
 async def test_a_whole_generation_by_hand(fleet, site):
@@ -94,6 +97,9 @@ async def test_a_snapshot_leaves_a_typed_password_in_place_and_shows_no_cookie(f
         tab = await someone.open(f"{site.url}/form")
         await tab.do("type", 'textbox "Password"', text="12345678")
         assert "sent 8" in (await tab.do("click", 'button "Send"'))["snapshot"]
+        assert "4938" not in (await tab.do("type", 'spinbutton "Code"', text="4938"))["snapshot"]
+        assert "has 4" in (await tab.do("click", 'button "Count"'))["snapshot"]
+        assert "/lazy" not in [each.path for each in site.requests]
 
         cookie = site.requests[-1].headers["cookie"].partition("=")[2]
         site.pages["/debug"] = f"<p>You sent {cookie}</p>"

@@ -85,6 +85,10 @@ PAGES = {
         "<form id=zone><input name=matches><input name=contains>"
         "<input id=f type=file hidden></form>",
     ),
+    "slow_frames": page(
+        html=f"{FIELD}<iframe src=/never></iframe>"
+        "<div style='height: 20000px'></div><iframe loading=lazy src=/lazy></iframe>"
+    ),
     "breaks_scripts": page("Array.prototype.flatMap = null"),
     "moves_late": page(
         "onload = () => key.startsWith('auto') ||"

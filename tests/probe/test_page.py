@@ -4,7 +4,7 @@ import json
 import pytest
 
 from leasewright.errors import InvalidInput
-from leasewright.probe import probe_page, scripts
+from leasewright.probe import probe_page, scripts, tab
 from tests.probe.draft_sites import DraftSites
 from tests.support.waiting import until_async
 
@@ -63,6 +63,16 @@ async def test_sharing_that_spares_the_field_is_not_harmful(probe, path, shared,
     assert (report.verdict, report.shared, report.harmful) == ("isolated", shared, [])
     assert kept_in in {s.channel for s in report.sightings if not s.shared}
     assert (report.tabs, report.lock_scope) == (4, "submit")
+
+
+async def test_frames_that_never_come_do_not_hold_it_up(probe, context, monkeypatch):
+    monkeypatch.setattr(tab, "STREAM_SECONDS", 0.05)
+    monkeypatch.setattr(tab, "_FRAME_TIMEOUT", 600)
+    asked = []
+    await context.route("**/never", lambda route: None)
+    context.on("request", lambda request: asked.append(request.url))
+    assert (await probe("slow_frames")).verdict == "isolated"
+    assert not any(url.endswith("/lazy") for url in asked)
 
 
 async def test_the_users_tab_data_and_secrets_are_left_alone(probe, context, sites):

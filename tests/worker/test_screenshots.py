@@ -25,6 +25,7 @@ PAGE = f"""{STYLE}<div style="height: 900px"></div><h1>Kept</h1>
 <canvas height="30"></canvas><input autocomplete="one-time-code" value="unknown">
 <iframe src="/inner" style="transform: translate(40px, 5px) scale(1.2)"></iframe>
 <iframe src="OTHER/inner"></iframe><iframe sandbox="allow-scripts" src="/inner"></iframe>
+<div style="height: 20000px"></div><iframe loading="lazy" src="/lazy"></iframe>
 <script>
   const $ = selector => document.querySelector(selector);
   window.changes = 0;
@@ -71,7 +72,7 @@ async def test_no_secret_is_in_the_picture_or_the_tree(app, client, site, monkey
             await page.fill(field, password)
         for field, digit in zip(await page.locator(".digit").all(), code, strict=True):
             await field.fill(digit)
-        for frame in page.frames[1:]:
+        for frame in page.frames[1:4]:
             await frame.fill("input", password)
         await page.evaluate("document.activeElement.blur()")
         await page.evaluate("show", password)
@@ -88,7 +89,7 @@ async def test_no_secret_is_in_the_picture_or_the_tree(app, client, site, monkey
     assert client.jobs.get(job.id).reason == "gave_up"
     assert colours(seen.pop("plain")) == (True, True)
     assert colours(client.jobs.screenshot(job.id)) == (False, True)
-    assert seen == {"frames": 4}
+    assert seen == {"frames": 5}
     tree = client.jobs.evidence(job.id).tree
     assert 'heading "Kept" [level=1]' in tree
     assert [each for each in ("Qx7", "Zk9w", "horse", "unknown") if each in tree] == []

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from leasewright.browser.bounded import in_background, succeeds
+from leasewright.browser.frames import ask_frames
 from leasewright.model.origins import origin_of
 from leasewright.model.url_patterns import READS, address
 
@@ -219,16 +220,17 @@ class Lookout:
     async def _look_at_pages(self) -> None:
         self._reading += [in_background(self._read(answer)) for answer in self._bodies]
         frames = [frame for page in self._open_tabs() for frame in page.frames]
-        self._reading += [in_background(self._look_at(frame)) for frame in frames if frame.url]
+        # A frame that is only busy may be the sign-in form, so each gets the whole time.
+        looking = in_background(ask_frames(frames, has_password_field, _TIMEOUT))
         if self._reading:
             await asyncio.wait(self._reading, timeout=_TIMEOUT)
-
-    async def _look_at(self, frame: Frame) -> None:
-        """A script may have drawn the form, or changed the address with no request."""
-        if await has_password_field(frame):
-            self._note_password(frame.url)
-        elif is_sign_in_address(frame.url):
-            self._signs.append(Sign(f"it was shown {address(frame.url)}", wrong_page=True))
+        asks_for_password = await looking
+        # A script may have drawn the form, or changed the address with no request.
+        for frame in frames:
+            if asks_for_password.get(frame):
+                self._note_password(frame.url or frame.page.url)
+            elif is_sign_in_address(frame.url):
+                self._signs.append(Sign(f"it was shown {address(frame.url)}", wrong_page=True))
 
     async def _read(self, answer: _Answer) -> None:
         text = (await answer.text())[:_LONGEST_PAGE]

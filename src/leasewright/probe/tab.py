@@ -8,16 +8,20 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from playwright.async_api import Error, Page
+from playwright.async_api import Error, Frame, Page
 from playwright.async_api import TimeoutError as PlaywrightTimeout
 
+from leasewright.browser.bounded import succeeds
+from leasewright.browser.frames import ask_frames
 from leasewright.errors import InvalidInput
 from leasewright.probe import scripts
 from leasewright.probe.markers import holds, marked_file, spellings
 from leasewright.probe.report import Channel, Redirect, address
-from leasewright.probe.traffic import Traffic
+from leasewright.probe.traffic import STREAM_SECONDS, Traffic
 
 _SIGN_IN_PATH = re.compile(r"/(log[-_]?(in|on)|sign[-_]?(in|on)|sso|auth|authorize)\b", re.I)
+
+_FRAME_TIMEOUT = 2.0
 
 _CAUSES = {
     "strict mode violation": "the selector now matches several elements, and must match one",
@@ -67,7 +71,7 @@ class Tab:
         with self._step(f"load {address(self.url)!r}"):
             await self.traffic.listen()
             await self._check_selector()
-            response = await self.page.goto(self.url)
+            response = await self.page.goto(self.url, wait_until="domcontentloaded")
             await self._arrive(response.url if response else self.page.url)
             self.original = await self._field.evaluate(scripts.DESCRIBE_FIELD)
         if not (self.original["isFile"] or self.original["takesText"]):
@@ -78,7 +82,7 @@ class Tab:
 
     async def reload(self) -> None:
         with self._step("reload"):
-            response = await self.page.reload()
+            response = await self.page.reload(wait_until="domcontentloaded")
             await self._arrive(response.url if response else self.page.url)
 
     async def write(self, marker: str) -> None:
@@ -115,16 +119,17 @@ class Tab:
         """Every marker that this tab can see, with the channel and the name of the place."""
         found: list[Finding] = []
         markers = self._plan.spellings
+
+        async def look_in(frame: Frame) -> None:
+            found.extend(await frame.evaluate(scripts.FIND_IN_PAGE, [markers, None]))
+            # Last, since a sandboxed frame has no storage.
+            found.extend(await frame.evaluate(scripts.FIND_IN_STORAGE, markers))
+
         with self._step("look for markers"):
             field = await self._field.element_handle()
             found += await self.run(scripts.FIND_IN_PAGE, [markers, field])
             found += await self.run(scripts.FIND_IN_STORAGE, markers)
-            for frame in self.page.frames[1:]:
-                # Frames come and go, and a sandboxed one has no storage.
-                with suppress(Error, TimeoutError):
-                    async with asyncio.timeout(2):
-                        found += await frame.evaluate(scripts.FIND_IN_PAGE, [markers, None])
-                        found += await frame.evaluate(scripts.FIND_IN_STORAGE, markers)
+            await ask_frames(self.page.frames[1:], look_in, _FRAME_TIMEOUT)
             others = set(self._plan.workspaces) - {self.workspace}
             for cookie in await self.page.context.cookies():
                 if not any(workspace in cookie["path"] for workspace in others):
@@ -153,8 +158,14 @@ class Tab:
 
     async def _arrive(self, loaded_url: str) -> None:
         self._note_move(loaded_url, late=False)
+        await self._load()
         await self._settle()
         await self._check_page()
+
+    async def _load(self) -> None:
+        """A page with a frame that never comes never counts as loaded, and works all the same."""
+        await succeeds(self.page.wait_for_load_state(), min(self._plan.timeout, STREAM_SECONDS))
+        self.traffic.forget_frame_loads()
 
     async def _settle(self) -> None:
         plan = self._plan
@@ -163,7 +174,8 @@ class Tab:
             async with asyncio.timeout(plan.autosave + plan.timeout):
                 await self.page.evaluate(scripts.PAUSE, plan.autosave)
         except Error:  # The page moved on, and the new one gets the same time.
-            await self.page.wait_for_load_state()
+            await self.page.wait_for_load_state("domcontentloaded")
+            await self._load()
             await asyncio.sleep(plan.autosave)
         if not await self.traffic.quiet(plan.timeout):
             raise Inconclusive(

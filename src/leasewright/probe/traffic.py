@@ -63,6 +63,11 @@ class Traffic:
                 return True
         return all(request.method == "GET" for request in self._open)
 
+    def forget_frame_loads(self) -> None:
+        """Wait no longer for the frames that have not come yet."""
+        reads = {request for request in self._open if request.method == "GET"}
+        self._open -= {request for request in reads if request.is_navigation_request()}
+
     async def close(self) -> None:
         for task in self._reading:
             task.cancel()

@@ -5,26 +5,28 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import re
-from collections.abc import AsyncIterator, Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from leasewright.browser.frames import ANSWER_SECONDS, is_frozen
 from leasewright.model import limits
-from leasewright.model.masking import Mask
 from leasewright.model.records import Evidence
-from leasewright.model.secrets import hide, places
+from leasewright.model.secrets import places
 from leasewright.model.url_patterns import address
 from leasewright.model.values import clip
 from leasewright.worker import screenshots
+from leasewright.worker.page_tree import masked_tree
+from leasewright.worker.shown_secrets import Secrets
 
 if TYPE_CHECKING:
     from playwright.async_api import Page
 
     from leasewright.lease.active_lease import ActiveLease
 
-_TIMEOUT = 3.0
+T = TypeVar("T")
+
+_TIMEOUT = 5.0
 _MOST_TABS = 5
-_SECRET_FIELDS = "input[type=password], input[autocomplete$=password], [autocomplete=one-time-code]"
-_PROPERTY = re.compile(r"\[\w+=\w+\]")
 _FOR_AGENTS = re.compile(r" \[(?:ref=\w+|cursor=pointer|active)\]")
 
 
@@ -45,46 +47,36 @@ class PageCapture(NamedTuple):
 
 
 async def capture(page: Page | None, requests: Sequence[str], held: ActiveLease) -> PageCapture:
-    """A part that cannot be read in time, or kept free of secrets, is left out."""
+    """A part that cannot be read in time, or kept free of secrets, is left out, and no other."""
     if page is None or page.is_closed():
         return PageCapture(requests=requests)
-    url, screenshot, trees, console = page.url, None, list[str](), list[str]()
-    with contextlib.suppress(Exception):
-        screenshot = await screenshots.take(page, secrets_of(held), _TIMEOUT, drawings=True)
-    # The search for secrets reads the page a second time.
-    async with _if_possible(_TIMEOUT * (2 if held.mask else 1)):
-        for tab in await _with_pop_ups(page):
-            errors = [each for each in await tab.console_messages() if each.type == "error"]
-            console += [each.text for each in errors]
-            console += [f"Uncaught {each.name}: {each.message}" for each in await tab.page_errors()]
-            heading = "" if tab is page else f"\n# The pop-up at {address(tab.url)}\n"
-            trees.append(heading + _FOR_AGENTS.sub("", await masked_tree(tab, held)))
+    url, secrets = page.url, secrets_of(held)
+    tabs = await _if_possible(_with_pop_ups(page)) or [page]
+
+    async def tree_of(tab: Page) -> str:
+        heading = "" if tab is page else f"\n# The pop-up at {address(tab.url)}\n"
+        if tab is not page and await is_frozen(tab.main_frame, 2 * ANSWER_SECONDS):
+            return heading
+        tree = await _if_possible(masked_tree(tab, secrets, held.redact, _TIMEOUT))
+        return heading + _FOR_AGENTS.sub("", tree or "")
+
+    screenshot, trees, consoles = await asyncio.gather(
+        _if_possible(screenshots.take(page, secrets, _TIMEOUT, drawings=True)),
+        asyncio.gather(*map(tree_of, tabs)),
+        asyncio.gather(*(_if_possible(_console_errors(tab)) for tab in tabs)),
+    )
+    console = [line for lines in consoles for line in lines or ()]
     return PageCapture(url, screenshot, "\n".join(trees), console, requests)
 
 
-def secrets_of(held: ActiveLease) -> screenshots.Secrets:
+def secrets_of(held: ActiveLease) -> Secrets:
     mask, known = held.mask, [*held.known_values()]
-    return screenshots.Secrets([*mask.secrets], lambda text: mask.spans(text) + places(text, known))
+    return Secrets([*mask.secrets], lambda text: mask.spans(text) + places(text, known))
 
 
-async def masked_tree(page: Page, held: ActiveLease) -> str:
-    """The accessibility tree with references, but without what the screen shows as dots.
-
-    Nor has it the texts that only together make a secret, such as a code's six digits.
-    """
-    # The page's own script may fill or clear a field while the tree is read.
-    typed = await _typed_secrets(page)
-    read = await page.aria_snapshot(mode="ai")
-    read = held.redact(_without(read, typed | await _typed_secrets(page)))
-    if not (secrets := secrets_of(held)).values:
-        return read
-    return _without(read, (await screenshots.find(page, secrets)).parts)
-
-
-def _without(tree: str, texts: set[str]) -> str:
-    # Not in brackets, where a reference or a heading's level may have the same digit.
-    inside = {at for found in _PROPERTY.finditer(tree) for at in range(*found.span())}
-    return hide(tree, [span for span in Mask.of(texts).spans(tree) if span[0] not in inside])
+async def _console_errors(tab: Page) -> list[str]:
+    logged = [each.text for each in await tab.console_messages() if each.type == "error"]
+    return logged + [f"Uncaught {each.name}: {each.message}" for each in await tab.page_errors()]
 
 
 async def _with_pop_ups(page: Page) -> list[Page]:
@@ -95,16 +87,8 @@ async def _with_pop_ups(page: Page) -> list[Page]:
     return family
 
 
-async def _typed_secrets(page: Page) -> set[str]:
-    found: set[str] = set()
-    for frame in page.frames:
-        fields = frame.locator(_SECRET_FIELDS)
-        found.update(await fields.evaluate_all("fields => fields.map(each => each.value ?? '')"))
-    return {each for each in found if each.strip()}
-
-
-@contextlib.asynccontextmanager
-async def _if_possible(seconds: float) -> AsyncIterator[None]:
+async def _if_possible(part: Awaitable[T]) -> T | None:
     with contextlib.suppress(Exception):
-        async with asyncio.timeout(seconds):
-            yield
+        async with asyncio.timeout(3 * _TIMEOUT):
+            return await part
+    return None

@@ -9,9 +9,10 @@ import base64
 import contextlib
 from typing import Any
 
-from playwright.async_api import JSHandle, Page
+from playwright.async_api import Frame, JSHandle, Page
 
 from leasewright.browser.bounded import succeeds
+from leasewright.browser.frames import ask_frames, first_answer
 from leasewright.browser.send_once.senders import Answer
 
 _CALL_TIMEOUT = 5.0
@@ -32,7 +33,7 @@ _WATCH_FETCH = f"""(() => {{
             whole.then(resolve, reject).finally(() => waiting.delete(call));
         }});
     }}}});
-    {_OPEN} = ({{method, asked, url, status, headers}}) => {{
+    {_OPEN} = ({{method, asked, url, status, headers}}, onlyAsking) => {{
         const [call, twin] = [...waiting].filter(c => c.method === method && c.url === asked);
         if (!call || twin) return null;
         const head = new Headers(headers), foreign = new URL(url).origin !== origin;
@@ -41,6 +42,7 @@ _WATCH_FETCH = f"""(() => {{
             ? allowed === origin && head.get("access-control-allow-credentials") === "true"
             : allowed === origin || allowed === "*";
         if (foreign && (!readable || call.option("mode") === "no-cors")) return null;
+        if (onlyAsking) return true;
         waiting.delete(call);
         let stream;
         const body = new ReadableStream({{start: controller => {{ stream = controller; }}}});
@@ -59,7 +61,7 @@ _FEED = "(stream, data) => stream.enqueue(Uint8Array.from(atob(data), c => c.cha
 
 async def watch_fetch(page: Page) -> None:
     await page.add_init_script(_WATCH_FETCH)
-    await asyncio.gather(*(succeeds(f.evaluate(_WATCH_FETCH), _CALL_TIMEOUT) for f in page.frames))
+    await ask_frames(page.frames, lambda frame: frame.evaluate(_WATCH_FETCH), _CALL_TIMEOUT)
 
 
 async def open_stream(
@@ -68,7 +70,12 @@ async def open_stream(
     """Answer the `fetch` that asked for one URL and was led to another, if the page has one."""
     head: dict[str, Any] = {"method": method, "asked": asked, "url": url}
     head |= {"status": answer.status, "headers": answer.headers}
-    for frame in page.frames:
+
+    async def if_waiting(frame: Frame) -> Frame | None:
+        return frame if await frame.evaluate(f"head => {_OPEN}?.(head, true)", head) else None
+
+    # Two frames may have sent the same request, and only one of them may get this answer.
+    if frame := await first_answer(page.frames, if_waiting, _CALL_TIMEOUT):
         with contextlib.suppress(Exception):
             async with asyncio.timeout(_CALL_TIMEOUT):
                 stream = await frame.evaluate_handle(f"head => {_OPEN}?.(head)", head)

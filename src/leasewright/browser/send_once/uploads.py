@@ -13,7 +13,7 @@ from typing import Any
 
 from playwright.async_api import Page
 
-from leasewright.browser.bounded import succeeds
+from leasewright.browser.frames import ask_frames
 
 MAX_UPLOAD_BYTES = 32 << 20
 _COPY_TIMEOUT = 20.0
@@ -54,7 +54,7 @@ class ChosenFiles:
     async def watch(self, page: Page) -> None:
         await page.expose_function(_BINDING, self._hear)
         await page.add_init_script(_REPORT_FILES)
-        await asyncio.gather(*(succeeds(f.evaluate(_REPORT_FILES), 5) for f in page.frames))
+        await ask_frames(page.frames, lambda frame: frame.evaluate(_REPORT_FILES), 5)
 
     async def complete(self, content_type: str, body: bytes) -> bytes:
         header = email.message.Message()

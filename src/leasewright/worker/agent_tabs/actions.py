@@ -10,12 +10,14 @@ from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
 
 from leasewright.browser.bounded import succeeds
+from leasewright.browser.frames import is_frozen
 from leasewright.errors import InvalidInput, TimedOut
 from leasewright.model import limits
 from leasewright.model.url_patterns import address
 from leasewright.model.values import clip
 from leasewright.worker import page_capture, screenshots
 from leasewright.worker.execution.running_job import RunningJob
+from leasewright.worker.page_tree import masked_tree
 
 if TYPE_CHECKING:
     from playwright.async_api import Dialog, Locator, Page, Request
@@ -29,16 +31,21 @@ _FIND_MS = 10_000
 _QUIET = 0.1
 _LONGEST_REST = 3.0
 _MOST_DIALOGS = 10
+_TREE_SECONDS = 20.0
+_POP_UP_SECONDS = 2.0
+_STUCK = "A pop-up does not answer, so this is the page behind it. Call snapshot to try it again."
 
 
 class Actions:
-    """They act on the newest pop-up that is open, or else on the tab itself."""
+    """They act on the newest pop-up that is open and not stuck, or else on the tab itself."""
 
     def __init__(self, job: RunningJob, page: Page) -> None:
         self._job = job
         self._held = job._run.held
         self._redact = self._held.redact
         self._pages: list[Page] = []
+        self._stuck: set[Page] = set()
+        self._loading = False
         self._unanswered: set[Request] = set()
         self._changed_at = 0.0
         self._dialogs: list[str] = []
@@ -51,8 +58,7 @@ class Actions:
 
     @property
     def _page(self) -> Page:
-        self._pages[1:] = [each for each in self._pages[1:] if not each.is_closed()]
-        return self._pages[-1]
+        return [each for each in self._open_pages() if each not in self._stuck][-1]
 
     async def perform(self, action: str, order: dict[str, Any]) -> dict[str, Any]:
         limit = DOWNLOAD_SECONDS if action == "download" else ACTION_SECONDS
@@ -69,17 +75,24 @@ class Actions:
             await self._page.goto(url, wait_until="domcontentloaded")
 
     async def snapshot(self, start: int) -> dict[str, Any]:
-        page = self._page
-        tree = clip(await page_capture.masked_tree(page, self._held), limits.TREE_LENGTH)
+        stuck = await self._stuck_pop_ups()
+        page = [each for each in self._open_pages() if each not in stuck][-1]
+        secrets = page_capture.secrets_of(self._held)
+        tree = await masked_tree(page, secrets, self._redact, _TREE_SECONDS)
+        tree = clip(tree, limits.TREE_LENGTH)
+        title = await page.title()
+        # Only with a snapshot, since the same ref means another element in another page.
+        self._stuck = stuck
         end = start + SNAPSHOT_LENGTH
         if end < len(tree):
             end = tree.rfind("\n", start, end) + 1 or end
         self._job.progress(None, address(page.url))
         return {
             "url": clip(self._redact(page.url)),
-            "title": clip(self._redact(await page.title()), 500),
+            "title": clip(self._redact(title), 500),
             "snapshot": tree[start:end],
             **({"next_start": end} if end < len(tree) else {}),
+            **({"note": _STUCK} if stuck else {}),
         }
 
     async def click(self, ref: str, accept_dialog: bool) -> None:
@@ -128,6 +141,19 @@ class Actions:
                     return await self.snapshot(0)
         return {"note": "That was done, but the page cannot be read just now. Call snapshot."}
 
+    def _open_pages(self) -> list[Page]:
+        self._pages[1:] = [each for each in self._pages[1:] if not each.is_closed()]
+        return self._pages
+
+    async def _stuck_pop_ups(self) -> set[Page]:
+        """Those in front of the newest page that answers."""
+        stuck = set()
+        for page in reversed(self._open_pages()[1:]):
+            if not await is_frozen(page.main_frame, _POP_UP_SECONDS):
+                break
+            stuck.add(page)
+        return stuck
+
     async def _find(self, ref: str) -> Locator:
         target = self._page.get_by_ref(ref)
         with contextlib.suppress(Exception):
@@ -139,16 +165,21 @@ class Actions:
     async def _coming_to_rest(self) -> AsyncIterator[None]:
         """A click often only begins something, such as a request that a navigation follows."""
         self._unanswered.clear()
+        self._loading = False
         yield
         self._changed_at = began = time.monotonic()
         while (now := time.monotonic()) < began + _LONGEST_REST:
             if not self._unanswered and now >= self._changed_at + _QUIET:
                 break
             await asyncio.sleep(_QUIET / 4)
-        await succeeds(self._page.wait_for_load_state(), _LONGEST_REST)
+        # A page with a frame that never comes never counts as loaded, so it is waited for once.
+        if self._loading:
+            await succeeds(self._page.wait_for_load_state("domcontentloaded"), _LONGEST_REST)
+            await succeeds(self._page.wait_for_load_state(), max(began + _LONGEST_REST - now, 1))
 
     def _follow(self, page: Page) -> None:
         self._pages.append(page)
+        self._loading = True
         page.on("popup", self._follow)
         page.on("dialog", self._answer)
         page.on("request", self._on_request)
@@ -158,6 +189,7 @@ class Actions:
     def _on_request(self, request: Request) -> None:
         if request.resource_type in ("document", "fetch", "xhr"):
             self._unanswered.add(request)
+        self._loading |= request.is_navigation_request()
 
     def _on_answer(self, request: Request) -> None:
         if request in self._unanswered:
