@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from leasewright.blobs.cipher import Cipher
+from leasewright.blobs.cipher import Cipher, key_with
 from leasewright.blobs.files import BlobStore, digest_file
 from leasewright.errors import Conflict, DamagedData, InvalidInput, NotFound, StorageError
 from leasewright.model import limits
@@ -98,14 +98,11 @@ class Backend:
 
     def _check_key(self, fingerprint: str | None) -> Cipher:
         # A store that has a key must not get a second one from a process that lacks it.
-        key = self.settings.secret("key") if fingerprint else self.settings.ensure_secret("key")
-        if key is not None:
-            cipher = Cipher(key)
-            stored = fingerprint or self.db.write(
-                meta.settle, meta.KEY_FINGERPRINT, cipher.fingerprint
-            )
-            if stored == cipher.fingerprint:
-                return cipher
+        if not fingerprint:
+            ours = Cipher(self.settings.ensure_secret("key")).fingerprint
+            fingerprint = self.db.write(meta.settle, meta.KEY_FINGERPRINT, ours)
+        if key := key_with(fingerprint, self.settings.keys()):
+            return Cipher(key)
         raise StorageError(
             f"The database {self.db} was set up with another encryption key. Set LEASEWRIGHT_KEY "
             "to that key: if it was generated, it is the file `key` in the first machine's home."

@@ -3,6 +3,7 @@
 import os
 import secrets
 import tempfile
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, Literal, Self
 
 from leasewright.errors import InvalidInput, StorageError
 from leasewright.system import console, files
+from leasewright.system.text import one_value, read_text
 
 _NAMES = ("home", "db", "blobs", "key", "browser", "browser_args", "browser_sandbox", "token")
 VARIABLES = {name: f"LEASEWRIGHT_{name.upper()}" for name in _NAMES}
@@ -43,6 +45,7 @@ class Settings:
     browser_args: str = ""
     browser_sandbox: Literal["auto", "require", "off"] = "auto"
     token: str | None = field(default=None, repr=False)
+    key_as_given: str | None = field(default=None, repr=False)
 
     @classmethod
     def load(cls, **given: Any) -> Self:
@@ -55,6 +58,9 @@ class Settings:
                 found |= {} if value is None else {name: _checked(name, value)}
             except (TypeError, ValueError) as error:
                 raise InvalidInput(f"{variable}: {error}.") from None
+        found["key_as_given"] = found.get("key")
+        # A variable that was filled from a file has the file's mark and carriage return.
+        found |= {name: one_value(found[name]) for name in ("key", "token") if name in found}
         is_default = not found.keys() & {"home", "db"}
         home = Path(found.pop("home", ".leasewright")).expanduser().absolute()
         return cls(home=home, is_default_store=is_default, **found)
@@ -92,11 +98,19 @@ class Settings:
         if given := getattr(self, name):
             return str(given)
         try:
-            return files.patiently(Path.read_text, self.home / name).strip() or None
+            data = files.patiently(Path.read_bytes, self.home / name)
+            return read_text(str(self.home / name), data).strip() or None
         except FileNotFoundError:
             return None
         except OSError as error:
             raise StorageError(f"Cannot read {self.home / name}: {error.strerror}.") from None
+
+    def keys(self) -> Iterator[str]:
+        """To try against a store. An earlier release took a file's marks as part of the key."""
+        with suppress(OSError, UnicodeError):
+            yield self.key_as_given or self.key or (self.home / "key").read_text().strip()
+        if key := self.secret("key"):
+            yield key
 
     def ensure_secret(self, name: str) -> str:
         """As `secret`, generating one if there is none. Racing processes all get the same one."""

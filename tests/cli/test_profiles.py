@@ -1,4 +1,3 @@
-import io
 import json
 
 import pytest
@@ -6,6 +5,7 @@ import pytest
 from leasewright.cli.profile import Setting
 from leasewright.operations.profile_options import OPTIONS
 from tests.support.certificates import ANN, AUTHORITY, write_extension
+from tests.support.commands import piped
 
 
 def test_every_setting_can_be_given_and_cleared(cli, folder):
@@ -33,7 +33,7 @@ def test_every_setting_can_be_given_and_cleared(cli, folder):
 
 
 def test_a_proxy_can_come_from_standard_input(cli, monkeypatch):
-    monkeypatch.setattr("sys.stdin", io.StringIO("http://me:hunter2@127.0.0.1:9\n"))
+    monkeypatch.setattr("sys.stdin", piped("http://me:hunter2@127.0.0.1:9\n"))
     added = cli("profile add a b --proxy -")
     assert added.out.count("http://me:***@127.0.0.1:9") == 2
     assert "hunter2" not in added.out + added.err + cli("profile show a").out

@@ -1,4 +1,3 @@
-import io
 import json
 import os
 import subprocess
@@ -8,6 +7,7 @@ import pytest
 
 from leasewright.store.db import schema
 from leasewright.store.profiles import secrets
+from tests.support.commands import piped
 from tests.support.system import posix_only
 
 HOOKS = """
@@ -36,7 +36,7 @@ def stored(client):
 @pytest.fixture
 def pipe(cli, monkeypatch):
     def run(words, text):
-        monkeypatch.setattr(sys, "stdin", io.StringIO(text, newline=""))
+        monkeypatch.setattr(sys, "stdin", piped(text))
         return cli(words)
 
     return run
@@ -48,7 +48,7 @@ def test_secrets_are_set_from_standard_input_listed_and_removed(cli, pipe, clien
         assert pipe(f"profile secret set studio {name}", text).code == 0
     assert cli("profile secret remove studio d").code == 0
 
-    assert stored(client) == {"a": " one ", "b": "two", "c": "three\n"}
+    assert stored(client) == {"a": " one ", "b": "two", "c": "three"}
     assert cli("profile secret list studio --json").json == ["a", "b", "c"]
     cli("profile secret remove studio d").refused("no secret d")
     cli("profile secret list nobody").refused("no profile")
@@ -62,11 +62,14 @@ def test_secrets_are_set_from_standard_input_listed_and_removed(cli, pipe, clien
         ("password=hunter2", "", "never an argument"),
         ("password", "\n", "empty"),
         ("password", "hunter2" * 2000, "8,000"),
-        ("password", "hunter2\udcff", "must be text"),
+        ("password", b"hunter2\xe4", "bytes that are not UTF-8"),
+        ("password", "hunter2".encode("utf-16-le"), "without a byte-order mark"),
+        ("password", "hunter2".encode("utf-16") + b"\n", "bytes that are not UTF-16"),
+        ("password", "\ufeff\r\n", "empty"),
         ("totp", "hunter2!", "one-time codes"),
         ("other", "otpauth://totp/a?secret=hunter2", "one-time codes"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_a_refusal_does_not_show_the_value(pipe, client, words, text, cause):
     client.profiles.add("studio")

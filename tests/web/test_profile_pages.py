@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from leasewright import App
 from leasewright.web.server import Server
+from tests.cli.test_secrets_and_check import stored
 from tests.support import stores
 from tests.support.generation import is_signed_in
 from tests.web.control_room import (
@@ -112,7 +113,7 @@ def test_a_double_click_acts_on_one_profile(browser, client, button, path):
 
 def test_a_secret_is_set_by_keyboard_and_never_shown(browser, client):
     client.profiles.add("shop")
-    with control_room(browser, client) as page:
+    with control_room(browser, client, permissions=["clipboard-write"]) as page:
         Questions(page)
         page.goto("/profiles/shop")
         tab_to(page, "textbox", "Secret's name")
@@ -123,6 +124,12 @@ def test_a_secret_is_set_by_keyboard_and_never_shown(browser, client):
         expect(page.locator("#secret-password")).to_be_visible()
         expect(page.get_by_label("Secret's value")).to_have_value("")
         assert "hunter2" not in page.content() + page.request.get("/profiles/shop").text()
+        page.get_by_label("Secret's name").fill("password")
+        page.evaluate("text => navigator.clipboard.writeText(text)", "\ufeff one\r\n\r\ntwo \r\n")
+        page.get_by_label("Secret's value").press("ControlOrMeta+v")
+        with page.expect_response("**/secrets/password"):
+            page.keyboard.press("Enter")
+        assert stored(client) == {"password": " one\n\ntwo "}
         press(page, "Remove secret password")
         expect(page.locator("#secret-password")).to_have_count(0)
 

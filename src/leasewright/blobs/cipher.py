@@ -9,7 +9,7 @@ they are the last, which is how reordering and truncation are caught.
 import hmac
 import itertools
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -89,6 +89,10 @@ class Cipher:
 
     def _derive(self, salt: bytes, use: str) -> bytes:
         return HKDF(SHA256(), 32, salt, f"leasewright {use}".encode()).derive(self._key)
+
+
+def key_with(fingerprint: str, keys: Iterable[str]) -> str | None:
+    return next((key for key in keys if Cipher(key).fingerprint == fingerprint), None)
 
 
 def _nonce(position: int, *, last: bool) -> bytes:

@@ -1,6 +1,5 @@
 """`leasewright profile`: the commands for a profile's settings and state."""
 
-import getpass
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -21,6 +20,7 @@ from leasewright.cli.options import (
     group,
     seconds,
 )
+from leasewright.cli.standard_input import StandardInput
 from leasewright.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -337,19 +337,22 @@ app.command()(profile_login.rollback)
 def _settings(options: dict[str, Any]) -> dict[str, Any]:
     """The settings among a command's options that were given."""
     given = {each.name: options[each.name] for each in Setting if options[each.name] is not None}
+    stdin = StandardInput()
     for secret in (Setting.proxy, Setting.region_url, Setting.cdp_url):
         if given.get(secret.name) == "-":
-            given[secret.name] = _read_secret(secret).strip()
+            given[secret.name] = _read_secret(stdin, secret).strip()
     for secret, what in ((Setting.http_credentials, "URL"), (Setting.extra_headers, "header")):
         if entries := given.get(secret.name):
             flag = secret.replace("headers", "header")
-            given[secret.name] = [_read_secret(flag, what) if x == "-" else x for x in entries]
+            given[secret.name] = [
+                _read_secret(stdin, flag, what) if x == "-" else x for x in entries
+            ]
     key, passphrase = options["client_key"], options["client_passphrase"]
     if key or passphrase:
         if not given.get("client_certificates"):
             raise InvalidInput("--client-key and --client-passphrase go with --client-certificate.")
         if passphrase == "-":
-            passphrase = _read_secret("client-passphrase", "passphrase")
+            passphrase = _read_secret(stdin, "client-passphrase", "passphrase")
         given["client_certificates"] = [
             {"origin": origin, "certificate": file, "key": key, "passphrase": passphrase}
             for origin, _, file in (each.partition("=") for each in given["client_certificates"])
@@ -357,14 +360,10 @@ def _settings(options: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-def _read_secret(setting: str, what: str = "URL") -> str:
-    try:
-        line = getpass.getpass(f"{setting}: ") if sys.stdin.isatty() else sys.stdin.readline()
-    except UnicodeDecodeError:
-        line = ""
-    if not line.strip():
+def _read_secret(stdin: StandardInput, setting: str, what: str = "URL") -> str:
+    if not (line := stdin.line(setting)):
         raise InvalidInput(f"--{setting} - takes the {what} from standard input, and none came.")
-    return line.rstrip("\r\n")
+    return line
 
 
 def _state(profile: "ProfileRecord") -> output.Styled:

@@ -1,13 +1,12 @@
 """`leasewright profile secret`."""
 
-import getpass
-import sys
 from typing import Annotated
 
 import typer
 
 from leasewright.cli import output
 from leasewright.cli.options import AsJson, connect, group
+from leasewright.cli.standard_input import StandardInput
 from leasewright.errors import InvalidInput
 
 app = group("Keep a profile's passwords and the seeds of its one-time codes, encrypted.")
@@ -27,7 +26,7 @@ def set_(context: typer.Context, profile: Profile, name: Name) -> None:
         )
     with connect() as client:
         client.profiles.get(profile)
-        client.profiles.set_secret(profile, name, _read(name))
+        client.profiles.set_secret(profile, name, StandardInput().whole(name))
     output.say(f"Set the secret {name} of profile {profile}.")
 
 
@@ -51,18 +50,3 @@ def remove(profile: Profile, name: Name) -> None:
     with connect() as client:
         client.profiles.remove_secret(profile, name)
     output.say(f"Removed the secret {name} of profile {profile}.")
-
-
-def _read(name: str) -> str:
-    from leasewright.model import limits
-
-    try:
-        if sys.stdin.isatty():
-            return getpass.getpass(f"{name}: ")
-        # Just enough to tell that it is too long.
-        text = sys.stdin.read(limits.SECRET_LENGTH + 3)
-    except EOFError:
-        return ""
-    except UnicodeDecodeError:
-        raise InvalidInput("A secret must be text. Encode other data, as with base64.") from None
-    return text[:-2] if text.endswith("\r\n") else text.removesuffix("\n")

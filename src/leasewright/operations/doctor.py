@@ -15,7 +15,7 @@ from rich.filesize import decimal as size
 from sqlalchemy import inspect
 
 from leasewright.backend import Backend
-from leasewright.blobs.cipher import Cipher
+from leasewright.blobs.cipher import Cipher, key_with
 from leasewright.blobs.files import BlobStore, digest_file
 from leasewright.browser.bounded import first_line
 from leasewright.browser.chromium.driver import Driver
@@ -169,7 +169,9 @@ def _store(settings: Settings) -> Iterator[Check]:
         else:
             yield Check("store", OK, f"{db} has {count(len(listed), 'profile')} and {alive}.")
 
-        key = settings.secret("key")
+        key = key_with(known.get(meta.KEY_FINGERPRINT, ""), settings.keys()) or settings.secret(
+            "key"
+        )
         cipher = Cipher(key) if key else None
         place = "LEASEWRIGHT_KEY" if settings.key else settings.home / "key"
         if cipher and known.get(meta.KEY_FINGERPRINT) in (None, cipher.fingerprint):

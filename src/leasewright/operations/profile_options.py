@@ -192,6 +192,8 @@ def check_secret(name: str, value: object) -> str:
     check_name("secret", name)
     if not isinstance(value, str) or re.search("[\x00\ud800-\udfff]", value):
         raise InvalidInput(f"The secret {name} must be text. Encode other data, as with base64.")
+    # It comes along when a file is copied or read whole, and nobody can see it.
+    value = value.lstrip("\ufeff")
     if not value.strip():
         raise InvalidInput(f"The secret {name} is empty.")
     if len(value) > limits.SECRET_LENGTH:

@@ -1,4 +1,4 @@
-"""All that differs between operating systems.
+"""All that differs between operating systems, and between the files that their tools write.
 
 `posix` serves Linux and macOS, and says what each name means. `windows` has the same names.
 """

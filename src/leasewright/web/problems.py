@@ -86,4 +86,6 @@ def answer_errors(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def http(_: Request, error: HTTPException) -> JSONResponse:
+        if isinstance(error.__cause__, UnicodeError):
+            return problem(400, "The body cannot be read as text. Send it as UTF-8.")
         return problem(error.status_code, error.detail, error.headers)

@@ -23,6 +23,7 @@ from tests.support.certificates import (
     Certificate,
     write_extension,
 )
+from tests.support.commands import piped
 from tests.web.serving import body, serving
 
 SHOP = "https://shop.test"
@@ -70,7 +71,7 @@ def files(folder):  # noqa: F811
 
 def test_from_the_command_line_to_a_backup_and_back(cli, files, each_client, monkeypatch):  # noqa: F811
     typed = f"https://ann:{PASSWORD}@SHOP.test:443/\n{SHOP}=X-Api-Key: {API_KEY}\r\n pin \n"
-    monkeypatch.setattr("sys.stdin", io.StringIO(typed))
+    monkeypatch.setattr("sys.stdin", piped(typed))
     added = cli(
         "profile add me --http-credentials - --extra-header - --client-passphrase - "
         f"--client-certificate {SHOP}=ann.crt --client-key ann.key --trusted-certificate ca.pem "

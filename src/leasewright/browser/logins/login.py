@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, Field, ValidationError
 from leasewright.errors import InvalidInput
 from leasewright.model.origins import origin_of
 from leasewright.model.values import quoted
+from leasewright.system.text import read_text
 
 Cookies = list[dict[str, Any]]
 Storage = dict[str, dict[str, str]]
@@ -78,8 +79,9 @@ def read_storage_state(path: Path) -> tuple[Login, list[str]]:
             f"{path} is larger than {MAX_STATE_BYTES >> 20} MiB, the limit for a storage state. "
             "Import the browser's profile folder instead."
         )
+    text = read_text(str(path), data)
     try:
-        state = _State.model_validate(json.loads(data.decode("utf-8-sig")))
+        state = _State.model_validate(json.loads(text))
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "the top level"

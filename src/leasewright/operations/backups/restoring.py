@@ -5,11 +5,11 @@ import shutil
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from leasewright.backend import Backend
-from leasewright.blobs.cipher import Cipher
+from leasewright.blobs.cipher import key_with
 from leasewright.blobs.disk import disk_errors
 from leasewright.blobs.files import BlobStore, digest_file
 from leasewright.errors import Conflict, InvalidInput
@@ -58,6 +58,9 @@ def restore(
     skipped = set(manifest.skipped)
     with _verified(settings, folder, manifest) as source:
         _check_target(settings, manifest)
+        # A new store would take the key without its file's marks, which the backup's may have.
+        key = key_with(manifest.key_fingerprint, settings.keys())
+        Backend(replace(settings, key=key), create=True).close()
         backend = connect(create=True)
 
         def upload(key: str) -> None:
@@ -73,9 +76,8 @@ def restore(
 
 def _read_manifest(settings: Settings, folder: Path) -> Manifest:
     manifest = backup_folder.read_manifest(folder)
-    key = settings.secret("key")
-    if key is None or Cipher(key).fingerprint != manifest.key_fingerprint:
-        problem = "there is no key here" if key is None else "the key here is another"
+    if not key_with(manifest.key_fingerprint, settings.keys()):
+        problem = "the key here is another" if settings.secret("key") else "there is no key here"
         raise InvalidInput(
             f"The backup in {folder} needs the encryption key of its store, and {problem}. Set "
             "LEASEWRIGHT_KEY to that key. A generated one is the file `key` in the old home."

@@ -3,7 +3,6 @@
 The driver cannot read the older PKCS #12 ciphers, and would tell of a bad file only at a launch.
 """
 
-import codecs
 import contextlib
 import secrets
 import warnings
@@ -25,6 +24,7 @@ from leasewright.operations.browser_options.entries import (
     read_file,
     refuse_twins,
 )
+from leasewright.system.text import read_text
 
 _PEM = serialization.Encoding.PEM
 _UNREADABLE = (ValueError, TypeError, UnsupportedAlgorithm, x509.InvalidVersion)
@@ -94,10 +94,10 @@ def _client(entry: Any) -> tuple[str, dict[str, str]]:
 
 def _read(what: str, source: object) -> tuple[str, bytes]:
     name, data = read_file(what, source, limits.CERTIFICATE_BYTES)
-    # Windows editors and PowerShell put a byte order mark before PEM text.
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = data.decode("utf-16", errors="replace").encode()
-    return name, data.removeprefix(codecs.BOM_UTF8)
+    # PEM is text. The other forms are not, and stay as they are.
+    with contextlib.suppress(InvalidInput):
+        data = read_text(name, data).encode()
+    return name, data
 
 
 def _certificates(data: bytes) -> list[x509.Certificate]:

@@ -21,6 +21,7 @@ from leasewright.operations.browser_options.entries import (
     read_file,
     refuse_twins,
 )
+from leasewright.system.text import read_text
 
 _MANIFEST = "manifest.json"
 # Chromium refuses a folder that has the last two, which macOS and Chromium itself leave behind.
@@ -103,15 +104,15 @@ def _from_zip(name: str, data: bytes) -> dict[str, bytes]:
     return {path.removeprefix(top): files[path] for path in files if path.startswith(top)}
 
 
-def _parse(data: bytes) -> Any:
+def _parse(text: str) -> Any:
     """Chromium allows comments."""
-    text = data.decode(json.detect_encoding(data))
     return json.loads(_STRING_OR_COMMENT.sub(lambda found: found[1] or "", text))
 
 
 def _manifest(name: str, data: bytes) -> dict[str, Any]:
+    text = read_text(f"{name} has a {_MANIFEST} that", data)
     try:
-        manifest = _parse(data)
+        manifest = _parse(text)
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"{name} has a {_MANIFEST} that is not JSON: {error}.") from None
     if not isinstance(manifest, dict) or not all(
@@ -126,7 +127,8 @@ def _manifest(name: str, data: bytes) -> dict[str, Any]:
 def _title(manifest: dict[str, Any], files: dict[str, bytes]) -> str:
     """Many extensions have the same placeholder for a name, which their messages fill."""
     try:
-        messages = _parse(files[f"_locales/{manifest['default_locale']}/messages.json"])
+        path = f"_locales/{manifest['default_locale']}/messages.json"
+        messages = _parse(read_text(path, files[path]))
         named = {f"__msg_{key.lower()}__": each for key, each in messages.items()}
         return clip(str(named[manifest["name"].lower()]["message"]))
     except (KeyError, ValueError, TypeError, AttributeError, RecursionError):

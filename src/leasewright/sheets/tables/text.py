@@ -1,6 +1,5 @@
 """Reads CSV and TSV files."""
 
-import codecs
 import csv
 import io
 import re
@@ -20,6 +19,7 @@ from leasewright.sheets.tables.header import (
     row_too_long,
     take_sample,
 )
+from leasewright.system.text import encoding_of
 
 _SEPARATORS = ",;\t"
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\w\n])"?[,;\t ]*\n?', re.IGNORECASE)
@@ -34,8 +34,7 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARS))
 def read_lines(path: Path, encoding: str | None) -> Generator[str, None, None]:
     try:
         with path.open("rb") as data:
-            marked = data.peek().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            encoding = encoding or ("UTF-16" if marked else "UTF-8")
+            encoding = encoding or encoding_of(data.peek())
             with io.TextIOWrapper(data, encoding) as file:
                 lines = iter(lambda: file.readline(MAX_ROW_CHARS + 1), "")
                 for number, line in enumerate(lines, 1):

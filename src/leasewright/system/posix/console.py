@@ -52,7 +52,7 @@ def after_fork(in_child: Callable[[], None]) -> None:
 
 
 def use_utf8() -> None:
-    """For the standard streams, on a system where no locale says what they hold."""
+    """For standard output and error, on a system where no locale says what they hold."""
 
 
 def is_closed_pipe(error: BaseException | None) -> bool:

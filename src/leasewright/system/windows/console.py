@@ -76,9 +76,6 @@ def use_utf8() -> None:
         if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
             # Without `newline`, the rows of a CSV would end in two carriage returns.
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
-    if isinstance(sys.stdin, io.TextIOWrapper) and not sys.stdin.isatty():
-        with contextlib.suppress(io.UnsupportedOperation):
-            sys.stdin.reconfigure(encoding="utf-8-sig", errors="surrogateescape")
 
 
 def is_closed_pipe(error: BaseException | None) -> bool:

@@ -3,20 +3,23 @@
 import shutil
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-from fastapi import Request
+from fastapi import HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ValidationError
+from starlette.datastructures import FormData
+from starlette.formparsers import MultiPartException, MultiPartParser
 
 from leasewright.blobs.disk import disk_errors
 from leasewright.errors import InvalidInput
 from leasewright.model.values import quoted, safe_file_name
 from leasewright.system import files
+from leasewright.system.text import read_text
 from leasewright.web import limits
 
 M = TypeVar("M", bound=BaseModel)
@@ -57,9 +60,7 @@ async def received(request: Request) -> AsyncIterator[Upload]:
         raise InvalidInput("Send this request as multipart/form-data.")
     upload = Upload()
     with tempfile.TemporaryDirectory(prefix="leasewright-upload-") as folder:
-        async with request.form(
-            max_files=limits.UPLOAD_FILES, max_fields=10, max_part_size=limits.BODY_BYTES
-        ) as form:
+        async with _form(request) as form:
             for index, (name, part) in enumerate(form.multi_items()):
                 if isinstance(part, str):
                     if name in upload.texts:
@@ -72,6 +73,31 @@ async def received(request: Request) -> AsyncIterator[Upload]:
                     await run_in_threadpool(_keep, part.file, path)
                     upload.files.setdefault(name, []).append(path)
         yield upload
+
+
+class _Parser(MultiPartParser):
+    """A field may come from a file, and Starlette takes whatever is not UTF-8 for Latin-1."""
+
+    def on_part_end(self) -> None:
+        super().on_part_end()
+        name, part = self.items[-1]
+        if isinstance(part, str):
+            data = bytes(self._current_part.data)
+            self.items[-1] = name, read_text(f"The field {quoted(name)}", data)
+
+
+@asynccontextmanager
+async def _form(request: Request) -> AsyncIterator[FormData]:
+    most = {"max_files": limits.UPLOAD_FILES, "max_fields": 10, "max_part_size": limits.BODY_BYTES}
+    try:
+        async with aclosing(request.stream()) as body:
+            form = await _Parser(request.headers, body, **most).parse()
+    except MultiPartException as error:
+        raise HTTPException(400, error.message) from None
+    try:
+        yield form
+    finally:
+        await form.close()
 
 
 def _keep(source: IO[bytes], path: Path) -> None:

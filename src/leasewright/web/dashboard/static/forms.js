@@ -33,6 +33,21 @@ const forms = (() => {
     secret: (text, field) => (text.includes(":***@") ? refuse(field, "type its password again in place of ***.") : text),
   };
 
+  // A password field makes one line of a pasted key, so the lines are kept beside it.
+  const pasted = new WeakMap();
+  document.addEventListener("paste", (event) => {
+    const field = event.target;
+    if (!field.matches?.("[type=password]:is([name], [data-argument])")) return;
+    const text = event.clipboardData.getData("text").replace(/^\ufeff+/, "").replace(/\r\n?/g, "\n");
+    const value = text.replace(/^\s*\n|\n\s*$/g, "");
+    if (value === event.clipboardData.getData("text") && !value.includes("\n")) return;
+    event.preventDefault();
+    if (value.includes("\n")) pasted.set(field, { value, shown: (field.value = value.replaceAll("\n", " ")) });
+    else field.setRangeText(value, field.selectionStart, field.selectionEnd, "end");
+    field.dispatchEvent(new Event("input", { bubbles: true }));
+  });
+  const textOf = (field) => (pasted.get(field)?.shown === field.value ? pasted.get(field).value : field.value);
+
   function unchanged(field) {
     const namer = document.querySelector(`[data-names="${CSS.escape(field.id)}"]`);
     if (namer && !unchanged(namer)) return false;
@@ -50,7 +65,7 @@ const forms = (() => {
         files.push(...[...field.files].map((file) => [argument, file]));
       } else if (changes ? !unchanged(field) : field.value !== "") {
         const empty = field.value === "" && kind !== "list";
-        const value = empty ? null : (readers[kind] ?? String)(field.value, field);
+        const value = empty ? null : (readers[kind] ?? String)(textOf(field), field);
         if (argument === undefined) values[field.name] = value;
         else args.push([argument, value]);
       }
