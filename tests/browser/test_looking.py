@@ -8,8 +8,9 @@ from types import SimpleNamespace
 import pytest
 from PIL import Image
 
-from leasewright.browser import lookout
+from leasewright.browser import lookout, reuse
 from leasewright.browser.frames import is_frozen
+from leasewright.browser.logins import local_storage
 from leasewright.model.masking import Mask
 from leasewright.web.remote import controls
 from leasewright.worker import page_capture
@@ -234,3 +235,18 @@ async def test_the_address_of_a_frozen_frame_is_still_a_sign(page, site, monkeyp
     sign = await lookout.Lookout([page], checked=False, submitting=False).sign()
 
     assert sign.wrong_page and "/login" in sign.seen
+
+
+@on_full
+async def test_a_frozen_frame_holds_up_neither_the_login_nor_the_tab(browser, site, monkeypatch):
+    monkeypatch.setattr(local_storage, "_FRAME_TIMEOUT", 600)
+    monkeypatch.setattr(reuse, "_RESET_TIMEOUT", 600)
+    page = await browser.page_for("task")
+    other = frame_of(elsewhere(site, body=f"{FREEZE}<input>"), 'name="other"')
+    await show(page, site, f"<script>localStorage.token = 'a'</script>{other}{unloaded(site)}")
+    await freeze(await frame_named(page, "other"), site)
+
+    saving = browser.local_storage(page)
+    saved, kept = await asyncio.gather(saving, browser.reused.keep(page, 1, lambda: True))
+
+    assert (saved, kept) == ({site.origin: {"token": "a"}}, False)

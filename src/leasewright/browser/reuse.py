@@ -12,6 +12,7 @@ from typing import Any, cast
 from playwright.async_api import BrowserContext, CDPSession, Frame, Page
 
 from leasewright.browser.bounded import succeeds
+from leasewright.browser.frames import ANSWER_SECONDS, ask_frames
 from leasewright.browser.tabs import Tabs, own_session
 from leasewright.model.origins import origin_of
 
@@ -66,7 +67,10 @@ class _Reusable:
         page.set_default_timeout(cast(Any, None))
         page.set_default_navigation_timeout(cast(Any, None))
         frames = [each for each in page.frames if each.parent_frame and origin_of(each.url)]
-        await asyncio.gather(*(each.evaluate(_CLEAR) for each in frames))
+        emptied = await ask_frames(frames, lambda each: each.evaluate(_CLEAR), ANSWER_SECONDS)
+        if len(emptied) < len(frames):
+            self.spoil()
+            return
         async with page.expect_event("framenavigated", lambda frame: frame is page.main_frame):
             await succeeds(page.evaluate(_LEAVE), _RESET_TIMEOUT)
         # Only now, since a page may write to its storage as it goes.

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Iterable
 from playwright.async_api import BrowserContext, CDPSession, Frame, Page, Route
 
 from leasewright.browser.bounded import succeeds, to_the_end
+from leasewright.browser.frames import is_frozen
 from leasewright.browser.logins.login import Storage
 from leasewright.browser.tabs import Tabs
 from leasewright.errors import BrowserError
@@ -159,8 +160,12 @@ async def _read_frames(frames: list[Frame]) -> Storage:
     storage: Storage = {}
 
     async def read_any(same_origin: list[Frame]) -> None:
+        frozen: set[Page] = set()
         for frame in same_origin[:3]:
-            if await succeeds(_read(frame, storage), _FRAME_TIMEOUT):
+            # A tab's frames of one origin share a process, so they freeze together.
+            if frame.page in frozen or (frame.parent_frame and await is_frozen(frame)):
+                frozen.add(frame.page)
+            elif await succeeds(_read(frame, storage), _FRAME_TIMEOUT):
                 return
 
     await asyncio.gather(*map(read_any, by_origin.values()))
