@@ -11,6 +11,7 @@ from PIL import Image
 from leasewright.browser import lookout, reuse
 from leasewright.browser.frames import is_frozen
 from leasewright.browser.logins import local_storage
+from leasewright.browser.tabs import own_session
 from leasewright.model.masking import Mask
 from leasewright.web.remote import controls
 from leasewright.worker import page_capture
@@ -71,7 +72,9 @@ async def show(page, site, body):
 
 async def freeze(frame, site):
     before = len(site.requests("/frozen"))
-    await frame.evaluate("void setTimeout(freeze)")
+    # Under a trace, Playwright's own call would go on to read the frozen frame.
+    session = await own_session(frame)
+    await session.send("Runtime.evaluate", {"expression": "setTimeout(freeze)"})
 
     async def frozen():
         return len(site.requests("/frozen")) > before
@@ -181,6 +184,22 @@ async def test_a_frozen_frame_and_a_stuck_pop_up_cost_only_their_parts(browser, 
     assert offered.options == ["text", "call"]
     site.gates["thaw"].set()
     assert "note" not in await actions.snapshot(0) and actions._page is pop_up
+
+
+@on_full
+async def test_a_frozen_frame_is_covered_under_a_trace_too(page, site):
+    other = elsewhere(site, body=f"{STYLE}{FREEZE}{CODE.format(493817)}")
+    await show(page, site, f"{STYLE}<h1>Kept</h1>" + frame_of(other, 'name="other"'))
+    frozen = await frame_named(page, "other")
+    await page.context.tracing.start(snapshots=True)
+    await freeze(frozen, site)
+    try:
+        kept = await page_capture.capture(page, [], lease())
+    finally:
+        site.gates["thaw"].set()
+        await page.context.tracing.stop()
+
+    assert '"Kept"' in kept.tree and colours(kept.screenshot) == (False, True)
 
 
 def ignore(*_):

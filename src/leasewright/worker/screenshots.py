@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from playwright.async_api import CDPSession, Frame, Page
 
 _TRIES = 3
+_FRAMES = {"EMBED", "FENCEDFRAME", "FRAME", "IFRAME", "OBJECT"}
 # It runs in a world of its own, which the page's scripts cannot see.
 _PAINT = """async (png, boxes) => {
     if (visualViewport.scale !== 1) throw new Error("The page is zoomed.");
@@ -53,7 +54,7 @@ async def take(page: Page, secrets: Secrets, limit: float, *, drawings: bool) ->
             boxes = await asyncio.gather(*(_boxes(session, node) for node in nodes))
             # Another process does not know where on the screen it is, so all of it is covered.
             whole = unread | {frame for frame, shown in found.nodes.items() if shown}
-            return set[Box]().union(*boxes, await _frame_boxes(whole))
+            return set[Box]().union(*boxes, await _frame_boxes(session, whole))
 
     async with session_of(page.main_frame) as session:
         assert session
@@ -71,17 +72,19 @@ async def take(page: Page, secrets: Secrets, limit: float, *, drawings: bool) ->
     raise LeasewrightError("The page shows a secret that keeps moving, so it cannot be covered.")
 
 
-async def _frame_boxes(frames: set[Frame]) -> list[Box]:
-    """For a frame whose place cannot be learned, the place of the frame that it is inside."""
-    outer = {each for each in frames if len(lineage(each) & frames) == 1 and not each.is_detached()}
-    if any(frame.parent_frame is None for frame in outer):
-        raise LeasewrightError(
-            "The page has a frame that may show a secret, and cannot be covered."
-        )
-    placed = await ask_frames(outer, _frame_box, 2 * ANSWER_SECONDS)
-    lost = [frame for frame in outer - placed.keys() if not frame.is_detached()]
-    around = {frame.parent_frame for frame in lost if frame.parent_frame}
-    return [*filter(None, placed.values()), *(await _frame_boxes(around) if around else ())]
+async def _frame_boxes(session: CDPSession, frames: set[Frame]) -> list[Box]:
+    """If the place of one cannot be learned, the places of all the page's frames."""
+    outer = [each for each in frames if len(lineage(each) & frames) == 1]
+    placed = await ask_frames(outer, _frame_box, ANSWER_SECONDS)
+    if all(frame in placed or frame.is_detached() for frame in outer):
+        return [*filter(None, placed.values())]
+    # So it is under a trace, for which Playwright first asks every frame for its content.
+    snapshot = await session.send("DOMSnapshot.captureSnapshot", {"computedStyles": []})
+    top = snapshot["documents"][0]
+    names, ids = top["nodes"]["nodeName"], top["nodes"]["backendNodeId"]
+    drawn = top["layout"]["nodeIndex"]
+    nodes = [ids[at] for at in drawn if snapshot["strings"][names[at]].upper() in _FRAMES]
+    return [box for node in nodes for box in await _boxes(session, node)]
 
 
 async def _frame_box(frame: Frame) -> Box | None:
