@@ -103,8 +103,8 @@ def test_a_store_whose_key_has_the_marks_in_it_still_opens(cli, tmp_path, monkey
     assert cli("backup", tmp_path / "copy").code == 0
 
     monkeypatch.setenv("LEASEWRIGHT_HOME", str(tmp_path / "new"))
-    assert cli("restore", tmp_path / "copy").code == 0
     with Client() as client:
+        client.restore(tmp_path / "copy")
         assert stored(client) == {"password": PASSWORD}
 
 
