@@ -56,6 +56,20 @@ async def test_a_dropped_connection_submits_twice_without_it_and_once_with_it(
     assert "login=1" not in sender.error
 
 
+@pytest.mark.parametrize("browser", ["full"], indirect=True)
+async def test_a_form_deep_inside_another_sites_frame_is_the_tabs_own(browser, page, site):
+    def framed(url):
+        return site.url(body=f'<iframe src="{html.escape(url)}"></iframe>')
+
+    form = site.url(body='<form method=post action="/submit?drop=1"><button>Go</button>')
+    inner = framed(form.removeprefix(site.origin)).replace(site.origin, site.other_origin, 1)
+    sender = await send_once(page, None)
+    await page.goto(framed(inner))
+    await page.frames[-1].click("button")
+    await until_async(lambda: sender.error or len(site.requests("/submit")) > 1)
+    assert len(site.requests("/submit")) == 1
+
+
 async def test_redirects_cookies_and_the_proxy_still_work(launch, site):
     with ForwardProxy("user", "secret", headers={"X-Via": "proxy"}) as proxy:
         page = await (await launch(proxy=Proxy.parse(proxy.url))).new_page()

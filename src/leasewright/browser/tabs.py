@@ -146,6 +146,18 @@ async def target_id(page: Page) -> str:
     return _target_ids[page]
 
 
+async def frame_ids(frame: Frame) -> set[str]:
+    """Of the frames that share its process. It raises unless this is the top one of them."""
+    session = await own_session(frame)
+    try:
+        trees = [(await session.send("Page.getFrameTree"))["frameTree"]]
+    finally:
+        in_background(session.detach())
+    for tree in trees:
+        trees += tree.get("childFrames", ())
+    return {tree["frame"]["id"] for tree in trees}
+
+
 async def new_window(context: BrowserContext) -> Page:
     """Full Chromium draws a tab behind another once a second, so each click there takes two."""
     assert context.browser

@@ -15,7 +15,8 @@ from urllib.parse import urldefrag
 from playwright.async_api import CDPSession, Frame, Page
 
 from leasewright.browser.bounded import in_background, succeeds, to_the_end
-from leasewright.browser.tabs import own_session, target_id
+from leasewright.browser.frames import first_answer
+from leasewright.browser.tabs import frame_ids, target_id
 from leasewright.errors import BrowserError
 
 PAGE_TYPES = ("text/html", "application/xhtml+xml")
@@ -101,12 +102,12 @@ class Responses:
         """Whether it is in our tab or in one of its pop-ups."""
         pages = [page for page in self._page.context.pages if await page.opener() is self._page]
         parts = [part for page in (self._page, *pages) for part in page.frames]
-        asking = {in_background(_frames_with(part)) for part in parts}
-        while asking:
-            answered, asking = await asyncio.wait(asking, return_when=asyncio.FIRST_COMPLETED)
-            if any(frame in ids.result() for ids in answered):
-                return True
-        return False
+
+        async def holds_it(part: Frame) -> bool | None:
+            return frame in await frame_ids(part) or None
+
+        # One that is in the middle of a navigation does not answer until we let its response go.
+        return bool(await first_answer(parts, holds_it, _FRAME_TIMEOUT))
 
     def _verdict(self, event: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         status, headers = event.get("responseStatusCode"), _headers_of(event)
@@ -167,24 +168,6 @@ def _answer_of(event: dict[str, Any]) -> Answer:
 def _is_whole(content_range: str) -> bool:
     match = re.fullmatch(r"bytes 0-(\d{1,18})/(\d{1,18})", content_range.strip())
     return match is not None and int(match[1]) + 1 == int(match[2])
-
-
-async def _frames_with(frame: Frame) -> set[str]:
-    """The ids of the frames that share a process with this one, if it is the top one of them."""
-    found = set()
-    # One that is in the middle of a navigation does not answer until we let its response go.
-    with contextlib.suppress(Exception):
-        async with asyncio.timeout(_FRAME_TIMEOUT):
-            session = await own_session(frame)
-            try:
-                trees = [(await session.send("Page.getFrameTree"))["frameTree"]]
-            finally:
-                in_background(session.detach())
-        while trees:
-            tree = trees.pop()
-            found.add(tree["frame"]["id"])
-            trees += tree.get("childFrames", ())
-    return found
 
 
 @contextlib.asynccontextmanager

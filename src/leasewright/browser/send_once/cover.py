@@ -15,6 +15,7 @@ from urllib.parse import urljoin
 from playwright.async_api import Page, WebSocket
 
 from leasewright.browser.bounded import first_line, in_background
+from leasewright.browser.frames import ask_frames
 from leasewright.browser.send_once import streams
 from leasewright.browser.send_once.interceptor import Interceptor, Paused
 from leasewright.browser.send_once.senders import (
@@ -25,10 +26,12 @@ from leasewright.browser.send_once.senders import (
     send_from_driver,
 )
 from leasewright.browser.send_once.uploads import CannotSend, ChosenFiles
+from leasewright.browser.tabs import frame_ids
 from leasewright.model.url_patterns import READS, Pattern, address, matches
 
 # An answer of unknown length that goes on for longer than this is a stream.
 _WHOLE_WITHIN = 0.05
+_FRAMES_WITHIN = 5.0
 _LEFT_OUT = ("content-encoding", "content-length", "transfer-encoding", "set-cookie")
 
 
@@ -83,6 +86,11 @@ class SendOnce:
         self._note_frames((await session.send("Page.getFrameTree"))["frameTree"])
         # A page that has loaded takes up the browser's interception only when its own changes.
         await session.send("Fetch.enable", {"patterns": [{"urlPattern": "nothing:"}]})
+
+    async def find_frames(self) -> None:
+        if self.active:
+            holders = [f for f in self._page.frames if f.parent_frame and f.child_frames]
+            self.frames.update(*(await ask_frames(holders, frame_ids, _FRAMES_WITHIN)).values())
 
     def _note_frames(self, tree: dict[str, Any]) -> None:
         self.frames.add(tree["frame"]["id"])

@@ -75,6 +75,9 @@ class Paused:
 class Tab(Protocol):
     frames: set[str]
 
+    async def find_frames(self) -> None:
+        """Add those inside another site's frame, of which the tab's own process knows nothing."""
+
     def claim(self, paused: Paused, *, own: bool) -> Callable[[], Awaitable[None]] | None:
         """Hear of a request, and return what takes it over, if anything does.
 
@@ -137,6 +140,8 @@ class Interceptor:
     async def _decide(self, session: CDPSession, paused: Paused) -> None:
         tabs = list(self._tabs)
         frames = [paused.frame] if paused.method in READS else await _lineage(session, paused.frame)
+        if frames[0] and not frames[-1] and all(tab.frames.isdisjoint(frames) for tab in tabs):
+            await asyncio.gather(*(tab.find_frames() for tab in tabs))
         owners = [tab for tab in tabs if not tab.frames.isdisjoint(frames)]
         if owners or frames[-1]:
             claims = [tab.claim(paused, own=True) for tab in owners]
