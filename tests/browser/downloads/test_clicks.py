@@ -41,6 +41,8 @@ async def second_click_meets(stray, browser, page, site, target, **options):
     page.on("download", lambda found: seen.append(found))
     await stray()
     await until_async(lambda: seen)
+    for _ in range(3):  # Enough turns for the download to ask the page about it.
+        await page.evaluate("0")
     site.gates["invoice-2"].set()
     return await second
 
@@ -63,13 +65,15 @@ async def test_the_late_file_of_one_click_is_not_the_next_clicks(browser, site):
         await browser.close_page(page)
 
 
-async def test_nor_is_a_file_that_was_asked_for_before_any_download(browser, page, site):
-    setup = "get('old', true); make('a', {href: url('older', true), download: ''}).click()"
+@pytest.mark.parametrize(
+    "setup", ["get('old', true)", "make('a', {href: url('old', true), download: ''}).click()"]
+)
+async def test_nor_is_a_file_that_was_asked_for_before_any_download(browser, page, site, setup):
     target = await button(page, site, "get('invoice-2', true)", setup)
-    await until_async(lambda: site.requests("/older.txt"))
+    await until_async(lambda: site.requests("/old.txt"))
 
     async def answer():
-        site.gates["older"].set(), site.gates["old"].set()
+        site.gates["old"].set()
 
     assert (await second_click_meets(answer, browser, page, site, target))[0] == "invoice-2"
 
@@ -200,3 +204,10 @@ async def test_a_file_that_the_jobs_route_gives_is_the_clicks(browser, page, sit
     target = await button(page, site, "location = '/routed?' + n")
     for _ in range(2):
         assert (await fetch(browser, page, target))[0] == "routed"
+
+
+async def test_the_page_may_have_its_own_variables_by_the_browsers_names(browser, page, site):
+    setup = (
+        "var URL = url('mine'), navigation = {}; function print() { fetch(URL); location = URL }"
+    )
+    assert (await fetch(browser, page, await button(page, site, "print()", setup)))[0] == "mine"

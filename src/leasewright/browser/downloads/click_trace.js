@@ -4,6 +4,8 @@
 // click in whose work it was made, and each address that is opened is noted with that click. It
 // stays until the page is left, since a click's second file may come long after its first.
 (element) => {
+  // A page may have variables of its own by such names as URL, navigation or print.
+  const URL = window.webkitURL;
   const now = () => performance.now() / 1000;
   const sleep = seconds => new Promise(done => setTimeout(done, seconds * 1000));
   const isLocal = url => /^(blob|data):/.test(url);
@@ -147,7 +149,7 @@
       try { wrap(tab, "print", refusePrint); } catch {}
       return tab;
     });
-    window.navigation?.addEventListener("navigate", event => {
+    window.navigation?.addEventListener?.("navigate", event => {
       const {url, sameDocument} = event.destination;
       if (sameDocument || event.formData || event.sourceElement?.closest("form, [form]")) return;
       const work = cause() ?? (event.userInitiated ? click : null);
@@ -198,7 +200,7 @@
     // What asks a person
 
     const refusePrint = call => click ? void (click.dialog = {kind: "print"}) : call();
-    wrap(window, "print", refusePrint);
+    if (String(window.print).includes("[native code]")) wrap(window, "print", refusePrint);
     wrap(window, "alert confirm prompt", (call, [text], self, kind) => {
       const answer = call();
       if (click && !answer) click.dialog = {kind, text: String(text ?? "").slice(0, 200)};

@@ -223,7 +223,7 @@ class _Transfer:
         try:
             return (await self._of_blob(frame, blob))._replace(name=name, link=url, answer=answer)
         finally:
-            in_background(frame.evaluate("url => URL.revokeObjectURL(url)", blob))
+            in_background(frame.evaluate("url => webkitURL.revokeObjectURL(url)", blob))
 
     async def _of_blob(self, frame: Frame, url: str) -> Downloaded:
         # A page's policy may forbid it to fetch a blob that it may save.

@@ -22,11 +22,12 @@ CAN_READ_BLOB = (
 )
 SAVE = """([href, download]) =>
     Object.assign(document.createElement("a"), {href, download}).click()"""
+# `webkitURL` is `URL`, a name that pages also give to variables of their own.
 _FETCH = """async url => {
     const answer = await fetch(url);
     if (answer.status !== 200) return null;
     return {
-        url: URL.createObjectURL(await answer.blob()),
+        url: webkitURL.createObjectURL(await answer.blob()),
         type: answer.headers.get("content-type") ?? "",
         disposition: answer.headers.get("content-disposition") ?? "",
         redirected: answer.redirected,
@@ -37,7 +38,7 @@ _DRAWING = """async canvas => {
         : canvas.getContext("webgl2") ?? canvas.getContext("webgl");
     if (gl && !gl.getContextAttributes().preserveDrawingBuffer) return null;
     const blob = await new Promise(done => canvas.toBlob(done)).catch(() => null);
-    return blob && URL.createObjectURL(blob);
+    return blob && webkitURL.createObjectURL(blob);
 }"""
 
 
