@@ -1,3 +1,5 @@
+import html
+
 from leasewright.browser.downloads.download import download
 
 PDF = "%PDF-1.4 statement %%EOF"
@@ -34,3 +36,11 @@ async def button(page, site, on_click, setup=""):
     script = f"let n = 0; {setup}; b.addEventListener('click', async () => {{ n++; {on_click} }})"
     await page.goto(site.url(body=f"{HELPERS}<button id=b>Get</button><script>{script}</script>"))
     return page.locator("#b")
+
+
+async def links_to(page, site, *urls, attribute=""):
+    await page.goto(site.url("/links"))
+    await page.set_content(
+        "".join(f'<a {attribute} href="{html.escape(u)}">get</a> ' for u in urls)
+    )
+    return [page.locator("a").nth(index) for index in range(len(urls))]

@@ -7,7 +7,7 @@ import pytest
 
 from leasewright.errors import LeasewrightError
 from tests.browser.browsers import on_both
-from tests.browser.downloads.fetching import button, fetch, fetch_all
+from tests.browser.downloads.fetching import button, fetch, fetch_all, links_to
 from tests.support.waiting import until_async
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -114,6 +114,38 @@ async def test_all_files_of_a_click_are_kept_however_each_comes(browser, page, s
     )
     target = await button(page, site, steps.replace("location = ", "add('iframe', {}).src = "))
     assert sorted(text for text, _ in await fetch_all(browser, page, target)) == sorted(WAYS)
+
+
+@on_both
+async def test_links_that_redirect_in_tabs_side_by_side(browser, site):
+    """Chromium lets us see the answers to only the first of them."""
+
+    async def both_rows(tab, origin):
+        page = await browser.new_page()
+        urls = [site.file(f"/{tab}{n}", body=f"{tab}{n}", wait=f"row{n}") for n in (1, 2)]
+        moved = [site.url(status=302, location=u.replace(site.origin, origin)) for u in urls]
+        links = await links_to(page, site, *moved, attribute="download")
+        return [(await fetch(browser, page, link, 20))[0] for link in links]
+
+    tabs = {"a": site.origin, "b": site.origin, "c": site.other_origin}
+    jobs = asyncio.gather(*(both_rows(*each) for each in tabs.items()))
+    for n in (1, 2):
+        await until_async(lambda n=n: all(site.requests(f"/{tab}{n}") for tab in tabs))
+        site.gates[f"row{n}"].set()
+    assert await jobs == [[f"{tab}1", f"{tab}2"] for tab in tabs]
+
+
+async def test_a_link_that_the_job_clicked_by_itself_is_not_the_next_links_file(
+    browser, page, site
+):
+    urls = [site.file(f"/{name}.txt", body=name, wait=name) for name in ("old", "invoice-2")]
+    old, new = await links_to(page, site, *urls, attribute="download")
+    await old.click()
+
+    async def answer():
+        site.gates["old"].set()
+
+    assert (await second_click_meets(answer, browser, page, site, new))[0] == "invoice-2"
 
 
 async def test_more_files_at_once_than_chromium_takes(browser, page, site):

@@ -10,20 +10,12 @@ from leasewright.browser.downloads.download import download
 from leasewright.errors import BrowserError, InvalidInput, LeasewrightError, TimedOut
 from leasewright.model.proxy import Proxy
 from tests.browser.browsers import on_both, tabs_of
-from tests.browser.downloads.fetching import PDF, fetch
+from tests.browser.downloads.fetching import PDF, fetch, links_to
 from tests.support.proxy import ForwardProxy
 from tests.support.waiting import until_async
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 LINKS = ["", "download", "target=_blank"]
-
-
-async def links(page, site, *urls, attribute=""):
-    await page.goto(site.url("/links"))
-    await page.set_content(
-        "".join(f'<a {attribute} href="{html.escape(u)}">get</a> ' for u in urls)
-    )
-    return [page.locator("a").nth(index) for index in range(len(urls))]
 
 
 def files_in(scratch):
@@ -54,7 +46,7 @@ async def test_the_name_comes_from_the_site_after_redirects(browser, site):
 async def test_a_link_gives_its_file_whether_inline_or_attached(browser, page, site, attribute):
     inline = site.file("/a.png", type="image/png", body="inline")
     attached = site.file("/b", body="attached", content_disposition="attachment; filename=b.txt")
-    first, second = await links(page, site, inline, attached, attribute=attribute)
+    first, second = await links_to(page, site, inline, attached, attribute=attribute)
     assert await fetch(browser, page, first) == ("inline", "a.png")
     assert await fetch(browser, page, second) == ("attached", "b.txt")
     assert len(site.requests("/a.png")) == 1
@@ -119,7 +111,7 @@ async def test_a_frame_or_embed_gives_the_file_that_it_shows(browser, page, site
 @on_both
 async def test_other_frames_and_a_neighbours_pdf_are_not_the_file(browser, page, site):
     neighbour = await browser.new_page()
-    (link,) = await links(page, site, site.file(body="ours", wait="file"), attribute="download")
+    (link,) = await links_to(page, site, site.file(body="ours", wait="file"), attribute="download")
     job = asyncio.create_task(fetch(browser, page, link))
     await until_async(lambda: site.requests("/result.bin"))
     add_frame = """src => new Promise(onload => document.body.append(
@@ -161,7 +153,7 @@ async def test_a_click_that_leads_to_the_sign_in_page_runs_the_check(
     browser, page, site, monkeypatch
 ):
     monkeypatch.setattr("leasewright.browser.downloads.download._PATIENCE", 0)
-    (link,) = await links(page, site, site.url("/a.pdf", status=302, location="/login"))
+    (link,) = await links_to(page, site, site.url("/a.pdf", status=302, location="/login"))
     with pytest.raises(SignedOut):
         await fetch(browser, page, link, confirm_signed_in=signed_out)
 
@@ -174,7 +166,7 @@ async def test_a_page_that_begins_the_download_later_is_waited_for(
 
     monkeypatch.setattr("leasewright.browser.downloads.download._PATIENCE", 0)
     file = site.file(body="ok", wait="file")
-    (link,) = await links(page, site, site.url(body=f"<script>location = '{file}'</script>"))
+    (link,) = await links_to(page, site, site.url(body=f"<script>location = '{file}'</script>"))
     assert (await fetch(browser, page, link, confirm_signed_in=signed_in))[0] == "ok"
 
 
@@ -202,7 +194,7 @@ async def test_errors_and_short_bodies_give_no_file(browser, page, site, scratch
         site.file(cut=100, megabytes=1): "bytes|broke off|request failed",
         site.file(cut=1, chunked=1, body="x" * 5000): "broke off|request failed",
     }
-    sources = bad if attribute is None else await links(page, site, *bad, attribute=attribute)
+    sources = bad if attribute is None else await links_to(page, site, *bad, attribute=attribute)
     for source, message in zip(sources, bad.values(), strict=True):
         with pytest.raises(LeasewrightError, match=message):
             await fetch(browser, page, source)
@@ -225,7 +217,10 @@ async def test_one_name_finishing_out_of_order_in_one_tab_and_in_several(browser
         return site.file(megabytes=1, body=key, stall=key)
 
     other = await browser.new_page()
-    sources = [*await links(page, site, url("a"), url("b")), *await links(other, site, url("c"))]
+    sources = [
+        *await links_to(page, site, url("a"), url("b")),
+        *await links_to(other, site, url("c")),
+    ]
     jobs = [asyncio.create_task(fetch(browser, page, s)) for s in (*sources, url("d"), url("e"))]
     await until_async(lambda: len(site.requests("/result.bin")) == 5)
     for key, job in zip("edcba", reversed(jobs), strict=True):
@@ -236,7 +231,7 @@ async def test_one_name_finishing_out_of_order_in_one_tab_and_in_several(browser
 
 async def test_a_late_answer_to_an_abandoned_click_is_not_the_next_file(browser, page, site):
     urls = site.file("/old", body="old", wait="old"), site.file("/new", body="new", wait="new")
-    old, new = await links(page, site, *urls, attribute="download")
+    old, new = await links_to(page, site, *urls, attribute="download")
     first = asyncio.create_task(fetch(browser, page, old))
     await until_async(lambda: site.requests("/old"))
     first.cancel()
@@ -251,7 +246,7 @@ async def test_a_late_answer_to_an_abandoned_click_is_not_the_next_file(browser,
 
 async def test_a_neighbour_navigates_undisturbed(browser, page, site):
     neighbour = await browser.new_page()
-    (link,) = await links(page, site, site.file(body="ours", wait="file"))
+    (link,) = await links_to(page, site, site.file(body="ours", wait="file"))
     job = asyncio.create_task(fetch(browser, page, link))
     await until_async(lambda: site.requests("/result.bin"))
     assert (await neighbour.goto(site.url(status=404))).status == 404

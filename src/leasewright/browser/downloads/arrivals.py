@@ -43,7 +43,7 @@ def gave_up_on_one(page: Page) -> bool:
 class Arrival(NamedTuple):
     download: Download
     answer: Answer | None
-    """None for a file that the page made, or that was asked for before we watched."""
+    """None for a file that the page made, or whose answer we did not see."""
     at: float
 
     @property

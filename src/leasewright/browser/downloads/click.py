@@ -47,8 +47,10 @@ class Click:
         """What is being waited for."""
         if not self._clicked_at:
             return "Its element could not be clicked: it is hidden, covered or disabled."
-        if came := len(self._files(True, None)):
-            return f"The page went on working after file {came}. {_COUNT}."
+        if self._files(None):
+            return "A file came that may not be the click's, whose own work had not ended."
+        if came := len(self._files(True)):
+            return f"The page had yet to finish after file {came}. {_COUNT}."
         if self._arrivals.responses.page_shown.is_set():
             return "The click led to a web page."
         return "The page took the click, and gave no file."
@@ -67,9 +69,11 @@ class Click:
             given_up = True
             raise
         finally:
-            took = max(files[-1].at - self._clicked_at, 0) if files else None
+            took = max(files[-1].at - self._clicked_at, 0) if files else 0
             traced = all(map(self._whose.get, files))
-            await to_the_end(self._trace.end(given_up=given_up, took=took, traced=traced))
+            await to_the_end(
+                self._trace.end(given_up=given_up, files=len(files), took=took, traced=traced)
+            )
         for other in self._arrivals.files:
             if other not in files:
                 name = quoted(other.download.suggested_filename)
@@ -125,15 +129,13 @@ class Click:
             looking.cancel()
             change.cancel()
         for file, ours in zip(new, work.ours, strict=True):
-            sure = ours and not work.earlier_clicks
-            self._whose[file] = ours if sure or not self._began_before(file) else False
+            self._whose[file] = False if self._dead_ends.still_asks(file.asked) else ours
         return work
 
-    def _began_before(self, file: Arrival) -> bool:
-        """Its request was not seen since the click, as only a service worker's might not be."""
-        if file.answer or not origin_of(file.asked) or self._dead_ends.saw(file.asked):
-            return False
-        return not file.download.page.context.service_workers
+    def _may_be_redirected(self, file: Arrival) -> bool:
+        """By an answer that we did not see, so that its address is not the one that was opened."""
+        origin, home = origin_of(file.asked), origin_of(self._arrivals.tabs[0].url)
+        return origin is not None and (file.answer is None or origin != home)
 
     def _files(self, *whose: bool | None) -> list[Arrival]:
         return [f for f in self._arrivals.files if f in self._whose and self._whose[f] in whose]
@@ -158,7 +160,8 @@ class Click:
             await self._dead_ends.check(work, self._context(len(possible), count))
             return None
         untraced = len(possible) > len(own)
-        if work.busy or self._dead_ends.awaits_answer(work):
+        unseen = sum(map(self._may_be_redirected, self._files(None)))
+        if work.busy or self._dead_ends.awaits_answer(work, unseen):
             alone = count and not work.earlier_clicks
             if not (alone and self._waited > _LONGEST_DOUBT):
                 return None

@@ -117,10 +117,12 @@
 
     // What it opens
 
+    const expectMore = work => earlier.took = Math.max(earlier.took, work.took);
     const note = (url, work = cause()) => {
       if (opened.size > 1000) opened.delete(opened.keys().next().value);
       opened.set(key(url), click && !click.began ? "before" : work);
-      if (work && work === click) click.opened.add(key(url));
+      work?.opened.add(key(url));
+      if (work?.ended) expectMore(work);
     };
     const save = (href, download = "", work = cause()) => {
       const link = Object.assign(document.createElement("a"), {href, download});
@@ -282,7 +284,9 @@
       changes.observe(document, everything);
       const whose = url => {
         const found = opened.has(url) ? opened.get(url) : opened.get(url.split("?")[0]);
-        return found ? found === work : null;
+        if (found !== undefined) return found && found === work;
+        // The job may have clicked that link by itself, before anything was traced.
+        return [...document.links ?? []].some(link => key(link.href) === url) ? false : null;
       };
       return {
         look: ({urls, waited, horizon}) => ({
@@ -302,15 +306,16 @@
         }),
         save: url => save(url, "", made.get(url) ?? null),
         savePdf: name => save(URL.createObjectURL(work.pdfs.pop().blob), name, work),
-        end: ({givenUp, took, traced}) => {
+        end: ({givenUp, files, took, traced}) => {
           if (click !== work) return false;
           click = input = null;
           changes.disconnect();
           made.clear();
           work.held.forEach(revoke => revoke());
           earlier.clicks++;
-          if (took !== null && (work.handedOff || !traced)) earlier.took = Math.max(earlier.took, took);
-          earlier.gaveUp ||= givenUp && work.began && (work.handedOff || work.asked.length > 0);
+          Object.assign(work, {ended: true, took});
+          if (files && (work.handedOff || !traced || work.opened.size > files)) expectMore(work);
+          earlier.gaveUp ||= givenUp && Boolean(work.handedOff || work.asked.length || work.opened.size);
           return work.buckets.length > 0;
         },
         tidy: () => Promise.all(work.buckets.map(name => navigator.storageBuckets.delete(name))),

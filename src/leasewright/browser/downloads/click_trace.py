@@ -84,9 +84,9 @@ class ClickTrace:
     async def save_pdf(self, name: str) -> None:
         await self._frames[0].evaluate("(click, name) => click.savePdf(name)", name)
 
-    async def end(self, *, given_up: bool, took: float | None, traced: bool) -> None:
-        """`took` is how long its files took, if it gave any."""
-        outcome = {"givenUp": given_up, "took": took, "traced": traced}
+    async def end(self, *, given_up: bool, files: int, took: float, traced: bool) -> None:
+        """`took` is how long its files took, and `traced` says that all were known as its own."""
+        outcome = {"givenUp": given_up, "files": files, "took": took, "traced": traced}
         for frame in self._frames:
             with contextlib.suppress(Exception):
                 async with asyncio.timeout(_CALL_TIMEOUT):

@@ -72,16 +72,18 @@ class DeadEnds:
         for event in ("websocket", "worker"):
             arrivals.listen(event, self._on_connected)
 
-    def saw(self, url: str) -> bool:
-        """Whether it was asked for and answered since the click, perhaps by a job's `route`."""
-        return any(r.url == url and a and not r.redirected_from for r, a in self._requests.items())
+    def still_asks(self, url: str) -> bool:
+        """Whether the tab has asked for it since the click, and has had no answer at all."""
+        made = [r for r in self._requests if r.url == url and not r.redirected_from]
+        return bool(made) and all(r in self._under_way and not self._requests[r] for r in made)
 
-    def awaits_answer(self, work: Work) -> bool:
-        """Whether the site has yet to answer for an address that the click opened."""
+    def awaits_answer(self, work: Work, unseen: int = 0) -> bool:
+        """For an address that the click opened, beyond that many answers which went `unseen`."""
         answered = self._arrivals.responses.answered | {f.asked for f in self._arrivals.files}
         # A form adds its fields to the address.
         answered |= {url.partition("?")[0] for url in answered}
-        return any(origin_of(url) and url not in answered for url in work.opened)
+        left = [url for url in work.opened if origin_of(url) and url not in answered]
+        return len(left) > unseen or any(map(self.still_asks, left))
 
     def refusal(self, work: Work) -> str | None:
         """A request of the click's own that the site refused, and that was not made again."""

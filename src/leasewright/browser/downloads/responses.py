@@ -2,7 +2,8 @@
 
 Playwright shows neither a download's status nor its length, and Chromium displays an image or
 an error page where a file was wanted. Interception is on the browser, not the tab, because a
-pop-up's first request is over before anyone can attach to the pop-up.
+pop-up's first request is over before anyone can attach to the pop-up. Of the links with a
+`download` attribute, Chromium shows us only one at a time, so an answer may go unseen.
 """
 
 import asyncio
@@ -10,7 +11,7 @@ import contextlib
 import re
 from collections.abc import AsyncIterator
 from typing import Any, NamedTuple
-from urllib.parse import urldefrag
+from urllib.parse import urldefrag, urljoin
 
 from playwright.async_api import CDPSession, Frame, Page
 
@@ -66,10 +67,15 @@ class Responses:
             if await self._is_ours(event):
                 method, extra = self._verdict(event)
             url = event["request"]["url"]
-            asked = self._asked.get(event.get("redirectedRequestId", ""), url)
-            self._asked[event["requestId"]] = asked
-            self._answers[url] = _answer_of(event)._replace(asked=asked)
-            if event.get("responseStatusCode") not in _REDIRECTS:
+            asked, answer = self._asked.pop(url, url), _answer_of(event)
+            self._answers[url] = answer._replace(
+                asked=asked, redirected=answer.redirected or asked != url
+            )
+            location = _headers_of(event).get("location")
+            if location and event.get("responseStatusCode") in _REDIRECTS:
+                # By address, since a download that goes to another origin begins anew there.
+                self._asked[urldefrag(urljoin(url, location)).url] = asked
+            else:
                 self.answered.add(asked)
         finally:
             await self._session.send(method, {"requestId": event["requestId"], **extra})
