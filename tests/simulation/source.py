@@ -187,6 +187,18 @@ class _Tunnel:
         return lambda: None
 
 
+class _NoLingering:
+    """A model page sends nothing by itself, so none has a request in flight when its job ends."""
+
+    async def take(self, *_):
+        return False
+
+    wait = finish_all = take
+
+    def stop(self):
+        pass
+
+
 class _Browser:
     attached = False
     tunnel = _Tunnel()
@@ -195,6 +207,7 @@ class _Browser:
     def __init__(self, browser):
         self.context = browser.context
         self.dead = browser.ended
+        self.lingering = _NoLingering()
         self._model = browser
 
     @classmethod

@@ -129,9 +129,10 @@ class ReusedTabs:
         reset = await succeeds(tab.reset(page), _RESET_TIMEOUT)
         if not reset or tab.spoiled or not left_alone():
             return False
-        self._idle.append(page)
-        if len(self._idle) > most:
+        while len(self._idle) >= most:
             await self._tabs.close(self._idle.pop(0))
+        # Last, so that no job gets it before the caller has let go of it.
+        self._idle.append(page)
         return True
 
     def _forget(self, page: Page) -> None:

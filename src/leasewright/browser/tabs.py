@@ -24,7 +24,7 @@ class Tabs:
         self._context = context
         # The context's own method, which is shadowed where session storage is carried.
         self._new_page = context.new_page
-        self._attached = attached
+        self.attached = attached
         self._window = window
         self._families: dict[Page, list[Page]] = {}
         self._crashed: weakref.WeakSet[Page] = weakref.WeakSet()
@@ -87,6 +87,18 @@ class Tabs:
     def crashed(self, page: Page) -> bool:
         return page in self._crashed
 
+    def family(self, page: Page) -> list[Page]:
+        """A tab, and then its pop-ups that are open."""
+        return [page, *(each for each in self._families.get(page, [])[1:] if not each.is_closed())]
+
+    def ours(self) -> list[Page]:
+        """Our tabs, without the pop-ups that go with another, and the spare while it is blank."""
+        known = {page for family in self._families.values() for page in family}
+        if self._spare and self._spare.url == "about:blank":
+            known.add(self._spare)
+        others = [] if self.attached else [p for p in self._context.pages if p not in known]
+        return [*self._families, *others]
+
     async def close(self, page: Page) -> bool:
         """Close a tab and its pop-ups. False if any may still be open."""
         family = self._families.get(page, [page])
@@ -99,9 +111,7 @@ class Tabs:
             self._families.pop(page, None)
 
     async def close_all(self) -> bool:
-        pages = set(self._families)
-        if not self._attached:
-            pages.update(page for page in self._context.pages if page is not self._spare)
+        pages = [page for page in self.ours() if page is not self._spare]
         return all(await asyncio.gather(*map(self.close, pages)))
 
     def _adopt(self, root: Page, page: Page) -> None:

@@ -316,6 +316,8 @@ class ProfileBrowser:
                 driver, folder, options, validity.guard, resources.scratch
             )
             undo.push_async_callback(browser.kill)
+            browser.lingering.save = self.save
+            validity.on_end(browser.lingering.stop)
             if folder is not None:
                 await browser.restore(self.login.cookies, self.login.storage)
                 if (user_agent := await browser.user_agent()) != self._launch.seen_user_agent:
@@ -449,6 +451,8 @@ class ProfileBrowser:
                 self.login.storage = overlay
 
     async def _close_and_keep(self, browser: Browser, folder: Path | None) -> Unsaved | None:
+        await browser.lingering.finish_all()
+        self._writer.validity.ensure()
         if folder is not None:
             # Read first in case the browser does not close cleanly, or the folder is not stored:
             # the local storage that we have saved is then laid over it.

@@ -23,6 +23,8 @@ from leasewright.browser.chromium.environment import for_browser, temp_in
 from leasewright.browser.chromium.finder import is_shell
 from leasewright.browser.chromium.sandbox import Mode, SandboxRequired, launch_with_sandbox
 from leasewright.browser.chromium.watchdog_process import guard_flag
+from leasewright.browser.in_flight import InFlight
+from leasewright.browser.lingering import LingeringTabs
 from leasewright.browser.logins.cookies import read_cookies, replace_cookies
 from leasewright.browser.logins.local_storage import LocalStorage
 from leasewright.browser.logins.login import Cookies, Storage
@@ -139,6 +141,7 @@ class Browser:
     async def page_for(self, task: str) -> Page:
         """One that `reused.keep` got from this task, or a new one that it may get."""
         if page := self.reused.take(task):
+            self.lingering.in_flight.forget(page)
             return page
         page = await self.new_page()
         # A reset would empty the session storage, which there is the login.
@@ -163,7 +166,11 @@ class Browser:
         await to_the_end(self._close_page(page))
 
     async def close_pages(self) -> None:
-        await to_the_end(self._close_page(None))
+        """Each tab first gets its time for what it has in flight."""
+        try:
+            await self.lingering.finish_all()
+        finally:
+            await to_the_end(self._close_page(None))
 
     async def close(self) -> bool:
         """Return once the processes are gone. True if the browser wrote out its folder and left."""
@@ -273,6 +280,7 @@ class Browser:
             window_each=full and headless and not self.attached,
         )
         self.reused = ReusedTabs(self.context, self._tabs)
+        self.lingering = LingeringTabs(self._tabs, InFlight(self.context), self.close_page)
         self._storage = LocalStorage(self.context, self._tabs)
         self._session_storage = SessionStorage(self.context)
 
@@ -364,6 +372,7 @@ class Browser:
 
     async def _end(self) -> bool:
         clean = not self.dead.is_set()
+        self.lingering.stop()
         if self.guest:
             clean = await self._tabs.close_all() and clean
             # Those that a job opened by itself.

@@ -100,7 +100,7 @@ class Interceptor:
     def join(cls, context: BrowserContext, tab: Tab) -> Self:
         self: Self = cls._of_context.get(context) or cls(context)
         cls._of_context[context] = self
-        self._tabs.append(tab)
+        self._tabs.insert(0, tab)  # What holds back a lingering tab goes before what would send.
         return self
 
     async def ready(self) -> None:

@@ -60,6 +60,10 @@ class _Ended(Exception):
     """Its text says why, in words that follow "The tab was closed because"."""
 
 
+class _GateShut(_Ended):
+    """The profile must not be used, so the tab does not linger."""
+
+
 class _Orders:
     def __init__(
         self, job: RunningJob, page: Page, channel: Channel, idle: float, lock_timeout: float
@@ -76,7 +80,8 @@ class _Orders:
             while True:
                 await self._obey(await self._next())
         except _Ended as ended:
-            await self._run.close_page()
+            if isinstance(ended, _GateShut):
+                await self._run.close_page()
             self._channel.send({"ended": str(ended)})
             return str(ended)
         except evidence.LockTimeout:
@@ -91,7 +96,7 @@ class _Orders:
             while True:
                 await asyncio.wait([reading], timeout=_LOOK_AT_THE_GATE)
                 if block := gate.check(held.profile, "", held.lease.now()):
-                    raise _Ended(f"{block.cause}. A person must act. {block.mend}")
+                    raise _GateShut(f"{block.cause}. A person must act. {block.mend}")
                 if self._run.page_died or self._actions.closed:
                     raise _Ended("its page crashed or closed itself")
                 if reading.done():

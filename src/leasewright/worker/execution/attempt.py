@@ -74,8 +74,10 @@ class Attempt:
             done = await self._perform()
             outcome = await self._package(done) if isinstance(done, phases.Result) else done
             await self._save_login()
-            if isinstance(done, phases.Result) or (run.receipt and done.failure is None):
-                await run.pass_page_on()
+            went_well = isinstance(done, phases.Result) or done.failure is None
+            # Code that is still in its `job.lock` block must lose its tab before the lock.
+            if went_well and not run.locks.held_by(run.id):
+                await run.pass_page_on(run.chain)
             return outcome
         except BaseException as error:
             if isinstance(error, LeaseLost | KeyboardInterrupt | GeneratorExit):

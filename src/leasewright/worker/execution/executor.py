@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from leasewright.browser import outages
+from leasewright.browser.lingering import Chain
 from leasewright.browser.send_once.guard import REQUEST_WITHIN, guarding
 from leasewright.browser.tunnel.failures import name_true_cause
 from leasewright.errors import Cooldown, InvalidInput, LeaseLost, NotSubmitted, TimedOut
@@ -218,19 +219,20 @@ class PhaseExecutor:
         if for_another:
             self.page = None
 
-    async def pass_page_on(self) -> None:
-        """The job's code has ended well, so its tab may serve another. If not, close it next."""
+    async def pass_page_on(self, chain: Chain) -> None:
+        """The job's code has ended well, so its tab may linger, and serve another job.
+
+        If it does neither, close it next.
+        """
         browser, page = self.browser, self.page
-        if browser is None or page is None:
+        if browser is None or page is None or self.stopping:
             return
         if not self.options.reuse_tab:
             self._open_next_tab(browser)
-            return
-        from leasewright.browser.downloads.arrivals import gave_up_on_one
-
-        if self.sender or self.readiness.trace or self.stopping or gave_up_on_one(page):
-            return
-        if await browser.reused.keep(page, self.held.profile.tabs, lambda: self.scope.ended):
+        if not self.scope.ended:
+            chain = Chain.NOTHING  # Code that it left running may yet click.
+        reuse = partial(self._keep_for_reuse, browser, page)
+        if await browser.lingering.take(page, chain, reuse) or await reuse():
             self.page = None
 
     async def remove_files(self) -> None:
@@ -282,6 +284,15 @@ class PhaseExecutor:
         submits = self.spec.sends_once and not self.has_intent
         if submits and (self.options.send_once or browser.tunnel is None):
             await self._watch_requests(takes_over=browser.tunnel is None)
+
+    async def _keep_for_reuse(self, browser: Browser, page: Page) -> bool:
+        if not self.options.reuse_tab or self.sender or self.readiness.trace or self.stopping:
+            return False
+        from leasewright.browser.downloads.arrivals import gave_up_on_one
+
+        return not gave_up_on_one(page) and await browser.reused.keep(
+            page, self.held.profile.tabs, lambda: self.scope.ended
+        )
 
     async def _misses_tunnel(self) -> bool:
         browser, sender = self.browser, self.sender

@@ -32,6 +32,7 @@ class Locks:
         self._writer = writer
         self._holders: dict[str, LockHold] = {}
         self._waiters: dict[LockHold, asyncio.Future[None]] = {}
+        self._past_holders: set[int | None] = set()
         self._shut_until = 0.0
         self.shut_for(settle)
 
@@ -44,6 +45,10 @@ class Locks:
     def held_by(self, job: int | None) -> bool:
         return any(hold.job == job for hold in self._holders.values())
 
+    def was_held_by(self, job: int) -> bool:
+        """Whether the job has had any lock since its last `release_all`."""
+        return job in self._past_holders
+
     @contextlib.asynccontextmanager
     async def hold(self, name: str, job: int | None) -> AsyncIterator[LockHold]:
         """A hook gives no job."""
@@ -54,6 +59,7 @@ class Locks:
         asked, hold = time.monotonic(), LockHold(name, job)
         await self._acquire(hold)
         hold.since = time.monotonic()
+        self._past_holders.add(job)
         self._writer.note("lock_acquired", job, lock=name, waited=round(hold.since - asked, 4))
         try:
             yield hold
@@ -64,6 +70,7 @@ class Locks:
 
     def release_all(self, job: int) -> None:
         """Also takes the job out of every queue, and back any lock that it was just granted."""
+        self._past_holders.discard(job)
         for hold in [each for each in self._waiters if each.job == job]:
             self._waiters.pop(hold).cancel()
         for hold in [each for each in self._holders.values() if each.job == job]:

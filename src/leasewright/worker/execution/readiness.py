@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from leasewright.browser import lookout, outages
+from leasewright.browser.lingering import Chain
 from leasewright.browser.outages import Outage, OutageWatch
 from leasewright.browser.trace import Trace
 from leasewright.errors import (
@@ -60,14 +61,19 @@ async def call_hook(
     browser: Browser,
     page: Page | None,
     timeout: float = CHECK_TIMEOUT,
+    scope: Scope | None = None,
 ) -> Any:
     await held.vault.refresh()
     offered = {"page": page, "request": browser.context.request, "profile": held.for_user_code}
-    name = hook.function.__name__
-    scope = Scope(lambda text: log.warning("The hook %s: %s", name, held.redact(text)))
+    scope = scope or _scope_of(hook, held)
     function = partial(SyncCaller().call, hook.function) if hook.sync else hook.function
     async with scope.limit(limits.SECONDS if held.resources.attended else timeout):
         return await scope.run(function(**{each: offered[each] for each in hook.wants}))
+
+
+def _scope_of(hook: Step, held: ActiveLease) -> Scope:
+    name = hook.function.__name__
+    return Scope(lambda text: log.warning("The hook %s: %s", name, held.redact(text)))
 
 
 async def ask_check(check: Step, held: ActiveLease, browser: Browser, page: Page) -> Verdict:
@@ -235,10 +241,13 @@ class Readiness:
         try:
             browser = await self._open_browser()
             if check := self._registry.checks.find(self.held.for_user_code.tags):
+                # While a token is being renewed, the check, and then a job, would find it spent.
+                await browser.lingering.wait()
                 async with self._locks.hold(EVERY_LOCK, None):
                     self._checks_begun += 1
                     if not await self._check(check, browser):
                         await self._sign_in(check, browser)
+                await browser.lingering.wait()
                 await self.held.browser.save(storage=False)
             elif expected := self.held.profile.set_identity:
                 why = identity.unchecked(self.held.lease.profile, expected)
@@ -309,7 +318,9 @@ class Readiness:
             if self.trace:
                 await self.trace.stop()  # It would have the password.
             try:
+                await browser.lingering.wait()  # A late answer would undo the new login.
                 await self._run_hook(login, browser, OutageWatch(), LOGIN_TIMEOUT, signs_in=True)
+                await browser.lingering.wait()
                 if await self._check(check, browser):
                     return
                 why = "it is still signed out after the login hook ran"
@@ -326,14 +337,14 @@ class Readiness:
     async def _run_hook(
         self, hook: Step, browser: Browser, watch: OutageWatch, timeout: float, *, signs_in: bool
     ) -> Any:
-        page = None
+        page, scope = None, _scope_of(hook, self.held)
         outages.current.set(watch)
         lookout.current.set(None)
         try:
             if "page" in hook.wants:
                 page = await browser.new_page(signs_in=signs_in)
                 watch.watch(page)
-            answer = await call_hook(hook, self.held, browser, page, timeout)
+            answer = await call_hook(hook, self.held, browser, page, timeout, scope)
             await self.held.browser.save(page, storage=page is not None)
         except (NeedsReview, Cooldown) as signal:
             raise NotReady(await self.obey(signal, watch.outage, by_check=True)) from None
@@ -348,6 +359,9 @@ class Readiness:
             raise
         else:
             await self._refuse_if_down(watch.outage, went_well=signs_in or bool(answer))
+            chain = Chain.ANYTHING_NEW if scope.ended else Chain.NOTHING
+            if page and await browser.lingering.take(page, chain):
+                page = None
             return answer
         finally:
             if page:

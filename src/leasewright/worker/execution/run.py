@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Container, Itera
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from leasewright.browser.lingering import Chain
 from leasewright.errors import DamagedData, InvalidInput, NotSubmitted
 from leasewright.lease import log_masking
 from leasewright.model import secret_arguments, workspaces
@@ -118,6 +119,13 @@ class JobRun(PhaseExecutor):
     @property
     def is_agents_tab(self) -> bool:
         return self.spec.name.startswith(AGENT_TAB)
+
+    @property
+    def chain(self) -> Chain:
+        """A later write of a tab that has submitted, or had a lock, could be a part of that."""
+        submitted = self.has_intent and self.claimed.intent_at is None
+        shared = submitted or self.locks.was_held_by(self.id)
+        return Chain.NEW_READS if shared else Chain.ANYTHING_NEW
 
     def interrupt(self, interruption: Interruption) -> bool:
         """Note why it must stop. Returns whether to cancel it now."""

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from typing import Any, NamedTuple
 
+from leasewright.browser.lingering import Chain
 from leasewright.errors import Cooldown, LeasewrightError, NeedsReview
 from leasewright.model.records import Evidence, Failure, Phase
 from leasewright.model.work import Claimed
@@ -34,6 +35,12 @@ class _ReachedIntent(BaseException):
 class _Rehearsal(JobRun):
     async def store_intent(self) -> None:
         raise _ReachedIntent
+
+    async def leave_lock(self, error: BaseException) -> None:
+        if isinstance(error, _ReachedIntent):
+            await self.capture_page()
+            await self.pass_page_on(Chain.NOTHING)
+        await super().leave_lock(error)
 
     async def call(self, phase: Phase) -> Any:
         assert phase in (Phase.CONFIGURE, Phase.ENTER)
