@@ -1,7 +1,7 @@
 """A tab outlasts its job for what it has in flight, and can begin nothing new meanwhile."""
 
-import asyncio
 import json
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -25,6 +25,7 @@ STORE = """token => new Promise(done => {
 def patient(monkeypatch):
     """A busy machine must not run out a bound that the test is not about."""
     monkeypatch.setattr(lingering, "LONGEST", 60)
+    monkeypatch.setattr(lingering, "_FILTER_WITHIN", 60)
     for name in ("_READ_WITHIN", "_WRITE_WITHIN", "_BODY_WITHIN"):
         monkeypatch.setattr(in_flight, name, 60)
 
@@ -37,14 +38,22 @@ async def tab(browser, site, script="", *, sends=(), url=None):
 
 
 async def run(page, site, script, sends):
-    """Returns once the site has the requests to those paths, and we have heard of them."""
-    before = {path: len(site.requests(path)) for path in sends}
+    """Returns once the site has a request to each of those paths, and we have heard of it."""
+    before, heard = {path: len(site.requests(path)) for path in sends}, set()
+
+    def hear(request):
+        heard.add(urlsplit(request.url).path)
+
+    page.context.on("request", hear)
     await page.evaluate(f"() => {{ setTimeout(() => {{ {script} }}) }}")
-    await until_async(lambda: all(len(site.requests(p)) > n for p, n in before.items()))
-    await page.context.cookies()
+    await until_async(lambda: all(p in heard and site.requests(p)[n:] for p, n in before.items()))
+    page.context.remove_listener("request", hear)
 
 
-@on_both
+def held(browser):
+    return sum(stay._held.total() for stay in browser.lingering._stays)
+
+
 async def test_a_token_arrives_however_it_is_asked_for(browser, site):
     def renew(name, **more):
         return site.url(f"/{name}", **{"wait": "answer", "set_cookie": f"{name}=new", **more})
@@ -58,6 +67,8 @@ async def test_a_token_arrives_however_it_is_asked_for(browser, site):
         return f"""document.body.innerHTML = '<iframe src="{url}"></iframe>'"""
 
     onward = site.url("/onward", set_cookie="redirect=new")
+    moved = renew("redirect", status=307, location=onward, set_cookie="")
+    first = renew("chain", set_cookie="")
     second = site.url("/second", set_cookie="chain=new")
     popup = site.url("/window", body=f"<script>fetch('{renew('popup')}', {POST})</script>")
     ways = {
@@ -68,8 +79,8 @@ async def test_a_token_arrives_however_it_is_asked_for(browser, site):
         "form": form(renew("form")),
         "framed": in_frame(form(renew("framed"))),
         "popup": f"open({json.dumps(popup)})",
-        "redirect": f"fetch('{renew('redirect', status=307, location=onward, set_cookie='')}', {POST})",
-        "chain": f"fetch('{renew('chain', set_cookie='')}', {POST}).then(() => fetch('{second}', {POST}))",
+        "redirect": f"fetch('{moved}', {POST})",
+        "chain": f"fetch('{first}', {POST}).then(() => fetch('{second}', {POST}))",
         "body": f"""fetch('{site.url("/body", stall="answer", body="new")}', {POST})
                     .then(answer => answer.text()).then({STORE})""",
     }
@@ -122,7 +133,8 @@ async def test_a_tab_that_has_submitted_writes_nothing_more(browser, site):
     worker = site.url("/worker", type="text/javascript", body=f"{listen}; fetch('/working')")
     body = f"""<iframe src="{inner}"></iframe>
         <iframe src="{foreign.replace(site.origin, site.other_origin)}"></iframe>
-        <form method=post action=/again></form><form method=post action=/again target=_blank></form>"""
+        <form method=post action=/again></form>
+        <form method=post action=/again target=_blank></form>"""
     script = f"""new Worker({json.dumps(worker)});
         fetch('/submit');
         fetch('{site.url("/slow", wait="end")}', {POST});
@@ -147,21 +159,17 @@ async def test_a_tab_that_has_submitted_writes_nothing_more(browser, site):
     assert [len(site.requests(path)) for path in paths] == [1, 0, 0, 1]
 
 
-def held(browser):
-    return sum(stay._held.total() for stay in browser.lingering._stays)
-
-
 @pytest.mark.parametrize(
-    ("chain", "first", "status", "then"),
+    ("first", "status", "then"),
     [
-        pytest.param(Chain.ANYTHING_NEW, "POST", 200, "/first?again", id="a repeat"),
-        pytest.param(Chain.ANYTHING_NEW, "POST", 503, "/fallback", id="after an error"),
-        pytest.param(Chain.ANYTHING_NEW, "GET", 200, "/buy", id="after a read"),
-        pytest.param(Chain.ANYTHING_NEW, "POST", None, "/buy", id="after no answer"),
+        pytest.param("POST", 200, "/first?again", id="a repeat"),
+        pytest.param("POST", 503, "/fallback", id="after an error"),
+        pytest.param("GET", 200, "/buy", id="after a read"),
+        pytest.param("POST", None, "/buy", id="after no answer"),
     ],
 )
 async def test_a_write_passes_only_as_the_next_of_a_chain(
-    browser, site, monkeypatch, chain, first, status, then
+    browser, site, monkeypatch, first, status, then
 ):
     url = site.url("/first", wait="answer", status=status or 200)
     script = f"""window.next = () => fetch('{then}', {POST});
@@ -171,7 +179,7 @@ async def test_a_write_passes_only_as_the_next_of_a_chain(
     page = await tab(browser, site, script, sends=["/first", "/slow"])
     before = len(site.seen)
 
-    assert await browser.lingering.take(page, chain)
+    assert await browser.lingering.take(page, Chain.ANYTHING_NEW)
     if status:
         site.gates["answer"].set()
     else:
@@ -181,6 +189,37 @@ async def test_a_write_passes_only_as_the_next_of_a_chain(
     await browser.lingering.wait()
 
     assert site.seen[before:] == []
+
+
+async def test_a_frame_writes_nothing_while_its_page_waits_for_a_form(browser, site):
+    """Chromium then passes no command on to the page, so it cannot be asked for its frames."""
+    body = f"""<iframe src="{site.url("/frame")}"></iframe>
+               <form method=post action="{site.url("/buy", wait="answer")}"></form>"""
+    script = f"""frames[0].fetch('{site.url("/timer", wait="timer")}')
+                     .then(() => frames[0].fetch('/again', {POST}));
+                 document.forms[0].submit()"""
+    page = await tab(browser, site, script, sends=["/timer", "/buy"], url=site.url(body=body))
+
+    assert await browser.lingering.take(page, Chain.NEW_READS)
+    site.gates["timer"].set()
+    await until_async(lambda: held(browser) or site.requests("/again"))
+    site.gates["answer"].set()
+    await browser.lingering.wait()
+
+    assert site.requests("/again") == []
+
+
+async def test_a_read_that_was_waited_for_in_vain_is_not_waited_for_again(browser, site):
+    poll = f"fetch('{site.url('/poll', wait='never')}')"
+    page = await tab(browser, site, poll, sends=["/poll"])
+    assert await browser.lingering.take(page, Chain.ANYTHING_NEW)
+    for traffic in browser.lingering.in_flight.of([page]):
+        for flight in traffic.flights.values():
+            flight.due = 0
+    await browser.lingering.wait()
+
+    page = await tab(browser, site, poll, sends=["/poll"])
+    assert not await browser.lingering.take(page, Chain.ANYTHING_NEW)
 
 
 async def test_a_retry_is_held_back_where_the_worker_sends_the_submission(browser, site):

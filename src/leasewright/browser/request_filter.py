@@ -1,7 +1,6 @@
 """Holds back the new requests of a tab that no job looks after any more."""
 
 import asyncio
-import contextlib
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from playwright.async_api import CDPSession, Error, Frame, Page
 
 from leasewright.browser.bounded import in_background, succeeds
-from leasewright.browser.send_once.interceptor import Interceptor, Paused
+from leasewright.browser.send_once.interceptor import PATTERNS, Interceptor, Paused
 from leasewright.browser.tabs import own_session
 
 _TIMEOUT = 5.0
@@ -62,26 +61,24 @@ class RequestFilter:
             raise
         self._sessions.append(session)
         self.frames.add((await session.send("Target.getTargetInfo"))["targetInfo"]["targetId"])
-        in_background(self._cover_inside(session))
+        in_background(succeeds(_bypass_service_worker(session), _TIMEOUT))
         # A page that has loaded takes up the browser's interception only when its own changes.
-        await session.send("Fetch.enable", {"patterns": [{"urlPattern": "nothing:"}]})
+        session.on("Fetch.requestPaused", partial(self._note_frame, session))
+        await session.send("Fetch.enable", {"patterns": PATTERNS})
 
-    async def _cover_inside(self, session: CDPSession) -> None:
-        session.on("Page.frameAttached", lambda event: self.frames.add(event["frameId"]))
-        with contextlib.suppress(Error):
-            tree, *_ = await asyncio.gather(
-                session.send("Page.getFrameTree"),
-                session.send("Page.enable"),
-                session.send("Network.enable", {"maxPostDataSize": 1}),
-                # A service worker would send the request itself, as if it were no tab's.
-                session.send("Network.setBypassServiceWorker", {"bypass": True}),
-            )
-            self._note_frames(tree["frameTree"])
+    def _note_frame(self, session: CDPSession, event: dict[str, Any]) -> None:
+        """A request stops here first, which tells of a frame without asking the page."""
+        paused = Paused(session, event)
+        self.frames.update(filter(None, [paused.frame]))
+        in_background(paused.answer("continueRequest"))
 
-    def _note_frames(self, tree: dict[str, Any]) -> None:
-        self.frames.add(tree["frame"]["id"])
-        for child in tree.get("childFrames", ()):
-            self._note_frames(child)
+
+async def _bypass_service_worker(session: CDPSession) -> None:
+    """It would send the request itself, as if it were no tab's."""
+    await asyncio.gather(
+        session.send("Network.enable", {"maxPostDataSize": 1}),
+        session.send("Network.setBypassServiceWorker", {"bypass": True}),
+    )
 
 
 async def _abort(paused: Paused) -> None:

@@ -15,7 +15,7 @@ from leasewright.browser.bounded import in_background, succeeds
 from leasewright.errors import BrowserError
 from leasewright.model.url_patterns import READS
 
-_PATTERNS = [{"resourceType": kind} for kind in ("Document", "XHR", "Fetch", "Ping", "Other")]
+PATTERNS = [{"resourceType": kind} for kind in ("Document", "XHR", "Fetch", "Ping", "Other")]
 _DISARM_TIMEOUT = 20.0
 
 
@@ -127,7 +127,7 @@ class Interceptor:
             task.add_done_callback(self._busy.discard)
 
         session.on("Fetch.requestPaused", on_paused)
-        await session.send("Fetch.enable", {"patterns": _PATTERNS})
+        await session.send("Fetch.enable", {"patterns": PATTERNS})
         return session
 
     async def _stop(self) -> None:
