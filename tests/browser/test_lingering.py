@@ -1,5 +1,6 @@
 """A tab outlasts its job for what it has in flight, and can begin nothing new meanwhile."""
 
+import asyncio
 import json
 from urllib.parse import urlsplit
 
@@ -142,6 +143,7 @@ async def test_a_tab_that_has_submitted_writes_nothing_more(browser, site):
             fetch('/submit?again');
             fetch('/again', {POST}).catch(() => fetch('/signed-out'));
             navigator.sendBeacon('/again');
+            open('/again');
             new BroadcastChannel('go').postMessage(1);
             frames[1].postMessage(1, '*');
             fetch('/session').then(() => [...document.forms].forEach(form => form.submit()));
@@ -253,3 +255,25 @@ async def test_what_never_ends_keeps_no_tab_and_no_connections(browser, site, mo
     monkeypatch.setattr(lingering, "LONGEST", 0)
     await browser.lingering.wait()
     assert tabs_of(browser) == []
+
+
+async def test_a_tab_that_was_left_open_gets_its_time_unless_the_lease_is_lost(launch, site):
+    browser = await launch()
+
+    async def close_while_renewing(name):
+        page = await browser.context.new_page()
+        await page.goto(site.url())
+        url = site.url(f"/{name}", wait=name, set_cookie=f"{name}=new")
+        await run(page, site, f"fetch('{url}', {POST})", [f"/{name}"])
+        closing = asyncio.create_task(browser.close_pages())
+        await until_async(lambda: browser.lingering._stays or closing.done())
+        return closing
+
+    closing = await close_while_renewing("kept")
+    site.gates["kept"].set()
+    await closing
+    closing = await close_while_renewing("lost")
+    browser.lingering.stop()
+    await asyncio.wait_for(closing, 30)
+
+    assert [each["name"] for each in await browser.cookies()] == ["kept"]

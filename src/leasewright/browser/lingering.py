@@ -31,7 +31,7 @@ MOST_CONNECTIONS = 4
 _MOMENT = 0.5
 # Less for an answer that came before the job's end, since most submissions end on one.
 _JUST_ANSWERED = 0.1
-_FILTER_WITHIN = 2.0
+_FILTER_WITHIN = 5.0
 _LOOK_EVERY = 0.025
 
 Reuse = Callable[[], Awaitable[bool]]

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import weakref
+from collections.abc import Collection
 
 from playwright.async_api import BrowserContext, CDPSession, Error, Frame, Page
 
@@ -18,13 +19,20 @@ _target_ids: weakref.WeakKeyDictionary[Page, str] = weakref.WeakKeyDictionary()
 
 class Tabs:
     def __init__(
-        self, context: BrowserContext, *, attached: bool, window: bool, window_each: bool = False
+        self,
+        context: BrowserContext,
+        *,
+        guests: Collection[Page] | None,
+        window: bool,
+        window_each: bool = False,
     ) -> None:
+        """In an attached browser, only the `guests` are ours."""
+        self._guests = guests
         self._window_each = window_each
         self._context = context
         # The context's own method, which is shadowed where session storage is carried.
         self._new_page = context.new_page
-        self.attached = attached
+        self.attached = guests is not None
         self._window = window
         self._families: dict[Page, list[Page]] = {}
         self._crashed: weakref.WeakSet[Page] = weakref.WeakSet()
@@ -33,7 +41,7 @@ class Tabs:
         self._opening_alone = asyncio.Lock()
         self._windows_opening = 0
         self._ahead: asyncio.Task[Page] | None = None
-        self._spare = context.pages[0] if context.pages and not attached else None
+        self._spare = context.pages[0] if context.pages and guests is None else None
 
     async def open(self) -> Page:
         # Where nobody sees it, the spare stays for good, in case a job closes its own tab.
@@ -96,8 +104,8 @@ class Tabs:
         known = {page for family in self._families.values() for page in family}
         if self._spare and self._spare.url == "about:blank":
             known.add(self._spare)
-        others = [] if self.attached else [p for p in self._context.pages if p not in known]
-        return [*self._families, *others]
+        pages = self._context.pages if self._guests is None else self._guests
+        return [*self._families, *(page for page in pages if page not in known)]
 
     async def close(self, page: Page) -> bool:
         """Close a tab and its pop-ups. False if any may still be open."""

@@ -70,6 +70,15 @@ async def test_a_job_ends_at_once_and_only_a_good_end_keeps_its_token(app, clien
             await load(page, site, "submitted")
             return "receipt"
 
+    @app.task
+    class Dropped(Flow):
+        async def submit(self, page):
+            pages["dropped"] = page
+            await page.goto(site.url())
+            async with page.expect_request(url := site.url("/buy", wait="drop", drop=1)):
+                await page.evaluate(f"void fetch('{url}', {POST})")
+            return "another receipt"
+
     async def end_of(name, state="succeeded"):
         task, args = ("Buy", {}) if name == "submitted" else (visit, {"name": name})
         await until_state(client, client.enqueue(task, args, profile="shop"), state)
@@ -78,6 +87,10 @@ async def test_a_job_ends_at_once_and_only_a_good_end_keeps_its_token(app, clien
         for name in ("failed", "cancelled"):
             await end_of(name, name)
             assert pages[name].is_closed()
+        await until_state(client, client.enqueue("Dropped", profile="shop"), "succeeded")
+        site.gates["drop"].set()
+        await until_async(pages["dropped"].is_closed)
+        assert len(site.requests("/buy")) == 1
         # The profile has one tab and one lock, so each of these starts only if the last left both.
         for name in ("submitted", "locked", "untidy", "plain"):
             await end_of(name)

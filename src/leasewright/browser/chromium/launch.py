@@ -275,7 +275,7 @@ class Browser:
         full = executable is not None and not is_shell(executable)
         self._tabs = Tabs(
             self.context,
-            attached=self.attached,
+            guests=self.guest.tabs if self.guest else None,
             window=(full or not headless) and not self.attached,
             window_each=full and headless and not self.attached,
         )

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from leasewright.browser.bounded import in_background
 from leasewright.client.client import Client
 from leasewright.client.services import Services
+from leasewright.browser.lingering import Chain
 from leasewright.errors import Forbidden, InvalidInput, LeaseLost, LeasewrightError
 from leasewright.lease.active_lease import ActiveLease
 from leasewright.model.access import TokenRecord
@@ -269,6 +270,8 @@ async def _doubt(held: ActiveLease, browser: Browser, check: Step | None) -> str
     page = await browser.new_page()
     try:
         verdict = await ask_check(check, held, browser, page)
+        if await browser.lingering.take(page, Chain.ANYTHING_NEW):
+            await browser.lingering.wait()
     except Exception as error:
         why = clip(held.redact(summary(error)), 300).rstrip(".")
         return f"The check could not tell whether it is signed in: {why}. Nothing was approved."
