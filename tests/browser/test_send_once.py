@@ -6,8 +6,8 @@ import random
 
 import pytest
 
+from leasewright.browser.interceptor import Interceptor
 from leasewright.browser.send_once import cover, streams, uploads
-from leasewright.browser.send_once.interceptor import Interceptor
 from leasewright.browser.send_once.senders import Relay
 from leasewright.model.proxy import Proxy
 from tests.support.proxy import ForwardProxy

@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from playwright.async_api import CDPSession, Error, Frame, Page
+from playwright.async_api import CDPSession, Error, Frame, Page, Worker
 
 from leasewright.browser.bounded import in_background, succeeds
-from leasewright.browser.send_once.interceptor import PATTERNS, Interceptor, Paused
+from leasewright.browser.interceptor import PATTERNS, Interceptor, Paused
 from leasewright.browser.tabs import own_session
 
 _TIMEOUT = 5.0
@@ -33,9 +33,10 @@ class RequestFilter:
     async def install(self) -> None:
         await self._interceptor.ready()
         frames = [frame for page in self._pages for frame in page.frames]
+        scripted: list[Frame | Worker] = [*frames, *(w for p in self._pages for w in p.workers)]
         # Not awaited, since a page answers nothing while its form waits for the site.
-        for scripted in (*frames, *(worker for page in self._pages for worker in page.workers)):
-            in_background(succeeds(scripted.evaluate(_MUTE), _TIMEOUT))
+        for each in scripted:
+            in_background(succeeds(each.evaluate(_MUTE), _TIMEOUT))
         await asyncio.gather(*map(self._cover, frames))
 
     def remove(self) -> None:

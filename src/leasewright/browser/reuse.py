@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from playwright.async_api import BrowserContext, CDPSession, Frame, Page
 
-from leasewright.browser.bounded import succeeds
+from leasewright.browser.bounded import in_background, succeeds
 from leasewright.browser.frames import ANSWER_SECONDS, ask_frames
 from leasewright.browser.tabs import Tabs, own_session
 from leasewright.model.origins import origin_of
@@ -129,10 +129,10 @@ class ReusedTabs:
         reset = await succeeds(tab.reset(page), _RESET_TIMEOUT)
         if not reset or tab.spoiled or not left_alone():
             return False
-        while len(self._idle) >= most:
-            await self._tabs.close(self._idle.pop(0))
-        # Last, so that no job gets it before the caller has let go of it.
         self._idle.append(page)
+        if len(self._idle) > most:
+            # Not awaited, or a job could get this tab before the caller has let go of it.
+            in_background(self._tabs.close(self._idle.pop(0)))
         return True
 
     def _forget(self, page: Page) -> None:

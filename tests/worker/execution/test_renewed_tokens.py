@@ -94,19 +94,16 @@ async def test_a_job_ends_at_once_and_only_a_good_end_keeps_its_token(app, clien
         # The profile has one tab and one lock, so each of these starts only if the last left both.
         for name in ("submitted", "locked", "untidy", "plain"):
             await end_of(name)
-        for name in ("submitted", "untidy", "plain"):
+        for name in ("submitted", "locked", "untidy", "plain"):
             site.gates[name].set()
-        await until_async(
-            lambda: pages["untidy"].is_closed() and pages["plain"].url == "about:blank"
-        )
-        site.gates["locked"].set()
-        await until_async(lambda: pages["locked"].url == "about:blank")
+        (runner,) = worker._scheduler.runners.values()
+        await runner.held.browser.current.lingering.wait()
         await end_of("last")
-        assert pages["last"] in (pages["plain"], pages["locked"])
         worker.stop()
-        await until_async(lambda: all(each.closing for each in worker._scheduler.runners.values()))
+        await until_async(lambda: runner.closing)
         site.gates["last"].set()
 
+    assert pages["last"] in (pages["plain"], pages["locked"])
     names = await asyncio.to_thread(renewed, client, tmp_path)
     assert names == {"submitted", "locked", "untidy", "plain", "last"}
     assert [name for name in pages if site.requests(f"/after-{name}")] == ["plain", "last"]

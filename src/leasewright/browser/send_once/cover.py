@@ -16,8 +16,8 @@ from playwright.async_api import Page, WebSocket
 
 from leasewright.browser.bounded import first_line, in_background
 from leasewright.browser.frames import ask_frames
+from leasewright.browser.interceptor import Interceptor, Paused
 from leasewright.browser.send_once import streams
-from leasewright.browser.send_once.interceptor import Interceptor, Paused
 from leasewright.browser.send_once.senders import (
     ANSWER_TIMEOUT,
     Answer,

@@ -19,7 +19,7 @@ from playwright.async_api import BrowserContext
 from leasewright.browser.bounded import in_background, succeeds
 from leasewright.browser.chromium.launch import Browser
 from leasewright.browser.chromium.watchdog_process import guard_flag
-from leasewright.browser.send_once.interceptor import Paused
+from leasewright.browser.interceptor import Paused
 from leasewright.system import processes
 
 # The phase's own timeout comes first. This only frees the connection in the end.

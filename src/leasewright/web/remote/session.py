@@ -10,9 +10,9 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from leasewright.browser.bounded import in_background
+from leasewright.browser.lingering import Chain
 from leasewright.client.client import Client
 from leasewright.client.services import Services
-from leasewright.browser.lingering import Chain
 from leasewright.errors import Forbidden, InvalidInput, LeaseLost, LeasewrightError
 from leasewright.lease.active_lease import ActiveLease
 from leasewright.model.access import TokenRecord
