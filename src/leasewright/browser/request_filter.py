@@ -44,6 +44,9 @@ class RequestFilter:
         for session in self._sessions:
             in_background(succeeds(session.detach(), _TIMEOUT))
 
+    async def find_frames(self) -> None:
+        """Its own sessions tell of each frame, in `_note_frame`."""
+
     def claim(self, paused: Paused, *, own: bool) -> Callable[[], Awaitable[None]] | None:
         goes_on = paused.redirected_from or paused.method == "OPTIONS"
         if not own or goes_on or self._lets_pass(paused.method, paused.url):

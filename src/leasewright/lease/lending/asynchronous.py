@@ -39,6 +39,7 @@ class LentBrowser:
 
     async def close_tabs(self, *, reason: str | None = None) -> None:
         """Stands in for `close`: a browser that closed now would take the login with it."""
+        await self.browser.lingering.finish_all()
         await self.held.browser.save()
         await self.close_opened()
         await self.browser.close_pages()
@@ -78,6 +79,7 @@ async def lend(connect: Callable[[], Backend], terms: LeaseRequest) -> AsyncIter
         lent = LentBrowser(held, browser)
         try:
             yield lent
+            await browser.lingering.finish_all()
             # The release saves too, but would not tell the caller that it could not.
             await held.browser.save(storage=False)
         except NeedsReview as signal:
