@@ -223,11 +223,22 @@ async def test_a_poll_that_the_first_click_began_may_bring_the_seconds_file(brow
 async def test_the_pages_own_calls_work_as_before(browser, page, site):
     code = """const seen = window.seen = [];
         onunhandledrejection = () => seen.push("unhandled");
-        fetch("bad:"); clearTimeout(setTimeout(() => seen.push("cleared")));
+        fetch("bad:").then(); seen.push(fetch("/").abort);
+        clearTimeout(setTimeout(() => seen.push("cleared")));
         await new Promise(done => setTimeout(done, 1, "given")).then(given => seen.push(given));
         while (!seen.includes("unhandled")) await sleep(5);
         save(seen.sort().join(), "seen")"""
-    assert (await fetch(browser, page, await button(page, site, code)))[0] == "given,unhandled"
+    setup = "const real = fetch; fetch = u => Object.assign(real(u), {abort: 'abort'})"
+    target = await button(page, site, code, setup)
+    assert (await fetch(browser, page, target))[0] == "abort,given,unhandled"
+
+
+async def test_a_link_may_get_its_address_as_it_is_clicked(browser, page, site):
+    setup = """const link = add("a", {href: "#", target: "_blank", textContent: "Late"});
+        link.onclick = () => { link.href = url("late-" + ++n) }"""
+    await button(page, site, "", setup)
+    for name in ("late-1", "late-2"):
+        assert (await fetch(browser, page, page.get_by_text("Late")))[0] == name
 
 
 async def test_a_file_that_the_jobs_route_gives_is_the_clicks(browser, page, site):

@@ -11,7 +11,8 @@
   const isLocal = url => /^(blob|data):/.test(url);
   const key = url => {
     if (url.startsWith("data:")) return `${url.length} ${url.slice(0, 500)} ${url.slice(-500)}`;
-    return URL.canParse(url, document.baseURI) ? new URL(url, document.baseURI).href.split("#")[0] : "";
+    const base = document.baseURI;
+    return URL.canParse(url, base) ? new URL(url, base).href.split("#")[0] : "";
   };
 
   function install() {
@@ -36,7 +37,8 @@
     const cause = () => {
       const event = window.event;
       const message = event?.type === "message" && posted.get(event.data);
-      return believed(running || (input?.eventPhase && click) || message || owners.get(event?.target));
+      const clicking = input?.eventPhase && click;
+      return believed(running || clicking || message || owners.get(event?.target));
     };
     const enter = async work => {
       const mine = ++turn;
@@ -54,7 +56,9 @@
       const work = cause(), promise = call();
       if (!work) return promise;
       const release = hold(work);
-      return promise.finally(() => { release(); enter(work); });
+      const resume = () => { release(); enter(work); };
+      Promise.resolve(promise).then(resume, resume);
+      return promise;
     };
     const carryEvents = (call, args, self) => {
       const work = cause(), result = call();
@@ -164,6 +168,8 @@
       addEventListener(type, event => {
         if (click && event.isTrusted && type !== "submit") click.began = true;
         if (click && event.isTrusted && (type !== "submit" || event.submitter)) input = event;
+        const link = event.composedPath().find(each => each instanceof HTMLAnchorElement);
+        if (type === "click" && link && event.isTrusted) click?.links.push(link);
         if (type === "submit") opened.set(actionOf(event.target), cause());
       }, true);
     }
@@ -183,21 +189,25 @@
 
     // A PDF that the click fetched and never looked into was meant for the person as it is.
     const fetched = (work, blob, url) => {
-      if (work && blob instanceof Blob && blob.type === "application/pdf") work.pdfs.push({blob, url});
-      return blob;
+      const isPdf = blob instanceof Blob && blob.type === "application/pdf";
+      if (isPdf && work && work === click) work.pdfs.push({blob, url});
     };
     const read = new WeakSet();
     wrap(Response.prototype, "blob", (call, args, {url}) => {
-      const work = cause();
-      return work ? call().then(blob => fetched(work, blob, url)) : call();
+      const work = cause(), promise = call();
+      if (work) promise.then(blob => fetched(work, blob, url), () => {});
+      return promise;
     });
     wrap(XMLHttpRequest.prototype, "send", (call, args, xhr) => {
       const work = cause();
-      xhr.addEventListener("load", () => fetched(work, xhr.response, xhr.responseURL), {once: true});
+      const loaded = () => fetched(work, xhr.response, xhr.responseURL);
+      if (work) xhr.addEventListener("load", loaded, {once: true});
       return call();
     });
-    wrap(Blob.prototype, "arrayBuffer bytes slice stream", (call, args, blob) => (read.add(blob), call()));
-    wrap(FileReader.prototype, "readAsArrayBuffer", (call, [blob]) => (read.add(Object(blob)), call()));
+    const noteRead = (call, blob) => (read.add(Object(blob)), call());
+    wrap(Blob.prototype, "arrayBuffer bytes slice stream", (call, _, blob) => noteRead(call, blob));
+    wrap(FileReader.prototype, "readAsArrayBuffer readAsDataURL", (call, [b]) => noteRead(call, b));
+    const unreadPdf = ({pdfs}) => pdfs.length === 1 && !read.has(pdfs[0].blob) ? pdfs[0].url : null;
 
     // What asks a person
 
@@ -214,14 +224,16 @@
     wrap(window, "showSaveFilePicker showDirectoryPicker", (call, [options], self, name) => {
       if (!click) return call();
       const work = click, accepted = Object.values(options?.types?.[0]?.accept ?? {}).flat();
-      const wanted = (options?.suggestedName || `download${accepted[0] ?? ""}`).replace(/[/\\]/g, "_");
+      const wanted = options?.suggestedName || `download${accepted[0] ?? ""}`;
       work.dialog = {kind: "save"};
       return carry(async () => {
         const bucket = `leasewright-${crypto.randomUUID()}`, expires = Date.now() + 86_400_000;
         work.buckets.push(bucket);
-        const folder = await (await navigator.storageBuckets.open(bucket, {expires})).getDirectory();
+        const storage = await navigator.storageBuckets.open(bucket, {expires});
+        const folder = await storage.getDirectory();
         saveWritten(folder, work);
-        return name === "showDirectoryPicker" ? folder : folder.getFileHandle(wanted, {create: true});
+        if (name === "showDirectoryPicker") return folder;
+        return folder.getFileHandle(wanted.replace(/[/\\]/g, "_"), {create: true});
       });
     });
     wrap(window.FileSystemFileHandle?.prototype, "createWritable", (call, args, handle) => {
@@ -278,15 +290,17 @@
       const work = click = {
         began: !clicked, handedOff: false, dialog: null, polls: false,
         waits: 0, activeAt: 0, answeredAt: 0, changedAt: 0,
-        asked: [], pdfs: [], opened: new Set(), held: [], buckets: [], writers: [],
+        asked: [], links: [], pdfs: [], opened: new Set(), held: [], buckets: [], writers: [],
       };
       const everything = {subtree: true, childList: true, attributes: true, characterData: true};
       changes.observe(document, everything);
       const whose = url => {
         const found = opened.has(url) ? opened.get(url) : opened.get(url.split("?")[0]);
         if (found !== undefined) return found && found === work;
+        const leadsThere = link => key(String(link.href)) === url;
+        if (work.links.some(leadsThere)) return true;
         // The job may have clicked that link by itself, before anything was traced.
-        return [...document.links ?? []].some(link => key(link.href) === url) ? false : null;
+        return [...document.querySelectorAll("a[download]")].some(leadsThere) ? false : null;
       };
       return {
         look: ({urls, waited, horizon}) => ({
@@ -299,7 +313,7 @@
           asked: work.asked,
           opened: [...work.opened],
           dialog: work.dialog,
-          unsaved_pdf: work.pdfs.length === 1 && !read.has(work.pdfs[0].blob) ? work.pdfs[0].url : null,
+          unsaved_pdf: unreadPdf(work),
           earlier_clicks: earlier.clicks,
           earlier_took: earlier.took,
           earlier_given_up: earlier.gaveUp,
@@ -313,9 +327,10 @@
           made.clear();
           work.held.forEach(revoke => revoke());
           earlier.clicks++;
-          Object.assign(work, {ended: true, took});
+          Object.assign(work, {ended: true, took, pdfs: [], held: [], links: []});
           if (files && (work.handedOff || !traced || work.opened.size > files)) expectMore(work);
-          earlier.gaveUp ||= givenUp && Boolean(work.handedOff || work.asked.length || work.opened.size);
+          const acted = work.handedOff || work.asked.length + work.opened.size > 0;
+          earlier.gaveUp ||= givenUp && acted;
           return work.buckets.length > 0;
         },
         tidy: () => Promise.all(work.buckets.map(name => navigator.storageBuckets.delete(name))),
