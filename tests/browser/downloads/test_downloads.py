@@ -106,6 +106,10 @@ async def test_a_frame_or_embed_gives_the_file_that_it_shows(browser, page, site
     await page.goto(site.url(body=f'<embed src="{pdf}"><object data="{pdf}"></object>'))
     for tag in ("embed", "object"):
         assert (await fetch(browser, page, page.locator(tag)))[0] == PDF
+    first, second = (site.url("/a.txt", type="text/plain", body=each) for each in "12")
+    await page.goto(site.url(body=f'<iframe src="{html.escape(first)}"></iframe>'))
+    await page.frames[1].goto(second)
+    assert (await fetch(browser, page, page.locator("iframe")))[0] == "2"
 
 
 @on_both

@@ -159,12 +159,14 @@ class _Transfer:
                 if not facts["picture"]:
                     raise
         self._waiting = lambda: "The site had not answered."
-        frame = await (await source.element_handle()).owner_frame()
+        element = await source.element_handle()
+        frame = await element.owner_frame()
         assert frame
         if facts["picture"] and (held := await shown.loaded_picture(frame, facts["picture"])):
             await to_the_end(asyncio.to_thread((file := self._new_file()).write_bytes, held[0]))
             return [Downloaded(file, held[1], None, None)]
-        url = facts["shown"] or facts["picture"] or await shown.drawing_of(source)
+        url = await shown.moved_on_to(element) or facts["shown"] or facts["picture"]
+        url = url or await shown.drawing_of(source)
         return [await self._of_url(frame, url)]
 
     async def _of_click(self, source: Locator, facts: dict[str, Any]) -> list[Downloaded]:

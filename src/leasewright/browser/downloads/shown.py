@@ -9,13 +9,15 @@ from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from playwright.async_api import Frame, Locator
+from playwright.async_api import ElementHandle, Frame, Locator
 
 from leasewright.browser.bounded import in_background
 from leasewright.browser.downloads.arrivals import DownloadFailed
-from leasewright.browser.downloads.responses import Answer
+from leasewright.browser.downloads.responses import PAGE_TYPES, Answer
+from leasewright.browser.frames import ask_frames
 from leasewright.browser.tabs import own_session
 
+_ASK_WITHIN = 5.0
 # A blob that the page has revoked may still be shown. A stream's address cannot be fetched either.
 CAN_READ_BLOB = (
     "url => fetch(url).then(answer => answer.body?.cancel()).then(() => true, () => false)"
@@ -47,6 +49,15 @@ async def drawing_of(canvas: Locator) -> str:
     if url := await canvas.evaluate(_DRAWING):
         return str(url)
     raise DownloadFailed("the canvas does not give its picture. Give job.save a screenshot of it")
+
+
+async def moved_on_to(element: ElementHandle) -> str | None:
+    """The file that a frame shows. A link may have sent it there since its `src` was loaded."""
+    if (frame := await element.content_frame()) and frame.url.startswith(("http", "blob:")):
+        kinds = await ask_frames([frame], lambda f: f.evaluate("document.contentType"), _ASK_WITHIN)
+        if frame in kinds and kinds[frame] not in PAGE_TYPES:
+            return frame.url
+    return None
 
 
 async def fetch_as_page(frame: Frame, url: str) -> tuple[str, str, Answer] | None:
