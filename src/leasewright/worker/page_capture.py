@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import re
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from leasewright.browser.frames import ANSWER_SECONDS, is_frozen
@@ -51,19 +52,19 @@ async def capture(page: Page | None, requests: Sequence[str], held: ActiveLease)
     if page is None or page.is_closed():
         return PageCapture(requests=requests)
     url, secrets = page.url, secrets_of(held)
-    tabs = await _if_possible(_with_pop_ups(page)) or [page]
+    tabs = await _if_possible(lambda: _with_pop_ups(page)) or [page]
 
     async def tree_of(tab: Page) -> str:
         heading = "" if tab is page else f"\n# The pop-up at {address(tab.url)}\n"
         if tab is not page and await is_frozen(tab.main_frame, 2 * ANSWER_SECONDS):
             return heading
-        tree = await _if_possible(masked_tree(tab, secrets, held.redact, _TIMEOUT))
+        tree = await _if_possible(lambda: masked_tree(tab, secrets, held.redact, _TIMEOUT))
         return heading + _FOR_AGENTS.sub("", tree or "")
 
     screenshot, trees, consoles = await asyncio.gather(
-        _if_possible(screenshots.take(page, secrets, _TIMEOUT, drawings=True)),
+        _if_possible(lambda: screenshots.take(page, secrets, _TIMEOUT, drawings=True)),
         asyncio.gather(*map(tree_of, tabs)),
-        asyncio.gather(*(_if_possible(_console_errors(tab)) for tab in tabs)),
+        asyncio.gather(*(_if_possible(partial(_console_errors, tab)) for tab in tabs)),
     )
     console = [line for lines in consoles for line in lines or ()]
     return PageCapture(url, screenshot, "\n".join(trees), console, requests)
@@ -87,8 +88,8 @@ async def _with_pop_ups(page: Page) -> list[Page]:
     return family
 
 
-async def _if_possible(part: Awaitable[T]) -> T | None:
+async def _if_possible(part: Callable[[], Awaitable[T]]) -> T | None:
     with contextlib.suppress(Exception):
         async with asyncio.timeout(3 * _TIMEOUT):
-            return await part
+            return await part()
     return None
