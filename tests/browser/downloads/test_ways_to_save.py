@@ -2,10 +2,13 @@
 
 import asyncio
 import html
+import time
 
 import pytest
 
-from leasewright.errors import LeasewrightError, TimedOut
+from leasewright.browser.downloads import dead_ends
+from leasewright.browser.downloads.dead_ends import DeadEnds
+from leasewright.errors import LeasewrightError
 from tests.browser.browsers import on_both
 from tests.browser.downloads.fetching import HELPERS, PDF, button, fetch, fetch_all
 from tests.support.waiting import until_async
@@ -150,7 +153,9 @@ async def test_a_blob_that_is_gone_or_a_stream_says_so(browser, page, site):
             await fetch(browser, page, source)
 
 
-async def test_a_click_that_may_yet_give_a_file_is_waited_for(browser, site, impatient):
+async def test_a_click_that_may_yet_give_a_file_is_waited_for(
+    browser, site, impatient, monkeypatch
+):
     pushed = "new EventSource(answer({wait: 'never'}))"
     cases = [
         ("await get('slow', true)", ""),
@@ -164,12 +169,31 @@ async def test_a_click_that_may_yet_give_a_file_is_waited_for(browser, site, imp
         ("location = answer({type: 'text/html', body: '<iframe></iframe>It begins shortly'})", ""),
     ]
 
-    async def one(code, setup):
-        page = await browser.new_page()
-        target = await button(page, site, code, setup)
-        waiting = asyncio.create_task(fetch(browser, page, target, 4))
-        with pytest.raises(TimedOut, match=r"took the click|led to a web page"):
-            await waiting
+    first_look, outwaited, check = {}, set(), DeadEnds.check
 
-    await asyncio.gather(*(one(*case) for case in cases))
+    async def noted(self, *args):
+        began = time.monotonic()
+        await check(self, *args)
+        if began > first_look.setdefault(self, began) + 3 * dead_ends.LONG_PATIENCE:
+            outwaited.add(self)
+
+    monkeypatch.setattr(DeadEnds, "check", noted)
+    jobs = []
+    for code, setup in cases:
+        target = await button(page := await browser.new_page(), site, code, setup)
+        jobs.append(asyncio.create_task(fetch(browser, page, target)))
+    await until_async(lambda: len(outwaited) == len(jobs) or any(job.done() for job in jobs))
+    assert [job.exception() for job in jobs if job.done()] == []
+    for job in jobs:
+        job.cancel()
+    await asyncio.wait(jobs)
+
+
+async def test_a_download_that_is_cut_off_says_what_it_waited_for(browser, page, site, monkeypatch):
+    monkeypatch.setattr("leasewright.browser.downloads.download._PATIENCE", 0)
+    target, warnings = await button(page, site, "get('slow', true)"), []
+    job = asyncio.create_task(fetch(browser, page, target, warn=warnings.append))
     await until_async(lambda: site.requests("/slow.txt"))
+    job.cancel()
+    await asyncio.wait([job])
+    assert len(warnings) == 1 and "click" in warnings[0]
