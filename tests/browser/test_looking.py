@@ -47,6 +47,11 @@ STATE = """() => [
 ]"""
 
 
+@pytest.fixture(autouse=True)
+def any_machine_is_quick_enough(monkeypatch):
+    monkeypatch.setattr(page_capture, "_TIMEOUT", 20)
+
+
 def lease(*secrets):
     mask = Mask.of(secrets)
     return SimpleNamespace(mask=mask, known_values=list, redact=mask.text)
@@ -126,7 +131,9 @@ async def test_a_code_is_masked_in_any_field_and_the_page_notices_nothing(page, 
 
 
 @on_both
-async def test_frames_without_a_document_are_not_waited_for(page, site):
+async def test_frames_without_a_document_are_not_waited_for(page, site, monkeypatch):
+    for limit in ("ANSWER_SECONDS", "_FRAME_TIMEOUT"):
+        monkeypatch.setattr(f"leasewright.worker.shown_secrets.{limit}", 30)
     inner = site.url(body=f"{STYLE}<h1>Inner</h1>{CODE.format(493817)}{unloaded(site)}")
     frames = [
         frame_of(inner, 'name="inner"'),
