@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from leasewright.browser.downloads.click_trace import ClickTrace
 from leasewright.errors import LeasewrightError
 from tests.browser.browsers import on_both
 from tests.browser.downloads.fetching import button, fetch, fetch_all, links_to
@@ -146,6 +147,30 @@ async def test_a_link_that_the_job_clicked_by_itself_is_not_the_next_links_file(
         site.gates["old"].set()
 
     assert (await second_click_meets(answer, browser, page, site, new))[0] == "invoice-2"
+
+
+async def test_a_neighbours_answer_from_the_same_address_is_not_ours(
+    browser, page, site, monkeypatch
+):
+    checks, look = [], ClickTrace.look
+    monkeypatch.setattr(ClickTrace, "look", lambda *args: checks.append(1) or look(*args))
+    target = await button(page, site, "save('a', 'a'); open(url('b', true))")
+    job = asyncio.create_task(fetch_all(browser, page, target))
+    await until_async(lambda: site.requests("/b.txt"))
+    ours, site.gates["b"] = site.gates["b"], threading.Event()
+    site.gates["b"].set()
+    await fetch(browser, None, await page.evaluate("origin + url('b', true)"))
+    seen = len(checks)
+    await until_async(lambda: len(checks) > seen + 4 or job.done())
+    ours.set()
+    assert [text for text, _ in await job] == ["a", "b"]
+
+
+async def test_a_page_that_the_click_opens_may_give_one_of_them(browser, page, site, impatient):
+    body = "`<meta http-equiv=refresh content='1;url=${url('b')}'>`"
+    code = f"save('a', 'a'); open(answer({{type: 'text/html', body: {body}}}))"
+    files = await fetch_all(browser, page, await button(page, site, code))
+    assert [text for text, _ in files] == ["a", "b"]
 
 
 async def test_more_files_at_once_than_chromium_takes(browser, page, site):

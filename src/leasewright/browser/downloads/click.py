@@ -169,6 +169,8 @@ class Click:
             quiet = _QUIET_IF_UNTRACED if untraced or work.handed_off else _QUIET
             if untraced:
                 quiet = max(quiet, _with_margin(possible[0].at - self._clicked_at))
+            if len(self._arrivals.responses.pages) > len(possible) - len(own):
+                quiet = _HORIZON_FOR_ALL  # Such a page may count down to a file of its own.
             if self._waited < quiet:
                 return None
             if refusal := self._dead_ends.refusal(work):

@@ -61,13 +61,14 @@ class DeadEnds:
         self._picture = picture
         self._requests: dict[Request, Response | None] = {}
         self._under_way: set[Request] = set()
+        self._settled: dict[str, float] = {}
         self._errors: list[str] = []
         self._connected = False
         self._active_at = self._moved_at = self._updated_at = 0.0
         arrivals.listen("request", self._on_request)
         arrivals.listen("response", self._on_response)
-        arrivals.listen("requestfinished", self._under_way.discard)
-        arrivals.listen("requestfailed", self._under_way.discard)
+        arrivals.listen("requestfinished", self._on_end)
+        arrivals.listen("requestfailed", self._on_end)
         arrivals.listen("pageerror", lambda error: self._errors.append(first_line(error)))
         for event in ("websocket", "worker"):
             arrivals.listen(event, self._on_connected)
@@ -79,7 +80,8 @@ class DeadEnds:
 
     def awaits_answer(self, work: Work, unseen: int = 0) -> bool:
         """For an address that the click opened, beyond that many answers which went `unseen`."""
-        answered = self._arrivals.responses.answered | {f.asked for f in self._arrivals.files}
+        answered = self._arrivals.responses.pages | {f.asked for f in self._arrivals.files}
+        answered |= {url for url, at in self._settled.items() if at <= time.monotonic()}
         # A form adds its fields to the address.
         answered |= {url.partition("?")[0] for url in answered}
         left = [url for url in work.opened if origin_of(url) and url not in answered]
@@ -215,6 +217,15 @@ class DeadEnds:
     def _on_response(self, response: Response) -> None:
         if response.request in self._requests:
             self._requests[response.request] = response
+
+    def _on_end(self, request: Request) -> None:
+        self._under_way.discard(request)
+        if request.is_navigation_request() and not request.redirected_to:
+            # One that becomes a download is aborted first, and announced a moment later.
+            at = time.monotonic() + (_SLOW if request.failure else 0)
+            while request.redirected_from:
+                request = request.redirected_from
+            self._settled[request.url] = at
 
     def _on_connected(self, _channel: object) -> None:
         self._connected = True

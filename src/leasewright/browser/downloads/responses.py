@@ -48,7 +48,8 @@ class Responses:
         self.refused_status: int | None = None
         self.refreshes = False
         """The page that is shown will go on to another by itself."""
-        self.answered: set[str] = set()
+        self.pages: set[str] = set()
+        """The addresses that led the tab or a pop-up to a web page."""
         self._session = session
         self._page = page
         self._tab = tab
@@ -64,19 +65,16 @@ class Responses:
     async def decide(self, event: dict[str, Any]) -> None:
         method, extra = "Fetch.continueRequest", dict[str, Any]()
         try:
-            if await self._is_ours(event):
-                method, extra = self._verdict(event)
-            url = event["request"]["url"]
-            asked, answer = self._asked.pop(url, url), _answer_of(event)
-            self._answers[url] = answer._replace(
-                asked=asked, redirected=answer.redirected or asked != url
-            )
+            url, answer = event["request"]["url"], _answer_of(event)
+            asked = self._asked.pop(url, url)
+            redirected = answer.redirected or asked != url
+            self._answers[url] = answer._replace(asked=asked, redirected=redirected)
             location = _headers_of(event).get("location")
             if location and event.get("responseStatusCode") in _REDIRECTS:
                 # By address, since a download that goes to another origin begins anew there.
                 self._asked[urldefrag(urljoin(url, location)).url] = asked
-            else:
-                self.answered.add(asked)
+            if await self._is_ours(event):
+                method, extra = self._verdict(event)
         finally:
             await self._session.send(method, {"requestId": event["requestId"], **extra})
 
@@ -130,6 +128,7 @@ class Responses:
         if answer.type in PAGE_TYPES and not (answer.attached or self.pages_too):
             # After a click, a page may be the site's "your download will begin shortly".
             self.page_shown.set()
+            self.pages.add(self._answers[event["request"]["url"]].asked)
             self.refreshes = "refresh" in headers
             return "Fetch.continueRequest", {}
         if status == 206 and not _is_whole(headers.get("content-range", "")):
