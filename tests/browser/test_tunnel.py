@@ -211,6 +211,7 @@ async def test_downloads_and_websockets_pass(tunnelled, page, site):
         tunnelled, None, site.file(megabytes=20, body="!", no_length=1), 60
     )
     assert file.stat().st_size == 20_000_001
+    file.unlink()
     await page.goto(site.url())
     talk = """url => new Promise(done => {
         const socket = new WebSocket(url);
