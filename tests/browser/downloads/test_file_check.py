@@ -208,3 +208,12 @@ def test_nor_does_what_cannot_be_of_the_kind(finding, body, name):
 )
 def test_a_real_file_may_speak_of_errors(finding, body, name):
     assert finding(body.encode(), name=name) == Finding()
+
+
+@pytest.mark.parametrize("key", ["error", "export"])
+def test_a_refusal_shows_no_token_and_no_part_of_a_secret(finding, key):
+    for padding in range(50):
+        body = f'{{"{key}": "eyJhbGciOiJIUzI1NiJ9.e30 {"no " * padding}Qx7-horse-Zk9w"}}'
+        fault = finding(body.encode(), name="a.csv").fault
+        assert key in fault and "eyJ" not in fault
+        assert "Qx" not in fault.replace("Qx7-horse-Zk9w", "")

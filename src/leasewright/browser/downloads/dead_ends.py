@@ -12,14 +12,13 @@ import time
 from playwright.async_api import Request, Response
 
 from leasewright.browser.bounded import first_line
-from leasewright.browser.downloads import error_bodies
 from leasewright.browser.downloads.arrivals import Arrivals, DownloadFailed
 from leasewright.browser.downloads.click_trace import Work
+from leasewright.browser.downloads.error_bodies import LONGEST, error_in, excerpt
 from leasewright.browser.downloads.responses import PDF_TYPE
 from leasewright.browser.downloads.shown import name_for
 from leasewright.model.origins import origin_of
 from leasewright.model.url_patterns import READS, address
-from leasewright.model.values import quoted
 
 # How long nothing may happen: where all signs say that it is over, and where some do not.
 PATIENCE, LONG_PATIENCE = 3.0, 10.0
@@ -174,17 +173,17 @@ class DeadEnds:
         if "json" in response.headers.get("content-type", ""):
             with contextlib.suppress(Exception):
                 async with asyncio.timeout(_READ_TIMEOUT):
-                    if (await last.sizes())["responseBodySize"] <= error_bodies.LONGEST and (
-                        said := error_bodies.error_in(await response.text(), final=True)
+                    if (await last.sizes())["responseBodySize"] <= LONGEST and (
+                        said := error_in(await response.text(), final=True)
                     ):
-                        return last, f"the site answered {where} with an error: {quoted(said)}"
+                        return last, f"the site answered {where} with an error: {excerpt(said)}"
         return None, None
 
     def _trouble_in_page(self, work: Work) -> str | None:
         if work.dialog:
-            text = quoted(work.dialog.get("text", ""))
+            text = excerpt(work.dialog.get("text", ""))
             return _DIALOGS.get(work.dialog["kind"], _QUESTION).format(text=text)
-        return f"the page's script threw {quoted(self._errors[0])}" if self._errors else None
+        return f"the page's script threw {excerpt(self._errors[0])}" if self._errors else None
 
     async def _final_page(self, long_still: bool) -> str | None:
         """Another page may be the site's "your download will begin shortly"."""
@@ -197,8 +196,8 @@ class DeadEnds:
             if final or (long_still and not _PROMISE.search(shown["text"])):
                 if shown["password"]:
                     return f"{led}, which asks for a password"
-                if said := error_bodies.error_in(shown["text"]):
-                    return f"{led}, which says {quoted(said)}"
+                if said := error_in(shown["text"]):
+                    return f"{led}, which says {excerpt(said)}"
             if final:
                 return f'{led}, a web page. To keep that, pass a name such as name="page.html"'
         return None

@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+from leasewright.model.secrets import MASK
+
 LONGEST = 64 * 1024
 _LONGEST_SENTENCE = 300
 
@@ -34,6 +36,9 @@ _XML_ERROR = re.compile(
     r"|\s*(?:<\?xml[^>]*>\s*)?<\w+>\s*<(?:status>\s*(?:error|fail)|success>\s*false|errors?>\s*[a-z])",
     re.I | re.S,
 )
+_EXCERPT = 100
+_TOKEN = re.compile(r"[\w.~+/=%-]{20,}", re.ASCII)
+_LAST_WORD = re.compile(r"[\w.~+/=%-]*$", re.ASCII)
 _TAG = re.compile(r"<[^<>]*>")
 # Some APIs put this before their JSON, so that no script tag can read it.
 _GUARD = re.compile(r"\s*(?:\)\]\}',?|while ?\(1\);|for ?\(;;\);)?")
@@ -66,6 +71,12 @@ def error_in(text: str, *, final: bool = False) -> str | None:
     lines = [line for line in text.splitlines() if line.strip()]
     short = len(text) <= _LONGEST_SENTENCE and len(lines) <= 3 and not _is_table(lines)
     return " ".join(text.split()) if _CRASH.match(text) or (short and _WORDS.search(text)) else None
+
+
+def excerpt(text: str) -> str:
+    """A site's words for an error, without what may be a token. No mask knows half a secret."""
+    text = _TOKEN.sub(MASK, text.strip()[:LONGEST])
+    return repr(text if len(text) <= _EXCERPT else _LAST_WORD.sub("", text[:_EXCERPT]) + "…")
 
 
 def json_in(text: str) -> Any:

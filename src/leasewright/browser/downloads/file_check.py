@@ -6,9 +6,8 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from leasewright.browser.downloads.error_bodies import error_in, json_in
+from leasewright.browser.downloads.error_bodies import error_in, excerpt, json_in
 from leasewright.browser.downloads.responses import PAGE_TYPES, Answer
-from leasewright.model.values import quoted
 
 
 def _kinds(text: str) -> frozenset[str]:
@@ -119,10 +118,10 @@ def _judge_text(text: str, kind: str | None, answer: Answer) -> Finding:
     in_place = _in_place_of(kind)
     # A log may well be one line about an error.
     if said and not (kind == "log" and answer.attached and value is None):
-        return Finding(True, f"the site sent an error {in_place}: {quoted(said)}")
+        return Finding(True, f"the site sent an error {in_place}: {excerpt(said)}")
     if kind in _PROSE and isinstance(value, dict) and "json" in answer.type and not answer.attached:
         if not {"message", "msg", "detail"}.isdisjoint(value):
-            return Finding(True, f"the site sent a message {in_place}: {quoted(text.strip())}")
+            return Finding(True, f"the site sent a message {in_place}: {excerpt(text)}")
     elif kind in _KNOWN - _PROSE - {"bin"}:
         other = (
             (isinstance(value, dict | list) and kind not in _JSON)
@@ -131,9 +130,7 @@ def _judge_text(text: str, kind: str | None, answer: Answer) -> Finding:
             or (len(text) < 300 and _SENTENCE.fullmatch(text))
         )
         if other:
-            return Finding(
-                True, f"the site sent other text {in_place}: {quoted(text.strip()[:80])}"
-            )
+            return Finding(True, f"the site sent other text {in_place}: {excerpt(text)}")
     if kind in _BINARY:
         if kind == "pdf" or _MESSAGE_TYPES.match(answer.type) or _MESSAGE.match(text):
             return Finding(True, f"the site sent text in place of a .{kind} file")
@@ -183,7 +180,7 @@ def _judge_page(text: str, kind: str | None, answer: Answer) -> Finding:
             and not answer.attached
             and (said := error_in(_UNSEEN.sub(" ", text)))
         ):
-            return Finding(True, f"the site sent an error page: {quoted(said)}")
+            return Finding(True, f"the site sent an error page: {excerpt(said)}")
         return Finding(True)
     advice = 'If the page is what you want, pass a name such as name="page.html"'
     return Finding(True, f"the site sent a web page {_in_place_of(kind)}. {advice}")
