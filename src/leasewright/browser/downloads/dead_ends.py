@@ -61,6 +61,7 @@ class DeadEnds:
         self._requests: dict[Request, Response | None] = {}
         self._under_way: set[Request] = set()
         self._settled: dict[str, float] = {}
+        self._errors_in: dict[Request, str | None] = {}
         self._errors: list[str] = []
         self._connected = False
         self._active_at = self._moved_at = self._updated_at = 0.0
@@ -170,13 +171,14 @@ class DeadEnds:
             return last, f"the page's request to {where} failed ({last.failure})"
         if response.status >= 400:
             return last, f"the site answered HTTP {response.status} to {where}"
-        if "json" in response.headers.get("content-type", ""):
+        if last not in self._errors_in and "json" in response.headers.get("content-type", ""):
             with contextlib.suppress(Exception):
                 async with asyncio.timeout(_READ_TIMEOUT):
-                    if (await last.sizes())["responseBodySize"] <= LONGEST and (
-                        said := error_in(await response.text(), final=True)
-                    ):
-                        return last, f"the site answered {where} with an error: {excerpt(said)}"
+                    small = (await last.sizes())["responseBodySize"] <= LONGEST
+                    text = await response.text() if small else ""
+                self._errors_in[last] = error_in(text, final=True)
+        if said := self._errors_in.get(last):
+            return last, f"the site answered {where} with an error: {excerpt(said)}"
         return None, None
 
     def _trouble_in_page(self, work: Work) -> str | None:
