@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from playwright.async_api import BrowserContext, Error, Page, Request, Response
 
+from leasewright.browser.outages import before_redirects
 from leasewright.model.url_patterns import READS, address
 
 # Sites renew by GET too. But so do they hold most long polls, so a read is given up on sooner.
@@ -104,11 +105,8 @@ class InFlight:
             traffic = self._pages.get(request.frame.page, self.unowned)
         except Error:
             traffic = self.unowned
-        first = request
-        while first.redirected_from:
-            first = first.redirected_from
         call, now = Call(method, address(request.url)), time.monotonic()
-        writes = first.method not in READS
+        writes = before_redirects(request).method not in READS
         patience = _READ_WITHIN if may_renew and call not in self._long_polls else 0
         traffic.flights[request] = Flight(
             call, now, now + (_WRITE_WITHIN if writes else patience), writes

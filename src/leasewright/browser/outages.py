@@ -186,9 +186,7 @@ def _watched(send: Callable[..., Awaitable[APIResponse]]) -> Callable[..., Any]:
 
 
 def _was_redirected(request: Request) -> bool:
-    first = request
-    while first.redirected_from:
-        first = first.redirected_from
+    first = before_redirects(request)
     return first is not request and first.method == "GET"
 
 
@@ -207,3 +205,9 @@ def _weight(page: Page, request: Request, status: int | None) -> bool | None:
 
 def _host(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2] or "The site"
+
+
+def before_redirects(request: Request) -> Request:
+    while request.redirected_from:
+        request = request.redirected_from
+    return request

@@ -17,6 +17,7 @@ from leasewright.browser.downloads.click_trace import Work
 from leasewright.browser.downloads.error_bodies import LONGEST, error_in, excerpt
 from leasewright.browser.downloads.responses import PDF_TYPE
 from leasewright.browser.downloads.shown import name_for
+from leasewright.browser.outages import before_redirects
 from leasewright.model.origins import origin_of
 from leasewright.model.url_patterns import READS, address
 
@@ -224,9 +225,7 @@ class DeadEnds:
         if request.is_navigation_request() and not request.redirected_to:
             # One that becomes a download is aborted first, and announced a moment later.
             at = time.monotonic() + (_SLOW if request.failure else 0)
-            while request.redirected_from:
-                request = request.redirected_from
-            self._settled[request.url] = at
+            self._settled[before_redirects(request).url] = at
 
     def _on_connected(self, _channel: object) -> None:
         self._connected = True
