@@ -129,6 +129,9 @@ def test_a_workbook_is_sent_by_keyboard_and_its_rows_are_paged(browser, client, 
     book.save(tmp_path / "may.xlsx")
 
     with control_room(browser, client) as page:
+        # Playwright asks Chromium to report choosers when the first listener comes, and does not
+        # wait for the answer. A key that is pressed at once can reach the page before that.
+        page.on("filechooser", lambda _: None)
         for name in ("Batches", "Send a sheet"):
             tab_to(page, "link", name)
             with page.expect_navigation():
