@@ -72,7 +72,8 @@ def test_without_the_watchdog_two_browsers_use_the_account(fleet, site):
 def test_a_cut_off_worker_likewise(make_fleet, postgres_url, site):
     fleet = make_fleet(db=postgres_url)
     with TcpRelay(postgres_url) as relay:
-        env = {"LEASEWRIGHT_DB": relay.url}
+        # Its writes must outlast the takeover to come late. It gives them up if it cannot connect.
+        env = {"LEASEWRIGHT_DB": f"{relay.url}?connect_timeout=600"}
         victim, _, job = strike_in_submit(fleet, site, lambda _: relay.blackhole(), env)
         assert_fenced_off(fleet, site, victim, job, wake=relay.restore)
 
