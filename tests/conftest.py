@@ -11,52 +11,18 @@ import pytest
 
 LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
 
-# Their tests are marked `quick`, but for those that ask for a server.
-QUICK = (
-    "blobs/test_cipher.py",
-    "blobs/test_files.py",
-    "browser/chromium/test_folder.py",
-    "browser/downloads/test_file_check.py",
-    "browser/test_login.py",
-    "client/",
-    "compatibility/test_public_surface.py",
-    "model/",
-    "operations/backups/test_claiming.py",
-    "operations/backups/test_lost_time.py",
-    "operations/backups/test_marking.py",
-    "operations/test_job_edits.py",
-    "operations/test_pruning.py",
-    "sheets/tables/",
-    "sheets/test_batch_export.py",
-    "sheets/test_batches.py",
-    "sheets/test_remembering.py",
-    "sheets/test_sending_again.py",
-    "sheets/test_typed_cells.py",
-    "store/jobs/test_batch_pauses.py",
-    "store/jobs/test_dependencies.py",
-    "store/jobs/test_queue.py",
-    "store/jobs/test_receipts.py",
-    "store/jobs/test_staying.py",
-    "store/jobs/test_task_pauses.py",
-    "store/jobs/test_transitions.py",
-    "store/leases/",
-    "store/profiles/",
-    "store/views/",
-    "tasks/test_registration.py",
-    "test_audit.py",
-    "test_structure.py",
-    "testing/test_lock_contract.py",
-)
 SERVERS = {"postgres", "postgresql", "s3", "s3_location", "site", "libreoffice", "sheetjs"}
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in items:
-        cases = item.callspec.id.split("-") if hasattr(item, "callspec") else ()
-        listed = item.nodeid.removeprefix("tests/").startswith(QUICK)
-        if listed and SERVERS.isdisjoint([*item.fixturenames, *cases]):
-            item.add_marker("quick")
+def is_quick(item):
+    """A file is marked as a whole, and the mark leaves out its cases that ask for a server."""
+    cases = item.callspec.id.split("-") if hasattr(item, "callspec") else ()
+    return item.get_closest_marker("quick") and SERVERS.isdisjoint([*item.fixturenames, *cases])
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.option.markexpr == "quick":
+        items[:] = filter(is_quick, items)
 
 
 def pytest_configure():
@@ -74,13 +40,13 @@ def pytest_collection_finish():
 def pytest_ignore_collect(collection_path, config):
     """Importing the other files would take a good part of the minute."""
     if config.option.markexpr == "quick" and collection_path.match("test_*.py"):
-        return not collection_path.relative_to(Path(__file__).parent).as_posix().startswith(QUICK)
+        return b"mark.quick" not in collection_path.read_bytes()
     return None
 
 
 @pytest.fixture(autouse=True)
 def quick_means_no_browser_or_server(request, monkeypatch):
-    if request.node.get_closest_marker("quick"):
+    if is_quick(request.node):
         monkeypatch.setenv("LEASEWRIGHT_BROWSER", "a quick test has no browser")
         monkeypatch.delattr("tests.support.servers.ServerProcess.start")
 

@@ -3,13 +3,17 @@
 import ast
 from pathlib import Path
 
+import pytest
+
 import leasewright
 from leasewright import App, Fail
-from leasewright.store.jobs import transitions
+from leasewright.store.runs import transitions
 from tests.support.stores import drain
 
+pytestmark = pytest.mark.quick
+
 SOURCE = Path(leasewright.__file__).parent
-FACES = ("cli", "demo", "mcp", "probe", "testing", "web")
+FACES = ("agents", "cli", "demo", "probe", "testing", "web")
 
 
 def attributes_in(*packages):

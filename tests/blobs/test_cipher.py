@@ -5,6 +5,8 @@ import pytest
 from leasewright.blobs.cipher import Cipher
 from leasewright.errors import DamagedData
 
+pytestmark = pytest.mark.quick
+
 CIPHER = Cipher("k" * 32)
 OTHER = Cipher("o" * 32)
 HEADER = 36

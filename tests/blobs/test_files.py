@@ -17,6 +17,8 @@ from leasewright.blobs.files import BlobStore, digest_file
 from leasewright.errors import DamagedData, InvalidInput, StorageError
 from tests.support.tcp_relay import TcpRelay
 
+pytestmark = pytest.mark.quick
+
 MB = 1024 * 1024
 ABSENT = f"{'0' * 64}.1"
 

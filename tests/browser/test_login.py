@@ -5,6 +5,8 @@ import pytest
 from leasewright.browser.logins.login import Login, as_storage_state, read_storage_state
 from leasewright.errors import InvalidInput
 
+pytestmark = pytest.mark.quick
+
 COOKIE = {
     "name": "login",
     "value": "hush",

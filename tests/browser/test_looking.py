@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 from PIL import Image
 
+from leasewright.agents.in_worker.actions import Actions
 from leasewright.browser import lookout, reuse
 from leasewright.browser.frames import is_frozen
 from leasewright.browser.logins import local_storage
@@ -15,7 +16,6 @@ from leasewright.browser.tabs import own_session
 from leasewright.model.masking import Mask
 from leasewright.web.remote import controls
 from leasewright.worker import page_capture
-from leasewright.worker.agent_tabs.actions import Actions
 from tests.browser.browsers import on_both
 from tests.support.waiting import until_async
 from tests.worker.test_screenshots import STYLE, colours

@@ -65,7 +65,7 @@ async def test_the_notes_of_a_shared_browser_stay_in_our_folder_and_are_removed(
 
 
 async def test_a_context_with_no_recorder_is_refused(tmp_path):
-    """`tests/cli/test_record.py` runs the real one, on a screen."""
+    """`tests/cli/authoring/test_record.py` runs the real one, on a screen."""
     context = SimpleNamespace(_impl_obj=SimpleNamespace())
     with pytest.raises(BrowserError, match=CHANGED + "open its recorder"):
         await internals.start_recorder(context, tmp_path / "script.py")

@@ -2,6 +2,8 @@ import pytest
 
 from leasewright import AsyncClient, Conflict, NotFound
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture
 def ids(client):

@@ -18,7 +18,7 @@ from leasewright.settings import VARIABLES
 from leasewright.tasks.blocking import _Either
 from leasewright.testing import plugin
 from leasewright.web.app import create_app
-from leasewright.web.webhook_settings import _Variables as WebhookSettings
+from leasewright.web.webhooks.settings import _Variables as WebhookSettings
 from tests.support.commands import whole_command
 
 

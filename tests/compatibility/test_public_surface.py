@@ -7,6 +7,8 @@ import pytest
 
 from tests.compatibility.surface import breaks, describe
 
+pytestmark = pytest.mark.quick
+
 # Defaults that changed on purpose. CHANGELOG.md has the upgrade step of each.
 CHANGED = {"*halt_after=None": "*halt_after='auto'"}
 

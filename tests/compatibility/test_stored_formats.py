@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.releases import unpack
 from leasewright import Client
-from leasewright.client.upkeep import hold_profile
+from leasewright.profiles.leased import hold_profile
 from tests.compatibility.sample_store import KEY, PROXY, app, remember
 from tests.support.stores import drain
 

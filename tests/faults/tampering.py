@@ -11,7 +11,7 @@ from leasewright.browser.chromium.watchdog import Watchdog
 from leasewright.lease import browserless, drivers, heartbeat, profile_browser
 from leasewright.model import limits
 from leasewright.store.db.database import Database
-from leasewright.store.jobs import runs
+from leasewright.store.runs import runs
 from leasewright.worker.execution.locks import LockHold, Locks
 
 

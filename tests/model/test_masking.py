@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from leasewright.model.masking import Mask
 
+pytestmark = pytest.mark.quick
+
 SPELLINGS = [
     str,
     lambda text: quote(text, safe=""),

@@ -6,6 +6,8 @@ import pytest
 from leasewright import InvalidInput
 from leasewright.model import totp
 
+pytestmark = pytest.mark.quick
+
 KEY = "JBSWY3DPEHPK3PXP"
 
 

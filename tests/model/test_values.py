@@ -5,6 +5,8 @@ from leasewright.model import values
 from leasewright.model.proxy import Proxy
 from leasewright.model.secrets import redact
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.parametrize("name", ["", "..", "../up", "a/b", "-rf", "a b", "a\n", "x" * 101, 7])
 def test_unsafe_names_are_refused(name):

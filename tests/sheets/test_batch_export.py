@@ -11,6 +11,8 @@ import pytest
 from leasewright import Conflict, InvalidInput
 from tests.support.orders import outcomes
 
+pytestmark = pytest.mark.quick
+
 on_sqlite = pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)
 
 HEADER = [" No ", "prompt", "Note", "Note", "", "result", "名前"]

@@ -9,6 +9,8 @@ from openpyxl import Workbook
 from leasewright import App, AsyncClient, Conflict, File, InvalidInput, LeasewrightError
 from tests.support.stores import drain
 
+pytestmark = pytest.mark.quick
+
 app = App()
 
 

@@ -8,11 +8,12 @@ import pytest
 
 from leasewright import App, Client, Fail, File, Flow, file_of, result_of
 from leasewright.client.control_room import Callers, ControlRoom
+from leasewright.client.job_filter import job_filter
+from leasewright.client.job_mending import Changes
 from leasewright.client.mending import Mending
 from leasewright.errors import Conflict, Forbidden, InvalidInput, NotFound
-from leasewright.operations.job_filter import job_filter
-from leasewright.operations.mending import Changes
-from leasewright.store.jobs import decisions, task_pauses
+from leasewright.store.changes import decisions
+from leasewright.store.jobs import task_pauses
 from tests.store.harness import Store, at_once
 from tests.support import stores
 from tests.support.clock import Clock

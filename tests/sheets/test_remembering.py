@@ -10,7 +10,7 @@ from leasewright import App, Conflict, File, InvalidInput
 from tests.support.orders import outcomes
 from tests.support.stores import drain
 
-pytestmark = pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)
+pytestmark = [pytest.mark.quick, pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)]
 BARE = {"profile": None, "app": None}
 shop = App()
 
@@ -80,7 +80,7 @@ async def test_new_rows_get_the_route_arguments_and_files_of_the_last_send(order
     assert outcomes(orders.send("prompt\nfox\nowl", **BARE)) == [1, "new"]
     assert await results(orders) == ["none fox ink logo", "none owl ink logo"]
     assert {(job.profile, job.region) for job in orders.client.jobs.list()} == {("b", "US")}
-    monkeypatch.setattr("leasewright.operations.pruning._SHORTEST_GRACE", 0)
+    monkeypatch.setattr("leasewright.upkeep.pruning._SHORTEST_GRACE", 0)
     orders.client.prune(0)
     assert outcomes(orders.send("prompt\nfox\nowl", **BARE)) == [1, 2]
     with pytest.raises(InvalidInput, match=r"row 3: The batch no longer has 'logo\.png'"):

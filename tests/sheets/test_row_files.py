@@ -8,9 +8,9 @@ import openpyxl
 import pytest
 
 from leasewright import App, Conflict, Fail, InvalidInput
+from leasewright.client.job_mending import Changes
 from leasewright.client.mending import Mending
 from leasewright.client.services import Services
-from leasewright.operations.mending import Changes
 from leasewright.web.api.batches import _zipped
 from tests.sheets.test_same_workbook import columns, export, is_own, make
 from tests.support.stores import drain

@@ -6,6 +6,8 @@ from leasewright import Conflict, InvalidInput
 from tests.store.harness import at_once
 from tests.support.orders import outcomes
 
+pytestmark = pytest.mark.quick
+
 KEYED = {"key_column": "No"}
 on_sqlite = pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)
 

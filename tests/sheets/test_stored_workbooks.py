@@ -8,7 +8,7 @@ import pytest
 
 from leasewright import Client, Conflict, InvalidInput
 from leasewright.backend import Backend
-from leasewright.store.maintenance import pruning
+from leasewright.store.upkeep import pruning
 from tests.support.workbooks import rewrite, written
 
 on_sqlite = pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)
@@ -34,7 +34,7 @@ def blobs(orders):
 
 @pytest.fixture
 def prune(orders, monkeypatch):
-    monkeypatch.setattr("leasewright.operations.pruning._SHORTEST_GRACE", 0)
+    monkeypatch.setattr("leasewright.upkeep.pruning._SHORTEST_GRACE", 0)
     return lambda: orders.client.prune(0)
 
 

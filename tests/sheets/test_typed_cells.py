@@ -13,6 +13,8 @@ from pydantic import BeforeValidator, Field
 from leasewright import App, InvalidInput
 from tests.support.stores import drain
 
+pytestmark = pytest.mark.quick
+
 app = App()
 German = Annotated[date, BeforeValidator(lambda text: datetime.strptime(text, "%d.%m.%Y").date())]
 

@@ -38,7 +38,8 @@ from leasewright.store.db.migrate import _prepare_file as prepare_file
 from leasewright.store.db.migrate import migrate
 from leasewright.store.db.notifications import Listener
 from leasewright.store.db.schema import events, jobs, profiles
-from leasewright.store.jobs import dependencies, enqueue, transitions
+from leasewright.store.jobs import dependencies, enqueue
+from leasewright.store.runs import transitions
 from leasewright.worker.containment import shared_browser
 from leasewright.worker.containment.preemption import Preemption
 from leasewright.worker.execution import phases

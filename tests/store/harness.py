@@ -15,8 +15,8 @@ from leasewright.model.values import moment, to_json
 from leasewright.model.work import AttemptOutcome
 from leasewright.store import fence
 from leasewright.store.db import schema
-from leasewright.store.jobs import claims, runs, transitions
 from leasewright.store.leases import leases, workers
+from leasewright.store.runs import claims, runs, transitions
 from leasewright.store.views import queue_scan
 from tests.support.clock import Clock
 from tests.support.waiting import until

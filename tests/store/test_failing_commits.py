@@ -14,7 +14,7 @@ from leasewright.lease import committer as committing
 from leasewright.lease.heartbeat import LeaseValidity
 from leasewright.store import fence
 from leasewright.store.db.faults import DatabaseOverloaded, DatabaseUnavailable
-from leasewright.store.jobs import runs
+from leasewright.store.runs import runs
 from tests.support.waiting import until_async
 
 on_postgresql = pytest.mark.parametrize("db_url", ["postgresql"], indirect=True)

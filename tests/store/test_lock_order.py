@@ -5,12 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import select
 
+from leasewright.client import job_actions
 from leasewright.model.work import NewJobs, new_job
-from leasewright.operations import job_actions
 from leasewright.store import fence
+from leasewright.store.changes import decisions
 from leasewright.store.db import schema, turns
 from leasewright.store.db.database import Database
-from leasewright.store.jobs import batches, decisions, transitions
+from leasewright.store.jobs import batches
+from leasewright.store.runs import transitions
 from tests.store.harness import TTL
 from tests.store.jobs.test_task_pauses import fail
 from tests.support.waiting import until

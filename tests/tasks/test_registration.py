@@ -13,6 +13,8 @@ from leasewright import App, File, Flow, InvalidInput, Job
 from leasewright.tasks.app import registry_of
 from leasewright.tasks.loading import load_app
 
+pytestmark = pytest.mark.quick
+
 
 def sync_with_async_page(page: Page): ...
 async def numbered_page(page: int): ...

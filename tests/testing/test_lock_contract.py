@@ -10,6 +10,8 @@ from leasewright.model.records import Event
 from leasewright.testing.lock_contract import LockHistory
 from leasewright.worker.execution.locks import Locks
 
+pytestmark = pytest.mark.quick
+
 
 class Order(Flow):
     async def submit(self):

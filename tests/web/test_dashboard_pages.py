@@ -9,10 +9,9 @@ import httpx
 import pytest
 
 from leasewright import App, Flow
-from leasewright.model import timeline
 from leasewright.model.records import Event
 from leasewright.web.app import create_app
-from leasewright.web.dashboard import chart
+from leasewright.web.timeline import chart, timeline
 from tests.support.stores import drain
 
 TOKEN = "a-token-for-these-tests"

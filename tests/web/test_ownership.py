@@ -10,7 +10,8 @@ from leasewright.client.control_room import Callers, ControlRoom
 from leasewright.errors import Forbidden
 from leasewright.model.access import Role, TokenRecord
 from leasewright.model.records import Boundary, Cause, Failure, Phase
-from leasewright.store.jobs import artifacts, task_pauses
+from leasewright.store.jobs import task_pauses
+from leasewright.store.runs import artifacts
 from leasewright.web.server import Server
 from tests.store.harness import store
 from tests.web.serving import TOKEN, every_route

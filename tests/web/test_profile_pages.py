@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from leasewright import App
 from leasewright.web.server import Server
-from tests.cli.test_secrets_and_check import stored
+from tests.cli.profiles.test_secrets_and_check import stored
 from tests.support import stores
 from tests.support.generation import is_signed_in
 from tests.web.control_room import (

@@ -13,11 +13,11 @@ from leasewright import AsyncClient, Client, NotFound
 from leasewright.client.jobs import Jobs
 from leasewright.model.records import Phase
 from leasewright.store.db import schema
-from leasewright.store.jobs import artifacts
+from leasewright.store.runs import artifacts
 from leasewright.web import sessions
 from leasewright.web.server import Server
-from tests.operations.backups.conftest import cli, elsewhere, folder, same_key_everywhere, store
 from tests.support.waiting import until
+from tests.upkeep.backups.conftest import cli, elsewhere, folder, same_key_everywhere, store
 from tests.web.control_room import in_thread, person, press, said
 from tests.web.serving import BEARER, TOKEN, caller
 from tests.web.test_people import holder_of, signed_in

@@ -15,8 +15,8 @@ import pytest
 from leasewright import App, Fail, Flow, NeedsReview
 from leasewright.errors import InvalidInput
 from leasewright.store.views import horizon
-from leasewright.web import webhook
 from leasewright.web.server import Server
+from leasewright.web.webhooks import sender as webhook
 from tests.support.stores import drain
 from tests.support.waiting import until
 from tests.web.serving import emit, serving, uncommitted_event

@@ -12,33 +12,39 @@ from leasewright.version import VERSION
 
 # Each command's function or group, and its line in the help.
 COMMANDS = {
-    "demo": ("demo.command", "Run a batch of jobs against a small site of its own."),
-    "init": ("init.command", "Write a starter task file and its test, and make the store."),
-    "run": ("run.command", "Run one job here and now, and print its result as JSON."),
-    "enqueue": ("enqueue.command", "Add a job, or a file of jobs, and print their ids."),
-    "worker": ("worker.command", "Run jobs, until Ctrl-C or SIGTERM."),
-    "record": ("record.command", "Record what you do on a signed-in profile, as a task file."),
-    "probe": ("probe.command", "Find by experiment what two tabs share on a site."),
-    "serve": ("serve.command", "Serve the control room, the HTTP API and the metrics."),
-    "mcp": ("mcp.command", "Serve tasks and signed-in tabs to an AI agent."),
-    "doctor": ("maintenance.doctor", "Check the browser, the store and the proxies."),
-    "audit": ("maintenance.audit", "Check the history against the guarantees."),
-    "prune": ("maintenance.prune", "Delete old final jobs, with their events and files."),
-    "backup": ("backup.backup", "Copy the database and the blobs, but not the key."),
-    "restore": ("backup.restore", "Fill an empty store from a backup."),
-    "profile": ("profile.app", "Add browser profiles, sign them in and look after them."),
-    "account": ("account.app", "Pause accounts and set their pace."),
-    "job": ("job.app", "Follow jobs, act on them and fetch their files."),
-    "batch": ("batch.app", "Follow a batch, act on it, and get its sheet and files back."),
-    "task": ("task.app", "Pause and resume tasks, and check new code against jobs."),
-    "token": ("token.app", "Let people into the control room and the API."),
-    "schedule": ("schedule.app", "See when tasks run by the clock."),
+    "demo": ("authoring.demo.command", "Run a batch of jobs against a small site of its own."),
+    "init": (
+        "authoring.init.command",
+        "Write a starter task file and its test, and make the store.",
+    ),
+    "run": ("authoring.run.command", "Run one job here and now, and print its result as JSON."),
+    "enqueue": ("jobs.enqueue.command", "Add a job, or a file of jobs, and print their ids."),
+    "worker": ("services.worker.command", "Run jobs, until Ctrl-C or SIGTERM."),
+    "record": (
+        "authoring.record.command",
+        "Record what you do on a signed-in profile, as a task file.",
+    ),
+    "probe": ("authoring.probe.command", "Find by experiment what two tabs share on a site."),
+    "serve": ("services.serve.command", "Serve the control room, the HTTP API and the metrics."),
+    "mcp": ("services.mcp.command", "Serve tasks and signed-in tabs to an AI agent."),
+    "doctor": ("upkeep.maintenance.doctor", "Check the browser, the store and the proxies."),
+    "audit": ("upkeep.maintenance.audit", "Check the history against the guarantees."),
+    "prune": ("upkeep.maintenance.prune", "Delete old final jobs, with their events and files."),
+    "backup": ("upkeep.backup.backup", "Copy the database and the blobs, but not the key."),
+    "restore": ("upkeep.backup.restore", "Fill an empty store from a backup."),
+    "profile": ("profiles.profile.app", "Add browser profiles, sign them in and look after them."),
+    "account": ("profiles.account.app", "Pause accounts and set their pace."),
+    "job": ("jobs.job.app", "Follow jobs, act on them and fetch their files."),
+    "batch": ("jobs.batch.app", "Follow a batch, act on it, and get its sheet and files back."),
+    "task": ("authoring.task.app", "Pause and resume tasks, and check new code against jobs."),
+    "token": ("services.token.app", "Let people into the control room and the API."),
+    "schedule": ("jobs.schedule.app", "See when tasks run by the clock."),
 }
-_MORE = {"job": {"resolve-restored": "backup.resolve_restored", "edit": "job_edit.edit"}}
+_MORE = {"job": {"resolve-restored": "upkeep.backup.resolve_restored", "edit": "jobs.edit.edit"}}
 
 
 def _find(place: str) -> Any:
-    module, name = place.split(".")
+    module, name = place.rsplit(".", 1)
     return getattr(import_module(f"leasewright.cli.{module}"), name)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+from leasewright.client import job_actions
 from leasewright.client.client import Client
 from leasewright.client.connection import Connection
 from leasewright.errors import NotFound
@@ -13,12 +14,12 @@ from leasewright.model.access import TokenRecord
 from leasewright.model.records import BatchProblem, Event, JobRecord, ProfileRecord, TaskRecord
 from leasewright.model.secret_arguments import Carrying, is_sealed, secret_names
 from leasewright.model.values import check_name
-from leasewright.operations import job_actions
 from leasewright.sheets.export.rows import BatchReader
 from leasewright.sheets.sending.memory import Memory
 from leasewright.sheets.sending.preview import Choices, Preview
 from leasewright.store import access_tokens, scope
-from leasewright.store.jobs import batches, decisions, edits, enqueue, secret_arguments
+from leasewright.store.changes import decisions, edits
+from leasewright.store.jobs import batches, enqueue, secret_arguments
 from leasewright.store.leases import leases
 from leasewright.store.profiles import backlogs
 from leasewright.store.views import attention, batch_views, events, job_views, overview, queue_scan
@@ -143,8 +144,14 @@ class ControlRoom:
             lambda tx: (overview.account_history(tx, account, before, limit), tx.now)
         )
 
-    def before_starts(self, accounts: Collection[str], own: Sequence[Event]) -> list[Event]:
-        return self._db.read(overview.before_starts, accounts, own)
+    def before_starts(
+        self,
+        accounts: Collection[str],
+        own: Sequence[Event],
+        account_kinds: Collection[str],
+        store_kinds: Collection[str],
+    ) -> list[Event]:
+        return self._db.read(overview.before_starts, accounts, own, account_kinds, store_kinds)
 
     def batch_reader(self, name: str) -> BatchReader:
         return BatchReader(self._db, check_name("batch", name))

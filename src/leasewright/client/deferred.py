@@ -4,28 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from leasewright import audit as auditing
-    from leasewright.client import upkeep
+    from leasewright.authoring import task_check
+    from leasewright.authoring.recording import recorder
+    from leasewright.client import job_actions, job_edits, schedule_list
     from leasewright.lease import standalone
-    from leasewright.operations import (
-        job_actions,
-        job_edits,
-        login_window,
-        profile_rows,
-        pruning,
-        schedule_list,
-        task_check,
-    )
-    from leasewright.operations.backups import backing_up, restoring
-    from leasewright.operations.recording import recorder
+    from leasewright.profiles import leased as upkeep
+    from leasewright.profiles import login_window
+    from leasewright.profiles import table as profile_rows
     from leasewright.sheets.export import files, sheet
     from leasewright.sheets.export import jobs as job_export
     from leasewright.sheets.sending import batch_rows, columns, from_file, sending
     from leasewright.store import access_tokens
-    from leasewright.store.jobs import decisions
+    from leasewright.store.changes import decisions
     from leasewright.store.views import batch_views
     from leasewright.tasks import app as apps
     from leasewright.tasks import spec
+    from leasewright.upkeep import audit as auditing
+    from leasewright.upkeep import backing_up, pruning, restoring
 else:
 
     class _Deferred:
@@ -37,29 +32,29 @@ else:
 
     access_tokens = _Deferred("store.access_tokens")
     apps = _Deferred("tasks.app")
-    auditing = _Deferred("audit")
-    backing_up = _Deferred("operations.backups.backing_up")
+    auditing = _Deferred("upkeep.audit")
+    backing_up = _Deferred("upkeep.backing_up")
     batch_rows = _Deferred("sheets.sending.batch_rows")
     batch_views = _Deferred("store.views.batch_views")
     columns = _Deferred("sheets.sending.columns")
-    decisions = _Deferred("store.jobs.decisions")
+    decisions = _Deferred("store.changes.decisions")
     files = _Deferred("sheets.export.files")
     from_file = _Deferred("sheets.sending.from_file")
-    job_actions = _Deferred("operations.job_actions")
-    job_edits = _Deferred("operations.job_edits")
+    job_actions = _Deferred("client.job_actions")
+    job_edits = _Deferred("client.job_edits")
     job_export = _Deferred("sheets.export.jobs")
-    login_window = _Deferred("operations.login_window")
-    profile_rows = _Deferred("operations.profile_rows")
-    pruning = _Deferred("operations.pruning")
-    recorder = _Deferred("operations.recording.recorder")
-    restoring = _Deferred("operations.backups.restoring")
-    schedule_list = _Deferred("operations.schedule_list")
+    login_window = _Deferred("profiles.login_window")
+    profile_rows = _Deferred("profiles.table")
+    pruning = _Deferred("upkeep.pruning")
+    recorder = _Deferred("authoring.recording.recorder")
+    restoring = _Deferred("upkeep.restoring")
+    schedule_list = _Deferred("client.schedule_list")
     sending = _Deferred("sheets.sending.sending")
     sheet = _Deferred("sheets.export.sheet")
     spec = _Deferred("tasks.spec")
     standalone = _Deferred("lease.standalone")
-    task_check = _Deferred("operations.task_check")
-    upkeep = _Deferred("client.upkeep")
+    task_check = _Deferred("authoring.task_check")
+    upkeep = _Deferred("profiles.leased")
 
 __all__ = [
     "access_tokens",

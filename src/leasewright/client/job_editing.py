@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from leasewright.client.connection import Connection, threaded
 from leasewright.client.deferred import job_edits
+from leasewright.client.job_filter import check_id, job_filter
 from leasewright.model.records import JobRecord
-from leasewright.operations.job_filter import check_id, job_filter
 from leasewright.store.views import job_views
 
 if TYPE_CHECKING:

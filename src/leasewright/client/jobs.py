@@ -16,11 +16,11 @@ from leasewright.blobs.disk import disk_errors, local_names, staged, write_priva
 from leasewright.client.connection import Connection, Patience, threaded
 from leasewright.client.deferred import decisions, job_actions, job_export
 from leasewright.client.job_editing import AsyncJobEditing, JobEditing
+from leasewright.client.job_filter import check_id, job_filter, pages, refuse_unknown
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
 from leasewright.model.records import Event, Evidence, JobCount, JobRecord, is_settled
 from leasewright.model.values import check_integer, is_receipt, quoted, to_json
-from leasewright.operations.job_filter import check_id, job_filter, pages, refuse_unknown
 from leasewright.store import files
 from leasewright.store.views import events, job_views
 

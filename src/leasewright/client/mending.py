@@ -2,17 +2,17 @@
 
 from typing import Any
 
+from leasewright.client import job_mending as mending
 from leasewright.client.client import Client
+from leasewright.client.job_filter import check_id
 from leasewright.errors import InvalidInput
 from leasewright.model.records import State
 from leasewright.model.secrets import MASK
 from leasewright.model.values import clip
-from leasewright.operations import mending
-from leasewright.operations.job_filter import check_id
+from leasewright.store.changes import mending as stored
+from leasewright.store.changes.mending import Sent, Standing
+from leasewright.store.changes.mending import Way as Way
 from leasewright.store.jobs import enqueue
-from leasewright.store.jobs import mending as stored
-from leasewright.store.jobs.mending import Sent, Standing
-from leasewright.store.jobs.mending import Way as Way
 from leasewright.tasks.app import App
 
 _ENDED_BADLY = (State.FAILED, State.CANCELLED)

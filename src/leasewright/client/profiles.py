@@ -15,7 +15,7 @@ from leasewright.client.deferred import apps, login_window, profile_rows, upkeep
 from leasewright.model import limits
 from leasewright.model.records import CheckRecord, ProfileRecord, SnapshotRecord
 from leasewright.model.values import check_integer, check_name, clip
-from leasewright.operations.profile_options import OPTIONS, check_options, check_secret, to_columns
+from leasewright.profiles.settings import OPTIONS, check_options, check_secret, to_columns
 from leasewright.store.profiles import logins, profile_states, profiles, secrets
 
 if TYPE_CHECKING:

@@ -13,9 +13,10 @@ from leasewright.demo.drawing import MOST_ROWS, Chart, Row
 from leasewright.demo.environment import TABS, WORKERS, DemoEnvironment
 from leasewright.demo.verdict import Verdict, judge
 from leasewright.errors import LeasewrightError, TimedOut
-from leasewright.model import limits, timeline
+from leasewright.model import limits
 from leasewright.model.records import Event, JobRecord, State
 from leasewright.model.values import count
+from leasewright.web.timeline import timeline
 
 MAIN, PAUSED = "studio", "second"
 

@@ -9,7 +9,7 @@ from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
 from leasewright.model.records import JobRecord, Phase, State
-from leasewright.model.timeline import LOCK_WAIT, Bar
+from leasewright.web.timeline.timeline import LOCK_WAIT, Bar
 
 MOST_ROWS = 20
 

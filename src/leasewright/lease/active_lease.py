@@ -16,9 +16,9 @@ from leasewright.lease.writer import FencedWriter
 from leasewright.model.masking import Mask
 from leasewright.model.secrets import redact
 from leasewright.model.values import clip
-from leasewright.store.jobs import runs
 from leasewright.store.leases import leases
 from leasewright.store.profiles import health
+from leasewright.store.runs import runs
 from leasewright.tasks.job import Profile, with_secrets
 
 log = logging.getLogger("leasewright.lease")

@@ -7,7 +7,7 @@ from typing import Any, Concatenate, TypeVar
 from leasewright.lease.committer import Committer
 from leasewright.lease.heartbeat import LeaseValidity
 from leasewright.store.fence import BatchedWrite, FencedTx, Write
-from leasewright.store.jobs import runs
+from leasewright.store.runs import runs
 
 T = TypeVar("T")
 

@@ -12,7 +12,8 @@ from pydantic import BaseModel
 from pydantic_core import ErrorDetails, SchemaValidator, ValidationError
 
 from leasewright.errors import InvalidInput
-from leasewright.model import limits, notation
+from leasewright.model import limits
+from leasewright.tasks import notation
 
 Place = tuple[Any, ...]
 Schema = Mapping[str, Any]

@@ -16,8 +16,8 @@ from leasewright.web.problems import answer_errors
 from leasewright.web.remote import routes as remote
 from leasewright.web.security import Security, check_hosts
 from leasewright.web.sessions import Sessions
-from leasewright.web.webhook import Webhook
-from leasewright.web.webhook_settings import Receiver
+from leasewright.web.webhooks.sender import Webhook
+from leasewright.web.webhooks.settings import Receiver
 
 
 def create_app(

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Container
 from datetime import timedelta
 
+from leasewright.agents.in_worker.task import with_agent_tabs
 from leasewright.backend import Backend
 from leasewright.errors import Conflict, InvalidInput, StorageError
 from leasewright.lease import unsaved
@@ -23,7 +24,6 @@ from leasewright.store.leases import workers
 from leasewright.tasks import sources
 from leasewright.tasks.app import App, Registry, registry_of
 from leasewright.worker import preflight
-from leasewright.worker.agent_tabs.task import with_agent_tabs
 from leasewright.worker.containment import event_loop
 from leasewright.worker.containment.preemption import Preemption
 from leasewright.worker.execution.run import CheckpointHook, WorkerContext
@@ -42,6 +42,8 @@ class Worker:
     """Runs an app's jobs. `db`, `home`, `blobs` and `key` override their variables."""
 
     _only_profiles: Container[str] | None = None
+
+    _keeps_schedules = True
 
     def __init__(
         self,
@@ -117,6 +119,8 @@ class Worker:
         return with_agent_tabs(registry) if has_browser else registry
 
     def _cron_runner(self, holder: LeaseHolder) -> CronRunner:
+        if not self._keeps_schedules:
+            return CronRunner(holder.backend, Registry())
         cron = CronRunner(holder.backend, self._registry)
         cron.offer(holder.holder_id.id)
         return cron

@@ -16,6 +16,8 @@ from leasewright.browser.chromium.archive import pack
 from leasewright.browser.chromium.folder import ProfileFolder, copy_chromium_folder
 from leasewright.errors import DamagedData, InvalidInput, StorageError
 
+pytestmark = pytest.mark.quick
+
 KEPT = {"Default/Cookies": "jar", "Default/IndexedDB/Cache/data": "a site's own name"}
 DROPPED = {"Default/Cache/x": "", "Default/Code Cache/x": "", "SingletonCookie": ""}
 

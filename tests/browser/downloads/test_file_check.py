@@ -7,6 +7,8 @@ from leasewright.browser.downloads.file_check import Downloaded, Finding, examin
 from leasewright.browser.downloads.responses import Answer
 from leasewright.probe.markers import marked_file
 
+pytestmark = pytest.mark.quick
+
 PAGE = b"<!DOCTYPE html><title>Oops</title>"
 SIGN_IN = b"<title>Sign in</title><form><input name=p type='password'></form>"
 PDF = b"%PDF-1.4\n1 0 obj\n%%EOF\n"

@@ -9,6 +9,8 @@ from leasewright.errors import InvalidInput
 from leasewright.sheets.tables import former_text, read_table
 from tests.support.workbooks import as_strict, rewrite, shown, written
 
+pytestmark = pytest.mark.quick
+
 # The value, its format, the text that it gives, and the text of release 1.1 if that was another.
 CASES = [
     (0.15, "0%", "0.15", None),

@@ -11,6 +11,8 @@ from leasewright.errors import InvalidInput
 from leasewright.sheets.tables import former_text, read_table
 from tests.support.workbooks import as_strict, inside, over, png, rewrite, shown, written
 
+pytestmark = pytest.mark.quick
+
 ROWS = [["prompt", "photo"], ["a fox"], ["an owl"], ["a bee"]]
 FOX, OWL = png(1), png(2)
 

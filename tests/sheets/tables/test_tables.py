@@ -12,6 +12,8 @@ from leasewright.errors import InvalidInput
 from leasewright.sheets.tables import read_table, write_csv
 from leasewright.sheets.tables.header import column_key
 
+pytestmark = pytest.mark.quick
+
 KNOWN = ("profile", "account", "key")
 CHOICES = {"profile": ["shop"], "account": ["team"]}
 HEADER = ["profile", "prompt", "code"]

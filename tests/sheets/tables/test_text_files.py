@@ -7,6 +7,8 @@ import pytest
 from leasewright import InvalidInput
 from leasewright.sheets.tables import read_table
 
+pytestmark = pytest.mark.quick
+
 ROW_LIMIT = 4_000_000
 
 

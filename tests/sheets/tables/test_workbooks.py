@@ -10,6 +10,8 @@ from leasewright.sheets.tables import former_text, read_table
 from tests.support.orders import outcomes
 from tests.support.workbooks import as_strict, inside, over, png, rewrite, shown, written
 
+pytestmark = pytest.mark.quick
+
 KNOWN = ["prompt", "size", "profile", "job.id"]
 ROWS = [["prompt", "size"], ["a fox", 1], ["an owl", 2], ["a bee", 3]]
 ALL = {2: ["a fox", "1"], 3: ["an owl", "2"], 4: ["a bee", "3"]}

@@ -11,13 +11,13 @@ import pytest
 from sqlalchemy import text
 
 from leasewright import App, Client, Flow
-from leasewright.audit import audit
 from leasewright.lease.committer import Committer
 from leasewright.lease.heartbeat import LeaseValidity
 from leasewright.store import fence
 from leasewright.store.db.database import Database, DatabaseUnavailable
 from leasewright.store.db.transaction import Tx
-from leasewright.store.jobs import claims, runs
+from leasewright.store.runs import claims, runs
+from leasewright.upkeep.audit import audit
 from tests.store.harness import SETTLE, TTL
 from tests.support.postgres import PgBouncer, Postgres, Standby, url_of_all
 from tests.support.programs import require_program

@@ -5,7 +5,9 @@ import pytest
 from leasewright import InvalidInput, NotFound, TimedOut
 from leasewright.model.records import Boundary, Cause, Failure, Phase
 from leasewright.model.work import NewJobs, new_job
-from leasewright.store.jobs import transitions
+from leasewright.store.runs import transitions
+
+pytestmark = pytest.mark.quick
 
 PAUSED = ("blocked", "batch_paused")
 

@@ -8,11 +8,14 @@ from sqlalchemy import update
 from leasewright import InvalidInput, NotFound, StorageError, result_of
 from leasewright.model import limits
 from leasewright.model.work import NewJobs, new_job
-from leasewright.operations.pruning import prune
 from leasewright.store import fence
 from leasewright.store.db import schema
-from leasewright.store.jobs import dependencies, enqueue, transitions
+from leasewright.store.jobs import dependencies, enqueue
+from leasewright.store.runs import transitions
+from leasewright.upkeep.pruning import prune
 from tests.store.harness import SETTLE, TTL
+
+pytestmark = pytest.mark.quick
 
 BLOCKED = ("blocked", "upstream_failed")
 on_postgresql = pytest.mark.parametrize("db_url", ["postgresql"], indirect=True)

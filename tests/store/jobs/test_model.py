@@ -16,11 +16,11 @@ from hypothesis.stateful import (
 )
 from sqlalchemy import delete
 
-from leasewright.audit import audit
 from leasewright.errors import Conflict
-from leasewright.operations.pruning import prune
 from leasewright.store import fence
 from leasewright.store.db import schema
+from leasewright.upkeep.audit import audit
+from leasewright.upkeep.pruning import prune
 from tests.store.harness import SETTLE, TTL
 
 ACCOUNT_OF = {"a1": "a", "a2": "a", "b1": "b"}

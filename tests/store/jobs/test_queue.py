@@ -5,9 +5,11 @@ from sqlalchemy import event
 
 from leasewright.errors import Conflict, NotFound
 from leasewright.store.db import schema
-from leasewright.store.jobs import claims, lanes
 from leasewright.store.profiles import health
+from leasewright.store.runs import claims, lanes
 from tests.store.harness import TASKS, at_once
+
+pytestmark = pytest.mark.quick
 
 
 def test_a_holder_gets_the_jobs_of_its_own_routes_and_tasks(store):

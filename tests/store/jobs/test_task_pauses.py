@@ -4,8 +4,11 @@ import pytest
 
 from leasewright import NotFound
 from leasewright.model.records import BOUNDARY_OF, Cause, Failure, Phase
-from leasewright.store.jobs import runs, task_pauses
+from leasewright.store.jobs import task_pauses
+from leasewright.store.runs import runs
 from tests.store.harness import SETTLE, at_once
+
+pytestmark = pytest.mark.quick
 
 PAUSED = ("blocked", "task_paused")
 

@@ -10,21 +10,16 @@ import leasewright.store
 from leasewright.model.records import Phase
 from leasewright.model.work import AttemptOutcome
 from leasewright.store import fence
+from leasewright.store.changes import foreground
 from leasewright.store.db import schema
-from leasewright.store.jobs import (
-    artifacts,
-    claims,
-    foreground,
-    job_warnings,
-    references,
-    restored,
-    runs,
-    transitions,
-)
+from leasewright.store.jobs import restored
 from leasewright.store.leases import leases
 from leasewright.store.profiles import health, identities, logins, profiles, secrets
 from leasewright.store.profiles.logins import Sealed
+from leasewright.store.runs import artifacts, claims, job_warnings, references, runs, transitions
 from tests.store.harness import SETTLE, TASKS, TTL
+
+pytestmark = pytest.mark.quick
 
 # Steps of other writes, which no worker sends by themselves.
 PARTS = {transitions.running, transitions.count_start, job_warnings.add, restored.ask_next_profile}

@@ -8,10 +8,12 @@ import pytest
 
 from leasewright.errors import Conflict
 from leasewright.store import fence
-from leasewright.store.jobs import runs
 from leasewright.store.leases import leases, workers
 from leasewright.store.profiles import profiles
+from leasewright.store.runs import runs
 from tests.store.harness import SETTLE, TTL, at_once
+
+pytestmark = pytest.mark.quick
 
 on_postgresql = pytest.mark.parametrize("db_url", ["postgresql"], indirect=True)
 

@@ -7,6 +7,8 @@ from leasewright.model import limits
 from leasewright.store.profiles import logins
 from leasewright.store.profiles.logins import Sealed
 
+pytestmark = pytest.mark.quick
+
 
 def test_saves_are_ordered_by_token_and_then_by_sequence(store):
     held = store.lease()

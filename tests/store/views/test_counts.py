@@ -4,7 +4,10 @@ import pytest
 
 from leasewright.model.records import State
 from leasewright.store.db import schema
-from leasewright.store.jobs import job_rows, transitions
+from leasewright.store.jobs import job_rows
+from leasewright.store.runs import transitions
+
+pytestmark = pytest.mark.quick
 
 
 def test_they_follow_endings_retries_and_pruning(store):

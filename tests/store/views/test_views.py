@@ -9,6 +9,8 @@ from leasewright.errors import InvalidInput, NotFound
 from leasewright.model.records import State
 from leasewright.store.views import queue_scan
 
+pytestmark = pytest.mark.quick
+
 ODD = "a\x00b 🦊 100% _x_ 'single' \"double\" \\ %s %(x)s :name ? \n\u2028é"
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from leasewright.errors import InvalidInput
-from leasewright.model.notation import Kind
 from leasewright.model.values import check_line, each_problem
 from leasewright.sheets.tables import Table, column_name, quote, unguarded
 from leasewright.tasks.arguments import column_advice, takes_files
+from leasewright.tasks.notation import Kind
 
 log = logging.getLogger("leasewright.client")
 

@@ -10,9 +10,9 @@ from dataclasses import replace
 from typing import Any
 
 from leasewright.errors import InvalidInput
-from leasewright.model import notation
 from leasewright.model.rows import conventions
 from leasewright.model.work import NewJob
+from leasewright.tasks import notation
 from leasewright.tasks.typed_text import leaves
 
 

@@ -1,1 +1,1 @@
-"""A job's way through its states, from its enqueue to its end."""
+"""Adds jobs, and keeps what holds them back: batches, dependencies and pauses."""

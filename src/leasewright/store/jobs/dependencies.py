@@ -22,7 +22,6 @@ from sqlalchemy import (
 )
 
 from leasewright.errors import Conflict
-from leasewright.model.explain import Awaited
 from leasewright.model.records import State
 from leasewright.model.references import Upstream
 from leasewright.model.work import NewJob, each_file
@@ -30,6 +29,7 @@ from leasewright.store.db import sql, turns
 from leasewright.store.db.schema import Id, dependencies, jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import job_rows
+from leasewright.store.jobs.explain import Awaited
 
 # Heartbeats may be waiting for the commit. Maintenance meets the rest.
 MET_AT_ONCE = 20_000

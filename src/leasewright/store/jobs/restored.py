@@ -11,7 +11,7 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, func, select, update
 
-from leasewright.model import gate, routes, workspaces
+from leasewright.model import gate, routes
 from leasewright.model.profile_state import ProfileState
 from leasewright.model.records import State
 from leasewright.model.work import NewJobs
@@ -19,7 +19,7 @@ from leasewright.store.db import sql
 from leasewright.store.db.schema import events, jobs, tasks
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import FencedTx
-from leasewright.store.jobs import job_rows
+from leasewright.store.jobs import job_rows, workspaces
 from leasewright.store.profiles import profile_states
 
 EVENT = "restored"

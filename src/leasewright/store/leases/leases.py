@@ -11,9 +11,9 @@ from leasewright.store.db import sql, turns
 from leasewright.store.db.schema import Id, Name, accounts, profiles, workers
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import BatchedWrite, FencedTx
-from leasewright.store.jobs import transitions
 from leasewright.store.leases import renewal_notes
 from leasewright.store.profiles import health, profile_states
+from leasewright.store.runs import transitions
 
 # How long a request for an account stands. The asker repeats it while it waits.
 _WANTED_FOR = 5.0

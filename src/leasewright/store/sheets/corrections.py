@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row, delete, select
 
 from leasewright.errors import Conflict, InvalidInput
-from leasewright.model import routes, rows, workspaces
+from leasewright.model import routes, rows
 from leasewright.model.records import FINAL_STATES, Cause, State
 from leasewright.model.secret_arguments import carried, opened
 from leasewright.model.secrets import MASK
 from leasewright.model.values import header_key, to_json
 from leasewright.model.work import NewJob, NewJobs, as_stored, each_file
+from leasewright.store.changes import edits
 from leasewright.store.db import schema, sql, turns
 from leasewright.store.db.schema import batch_rows, jobs
 from leasewright.store.db.transaction import CHUNK, Tx
-from leasewright.store.jobs import dependencies, edits, enqueue, job_rows, secret_arguments
+from leasewright.store.jobs import dependencies, enqueue, job_rows, secret_arguments, workspaces
 from leasewright.store.sheets.matching import Known
 from leasewright.store.sheets.sheet import Sheet
 

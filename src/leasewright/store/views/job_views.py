@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row, Select, func, literal, or_, select, tuple_
 
 from leasewright.model import gate, limits, references, routes
-from leasewright.model.explain import JobSituation, describe
 from leasewright.model.records import (
     FINAL_STATES,
     Artifact,
@@ -33,6 +32,7 @@ from leasewright.store.db import schema, sql
 from leasewright.store.db.schema import HAS_FAILED, Id, Name, final_counts, jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches, dependencies, task_pauses
+from leasewright.store.jobs.explain import JobSituation, describe
 from leasewright.store.jobs.job_rows import no_job
 from leasewright.store.leases import workers
 from leasewright.store.profiles import profile_states

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import exists, func, or_, select
 
-from leasewright.model import limits, waits
+from leasewright.model import limits
 from leasewright.model.records import Event, Phase, ProfileRecord
 from leasewright.store import scope
 from leasewright.store.db import sql
@@ -99,18 +99,24 @@ def account_history(tx: Tx, account: str, before: int | None, limit: int) -> His
     return History([event_store.record(row) for row in rows], earlier)
 
 
-def before_starts(tx: Tx, accounts_of: Collection[str], own: Sequence[Event]) -> list[Event]:
+def before_starts(
+    tx: Tx,
+    accounts_of: Collection[str],
+    own: Sequence[Event],
+    account_kinds: Collection[str],
+    store_kinds: Collection[str],
+) -> list[Event]:
     """What could have held up the jobs with these events, until the last of them began."""
     last = max((event.id for event in own if event.kind == "claimed"), default=limits.JOB_ID)
     first = min((event.id for event in own), default=last)
     of_account = select(events).where(
         events.c.account.in_(accounts_of),
         events.c.id.between(first - _LOOK_BACK, last),
-        events.c.kind.in_(waits.ACCOUNT_KINDS),
+        events.c.kind.in_(account_kinds),
     )
     of_store = select(events).where(
         events.c.id.between(first - _LOOK_BACK, min(last, first + _LOOK_BACK)),
-        events.c.kind.in_(waits.STORE_KINDS),
+        events.c.kind.in_(store_kinds),
     )
     found = (
         tx.all(each.order_by(events.c.id.desc()).limit(_MOST_CAUSES))

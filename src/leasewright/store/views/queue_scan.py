@@ -23,9 +23,10 @@ from leasewright.store import scope
 from leasewright.store.db import sql
 from leasewright.store.db.schema import HAS_UNMET, accounts, jobs
 from leasewright.store.db.transaction import CHUNK, Tx
-from leasewright.store.jobs import batches, dependencies, lanes, task_pauses
-from leasewright.store.jobs.lanes import LaneHead
+from leasewright.store.jobs import batches, dependencies, task_pauses
 from leasewright.store.profiles import profile_states
+from leasewright.store.runs import lanes
+from leasewright.store.runs.lanes import LaneHead
 
 _TIMES = select(
     # Not min(), which PostgreSQL plans as a scan while it believes that few jobs sleep.

@@ -7,8 +7,8 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from leasewright.client.client import Client
+from leasewright.client.job_edits import Edited
 from leasewright.model.records import JobRecord
-from leasewright.operations.job_edits import Edited
 from leasewright.web.api import uploads
 from leasewright.web.api.common import JobId, TheClient
 from leasewright.web.api.enqueueing import WithArguments, app_with

@@ -6,10 +6,10 @@ from fastapi import APIRouter, Depends, Query, Request
 from pydantic import Field
 
 from leasewright.client.control_room import ControlRoom
+from leasewright.client.job_filter import JobFilter, job_filter
 from leasewright.client.jobs import settled
 from leasewright.model.limits import JOB_ID
 from leasewright.model.records import Event, Evidence, JobCount, JobRecord, State
-from leasewright.operations.job_filter import JobFilter, job_filter
 from leasewright.web import limits
 from leasewright.web.api.common import (
     Body,

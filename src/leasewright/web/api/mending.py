@@ -8,10 +8,10 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from leasewright.client.client import Client
+from leasewright.client.job_mending import Changes, left_out
 from leasewright.client.mending import Mending
 from leasewright.model.records import JobRecord
 from leasewright.model.secrets import MASK
-from leasewright.operations.mending import Changes, left_out
 from leasewright.web.api import uploads
 from leasewright.web.api.common import JobId
 from leasewright.web.api.enqueueing import Check, WithArguments, app_with

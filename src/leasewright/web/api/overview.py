@@ -3,10 +3,10 @@
 from fastapi import APIRouter
 from pydantic import Field
 
-from leasewright.audit import AuditReport
+from leasewright.client.schedule_list import ScheduleRecord
 from leasewright.model.records import WorkerRecord
-from leasewright.operations.pruning import Pruned
-from leasewright.operations.schedule_list import ScheduleRecord
+from leasewright.upkeep.audit import AuditReport
+from leasewright.upkeep.pruning import Pruned
 from leasewright.web.api.common import Body, TheClient
 
 router = APIRouter(tags=["store"])

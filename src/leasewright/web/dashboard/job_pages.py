@@ -6,16 +6,17 @@ from fastapi import Request, Response
 
 from leasewright.client.client import Client
 from leasewright.client.control_room import ControlRoom
+from leasewright.client.job_filter import job_filter
 from leasewright.client.mending import Mending
-from leasewright.model import routes, timeline
+from leasewright.model import routes
 from leasewright.model.records import State, TaskRecord
 from leasewright.model.values import clip, moment
-from leasewright.operations.job_filter import job_filter
 from leasewright.tasks.app import registry_of
 from leasewright.web.api.common import Cursor, JobId, TheClient
-from leasewright.web.dashboard import chart, task_form
+from leasewright.web.dashboard import task_form
 from leasewright.web.dashboard.rendering import PAGE, SUGGESTIONS, page_router, render, sliced
 from leasewright.web.dashboard.timeline_pages import first_waits
+from leasewright.web.timeline import chart, timeline
 
 _EVENTS_READ = 20_000
 _LINES = 200

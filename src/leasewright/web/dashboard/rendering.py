@@ -15,9 +15,9 @@ from fastapi.routing import APIRoute
 
 from leasewright.errors import InvalidInput, LeasewrightError
 from leasewright.model.values import clip, count
+from leasewright.web import spelling
 from leasewright.web.advice import for_a_page
 from leasewright.web.api.artifacts import preview_type
-from leasewright.web.dashboard import spelling
 from leasewright.web.permissions import allows
 from leasewright.web.problems import status_of
 

@@ -6,14 +6,13 @@ from fastapi import Request, Response
 
 from leasewright.client.client import Client
 from leasewright.client.control_room import ControlRoom
+from leasewright.client.job_filter import JobFilter
 from leasewright.errors import NotFound
-from leasewright.model import timeline, waits
 from leasewright.model.records import Event
 from leasewright.model.values import moment
-from leasewright.operations.job_filter import JobFilter
 from leasewright.web.api.common import Cursor, TheClient
-from leasewright.web.dashboard import chart
 from leasewright.web.dashboard.rendering import SUGGESTIONS, page_router, render
+from leasewright.web.timeline import chart, timeline, waits
 
 _BARS = 30
 
@@ -58,7 +57,8 @@ def first_waits(
     claims = sorted((each for each in events if each.kind == "claimed"), key=lambda each: -each.id)
     first = {claim.job: claim for claim in claims}
     began = [event for event in events if event.kind == "enqueued"] + [*first.values()]
-    around = room.before_starts({str(claim.account) for claim in first.values()}, began)
+    accounts = {str(claim.account) for claim in first.values()}
+    around = room.before_starts(accounts, began, waits.ACCOUNT_KINDS, waits.STORE_KINDS)
     paces = {}
     for name in {claim.account for claim in first.values()}:
         with contextlib.suppress(NotFound):

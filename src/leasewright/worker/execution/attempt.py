@@ -9,12 +9,12 @@ from collections.abc import Callable
 from typing import cast
 
 from leasewright.errors import InvalidInput, LeaseLost, LeasewrightError, StorageError
-from leasewright.model import results
 from leasewright.model.gate import Mode
 from leasewright.model.records import Cause, State
 from leasewright.model.secrets import MASK
 from leasewright.model.work import AttemptOutcome, Claimed
-from leasewright.store.jobs import task_pauses, transitions
+from leasewright.store.jobs import task_pauses
+from leasewright.store.runs import results, transitions
 from leasewright.worker import evidence
 from leasewright.worker.evidence import Failed
 from leasewright.worker.execution import diagnosis, followups, phases, traces

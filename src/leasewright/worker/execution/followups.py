@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from leasewright.errors import InvalidInput, StorageError
-from leasewright.model import limits, workspaces
+from leasewright.model import limits
 from leasewright.model.masking import Mask
 from leasewright.model.records import Phase
 from leasewright.model.references import Followup, InputFile, StoredFile
 from leasewright.model.secrets import MASK
 from leasewright.model.work import NewJob, NewJobs, each_file, new_job
-from leasewright.store.jobs import waits
+from leasewright.store.jobs import waits, workspaces
 from leasewright.tasks.job import stored_form
 from leasewright.worker.execution import phases
 from leasewright.worker.execution.run import JobRun

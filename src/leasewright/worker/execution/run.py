@@ -14,12 +14,13 @@ from typing import Any, NamedTuple
 from leasewright.browser.lingering import Chain
 from leasewright.errors import DamagedData, InvalidInput, NotSubmitted
 from leasewright.lease import log_masking
-from leasewright.model import secret_arguments, workspaces
+from leasewright.model import secret_arguments
 from leasewright.model.masking import Mask
 from leasewright.model.records import AGENT_TAB, Cause, Phase, State
 from leasewright.model.values import clip
 from leasewright.model.work import Claimed, NewJob
-from leasewright.store.jobs import references, runs, transitions
+from leasewright.store.jobs import workspaces
+from leasewright.store.runs import references, runs, transitions
 from leasewright.tasks.app import Registry
 from leasewright.tasks.job import Job
 from leasewright.worker.evidence import Failed, LockTimeout, timed_out

@@ -22,7 +22,7 @@ from leasewright.model.records import Artifact
 from leasewright.model.references import Followup, StoredFile
 from leasewright.model.values import check_name, clip, quoted
 from leasewright.store.db import stalls
-from leasewright.store.jobs import artifacts, runs
+from leasewright.store.runs import artifacts, runs
 from leasewright.tasks.job import JobFile, JobLog, job_file
 from leasewright.tasks.spec import task_name
 from leasewright.worker.containment.scope import GRACE

@@ -8,7 +8,7 @@ from leasewright.errors import StorageError
 from leasewright.model import limits
 from leasewright.model.work import AttemptOutcome, StoredFile
 from leasewright.store import files
-from leasewright.store.jobs import runs
+from leasewright.store.runs import runs
 from leasewright.worker.execution.run import JobRun
 
 

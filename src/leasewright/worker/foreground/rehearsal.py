@@ -8,7 +8,7 @@ from leasewright.browser.lingering import Chain
 from leasewright.errors import Cooldown, LeasewrightError, NeedsReview
 from leasewright.model.records import Evidence, Failure, Phase
 from leasewright.model.work import Claimed
-from leasewright.store.jobs import references
+from leasewright.store.runs import references
 from leasewright.worker import evidence
 from leasewright.worker.execution import phases
 from leasewright.worker.execution.readiness import NotReady

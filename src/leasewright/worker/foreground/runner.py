@@ -18,7 +18,8 @@ from leasewright.lease.writer import FencedWriter
 from leasewright.model import gate, limits, routes
 from leasewright.model.records import NEEDS_DECISION, State
 from leasewright.model.work import Claimed, NewJob, NewJobs
-from leasewright.store.jobs import enqueue, foreground
+from leasewright.store.changes import foreground
+from leasewright.store.jobs import enqueue
 from leasewright.store.profiles import profile_states
 from leasewright.tasks.app import App
 from leasewright.tasks.spec import TaskSpec

@@ -16,7 +16,7 @@ from leasewright.model import gate, limits
 from leasewright.model.profile_state import ProfileState, TaskFlags
 from leasewright.model.records import Phase
 from leasewright.model.work import Claimed
-from leasewright.store.jobs import claims
+from leasewright.store.runs import claims
 from leasewright.worker import delays
 from leasewright.worker.execution.attempt import Attempt
 from leasewright.worker.execution.locks import Locks

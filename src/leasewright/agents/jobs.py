@@ -1,0 +1,82 @@
+"""Follows an agent's jobs, sees that some worker will run them, and hands over their files."""
+
+import asyncio
+import socket
+import time
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+
+from leasewright.agents.permissions import Permissions
+from leasewright.agents.tool import Call
+from leasewright.agents.worker import NAME_PREFIX
+from leasewright.blobs.disk import disk_errors, local_names, write_atomically
+from leasewright.client.client import Client
+from leasewright.client.connection import Patience
+from leasewright.errors import LeasewrightError
+from leasewright.model.records import AGENT_TAB, BlockReason, JobRecord, State, WorkerRecord
+
+_PASSES_BY_ITSELF = (BlockReason.COOLDOWN,)
+
+
+class NeedsPerson(LeasewrightError):
+    def __init__(self, job: JobRecord, then: str) -> None:
+        super().__init__(f"A person must act, so tell your user. {job.detail}\n{then}")
+
+
+def needs_person(job: JobRecord) -> bool:
+    return job.state is State.BLOCKED and job.reason not in _PASSES_BY_ITSELF
+
+
+class AgentsJobs:
+    def __init__(
+        self,
+        client: Client,
+        permissions: Permissions,
+        start_worker: Callable[[], None],
+        wait: float,
+    ) -> None:
+        self.client = client
+        self.permissions = permissions
+        self.wait = wait
+        """How long one call may wait for a job or a lock."""
+        self._start_worker = start_worker
+
+    async def watch(self, id: int, call: Call) -> AsyncIterator[JobRecord]:
+        """The job, again and again, until the call's time is up."""
+        patience, until = Patience(None), time.monotonic() + self.wait
+        while True:
+            job = await asyncio.to_thread(self._look, id)
+            call.status = job.progress_text or job.detail or f"Job {id} is in phase {job.phase}."
+            yield job
+            if time.monotonic() >= until:
+                return
+            await asyncio.sleep(patience.pause(call.status))
+
+    def save_files(self, job: JobRecord, only: str | None = None) -> list[Path]:
+        """Write its artifacts to a folder named by its id. A file that is there is kept."""
+        names, saved = [each.name for each in job.artifacts], []
+        for name, local in zip(names, local_names(names), strict=True):
+            if only in (None, name):
+                saved.append(path := self.permissions.path(Path(f"job-{job.id}", local)))
+                if not path.exists():
+                    with disk_errors(f"make the folder {path.parent}"):
+                        path.parent.mkdir(exist_ok=True)
+                    write_atomically(path, self.client.jobs.stream(job.id, name))
+        return saved
+
+    def _look(self, id: int) -> JobRecord:
+        job = self.client.jobs.get(id)
+        # A worker that is there already outlives this process, or has the browser open.
+        if not job.final and not any(_would_run(each, job) for each in self.client.workers()):
+            self._start_worker()
+        return job
+
+
+def _would_run(worker: WorkerRecord, job: JobRecord) -> bool:
+    if worker.stopping or (
+        worker.name.startswith(NAME_PREFIX) and job.profile not in worker.profiles
+    ):
+        return False
+    if job.task.startswith(AGENT_TAB):
+        return worker.agent_tabs and worker.host == socket.gethostname()
+    return job.task in worker.tasks

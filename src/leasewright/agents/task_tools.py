@@ -1,0 +1,183 @@
+"""A tool for each task of the app, and `get_job`."""
+
+import asyncio
+import copy
+import re
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from leasewright.agents.jobs import AgentsJobs, NeedsPerson, needs_person
+from leasewright.agents.tool import Answer, Call, Effect, Tool, ToolArguments, typed_tool
+from leasewright.client.job_mending import Changes, left_out
+from leasewright.client.mending import Mending
+from leasewright.errors import Conflict, InvalidInput, LeasewrightError, NotFound
+from leasewright.model import limits
+from leasewright.model.records import NEEDS_DECISION, Boundary, Cause, JobRecord, State, is_settled
+from leasewright.tasks.app import App, registry_of
+from leasewright.tasks.arguments import takes_files
+from leasewright.tasks.spec import TaskSpec
+
+_KEY = {
+    "type": "string",
+    "minLength": 1,
+    "maxLength": limits.KEY_LENGTH,
+    "description": "A name that you choose for this piece of work, such as fox-poster-1.",
+}
+_HOW = (
+    "It returns the job's id, and its result if that comes within the call. If not, call get_job. "
+    "The same key never pays twice: a repeated call gives the first call's job, even after a "
+    "restart. So repeat the key when you retry, or correct a job that failed, and use a new one "
+    "only for new work."
+)
+_NO_NEW_KEY = "Do not send it again under a new key, which could pay twice."
+
+
+class _Job(ToolArguments):
+    id: Annotated[int, Field(ge=1, le=limits.JOB_ID)]
+    """The `job` that a task's tool returned."""
+
+
+class TaskTools:
+    def __init__(self, app: App, jobs: AgentsJobs) -> None:
+        self._app, self._jobs, self._permissions = app, jobs, jobs.permissions
+        self._specs = registry_of(app).tasks
+
+    def tools(self, taken: set[str]) -> list[Tool]:
+        """A task whose name is `taken`, or is none for a tool, gets one that is close."""
+        described = "Wait for a job, and return its state, and its result once it has one."
+        found = [typed_tool("get_job", described, _Job, self._get_job, Effect.READS)]
+        for spec in self._specs.values():
+            name = re.sub(r"[^A-Za-z0-9_-]", "_", spec.name)
+            while name in taken or any(name == each.name for each in found):
+                name = f"task_{name}"
+            description = f"{spec.record().description}\n\n{_HOW}".strip()
+            run = partial(self._send, spec)
+            found.append(
+                Tool(name, description, self._schema(spec), run, Effect.ACTS, spec.flags.flow)
+            )
+        return found
+
+    def _schema(self, spec: TaskSpec) -> dict[str, Any]:
+        schema = copy.deepcopy(spec.arguments.schema())
+        schema.pop("description", None)
+        own = {
+            _outward(spec, name): _as_paths(each) if takes_files(each) else each
+            for name, each in schema.get("properties", {}).items()
+        }
+        required = [_outward(spec, name) for name in schema.get("required", ())]
+        required += ["profile"] * (len(self._permissions.profiles) != 1) + ["key"] * spec.flags.flow
+        properties = own | {"profile": self._permissions.profile_schema, "key": _KEY}
+        return schema | {"type": "object", "properties": properties, "required": required}
+
+    async def _send(self, spec: TaskSpec, call: Call) -> Answer:
+        given = dict(call.arguments)
+        profile = self._permissions.profile(given.pop("profile", None))
+        key = given.pop("key", None)
+        if key is None and spec.flags.flow:
+            raise InvalidInput(f"{spec.name} may cost money, so it needs a key. {_HOW}")
+        if (renamed := _outward(spec, "key")) in given:
+            given["key"] = given.pop(renamed)
+        for name, value in given.items():
+            if value is not None and spec.arguments.takes_files(name):
+                find = self._permissions.file
+                given[name] = [*map(find, value)] if isinstance(value, list) else find(value)
+        job = await asyncio.to_thread(self._enqueue, spec.name, given, profile, key)
+        if await asyncio.to_thread(self._is_of_a_namesake, job):
+            raise Conflict(
+                f"The key belongs to job {job.id}, of an earlier profile named {profile}. "
+                f"A person can see it with: leasewright job show {job.id}. {_NO_NEW_KEY}"
+            )
+        return await self._follow(job.id, call)
+
+    def _enqueue(self, task: str, args: dict[str, Any], profile: str, key: str | None) -> JobRecord:
+        """Other arguments under the key of a job that failed unsent correct that job.
+
+        Under a new key they would leave it to be retried, and so to be paid for beside them.
+        """
+        client = self._jobs.client
+        enqueue = partial(client.enqueue, task, args, profile=profile, key=key, app=self._app)
+        try:
+            return enqueue()
+        except Conflict:
+            mending = Mending(client)
+            if key is None or (id := mending.owner_of(key)) is None:
+                raise
+            seen, old = mending.standing(id).version, client.jobs.get(id)
+        if old.task != task or not (_failed_unsent(old) and self._is_ours(old)):
+            return enqueue()  # The same correction may have been made this moment.
+        changes = Changes(args, left_out([*old.args, *old.files], args), {"profile": profile})
+        return client.jobs.get(mending.send_again(id, changes, self._app, seen=seen).id)
+
+    async def _get_job(self, wanted: _Job, call: Call) -> Answer:
+        await asyncio.to_thread(self._refuse_foreign, wanted.id)
+        return await self._follow(wanted.id, call)
+
+    def _refuse_foreign(self, id: int) -> None:
+        if not self._is_ours(self._jobs.client.jobs.get(id)):
+            raise NotFound(f"Job {id} is not one of this server's tasks and profiles.")
+
+    def _is_ours(self, job: JobRecord) -> bool:
+        permitted = job.profile in self._permissions.profiles and job.task in self._specs
+        return permitted and not self._is_of_a_namesake(job)
+
+    def _is_of_a_namesake(self, job: JobRecord) -> bool:
+        """Whether it had ended before the profile that now has its profile's name was added."""
+        if job.finished_at is None:
+            return False
+        profile = self._jobs.client.profiles.get(str(job.profile))
+        return job.finished_at < profile.created_at
+
+    async def _follow(self, id: int, call: Call) -> Answer:
+        async for job in self._jobs.watch(id, call):
+            if needs_person(job) or job.reason == NEEDS_DECISION:
+                raise NeedsPerson(job, f"Afterwards, call get_job with id {id}. {_NO_NEW_KEY}")
+            if is_settled(job.state, job.reason):
+                return await asyncio.to_thread(self._outcome, job)
+        return {"job": id, "state": job.state, "detail": call.status, "next": "Call get_job."}
+
+    def _outcome(self, job: JobRecord) -> Answer:
+        if job.replaced_by is not None:
+            raise LeasewrightError(
+                f"{job.detail}\nCall get_job with id {job.replaced_by}. {_NO_NEW_KEY}"
+            )
+        if job.state is not State.SUCCEEDED:
+            correct = "To correct it, call again with other arguments and the same key.\n"
+            raise LeasewrightError(
+                f"{job.detail or f'Job {job.id} was {job.state}.'}\n"
+                f"{correct if job.key and _failed_unsent(job) else ''}"
+                f"A person can run it again with: leasewright job retry {job.id} {_NO_NEW_KEY}"
+            )
+        answer = {"job": job.id, "state": job.state, "result": job.result}
+        if job.artifacts and self._permissions.files:
+            answer["files"] = [*map(str, self._jobs.save_files(job))]
+        elif job.artifacts:
+            answer["note"] = f"A person can get its files with: leasewright job fetch {job.id}"
+        return answer | ({"warnings": job.warnings} if job.warnings else {})
+
+
+def _failed_unsent(job: JobRecord) -> bool:
+    """A plain task that has run may have done its work, and a person's cancel must stand."""
+    if job.state is not State.FAILED or job.error is None or job.intent_at or job.restored:
+        return False
+    return job.error.boundary is not Boundary.TASK or job.error.cause is Cause.INVALID_ARGUMENTS
+
+
+def _outward(spec: TaskSpec, name: str) -> str:
+    """A task's own argument `key` makes room for ours."""
+    outward = name
+    while name == "key" and spec.arguments.takes(outward):
+        outward += "_argument"
+    return outward
+
+
+def _as_paths(described: dict[str, Any]) -> dict[str, Any]:
+    if "anyOf" in described:
+        return described | {"anyOf": [*map(_as_paths, described["anyOf"])]}
+    if isinstance(described.get("items"), dict):
+        return described | {"items": _as_paths(described["items"])}
+    if described.pop("format", None):
+        words = described.get("description", "")
+        described["description"] = f"{words} A file's path, in the server's folder.".strip()
+    return described

@@ -1,0 +1,1 @@
+"""Helps to write tasks: the starter project, the recorder and `task check`."""

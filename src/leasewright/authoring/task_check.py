@@ -1,0 +1,146 @@
+"""Finds the unfinished jobs that a worker with new code would refuse, before there is one."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from leasewright.errors import InvalidInput
+from leasewright.model.masking import Mask
+from leasewright.model.records import AGENT_TAB, FINAL_STATES
+from leasewright.model.secrets import redact
+from leasewright.model.values import clip
+from leasewright.model.work import NewJob, map_files
+from leasewright.store.changes import edits
+from leasewright.store.db.database import Database
+from leasewright.store.leases import workers
+from leasewright.store.runs import references
+from leasewright.tasks.app import App, registry_of
+from leasewright.tasks.spec import TaskSpec
+
+Kind = Literal["invalid_arguments", "unknown_task", "no_longer_a_flow"]
+
+# The worker validates before it fetches the files, so there too they do not exist yet.
+_NOT_FETCHED = Path("/leasewright-inputs")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TaskProblem:
+    """The jobs of one task that would be refused for one cause."""
+
+    task: str
+    kind: Kind
+    message: str
+    """As it is for the first of them."""
+    submitted: bool
+    """They were or may have been, so they cannot be edited."""
+    to_set: list[str]
+    """The arguments that are missing or wrong."""
+    to_unset: list[str]
+    """The arguments that the task does not take."""
+    jobs: list[int]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TaskCheck:
+    checked: int
+    """How many jobs are unfinished."""
+    problems: list[TaskProblem]
+    elsewhere: dict[str, int]
+    """How many jobs each task has that belongs to a live worker with another app."""
+
+
+class Refusal(NamedTuple):
+    message: str
+    to_set: tuple[str, ...] = ()
+    to_unset: tuple[str, ...] = ()
+
+
+def check(db: Database, app: App) -> TaskCheck:
+    specs = registry_of(app).tasks
+    # A worker that shares a task with the app runs its old code, and is about to be replaced.
+    others = [each.tasks for each in db.read(workers.listed) if specs.keys().isdisjoint(each.tasks)]
+    elsewhere = dict.fromkeys(itertools.chain(*others), 0)
+    problems: dict[Any, TaskProblem] = {}
+    checked = 0
+    for row, job in each_stored(db, db.read_indexed(edits.unfinished)):
+        if row.state in FINAL_STATES or job.task.startswith(AGENT_TAB):
+            continue
+        checked += 1
+        if job.task in elsewhere:
+            elsewhere[job.task] += 1
+            continue
+        kind, found = _judge(db, specs.get(job.task), row, job)
+        if found:
+            submitted = row.intent_at is not None or row.restored
+            cause = job.task, kind, submitted, found.to_set, found.to_unset
+            if cause not in problems:
+                problems[cause] = TaskProblem(
+                    task=job.task,
+                    kind=kind,
+                    message=found.message,
+                    submitted=submitted,
+                    to_set=[*found.to_set],
+                    to_unset=[*found.to_unset],
+                    jobs=[],
+                )
+            problems[cause].jobs.append(row.id)
+    # The smallest edit first, so that a larger one meets only the jobs that need all of it.
+    ordered = sorted(problems.values(), key=lambda p: (p.task, len(p.to_set) + len(p.to_unset)))
+    waiting = {task: jobs for task, jobs in elsewhere.items() if jobs}
+    return TaskCheck(checked=checked, problems=ordered, elsewhere=waiting)
+
+
+def each_stored(db: Database, ids: Sequence[int]) -> Iterator[edits.Stored]:
+    """A page at a time, and with no transaction open while the user's validators run."""
+    end = 0
+    while end < len(ids):
+        page, end = db.read_indexed(edits.read, ids, end)
+        yield from page
+
+
+def _judge(
+    db: Database, spec: TaskSpec | None, row: Any, job: NewJob
+) -> tuple[Kind, Refusal | None]:
+    if spec is None:
+        return "unknown_task", Refusal(f"The app has no task {job.task}.")
+    if row.intent_at is not None and not spec.flags.flow:
+        return "no_longer_a_flow", Refusal(f"Task {job.task} was a flow, and is now a plain task.")
+    return "invalid_arguments", refusal(db, spec, job, row.unmet)
+
+
+def refusal(db: Database, spec: TaskSpec, job: NewJob, unmet: int | None) -> Refusal | None:
+    """As `JobRun.validate` judges it. With `unmet` jobs to wait for, their part is not known."""
+    if job.references and not unmet:
+        try:
+            job = db.read_indexed(references.resolve_request, job)
+        except InvalidInput as error:
+            return Refusal(str(error), tuple(job.references or ()))
+    found = _refusal(spec, job)
+    # A validator's message may repeat the value.
+    return found and found._replace(message=Mask.of(job.carried).text(found.message))
+
+
+def _refusal(spec: TaskSpec, job: NewJob) -> Refusal | None:
+    if job.files:
+        folders = (_NOT_FETCHED / str(number) for number in itertools.count())
+        job = replace(job, files=map_files(job.files, lambda file: next(folders) / file.name))
+    try:
+        problems = spec.arguments.problems(job)
+    except InvalidInput as error:
+        return Refusal(str(error))
+    except Exception as error:
+        what = redact(f"{type(error).__name__}: {error}")
+        return Refusal(clip(f"A validator of task {job.task} raised {what}"))
+    if not problems:
+        return None
+    names = {str(place[0]) for place in problems if place}
+    taken = {name for name in names if spec.arguments.takes(name)}
+    # The advice on a sheet's columns is for one that is yet to be sent.
+    texts = [
+        f"unknown argument {place[0]}" if text.startswith("unknown argument") else text
+        for place, text in problems.items()
+    ]
+    message = redact(str(spec.arguments.complaint(texts)))
+    return Refusal(message, tuple(sorted(taken)), tuple(sorted(names - taken)))

@@ -1,0 +1,1 @@
+"""The commands for writing and trying tasks."""

@@ -1,0 +1,218 @@
+"""`leasewright batch`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from leasewright.cli import output
+from leasewright.cli.exit_codes import FAILED
+from leasewright.cli.jobs.job import WaitLimit
+from leasewright.cli.options import AsJson, connect, group, seconds
+from leasewright.model.records import BatchProblem, BatchRecord, BlockReason, State
+
+if TYPE_CHECKING:
+    from leasewright.client.batches import BatchReport
+    from leasewright.client.client import Client
+
+app = group("Follow a batch, act on it, and get its sheet and files back.")
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The batch.")]
+
+
+@app.command("list")
+def list_(
+    limit: Annotated[int, typer.Option(metavar="N", help="At most this many.")] = 100,
+    as_json: AsJson = False,
+) -> None:
+    """Show batches, newest first."""
+    from leasewright.cli.jobs.progress import tally, time_left
+
+    with connect() as client:
+        found = client.batches.list(limit=limit)
+    if as_json:
+        output.print_json(found)
+    elif found:
+        output.print_table(
+            ["Batch", "Rows", "Jobs", "Paused", "Time left", "Created"],
+            (
+                [
+                    batch.name,
+                    f"{batch.rows:,}",
+                    tally(batch.counts.items()),
+                    _pause(batch),
+                    time_left(batch.seconds_left),
+                    output.local_time(batch.created_at),
+                ]
+                for batch in found
+            ),
+        )
+    else:
+        output.note("No batches. Start one with: leasewright enqueue TASK --from FILE --batch NAME")
+
+
+@app.command()
+def show(name: Name, as_json: AsJson = False) -> None:
+    """Show how far a batch is, and its failures by cause."""
+    with connect() as client:
+        _print_report(client.batches.show(name), as_json)
+
+
+@app.command()
+def wait(name: Name, timeout: WaitLimit = None, as_json: AsJson = False) -> None:
+    """Wait until each job is final or needs a person. Exits 1 unless all succeeded.
+
+    In a trial, it waits for the trial's rows alone.
+    """
+    limit = None if timeout is None else seconds("--timeout", timeout)
+    with connect() as client:
+        report = wait_for(client, name, limit)
+    _print_report(report, as_json)
+    exit_unless_succeeded(report)
+
+
+@app.command()
+def pause(name: Name) -> None:
+    """Start no further job. Those that are submitted still poll and collect."""
+    with connect() as client:
+        client.batches.pause(name)
+    output.say(f"Batch {name} is paused.")
+
+
+@app.command()
+def resume(name: Name) -> None:
+    """End a pause or a trial, and let the rest run."""
+    with connect() as client:
+        client.batches.resume(name)
+    output.say(f"Batch {name} is resumed.")
+
+
+@app.command()
+def cancel(name: Name) -> None:
+    """Cancel the unfinished jobs. A submit that has started finishes first."""
+    from leasewright.model.values import count
+
+    with connect() as client:
+        output.say(f"Cancelled {count(client.batches.cancel(name), 'job')}.")
+
+
+@app.command()
+def retry(
+    name: Name,
+    cancelled: Annotated[bool, typer.Option("--cancelled", help="The cancelled ones too.")] = False,
+) -> None:
+    """Run the failed jobs again. One that was submitted is only polled."""
+    from leasewright.model.values import count
+
+    with connect() as client:
+        output.say(f"Retried {count(client.batches.retry(name, cancelled=cancelled), 'job')}.")
+        if (batch := client.batches.get(name)).paused:
+            output.note(f"The batch is paused. Resume it with: leasewright batch resume {name}")
+        if left := batch.counts[State.CANCELLED]:
+            output.note(f"To run the {count(left, 'cancelled job')} too, add --cancelled.")
+
+
+@app.command()
+def export(
+    name: Name,
+    to: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="A .csv, .tsv, .xlsx or .jsonl file. If left out, CSV is printed."
+        ),
+    ] = None,
+) -> None:
+    """Write the sheet that was sent, with each row's answer beside it.
+
+    An .xlsx file is the workbook that was last sent, if that has all the rows. To keep its macros
+    too, use .xlsm.
+    """
+    from leasewright.model.values import count
+
+    with connect() as client:
+        written = client.batches.export(name, output.CsvOutput() if to is None else to)
+    if to is not None:
+        output.note(f"Wrote {count(written, 'row')} to {to}.")
+
+
+@app.command()
+def fetch(
+    batch: Name,
+    to: Annotated[Path, typer.Option(metavar="DIR", help="The folder.")] = Path(),
+    name: Annotated[
+        str,
+        typer.Option(
+            "--name",
+            metavar="PATTERN",
+            help="Each file's path, from the row's {columns}, {id}, {row}, {name}, {stem} and "
+            "{suffix}.",
+        ),
+    ] = "{row}/{name}",
+) -> None:
+    """Write the files of the jobs that succeeded, and print the paths of the new ones."""
+    from leasewright.model.values import count
+
+    with connect() as client:
+        fetched = client.batches.fetch(batch, to, name=name)
+    new = [file for file in fetched if file.new]
+    for file in new:
+        output.say(file.path)
+    had = f", which had {len(fetched) - len(new):,} already" if len(new) < len(fetched) else ""
+    output.note(f"Wrote {count(len(new), 'file')} to {to}{had}.")
+
+
+def wait_for(client: "Client", name: str, timeout: float | None) -> "BatchReport":
+    from leasewright.cli.jobs import progress
+
+    progress.wait_for_batch(client, name, timeout)
+    return client.batches.show(name)
+
+
+def exit_unless_succeeded(report: "BatchReport") -> None:
+    """The rows that a trial leaves out are no failure."""
+    held = sum(each.count for each in report.problems if each.reason == BlockReason.BATCH_PAUSED)
+    if report.counts[State.SUCCEEDED] + held < report.total:
+        raise typer.Exit(FAILED)
+
+
+def describe(problem: BatchProblem) -> list[str]:
+    from leasewright.model.values import count
+
+    how = f"failed in {problem.phase}" if problem.state is State.FAILED else problem.state
+    more = " and more" if problem.count > len(problem.jobs) else ""
+    rows = f"Row{'s' * (len(problem.rows) > 1)} {', '.join(map(str, problem.rows))}{more}"
+    return [
+        f"{count(problem.count, 'job')} of {problem.task} {how} ({problem.reason})",
+        f"  {output.one_line(problem.message, 500)}",
+        f"  {rows}. See the first with: leasewright job show {problem.jobs[0]}",
+    ]
+
+
+def _pause(batch: BatchRecord) -> str | None:
+    return "but for its trial" if batch.trial else "yes" if batch.paused else None
+
+
+def _print_report(report: "BatchReport", as_json: bool) -> None:
+    from leasewright.cli.jobs.progress import tally, time_left
+
+    if as_json:
+        output.print_json(report)
+        return
+    rate = report.per_minute
+    output.print_fields(
+        [
+            ("Batch", report.name),
+            ("Rows", f"{report.rows:,}"),
+            ("Jobs", f"{report.total:,}: {tally(report.counts.items()) or 'none'}"),
+            ("Paused", _pause(report)),
+            (
+                "Rate",
+                rate and (f"{rate:,.1f} a minute" if rate >= 1 else f"{rate * 60:.1f} an hour"),
+            ),
+            ("Time left", time_left(report.seconds_left)),
+        ]
+    )
+    for problem in report.problems:
+        heading, *lines = describe(problem)
+        output.print_heading(heading)
+        output.say("\n".join(lines))

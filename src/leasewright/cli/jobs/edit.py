@@ -1,0 +1,79 @@
+"""`leasewright job edit`."""
+
+from typing import Annotated
+
+import typer
+
+from leasewright.cli import output
+from leasewright.cli.jobs import enqueue, job
+from leasewright.cli.options import connect, load
+from leasewright.errors import InvalidInput
+
+
+def edit(
+    ids: job.IdsOrFilters = None,
+    arg: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=TEXT", help="An argument. Repeatable.")
+    ] = None,
+    args: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Arguments, as a JSON object.")
+    ] = None,
+    file: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=PATH", help="A file to upload. Repeat a name to make a list."),
+    ] = None,
+    file_of: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ARG=ID[/NAME]", help="A file of a job that it waits for."),
+    ] = None,
+    result_of: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ARG=ID[/KEY...]", help="The result of a job that it waits for."),
+    ] = None,
+    unset: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Remove an argument. Repeatable.")
+    ] = None,
+    app: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Check the arguments against this task file.")
+    ] = None,
+    if_refused: Annotated[
+        bool,
+        typer.Option("--if-refused", help="Only jobs that --app refuses, and this edit mends."),
+    ] = False,
+    state: job.OfState = None,
+    reason: job.OfReason = None,
+    task: job.OfTask = None,
+    profile: job.OfProfile = None,
+    account: job.OfAccount = None,
+    batch: job.OfBatch = None,
+    search: job.Search = None,
+) -> None:
+    """Change the arguments of jobs that are not running and were not submitted.
+
+    Given ids, it edits all of them or none. Given filters, it edits the queued, blocked and failed
+    jobs that fit. A job keeps its state, so one that failed still needs `job retry`.
+    """
+    from leasewright.model.values import count
+
+    wanted = job._ids_or_filters(ids, locals())
+    if ids and if_refused:
+        raise InvalidInput("--if-refused goes with filters, such as --task, and not with ids.")
+    given = enqueue.arguments(args, arg or [], file or [], file_of or [], result_of or [])
+    code = None if app is None else load(app)
+    with connect() as client:
+        if ids:
+            done = client.jobs.edit_many(ids, given, unset=unset or (), app=code)
+        else:
+            done = client.jobs.edit_all(
+                given, unset=unset or (), app=code, if_refused=if_refused, **wanted
+            )
+    output.say(f"Edited {count(done.jobs, 'job')}.")
+    if done.unchanged:
+        output.note(f"{count(done.unchanged, 'job')} had those arguments already.")
+    if done.passed_over:
+        output.note(f"Passed over {count(done.passed_over, 'running or submitted job')}.")
+    if done.need_retry:
+        output.note(
+            f"{count(done.need_retry, 'failed or cancelled job')} will run only after: "
+            "leasewright job retry"
+        )

@@ -1,0 +1,339 @@
+"""`leasewright enqueue`."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from leasewright.cli import output
+from leasewright.cli.jobs import job
+from leasewright.cli.options import Encoding, HiddenRows, Sheet, connect, load, loading, seconds
+from leasewright.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from leasewright.client.client import Client
+    from leasewright.sheets.sending.batch_rows import BatchRow
+
+
+def command(
+    task: Annotated[str, typer.Argument(metavar="TASK", help="The task's name.")],
+    profile: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Run on this profile.")
+    ] = None,
+    account: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Run on any profile of this account.")
+    ] = None,
+    tag: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Run on any profile with this tag.")
+    ] = None,
+    arg: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=TEXT", help="An argument. Repeatable.")
+    ] = None,
+    args: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Arguments, as a JSON object.")
+    ] = None,
+    file: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=PATH", help="A file to upload. Repeat a name to make a list."),
+    ] = None,
+    file_of: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ARG=ID[/NAME]", help="A file of another job. Repeatable, as --file is."
+        ),
+    ] = None,
+    result_of: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ARG=ID[/KEY...]", help="Another job's result, or a part. Repeatable."
+        ),
+    ] = None,
+    after: Annotated[
+        list[int] | None,
+        typer.Option(metavar="ID", help="Start once that job has succeeded. Repeatable."),
+    ] = None,
+    after_batch: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Start once that batch's jobs are all final.")
+    ] = None,
+    batch: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Add to this batch, which takes no file's row twice."),
+    ] = None,
+    region: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Run only on a profile in this region.")
+    ] = None,
+    key: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The same key gives the same job.")
+    ] = None,
+    priority: Annotated[int, typer.Option(metavar="N", help="Higher runs first.")] = 0,
+    at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Start no sooner than this ISO 8601 time.")
+    ] = None,
+    app: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Check the arguments against this task file.")
+    ] = None,
+    source: Annotated[
+        Path | None,
+        typer.Option(
+            "--from",
+            metavar="FILE",
+            help="A job for each row of a .jsonl, CSV, TSV or Excel file: all, or none. "
+            "The options above then apply to rows that do not give their own.",
+        ),
+    ] = None,
+    file_column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A column that holds paths of files. Repeatable."),
+    ] = None,
+    mapped: Annotated[
+        list[str] | None,
+        typer.Option("--map", metavar="COLUMN=ARGUMENT", help="What a column is for. Repeatable."),
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Only carry it to the batch's export. Repeatable."),
+    ] = None,
+    keep_extra: Annotated[
+        bool, typer.Option("--keep-extra", help="Keep every column that the task does not take.")
+    ] = False,
+    key_column: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Names each row within its batch.")
+    ] = None,
+    dates: Annotated[
+        Literal["day-first", "month-first"] | None,
+        typer.Option(help="How to read a date such as 03/04/2026."),
+    ] = None,
+    decimal: Annotated[
+        Literal["point", "comma"] | None,
+        typer.Option(help="The decimal mark, for a number such as 1.200."),
+    ] = None,
+    trial: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Run the first N rows, and the rest on `batch resume`."),
+    ] = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    hidden_rows: HiddenRows = None,
+    skip_sent: Annotated[
+        bool, typer.Option("--skip-sent", help="Add no second job for a row that was sent before.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check and show the jobs, and add none.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a dry run as JSON.")] = False,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Wait for the jobs. Exits 1 unless all succeeded.")
+    ] = False,
+    timeout: job.WaitLimit = None,
+) -> None:
+    """Add a job, or a file of jobs, and print their ids."""
+    with loading():
+        from leasewright.client.services import Services
+        from leasewright.model.work import new_job
+        from leasewright.sheets.sending import sending
+
+    for misused, complaint in (
+        (
+            source is None and (file_column or encoding or sheet or hidden_rows or skip_sent),
+            "--file-column, --encoding, --sheet, --hidden-rows and --skip-sent go with --from.",
+        ),
+        (
+            source is None
+            and (
+                mapped or keep or keep_extra or key_column or dates or decimal or trial is not None
+            ),
+            "--map, --keep, --key-column, --dates, --decimal and --trial go with --from FILE.",
+        ),
+        (
+            source is None and profile is account is tag is None,
+            "Say where the job runs, with --profile, --account or --tag.",
+        ),
+        (source and key is not None, "A key names one job. Give each row its own, in the file."),
+        (dry_run and wait, "A dry run adds no job to wait for. Drop --dry-run or --wait."),
+        (timeout is not None and not wait, "--timeout goes with --wait."),
+        (as_json and not dry_run, "--json goes with --dry-run. Otherwise ids are printed."),
+    ):
+        if misused:
+            raise InvalidInput(complaint)
+    limit = None if timeout is None else seconds("--timeout", timeout)
+    shared: dict[str, Any] = {
+        "args": arguments(args, arg or [], file or [], file_of or [], result_of or []),
+        "profile": profile,
+        "account": account,
+        "tag": tag,
+        "region": region,
+        "priority": priority,
+        "run_at": at,
+        "batch": batch,
+        "after": after,
+        "after_batch": after_batch,
+    }
+    code = None if app is None else load(app)
+    with connect() as client:
+        if source is None:
+            (one,) = sending.gather([new_job(task, **shared, key=key)], code)
+            rows = Services(client).enqueue_one(one, dry_run=dry_run)
+        else:
+            rows = client.enqueue_file(
+                task,
+                source,
+                **shared,
+                map=_mapping(mapped or []),
+                keep=keep or (),
+                keep_extra=keep_extra,
+                key_column=key_column,
+                file_columns=file_column or (),
+                dates=dates,
+                decimal=decimal,
+                trial=trial,
+                encoding=encoding,
+                sheet=sheet,
+                hidden_rows=hidden_rows,
+                app=code,
+                skip_sent=skip_sent,
+                dry_run=dry_run,
+            )
+        if dry_run:
+            (output.print_json if as_json else _print_rehearsal)(rows)
+            output.note(f"Would enqueue {_summary(rows)}. Nothing was stored.")
+            return
+        ids = [row.id for row in rows if row.id is not None]
+        output.say("\n".join(map(str, ids)))
+        sys.stdout.flush()
+        if source is not None and (sys.stderr.isatty() or not all(row.new for row in rows)):
+            output.note(f"Enqueued {_summary(rows)}.")
+        if trial is not None:
+            output.note(f"After the trial, let the rest run with: leasewright batch resume {batch}")
+        if wait and batch is not None and source is not None:
+            _wait_for_batch(client, batch, limit)
+        elif wait:
+            from leasewright.cli.jobs import progress
+
+            finished = progress.wait(client, ids, limit)
+            if len(finished) > 1 or sys.stderr.isatty():
+                output.note(f"Finished: {progress.tally((each.state, 1) for each in finished)}.")
+            job.exit_unless_succeeded(finished)
+
+
+def _wait_for_batch(client: "Client", name: str, timeout: float | None) -> None:
+    from leasewright.cli.jobs import batch as batch_commands
+    from leasewright.cli.jobs.progress import tally
+
+    report = batch_commands.wait_for(client, name, timeout)
+    output.note(f"Finished: {tally(report.counts.items())}.")
+    for problem in report.problems:
+        output.note("\n".join(batch_commands.describe(problem)))
+    batch_commands.exit_unless_succeeded(report)
+
+
+def arguments(
+    as_json: str | None,
+    texts: list[str],
+    files: list[str],
+    files_of: list[str],
+    results_of: list[str],
+) -> dict[str, Any]:
+    from leasewright.model.references import file_of, result_of
+    from leasewright.model.values import quoted
+    from leasewright.sheets.sending.json_text import parse_json
+
+    given = {} if as_json is None else parse_json("--args", as_json)
+    if not isinstance(given, dict):
+        raise InvalidInput('--args takes a JSON object, such as {"count": 2}.')
+    paths: dict[str, list[Any]] = {}
+    for name, text in _pairs("--file NAME=PATH", files):
+        if not text:
+            raise InvalidInput(f"--file {name}= needs a path.")
+        paths.setdefault(name, []).append(Path(os.path.expanduser(text)))  # noqa: PTH111
+    for name, id, rest in _references("--file-of ARG=ID[/NAME]", files_of):
+        paths.setdefault(name, []).append(file_of(id, rest or None))
+    results: dict[str, list[Any]] = {}
+    for name, id, rest in _references("--result-of ARG=ID[/KEY...]", results_of):
+        steps = [int(step) if _is_id(step) else step for step in rest.split("/") if rest]
+        results.setdefault(name, []).append(result_of(id, *steps))
+    repeated = [*paths.items(), *results.items()]
+    gathered = [(name, each if len(each) > 1 else each[0]) for name, each in repeated]
+    for name, value in [*_pairs("--arg NAME=TEXT", texts), *gathered]:
+        if name in given:
+            raise InvalidInput(
+                f"The argument {quoted(name)} is given twice. For a list, use JSON, as in "
+                """--args '{"sizes": [1, 2]}'."""
+            )
+        given[name] = value
+    return given
+
+
+def _references(form: str, pairs: list[str]) -> Iterator[tuple[str, int, str]]:
+    for name, text in _pairs(form, pairs):
+        id, _, rest = text.partition("/")
+        if not _is_id(id):
+            raise InvalidInput(f"Write it as {form}, with the job's id after the equals sign.")
+        yield name, int(id), rest
+
+
+def _is_id(text: str) -> bool:
+    return re.fullmatch(r"0|[1-9][0-9]{0,18}", text) is not None
+
+
+def _mapping(pairs: list[str]) -> dict[str, str]:
+    mapping: dict[str, str] = {}
+    for pair in pairs:
+        # A header may have an equals sign of its own.
+        column, _, argument = pair.rpartition("=")
+        if not (column.strip() and argument.strip()) or column in mapping:
+            raise InvalidInput("Write it as --map COLUMN=ARGUMENT, once for each column.")
+        mapping[column] = argument
+    return mapping
+
+
+def _pairs(form: str, pairs: list[str]) -> Iterator[tuple[str, str]]:
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not (equals and name.strip()):
+            # The value stays out of the message: it may be a password.
+            raise InvalidInput(f"Write it as {form}, with a name and an equals sign.")
+        yield name.strip(), text
+
+
+def _summary(rows: "list[BatchRow]") -> str:
+    from leasewright.model.values import count
+
+    new, replaced = sum(row.new for row in rows), sum(row.replaced for row in rows)
+    same = len(rows) - new - replaced
+    parts = [count(new, "job")]
+    parts += [f"correcting {count(replaced, 'row')}"] if replaced else []
+    parts += [f"skipping {count(same, 'row')} already sent"] if same else []
+    return ", ".join(parts)
+
+
+def _print_rehearsal(rows: "list[BatchRow]") -> None:
+    def cells(row: "BatchRow") -> list[object]:
+        files = {n: [*map(str, p)] if isinstance(p, list) else str(p) for n, p in row.files.items()}
+        return [
+            row.source and row.source.rpartition(", ")[2],
+            "new"
+            if row.new
+            else f"{'corrects ' * row.replaced}job {row.id}"
+            if row.id
+            else "repeat",
+            row.profile,
+            row.account,
+            row.tag,
+            row.region,
+            row.priority or None,
+            output.local_time(row.run_at),
+            _spell(row.args),
+            _spell(files),
+        ]
+
+    headers = ["From", "Job", "Profile", "Account", "Tag", "Region", "Priority", "Start"]
+    output.print_table([*headers, "Arguments", "Files"], map(cells, rows))
+
+
+def _spell(arguments: dict[str, Any]) -> str:
+    return " ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in arguments.items())

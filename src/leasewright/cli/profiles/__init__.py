@@ -1,0 +1,1 @@
+"""The commands for profiles and accounts."""

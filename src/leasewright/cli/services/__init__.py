@@ -1,0 +1,1 @@
+"""The commands that run until they are stopped, and the tokens for the server."""

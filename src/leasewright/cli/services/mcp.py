@@ -1,0 +1,66 @@
+"""`leasewright mcp`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from leasewright.cli import logs
+from leasewright.cli.options import connect, load, loading, seconds
+from leasewright.errors import InvalidInput
+
+
+def command(
+    source: Annotated[
+        str | None,
+        typer.Argument(metavar="[FILE_OR_MODULE]", help="The tasks to offer, with their hooks."),
+    ] = None,
+    profiles: Annotated[
+        list[str] | None,
+        typer.Option("--profile", metavar="NAME", help="A profile that the agent may use."),
+    ] = None,
+    files: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The only folder that it may read and write files in."),
+    ] = None,
+    wait: Annotated[
+        str, typer.Option(metavar="TIME", help="How long a call waits for a job, tab or lock.")
+    ] = "45",
+    idle: Annotated[
+        str, typer.Option(metavar="TIME", help="How long a tab stays open without being used.")
+    ] = "10m",
+    lock_timeout: Annotated[
+        str, typer.Option(metavar="TIME", help="How long a tab may hold the lock.")
+    ] = "60",
+    lease_ttl: Annotated[
+        str, typer.Option(metavar="SECONDS", help="How long a lease outlives this process.")
+    ] = "30",
+    headed: Annotated[bool, typer.Option("--headed", help="Show the browsers' windows.")] = False,
+) -> None:
+    """Serve tasks and signed-in tabs to an AI agent, over MCP on standard input and output.
+
+    Each agent starts a server of its own, and all of them can use one profile at the same time.
+    """
+    if find_spec("mcp") is None:
+        raise InvalidInput('This needs the mcp extra. In the checkout: pip install ".[mcp]"')
+    with loading():
+        from leasewright.agents import process
+        from leasewright.tasks.app import App
+        from leasewright.worker.process import importing
+
+    options = process.Options(
+        profiles=profiles or [],
+        files=files,
+        wait=seconds("--wait", wait),
+        idle=seconds("--idle", idle),
+        lock_timeout=seconds("--lock-timeout", lock_timeout),
+        lease_ttl=seconds("--lease-ttl", lease_ttl),
+        headless=not headed,
+    )
+    streams = process.take_standard_streams()
+    logs.configure()
+    with importing():
+        app = load(source) if source else App()
+    with connect() as client:
+        process.run(client, app, options, streams)

@@ -1,0 +1,116 @@
+"""Cancels or retries all the jobs that fit a filter."""
+
+import json
+from collections.abc import Iterator
+
+from leasewright.client.job_filter import refuse_unknown
+from leasewright.errors import Conflict, InvalidInput
+from leasewright.model.records import FINAL_STATES, NEEDS_DECISION, OPEN_STATES, Cause, State
+from leasewright.store.changes import decisions
+from leasewright.store.db import turns
+from leasewright.store.db.database import Database
+from leasewright.store.db.transaction import Tx
+from leasewright.store.jobs import batches, job_rows, task_pauses
+from leasewright.store.views import batch_views, job_views
+from leasewright.store.views.job_views import Filter
+
+_AT_A_TIME = 2_000
+
+
+def cancel(db: Database, wanted: Filter, *, at_most: int | None = None) -> int:
+    """Those that are unfinished. Returns how many."""
+    return db.write(_cancel, _unfinished(db, wanted), at_most)
+
+
+def _cancel(tx: Tx, wanted: Filter, at_most: int | None) -> int:
+    """One transaction finds and cancels them, so none can submit or add follow-ups in between."""
+    turns.take(tx)
+    done = 0
+    for part in _parts(_confirmed(job_views.ids(tx, wanted), at_most)):
+        done += decisions.cancel(tx, part, OPEN_STATES)
+        tx.flush()
+    if wanted.state is None and wanted.ids is None:
+        _keep_from_resuming(tx, wanted._replace(unfinished=False, state=State.FAILED))
+    return done
+
+
+def _keep_from_resuming(tx: Tx, failed: Filter) -> None:
+    """Resuming a task retries the jobs whose failures paused it, but must not undo a cancel."""
+    for task, pause in task_pauses.states(tx).items():
+        if fitting := set(job_views.ids(tx, failed._replace(ids=pause.failed_jobs))):
+            rest = [id for id in pause.failed_jobs if id not in fitting]
+            task_pauses.change(tx, task, jobs=json.dumps(rest))
+
+
+def to_cancel(db: Database, wanted: Filter) -> list[int]:
+    return db.read(job_views.ids, _unfinished(db, wanted))
+
+
+def _unfinished(db: Database, wanted: Filter) -> Filter:
+    _check(db, wanted)
+    if wanted.state in FINAL_STATES:
+        raise InvalidInput(f"A job that has {wanted.state} is final, and cannot be cancelled.")
+    return wanted._replace(unfinished=True)
+
+
+def retry(
+    db: Database,
+    wanted: Filter,
+    *,
+    trace: bool = False,
+    cause: str | None = None,
+    at_most: int | None = None,
+) -> int:
+    """Those that failed, unless the filter names another state. Returns how many."""
+    ids = _confirmed(to_retry(db, wanted, cause), at_most)
+    if ids and wanted.batch is not None:
+        db.write(batches.restart_clock, wanted.batch)
+    only = _retried_states(wanted)
+    return sum(db.write_and_yield(decisions.retry, part, only, trace=trace) for part in _parts(ids))
+
+
+def to_retry(db: Database, wanted: Filter, cause: str | None = None) -> list[int]:
+    """`cause` is that of one of the problems of the filter's batch."""
+    _check(db, wanted)
+    each = (wanted._replace(state=state) for state in _retried_states(wanted))
+    ids = {id for one in each for id in db.read(job_views.ids, one)}
+    ids.difference_update(db.read(job_rows.replacements, ids))
+    if cause is not None:
+        if wanted.batch is None:
+            raise InvalidInput("A cause is one of a batch's problems. Name the batch too.")
+        ids.intersection_update(db.read(batch_views.failed_of, wanted.batch, cause))
+    elif wanted.ids is None and wanted.reason is None:
+        # Such a follow-up would run without its key or a wait, so a person must ask for it by name.
+        refused = wanted._replace(state=State.FAILED, reason=Cause.REFUSED)
+        ids.difference_update(db.read(job_views.ids, refused))
+    return sorted(ids)
+
+
+def _retried_states(wanted: Filter) -> list[State]:
+    if wanted.state is None and wanted.ids is not None:
+        return [State.FAILED, State.CANCELLED]
+    state = wanted.state or (State.IN_DOUBT if wanted.reason == NEEDS_DECISION else State.FAILED)
+    if state not in decisions.RETRIABLE:
+        raise InvalidInput(
+            f"A {state} job cannot be retried. Use one of: {', '.join(decisions.RETRIABLE)}."
+        )
+    return [state]
+
+
+def _confirmed(ids: list[int], at_most: int | None) -> list[int]:
+    if at_most is not None and len(ids) > at_most:
+        raise Conflict(
+            f"By now {len(ids):,} jobs fit, and only {at_most:,} were confirmed. "
+            "Nothing was changed. Try again."
+        )
+    return ids
+
+
+def _check(db: Database, wanted: Filter) -> None:
+    if not any(wanted):
+        raise InvalidInput("Say which jobs, by their ids or by a filter such as --task or --state.")
+    db.read(refuse_unknown, wanted)
+
+
+def _parts(ids: list[int]) -> Iterator[list[int]]:
+    return (ids[start : start + _AT_A_TIME] for start in range(0, len(ids), _AT_A_TIME))

@@ -1,1 +1,0 @@
-"""The work behind the client's methods and an operator's commands."""

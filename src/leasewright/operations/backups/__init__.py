@@ -1,1 +1,0 @@
-"""Backing a store up, and restoring it."""

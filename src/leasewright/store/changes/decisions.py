@@ -1,0 +1,279 @@
+"""What a person may decide about jobs: cancel, retry, resolve, and resume their task."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import Row, func, or_, select
+
+from leasewright.errors import Conflict, InvalidInput
+from leasewright.model import routes
+from leasewright.model.gate import Mode
+from leasewright.model.records import FINAL_STATES, NEEDS_DECISION, Phase, State
+from leasewright.model.values import clip
+from leasewright.store import scope
+from leasewright.store.db import sql, turns
+from leasewright.store.db.schema import events, jobs
+from leasewright.store.db.transaction import CHUNK, Tx
+from leasewright.store.jobs import job_rows, receipts, restored, task_pauses
+from leasewright.store.profiles import profile_states
+from leasewright.store.runs import transitions
+
+RETRIABLE = (State.FAILED, State.CANCELLED, State.IN_DOUBT)
+
+_LOCK = (
+    select(jobs)
+    .where(sql.among(jobs.c.id, "ids"))
+    .order_by(jobs.c.id)
+    .with_for_update(key_share=True)
+)
+_FRESH_START = {"failures": 0, "interruptions": 0, "foreground": False}
+_INTENT_KINDS = ("intent", "intent_cleared", "resolved")
+_RECEIPT_KINDS = ("receipt", "resolved")
+_PLACE = ("id", "state", "target", "profile", "account", "intent_at", "run_at")
+
+
+def lock(tx: Tx, ids: Sequence[int], only: Collection[State] = ()) -> Sequence[Row[Any]]:
+    """With `only`, a job that has gone, was replaced or has left those states is passed over."""
+    turns.take(tx)
+    rows = [row for row in tx.all(_LOCK, ids=sql.pack_each(ids)) if scope.has_job(tx, row)]
+    if only:
+        rows = [row for row in rows if row.state in only and not (row.pruned or row.replaced_by)]
+    elif missing := set(ids) - {row.id for row in rows}:
+        raise job_rows.no_job(min(missing))
+    tx.notify()
+    return rows
+
+
+def cancel(tx: Tx, ids: Sequence[int], only: Collection[State] = ()) -> int:
+    changed: list[dict[str, Any]] = []
+    for job in lock(tx, ids, only):
+        if job.state in (State.SUCCEEDED, State.FAILED):
+            raise Conflict(f"Job {job.id} cannot be cancelled: it has already {job.state}.")
+        if job.state == State.RUNNING:
+            changed.append({"id": job.id, "cancel_requested": True})
+            tx.emit("cancel_requested", job.id)
+        elif job.state != State.CANCELLED:
+            changed.append(transitions.cancel(tx, job, job.receipt))
+    job_rows.change(tx, changed)
+    return len(changed)
+
+
+def retry(tx: Tx, ids: Sequence[int], only: Collection[State] = (), *, trace: bool = False) -> int:
+    """Start again from what is stored: with a receipt, poll; with an intent alone, recover."""
+    locked, changed = scope.restartable(tx, lock(tx, ids, only), strict=not only), []
+    profiles = profile_states.named(tx, {job.profile for job in locked if job.profile})
+    for job in locked:
+        if job.state not in RETRIABLE:
+            raise Conflict(
+                f"Job {job.id} cannot be retried: its state is {job.state}. "
+                "Only a job that failed, was cancelled or is in doubt can be."
+            )
+        refuse_closed(job)
+        changes = transitions.resting_place(job, job.intent_at, job.receipt)
+        changes |= _FRESH_START | {"trace_next": trace or job.trace_next}
+        in_doubt = changes["state"] == State.IN_DOUBT
+        if not job.unmet:
+            changes |= transitions.due(tx, (job.settle_until if in_doubt else job.run_at) or 0)
+        if job.receipt is not None:
+            changes |= {"polling_since": tx.now, "attempts": job.attempts + 1}
+        # The profile may have moved to another account while the job was final.
+        if profile := profiles.get(changes["profile"]):
+            changes["account"] = profile.account
+        changed.append({"id": job.id} | changes)
+        tx.emit("retried", job.id)
+    job_rows.change(tx, changed)
+    return len(changed)
+
+
+def resume_task(tx: Tx, task: str, every: bool) -> None:
+    """The jobs whose failures paused it start afresh. Unless `every`, one job tries first."""
+    turns.take(tx)
+    pause = task_pauses.lock_known(tx, task)
+    mode = task_pauses.mode_of(pause)
+    if mode is Mode.OPEN or (mode is Mode.TRIAL and not every):
+        return
+    every = every or pause.phase is None
+    ids = json.loads(pause.jobs) if mode is Mode.PAUSED else []
+    # Not those that run: a holder locks its job before the task's row.
+    resting = select(jobs.c.id).where(sql.among(jobs.c.id, "ids"), jobs.c.token.is_(None))
+    # A last try is started again only by name.
+    resting = resting.where(~jobs.c.last_try)
+    ids = [id for (id,) in tx.all(resting, ids=sql.pack_each(ids))]
+    retry(
+        tx, ids, (State.FAILED, State.IN_DOUBT) if pause.phase == Phase.RECOVER else [State.FAILED]
+    )
+    fresh = [
+        {"id": job.id, "polling_since": job.polling_since and tx.now} | _FRESH_START
+        for job in lock(tx, ids, (State.QUEUED, State.WAITING, State.IN_DOUBT))
+    ]
+    job_rows.change(tx, fresh)
+    task_pauses.change(tx, task, mode=(Mode.OPEN if every else Mode.TRIAL).value, trial_job=None)
+    tx.emit("task_resumed", task=task, trial=not every)
+
+
+def resolve(tx: Tx, id: int, receipt: str | None, profile: str | None = None) -> None:
+    """Settle a doubt with the receipt (JSON text), or with None for "not submitted"."""
+    (job,) = lock(tx, [id])
+    refuse_closed(job)
+    scope.refuse_leaving(tx, job)
+    if receipt is None and _is_only_restored(job):
+        job_rows.change(tx, [{"id": id, "restored": False}])
+        tx.emit("resolved", id, submitted=False)
+        return
+    if job.intent_at is None or job.receipt is not None:
+        mend = " To correct its receipt, add --replace." * has_receipt_by_hand(tx, job)
+        raise Conflict(
+            f"Job {id} is not in doubt: its state is {job.state}. Nothing was changed.{mend}"
+        )
+    if job.state == State.RUNNING:
+        raise Conflict(f"Job {id} is in its {job.phase} phase right now. Look again in a moment.")
+    if job.edit_lost and receipt is None:
+        raise Conflict(f"Job {id} was submitted: recover has found it. Give its receipt instead.")
+    intent_at = None if receipt is None else job.intent_at
+    changes = transitions.resting_place(job, intent_at, receipt) | _FRESH_START
+    changes["edit_lost"] = False
+    if receipt is None:
+        changes["restored"] = False
+    else:
+        changes |= _submitter(tx, job, profile)
+        receipts.refuse_if_held(tx, job, str(changes["account"]), receipt)
+        changes |= {
+            "receipt": receipt,
+            "submitted_at": job.intent_at,
+            "polling_since": tx.now,
+            "attempts": max(job.attempts, 1),
+        }
+    if job.state in FINAL_STATES:
+        changes |= transitions.final(tx, State(job.state))
+    else:
+        changes |= transitions.due(tx, tx.now)
+    job_rows.change(tx, [{"id": id} | changes])
+    tx.emit("resolved", id, submitted=receipt is not None)
+
+
+def _is_only_restored(job: Row[Any]) -> bool:
+    """Whether it may have run since the backup, and would be in doubt only at its next start."""
+    resting = job.state not in (State.RUNNING, State.SUCCEEDED)
+    return bool(job.restored and job.intent_at is None and resting)
+
+
+def has_receipt_by_hand(tx: Tx, job: Any) -> bool:
+    """Whether a person gave its receipt, and no result has shown that to be right."""
+    if job.receipt is None or job.state == State.SUCCEEDED or job.replaced_by:
+        return False
+    its = select(events.c.kind).where(events.c.job == job.id, events.c.kind.in_(_RECEIPT_KINDS))
+    return bool(tx.scalar(its.order_by(events.c.id.desc()).limit(1)) == "resolved")
+
+
+def replace_receipt(tx: Tx, id: int, receipt: str) -> None:
+    """The job is polled afresh, unless it was cancelled."""
+    (job,) = scope.restartable(tx, lock(tx, [id]), strict=True)
+    refuse_closed(job)
+    if not has_receipt_by_hand(tx, job):
+        raise Conflict(
+            f"Job {id} has no receipt that can be corrected. Only one that a person gave can be, "
+            "until the job succeeds."
+        )
+    if job.state == State.RUNNING:
+        raise Conflict(f"Job {id} is in its {job.phase} phase right now. Try again in a moment.")
+    receipts.refuse_if_held(tx, job, job.account, receipt)
+    changes = {"id": id, "receipt": receipt, "polling_since": tx.now, "error": None}
+    if job.state != State.CANCELLED:
+        changes |= transitions.resting_place(job, job.intent_at, receipt) | _FRESH_START
+        changes |= transitions.due(tx, tx.now)
+    job_rows.change(tx, [changes])
+    tx.emit("resolved", id, submitted=True, replaced=True)
+
+
+def _submitter(tx: Tx, job: Row[Any], name: str | None) -> dict[str, Any]:
+    """After a restore, only the person who found the submission knows which profile made it."""
+    possible = {job.profile: job.account}
+    if job.restored and not job.edit_lost:
+        others = restored.possible_profiles(tx, job)
+        others = [each for each in others if tx.scope is None or each.name in tx.scope.profiles]
+        possible |= {each.name: each.account for each in others}
+    name = job.profile if name is None and len(possible) == 1 else name
+    if name not in possible:
+        raise InvalidInput(
+            f"Say which profile submitted job {job.id}, with --profile. "
+            f"It can be: {clip(', '.join(sorted(possible)))}."
+        )
+    route = routes.route(routes.SUBMITTED, str(name))
+    return {"profile": name, "account": possible[name], "route": route}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Resolved:
+    resolved: int
+    left: int
+    """How many jobs of the store are still in doubt."""
+
+
+class Scope(NamedTuple):
+    every: bool
+    """Also those that `recover` could still settle, and those that would be in doubt later."""
+    task: str | None
+    after: int
+
+
+def resolve_restored(tx: Tx, scope: Scope, not_submitted: bool) -> Resolved:
+    """Queue or cancel the jobs that are in doubt only because the store was restored."""
+    tx.lift_time_limits()
+    turns.take(tx)
+    query = select(*(jobs.c[name] for name in _PLACE)).where(*_restored_doubts(scope))
+    if not not_submitted:
+        query = query.where(jobs.c.state.not_in([state.value for state in FINAL_STATES]))
+    query = query.order_by(jobs.c.id).limit(CHUNK).with_for_update(key_share=True)
+    resolved, after = 0, scope.after
+    while page := tx.all(query.where(jobs.c.id > after)):
+        job_rows.change(tx, [_verdict(tx, job, not_submitted) for job in page])
+        tx.flush()
+        resolved, after = resolved + len(page), page[-1].id
+    tx.notify()
+    left = tx.scalar(select(func.count()).where(jobs.c.state == State.IN_DOUBT.value))
+    return Resolved(resolved=resolved, left=left)
+
+
+def _restored_doubts(scope: Scope) -> Iterator[Any]:
+    # A job whose own `submit` had begun is no guess of the restore's, and needs a look of its own.
+    last_word = (
+        select(events.c.kind)
+        .where(events.c.job == jobs.c.id, events.c.kind.in_(_INTENT_KINDS))
+        .order_by(events.c.id.desc())
+        .limit(1)
+        .scalar_subquery()
+    )
+    yield func.coalesce(last_word, "") != "intent"
+    yield jobs.c.restored & jobs.c.receipt.is_(None) & ~jobs.c.pruned & ~jobs.c.edit_lost
+    yield jobs.c.state.not_in([State.RUNNING.value, State.SUCCEEDED.value])
+    yield or_(jobs.c.intent_at.is_not(None), ~restored.IS_REPEATABLE)
+    if not scope.every:
+        yield jobs.c.reason == NEEDS_DECISION
+    if scope.task is not None:
+        yield jobs.c.task == scope.task
+
+
+def _verdict(tx: Tx, job: Row[Any], not_submitted: bool) -> dict[str, Any]:
+    if not not_submitted:
+        return transitions.cancel(tx, job, None)
+    changes = {"id": job.id, "restored": False}
+    tx.emit("resolved", job.id, submitted=False)
+    if job.intent_at is None:
+        return changes
+    changes |= transitions.resting_place(job, None, None) | _FRESH_START
+    if job.state in FINAL_STATES:
+        return changes | transitions.final(tx, State(job.state))
+    return changes | transitions.due(tx, job.run_at or 0)
+
+
+def refuse_closed(job: Row[Any]) -> None:
+    """Refuse a job about which nothing is left to decide."""
+    if job.replaced_by is not None:
+        raise Conflict(
+            f"Job {job.id} was replaced by job {job.replaced_by}, and will not run again. "
+            f"Nothing was changed. Go on with job {job.replaced_by}."
+        )
+    if job.pruned:
+        raise Conflict(f"Job {job.id} was pruned, and only its key remains. Enqueue a new job.")

@@ -1,0 +1,235 @@
+"""Hands due jobs to the holders of their profiles, through the gate."""
+
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Boolean, Text, bindparam, case, func, literal_column, select, update
+
+from leasewright.model import access, gate, limits, routes
+from leasewright.model.profile_state import UNLIMITED, AccountQuota, ProfileState, TaskFlags
+from leasewright.model.records import Phase, State
+from leasewright.model.work import Claimed
+from leasewright.store.db import sql
+from leasewright.store.db.schema import Id, Name, jobs
+from leasewright.store.db.transaction import Tx
+from leasewright.store.fence import BatchedWrite, FencedTx
+from leasewright.store.jobs import restored, task_pauses
+from leasewright.store.profiles import profile_states
+from leasewright.store.runs import lanes
+from leasewright.store.runs.lanes import LaneHead
+
+_chosen = sql.rows(
+    "chosen",
+    id=Id,
+    route=Name,
+    profile=Name,
+    account=Name,
+    token=Id,
+    worker=Text,
+    flow=Boolean,
+    paced=Boolean,
+    run=Text,
+)
+# A poll or a `recover` is part of the run that submitted, whatever tags its profile has by now.
+# Only after a restore can another profile turn out to have made the submission.
+_ran = jobs.c.ran_tags
+_RAN_TAGS = case(
+    (_ran.is_(None), _chosen.c.run),
+    (jobs.c.intent_at.is_not(None) & ~jobs.c.restored, _ran),
+    else_=func.replace(_ran, _chosen.c.run, literal_column("''"), type_=Text) + _chosen.c.run,
+)
+_free = jobs.alias()
+# Holders of other accounts may want the same job of a tag. The loser moves on and does not wait.
+_unlocked = (
+    select(_free.c.id)
+    .where(_free.c.id == _chosen.c.id)
+    .with_for_update(key_share=True, skip_locked=True)
+    .correlate(_chosen)
+    .scalar_subquery()
+)
+_CLAIM = (
+    update(jobs)
+    # Spelled so that only the primary key can serve it: is the job still due on that route?
+    .where(
+        jobs.c.id == _unlocked,
+        case((jobs.c.due_at.is_not(None), jobs.c.route)) == _chosen.c.route,
+    )
+    .values(
+        state=State.RUNNING.value,
+        due_at=None,
+        profile=_chosen.c.profile,
+        account=_chosen.c.account,
+        token=_chosen.c.token,
+        worker=_chosen.c.worker,
+        pending=_chosen.c.flow,
+        paced=_chosen.c.paced,
+        ran_tags=_RAN_TAGS,
+        attempts=jobs.c.attempts + case((jobs.c.intent_at.is_(None), 1), else_=0),
+        started_at=func.coalesce(jobs.c.started_at, bindparam("now")),
+        phase=case(
+            (jobs.c.receipt.is_not(None), Phase.POLL.value),
+            (jobs.c.intent_at.is_not(None), Phase.RECOVER.value),
+            (_chosen.c.flow, Phase.CONFIGURE.value),
+            else_=Phase.RUN.value,
+        ),
+    )
+    .returning(*(jobs.c[field] for field in Claimed._fields))
+)
+
+
+class ClaimRequest(NamedTuple):
+    jobs: int
+    tasks: Mapping[str, TaskFlags]
+    revision: int
+    """Of the settings that the holder launches its browser with."""
+    alone: bool = False
+    """The worker runs nothing else, so it may take a job that is suspected of killing workers."""
+    idle: bool = False
+    """The profile runs nothing else, so it may take a job that is to be traced."""
+    only: int | None = None
+    """The one job that is wanted, by a holder that has no other lease."""
+    browser: bool = True
+    """The holder may start a browser. If not, it wants only the polls of tasks that use one."""
+    polls_first: Container[str] = ()
+    """The tasks whose submitted jobs go ahead of new work."""
+
+
+class ClaimResult(NamedTuple):
+    jobs: list[Claimed]
+    profile: ProfileState | None
+    contended: bool
+    """Another holder took a job first, so it is worth asking again."""
+    suspect_next: bool = False
+    """The next job must run alone."""
+    traced_next: bool = False
+    """The next job must have the profile's browser to itself."""
+
+
+def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[ClaimResult]:
+    profiles = profile_states.named(tx, (fenced.lease.profile for fenced, _ in calls))
+    asking = {
+        call: (fenced, want, profile)
+        for call, (fenced, want) in enumerate(calls)
+        if (profile := profiles.get(fenced.lease.profile)) and _may_claim(profile, want, tx.now)
+    }
+    found = _due(tx, [(want, profile) for _, want, profile in asking.values()])
+    begun_on = {routes.terms_of(head.lane).begun_on for head in found.admitted} - {""}
+    keepers = profile_states.named(tx, begun_on) if begun_on else {}
+    heads: dict[str, list[LaneHead]] = {}
+    for head in found.admitted:
+        heads.setdefault(head.route, []).append(head)
+    quotas = profile_states.quotas(tx, (profile for _, _, profile in asking.values()))
+
+    taken: set[int] = set()
+    held_back: set[int] = set()
+    to_trace: set[int] = set()
+    tried: set[str] = set()
+    picks: dict[int, list[int]] = {}
+    rows, doubted = [], []
+    for call, (fenced, want, profile) in asking.items():
+        lease = fenced.lease
+        due = [head for route in profile.routes for head in heads.get(route, ())]
+        if keepers and want.only is None:
+            due = [
+                head
+                for head in due
+                if gate.keeper(head.route, head.lane, keepers.values(), tx.now) in (None, profile)
+            ]
+        quota = quotas.get(lease.account, UNLIMITED)
+        for head, flags in _pick(due, taken, profile, want, quota, tx.now):
+            if head.interruptions >= limits.INTERRUPTIONS_IN_COMPANY and not want.alone:
+                held_back.add(call)
+                break
+            if head.trace_next and (call in picks or not want.idle):
+                to_trace.add(call)
+                break
+            if trial := gate.on_trial(head.route, head.lane, found.pauses):
+                task = routes.split_lane(head.lane)[0]
+                if task in tried or not task_pauses.take_turn(tx, task, trial, head.id):
+                    continue
+                tried.add(task)
+            picks.setdefault(call, []).append(head.id)
+            if head.restored and (flags.flow or flags.once) and not routes.is_submitted(head.route):
+                doubted.append(head.id)
+                continue
+            if not routes.is_submitted(head.route):
+                quotas[lease.account] = quota = quota.less(flags)
+            holder = lease.profile, lease.account, lease.token, lease.worker
+            paced = flags.paced and profile.paced and not routes.is_submitted(head.route)
+            rows.append(
+                (head.id, head.route, *holder, flags.flow, paced, access.run_on(profile.tags))
+            )
+            if head.trace_next:
+                break
+    restored.intercept(tx, doubted)
+    claimed = tx.direct(_CLAIM, chosen=sql.pack(rows), now=tx.now) if rows else []
+    won = {row[0]: Claimed._make(row) for row in claimed}
+
+    offers = []
+    for call, (fenced, want) in enumerate(calls):
+        lease = fenced.lease
+        picked = picks.get(call, [])
+        given = [won[id] for id in picked if id in won]
+        for job in given:
+            data = {"attempt": job.attempts, "phase": job.first_phase(want.tasks[job.task].flow)}
+            tx.emit_under(lease, lease.now(), "claimed", job.id, data)
+        contended = len(given) < len(picked)
+        waits = call in held_back, call in to_trace
+        offers.append(ClaimResult(given, profiles.get(lease.profile), contended, *waits))
+    return offers
+
+
+claim = BatchedWrite(_claim, "claim", order=1)
+
+
+def _due(tx: Tx, asking: Sequence[tuple[ClaimRequest, ProfileState]]) -> lanes.Heads:
+    demand: Counter[str] = Counter()
+    for want, profile in asking:
+        if want.only is not None:
+            return lanes.as_head(tx, want.only)
+        for route in profile.routes:
+            demand[route] += want.jobs
+    if not demand:
+        return lanes.Heads([], {})
+    found = lanes.heads(tx, demand, max(demand.values()))
+    if found.trial_passed:
+        task_pauses.close_trials(tx)
+    return found
+
+
+def _may_claim(profile: ProfileState, want: ClaimRequest, now: float) -> bool:
+    check_at = gate.egress_check_at(profile)
+    return (
+        want.jobs > 0
+        and profile.revision == want.revision
+        and profile.retry_at <= now
+        and (want.only is not None or not profile.wanted_by_other(profile.holder, now))
+        and (check_at is None or check_at > now)
+    )
+
+
+def _pick(
+    due: list[LaneHead],
+    taken: set[int],
+    profile: ProfileState,
+    want: ClaimRequest,
+    quota: AccountQuota,
+    now: float,
+) -> list[tuple[LaneHead, TaskFlags]]:
+    picked: list[tuple[LaneHead, TaskFlags]] = []
+    for head in sorted(due, key=lambda head: head.order(now, want.polls_first)):
+        task, region = routes.split_lane(head.lane)
+        flags = want.tasks.get(task)
+        submitted = routes.is_submitted(head.route)
+        if flags is None or head.id in taken or gate.check(profile, region, now, submitted):
+            continue
+        if not submitted:
+            if not quota.admits(flags) or (flags.browser and not want.browser):
+                continue
+            quota = quota.less(flags)
+        taken.add(head.id)
+        picked.append((head, flags))
+        if len(picked) == want.jobs:
+            break
+    return picked

@@ -1,0 +1,151 @@
+"""What a worker writes about a job while it runs it."""
+
+from typing import Any
+
+from sqlalchemy import Row, bindparam, case, update
+
+from leasewright.model import gate, routes
+from leasewright.model.profile_state import UNLIMITED
+from leasewright.model.records import Phase
+from leasewright.model.work import StoredFile
+from leasewright.store import files
+from leasewright.store.db.schema import jobs
+from leasewright.store.fence import FencedTx
+from leasewright.store.jobs import batches, receipts, task_pauses
+from leasewright.store.profiles import profile_states
+from leasewright.store.runs import job_warnings, transitions
+
+_CHANGE = update(jobs).where(
+    jobs.c.id == bindparam("job"),
+    jobs.c.account == bindparam("held_account"),
+    jobs.c.token == bindparam("held_token"),
+)
+# An attempt that was given back, and turns out to have submitted, counts after all.
+_RECEIPT = (
+    _CHANGE.where(jobs.c.intent_at.is_not(None), jobs.c.receipt.is_(None))
+    .values(attempts=case((jobs.c.attempts == 0, 1), else_=jobs.c.attempts))
+    .returning(jobs.c.paced)
+)
+
+
+def _change(fenced: FencedTx, job: int, statement: Any = _CHANGE, **columns: Any) -> Any:
+    lease = fenced.lease
+    return fenced.tx.run(
+        statement, job=job, held_account=lease.account, held_token=lease.token, **columns
+    )
+
+
+def note(fenced: FencedTx, job: int | None, kind: str, data: dict[str, Any]) -> None:
+    fenced.emit(kind, job, **data)
+
+
+def set_phase(fenced: FencedTx, job: int, phase: Phase, settle: float) -> None:
+    if _change(fenced, job, phase=phase.value, settle=settle).rowcount:
+        fenced.emit("phase", job, phase=phase)
+
+
+def set_progress(fenced: FencedTx, job: int, fraction: float | None, text: str | None) -> None:
+    _change(fenced, job, progress=fraction, progress_text=text)
+
+
+def warn(fenced: FencedTx, job: int, text: str) -> None:
+    if transitions.running(fenced, job):
+        job_warnings.add(fenced, job, [text])
+
+
+def begin_last_try(fenced: FencedTx, job: int) -> None:
+    _change(fenced, job, last_try=True)
+
+
+def store_intent(fenced: FencedTx, job: int, revision: int, settle: float) -> str | None:
+    """Record that the job is about to submit, or return why it must not."""
+    tx, name = fenced.tx, fenced.lease.profile
+    row = transitions.running(fenced, job)
+    if row is None or row.intent_at is not None:
+        return "it may have been submitted already"
+    if row.cancel_requested:
+        return "it was cancelled"
+    profile = profile_states.one(tx, name)
+    if block := gate.check(profile, routes.split_lane(row.lane)[1], tx.now):
+        return block.cause
+    if not row.foreground and (why := _paused(fenced, row)):
+        return why
+    if profile.revision != revision:
+        return f"the settings of profile {name} changed"
+    _change(
+        fenced,
+        job,
+        intent_at=tx.now,
+        settle=settle,
+        phase=Phase.SUBMIT.value,
+        route=routes.route(routes.SUBMITTED, name),
+    )
+    fenced.emit("intent", job)
+    return None
+
+
+def _paused(fenced: FencedTx, job: Row[Any]) -> str | None:
+    tx, pauses = fenced.tx, task_pauses.states(fenced.tx)
+    if (trial := gate.on_trial(job.route, job.lane, pauses)) and trial.trial_job != job.id:
+        return f"another job of task {job.task} tries first"
+    block = gate.check_task(job.route, job.lane, pauses)
+    block = block or gate.check_batch(job.route, job.lane, batches.states(tx, [job.lane]))
+    return block.cause if block else None
+
+
+def store_trace(fenced: FencedTx, job: int, sealed: StoredFile | None) -> None:
+    """The attempt that was to be traced is over. An earlier trace stays if it gave none."""
+    if _change(fenced, job, trace_next=False).rowcount and sealed:
+        files.set_only(fenced.tx, job, files.TRACE, sealed)
+        fenced.emit("traced", job, size=sealed.size)
+
+
+def store_receipt(fenced: FencedTx, job: int, receipt: str, shown: Any, recovered: bool) -> None:
+    """`receipt` is JSON text. `shown` is the receipt as events may carry it."""
+    now = fenced.tx.now
+    stored = _change(
+        fenced,
+        job,
+        _RECEIPT,
+        receipt=receipt,
+        submitted_at=now,
+        polling_since=now,
+        phase=Phase.POLL.value,
+        interruptions=0,
+    ).first()
+    if stored is None:
+        return
+    if stored.paced:
+        _change(fenced, job, paced=False)
+        transitions.count_start(fenced, now)
+    fenced.emit("receipt", job, receipt=shown, recovered=recovered)
+
+
+def store_recovered_receipt(fenced: FencedTx, job: int, receipt: str, shown: Any) -> int | None:
+    """As `store_receipt`, unless another job of the task and account has it: then that job."""
+    row = transitions.running(fenced, job)
+    if row is None:
+        return None
+    alike = jobs.c.task == row.task, jobs.c.account == row.account
+    if owner := receipts.holder(fenced.tx, job, receipt, *alike):
+        return int(owner.id)
+    store_receipt(fenced, job, receipt, shown, True)
+    return None
+
+
+def admit_unstored(
+    fenced: FencedTx, revision: int, task: str, workspace: str, paced: bool
+) -> bool | str:
+    """Whether the account's pace lets the probe submit now, or why the gate is shut."""
+    tx = fenced.tx
+    profile = profile_states.one(tx, fenced.lease.profile)
+    if block := gate.check(profile, "", tx.now):
+        return block.cause
+    if profile.revision != revision:
+        return "its settings changed"
+    if profile.paced and paced:
+        if profile_states.quotas(tx, [profile]).get(profile.account, UNLIMITED).paced <= 0:
+            return False
+        transitions.count_start(fenced, tx.now)
+    fenced.emit("probe_submitted", task=task, workspace=workspace)
+    return True

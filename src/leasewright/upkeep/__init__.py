@@ -1,0 +1,1 @@
+"""Looks after a store: backup, restore, prune, doctor and audit."""

@@ -1,0 +1,1 @@
+"""Tells another program of events, by signed POSTs."""
