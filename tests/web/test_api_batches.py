@@ -20,7 +20,7 @@ def send(api, text, **options):
 
 
 def test_a_sheet_goes_in_and_comes_back_with_its_files(api):
-    sheet = "No,Scene,By\n01,fox,Ann\n02,{},Ann\n03,cat,Bo\n".format
+    sheet = "No,Scene,By\n01,fox,Ann\n02,{},Ann\n03,cat,Bø\n".format
     body(send(api, sheet("bad"), map={"Scene": "prompt"}, keep=["By"], key_column="No", trial=2))
     asyncio.run(drain(app))
     waited = body(api.get("/batches/march/wait"))
@@ -42,7 +42,7 @@ def test_a_sheet_goes_in_and_comes_back_with_its_files(api):
         assert {name: archive.read(name) for name in archive.namelist()} == {
             "Ann/picture.txt": b"fox",
             "Ann/picture (2).txt": b"owl",
-            "Bo/picture.txt": b"cat",
+            "Bø/picture.txt": b"cat",
         }
     assert api.get("/batches/march/files", params={"name": "../x"}).status_code == 422
     assert api.get("/batches/may/export").status_code == 404

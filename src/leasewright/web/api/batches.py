@@ -1,16 +1,16 @@
 """Follows batches, acts on them, and gives their sheets and files back."""
 
-import io
-import zipfile
-from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from datetime import datetime
+from stat import S_IFREG
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
+from stream_zip import ZIP_AUTO, MemberFile, stream_zip
 
 from leasewright.client.batches import BatchReport
-from leasewright.client.client import Client
 from leasewright.client.services import Services
+from leasewright.model.limits import MB
 from leasewright.model.records import BatchRecord
 from leasewright.sheets.export import DEFAULT_PATTERN
 from leasewright.sheets.export.files import NamedFile
@@ -93,32 +93,12 @@ def export_batch(
 @router.get("/{batch}/files", response_class=StreamingResponse, responses={200: BYTES})
 def fetch_batch(client: TheClient, batch: str, name: str = DEFAULT_PATTERN) -> StreamingResponse:
     """A zip archive of the files of the jobs that succeeded. `name` is each one's pattern."""
-    files = Services(client).batch_files(batch, name)
-    headers = file_headers(f"{batch}.zip")
-    return StreamingResponse(_zipped(client, files), media_type="application/zip", headers=headers)
+    files, now, mode = Services(client).batch_files(batch, name), datetime.now(), S_IFREG | 0o600
 
+    def member(file: NamedFile) -> MemberFile:
+        # Deflated, since some readers need that of an archive that was written as a stream.
+        method = ZIP_AUTO(file.artifact.size, level=1)
+        return str(file.path), now, mode, method, client.jobs.stream(file.job, file.artifact.name)
 
-class _Pipe(io.RawIOBase):
-    def __init__(self) -> None:
-        self._held = bytearray()
-
-    def write(self, data: Any) -> int:
-        before = len(self._held)
-        self._held += data
-        return len(self._held) - before
-
-    def take(self) -> bytes:
-        taken, self._held = bytes(self._held), bytearray()
-        return taken
-
-
-def _zipped(client: Client, files: Iterator[NamedFile]) -> Iterator[bytes]:
-    pipe = _Pipe()
-    # Deflated, since some readers need that of an archive that was written as a stream.
-    with zipfile.ZipFile(pipe, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for file in files:
-            with archive.open(str(file.path), "w", force_zip64=file.artifact.size > 2**30) as entry:
-                for chunk in client.jobs.stream(file.job, file.artifact.name):
-                    entry.write(chunk)
-                    yield pipe.take()
-    yield pipe.take()
+    chunks = stream_zip(map(member, files), chunk_size=MB)
+    return StreamingResponse(chunks, 200, file_headers(f"{batch}.zip"), "application/zip")
