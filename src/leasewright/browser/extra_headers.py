@@ -14,13 +14,13 @@ from playwright.async_api import BrowserContext, Error
 
 from leasewright.browser import playwright_internals
 from leasewright.browser.bounded import in_background
+from leasewright.browser.lookout import REDIRECTS
 from leasewright.browser.site_access import SiteAccess
 from leasewright.model.origins import origin_of
 
 if TYPE_CHECKING:
     from playwright import async_api, sync_api
 
-REDIRECTS = (301, 302, 303, 307, 308)
 _MOST_REDIRECTS = 20
 _NO_BODY = dict.fromkeys(("data", "form", "multipart"))
 

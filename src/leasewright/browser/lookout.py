@@ -22,7 +22,7 @@ from leasewright.model.url_patterns import READS, address
 if TYPE_CHECKING:
     from playwright.async_api import APIResponse, BrowserContext, Frame, Page, Request, Response
 
-_REDIRECTS = (301, 302, 303, 307, 308)
+REDIRECTS = (301, 302, 303, 307, 308)
 # 419 and 440 are what Laravel and IIS answer once a session has ended.
 _TURNED_AWAY = (401, 403, 407, 419, 440)
 _NO_SUCH_THING = (404, 410)
@@ -194,7 +194,7 @@ class Lookout:
     def _weigh(self, answer: _Answer) -> Sign | None:
         status = answer.status
         seen = f"{address(answer.url)} answered {status}"
-        if status in _REDIRECTS or "url" in answer.headers.get("refresh", "").lower():
+        if status in REDIRECTS or "url" in answer.headers.get("refresh", "").lower():
             return Sign(f"{address(answer.url)} answered with a redirect")
         if status < 400 or status in _NO_SUCH_THING:
             return None

@@ -17,6 +17,7 @@ from playwright.async_api import CDPSession, Frame, Page
 
 from leasewright.browser.bounded import in_background, succeeds, to_the_end
 from leasewright.browser.frames import first_answer
+from leasewright.browser.lookout import REDIRECTS
 from leasewright.browser.tabs import frame_ids, target_id
 from leasewright.errors import BrowserError
 
@@ -24,7 +25,6 @@ PAGE_TYPES = ("text/html", "application/xhtml+xml")
 PDF_TYPE = "application/pdf"
 
 _PATTERNS = [{"resourceType": kind, "requestStage": "Response"} for kind in ("Document", "Other")]
-_REDIRECTS = (301, 302, 303, 307, 308)
 _FRAME_TIMEOUT = 5.0
 
 
@@ -70,7 +70,7 @@ class Responses:
             redirected = answer.redirected or asked != url
             self._answers[url] = answer._replace(asked=asked, redirected=redirected)
             location = _headers_of(event).get("location")
-            if location and event.get("responseStatusCode") in _REDIRECTS:
+            if location and event.get("responseStatusCode") in REDIRECTS:
                 # By address, since a download that goes to another origin begins anew there.
                 self._asked[urldefrag(urljoin(url, location)).url] = asked
             if await self._is_ours(event):
@@ -119,7 +119,7 @@ class Responses:
             if event.get("responseErrorReason") == "Aborted":
                 return "Fetch.continueRequest", {}
             return self._refuse(f"the request failed ({event.get('responseErrorReason')})")
-        if status in _REDIRECTS and "location" in headers:
+        if status in REDIRECTS and "location" in headers:
             return "Fetch.continueRequest", {}
         if status >= 300 or status in (204, 205):
             self.refused_status = status
