@@ -11,6 +11,7 @@ from leasewright.browser.bounded import in_background, to_the_end
 from leasewright.browser.downloads.arrivals import Arrival, Arrivals, DownloadFailed
 from leasewright.browser.downloads.click_trace import ClickTrace, Work
 from leasewright.browser.downloads.dead_ends import DeadEnds
+from leasewright.browser.downloads.request_log import RequestLog
 from leasewright.model.origins import origin_of
 from leasewright.model.url_patterns import address
 from leasewright.model.values import quoted
@@ -41,7 +42,8 @@ class Click:
         self._whose: dict[Arrival, bool | None] = {}
         self._shown: set[str] = set()
         self._clicked_at = 0.0
-        self._dead_ends = DeadEnds(arrivals, picture=picture)
+        self._log = RequestLog(arrivals)
+        self._dead_ends = DeadEnds(arrivals, self._log, picture=picture)
 
     def state(self) -> str:
         """What is being waited for."""
@@ -129,7 +131,7 @@ class Click:
             looking.cancel()
             change.cancel()
         for file, ours in zip(new, work.ours, strict=True):
-            self._whose[file] = False if self._dead_ends.still_asks(file.asked) else ours
+            self._whose[file] = False if self._log.still_asks(file.asked) else ours
         return work
 
     def _may_be_redirected(self, file: Arrival) -> bool:
@@ -161,7 +163,7 @@ class Click:
             return None
         untraced = len(possible) > len(own)
         unseen = sum(map(self._may_be_redirected, self._files(None)))
-        if work.busy or self._dead_ends.awaits_answer(work, unseen):
+        if work.busy or self._log.awaits_answer(work, unseen):
             alone = count and not work.earlier_clicks
             if not (alone and self._waited > _LONGEST_DOUBT):
                 return None
@@ -173,7 +175,7 @@ class Click:
                 quiet = _HORIZON_FOR_ALL  # Such a page may count down to a file of its own.
             if self._waited < quiet:
                 return None
-            if refusal := self._dead_ends.refusal(work):
+            if refusal := self._log.refusal(work):
                 raise DownloadFailed(f"{refusal}, so a file may be missing")
         if untraced and not self._beyond_doubt(work, possible, count):
             return None
@@ -188,7 +190,7 @@ class Click:
             )
         if work.earlier_took is None:
             return True
-        if refusal := self._dead_ends.refusal(work):
+        if refusal := self._log.refusal(work):
             raise DownloadFailed(f"{refusal}, so the file that came may be an earlier click's")
         if count and len(possible) > count:
             raise DownloadFailed(

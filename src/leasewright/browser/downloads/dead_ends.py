@@ -9,23 +9,20 @@ import contextlib
 import re
 import time
 
-from playwright.async_api import Request, Response
+from playwright.async_api import Request
 
 from leasewright.browser.bounded import first_line
 from leasewright.browser.downloads.arrivals import Arrivals, DownloadFailed
 from leasewright.browser.downloads.click_trace import Work
 from leasewright.browser.downloads.error_bodies import LONGEST, error_in, excerpt
+from leasewright.browser.downloads.request_log import RequestLog
 from leasewright.browser.downloads.responses import PDF_TYPE
 from leasewright.browser.downloads.shown import name_for
-from leasewright.browser.outages import before_redirects
 from leasewright.model.origins import origin_of
 from leasewright.model.url_patterns import READS, address
 
 # How long nothing may happen: where all signs say that it is over, and where some do not.
 PATIENCE, LONG_PATIENCE = 3.0, 10.0
-_CALLS = ("fetch", "xhr")
-_LONG_LIVED = ("eventsource", "websocket")
-_MOST_REQUESTS = 1_000
 _READ_TIMEOUT = 2.0
 _SLOW = 2.5
 _PROMISE = re.compile("begin|start|prepar|wait|moment|shortly", re.I)
@@ -55,56 +52,19 @@ class NothingHappened(DownloadFailed):
 
 
 class DeadEnds:
-    def __init__(self, arrivals: Arrivals, *, picture: bool) -> None:
+    def __init__(self, arrivals: Arrivals, log: RequestLog, *, picture: bool) -> None:
         """A `picture` is clicked only in case it is a button, so less patience is due."""
-        self._arrivals = arrivals
-        self._picture = picture
-        self._requests: dict[Request, Response | None] = {}
-        self._under_way: set[Request] = set()
-        self._settled: dict[str, float] = {}
+        self._arrivals, self._log, self._picture = arrivals, log, picture
         self._errors_in: dict[Request, str | None] = {}
         self._errors: list[str] = []
-        self._connected = False
         self._active_at = self._moved_at = self._updated_at = 0.0
-        arrivals.listen("request", self._on_request)
-        arrivals.listen("response", self._on_response)
-        arrivals.listen("requestfinished", self._on_end)
-        arrivals.listen("requestfailed", self._on_end)
         arrivals.listen("pageerror", lambda error: self._errors.append(first_line(error)))
-        for event in ("websocket", "worker"):
-            arrivals.listen(event, self._on_connected)
-
-    def still_asks(self, url: str) -> bool:
-        """Whether the tab has asked for it since the click, and has had no answer at all."""
-        made = [r for r in self._requests if r.url == url and not r.redirected_from]
-        return bool(made) and all(r in self._under_way and not self._requests[r] for r in made)
-
-    def awaits_answer(self, work: Work, unseen: int = 0) -> bool:
-        """For an address that the click opened, beyond that many answers which went `unseen`."""
-        answered = self._arrivals.responses.pages | {f.asked for f in self._arrivals.files}
-        answered |= {url for url, at in self._settled.items() if at <= time.monotonic()}
-        # A form adds its fields to the address.
-        answered |= {url.partition("?")[0] for url in answered}
-        left = [url for url in work.opened if origin_of(url) and url not in answered]
-        return len(left) > unseen or any(map(self.still_asks, left))
-
-    def refusal(self, work: Work) -> str | None:
-        """A request of the click's own that the site refused, and that was not made again."""
-        page = self._arrivals.tabs[0]
-        last = {r.url: r for r in self._requests if r.url in (*work.asked, *work.opened)}
-        for url, request in last.items():
-            if url in work.opened or origin_of(url) == origin_of(page.url):
-                status = (response := self._requests[request]) and response.status
-                if status and status >= 400:
-                    return f"the site answered HTTP {status} to {address(url)}"
-        return None
 
     def update(self, work: Work) -> None:
-        now, calls = time.monotonic(), self._calls(work)
-        loading = any(r in calls or r.resource_type not in _CALLS for r in self._under_way)
+        now = time.monotonic()
         # A page that was slow to answer has been working.
         slow, self._updated_at = now - self._updated_at > _SLOW, now
-        if slow or work.waiting or loading or self.awaits_answer(work):
+        if slow or work.waiting or self._log.loading(work) or self._log.awaits_answer(work):
             self._active_at = now
         if work.moving:
             self._moved_at = now
@@ -114,8 +74,8 @@ class DeadEnds:
         idle = time.monotonic() - self._active_at
         if not work.unsaved_pdf or work.handed_off or idle < PATIENCE:
             return None
-        calls = self._calls(work)
-        response = self._requests[calls[-1]] if calls else None
+        calls = self._log.calls(work)
+        response = self._log.answers[calls[-1]] if calls else None
         if response is None or response.url != work.unsaved_pdf:
             return None
         self._active_at = time.monotonic()
@@ -124,10 +84,11 @@ class DeadEnds:
 
     async def check(self, work: Work, context: str) -> None:
         """Raise if the click has come to an end. `context` goes before the reason."""
-        idle, calls = time.monotonic() - self._active_at, self._calls(work)
-        taken = [r for r in calls if (answer := self._requests[r]) and answer.status < 400]
+        idle, calls = time.monotonic() - self._active_at, self._log.calls(work)
+        taken = [r for r in calls if (answer := self._log.answers[r]) and answer.status < 400]
         # A page in a frame may begin the download whenever it likes.
-        handed_off = work.handed_off or self._connected or any(r.url in work.opened for r in taken)
+        framed = any(r.url in work.opened for r in taken)
+        handed_off = work.handed_off or self._log.connected or framed
         acted = work.asked or work.opened or any(r.method not in READS for r in calls)
         if self._picture and not (acted or handed_off or work.dialog):
             if idle >= PATIENCE / 3:
@@ -139,7 +100,7 @@ class DeadEnds:
         self, work: Work, calls: list[Request], taken: list[Request], handed_off: bool
     ) -> str | None:
         idle = time.monotonic() - self._active_at
-        still = min(idle, time.monotonic() - self._moved_at)
+        still = min(idle, time.monotonic() - max(self._moved_at, self._log.loaded_at))
         # After a plain sign of trouble, a page that is always in motion is not waited for long.
         over, long_still = still >= PATIENCE or idle >= LONG_PATIENCE, still >= LONG_PATIENCE
         last, why = await self._last_trouble(calls)
@@ -153,22 +114,13 @@ class DeadEnds:
         why = self._trouble_in_page(work)
         return why or _NOTHING if long_still or (over and why and not taken) else None
 
-    def _calls(self, work: Work) -> list[Request]:
-        """A page may call a `fetch` that it took before ours. Then any call may be the click's."""
-        found: dict[Request, None] = {}
-        for request in self._requests:
-            call = request.resource_type in _CALLS and (not work.asked or request.url in work.asked)
-            if call or request.url in work.opened or request.redirected_from in found:
-                found[request] = None
-        return [*found]
-
     async def _last_trouble(self, calls: list[Request]) -> tuple[Request | None, str | None]:
         """Of the site's own calls if it has any, since a blocked tracker is no trouble."""
         home = origin_of(self._arrivals.tabs[0].url)
         if not (calls := [r for r in calls if origin_of(r.url) == home] or calls):
             return None, None
         last, where = calls[-1], address(calls[-1].url)
-        if (response := self._requests[last]) is None:
+        if (response := self._log.answers[last]) is None:
             return last, f"the page's request to {where} failed ({last.failure})"
         if response.status >= 400:
             return last, f"the site answered HTTP {response.status} to {where}"
@@ -204,28 +156,3 @@ class DeadEnds:
             if final:
                 return f'{led}, a web page. To keep that, pass a name such as name="page.html"'
         return None
-
-    def _on_request(self, request: Request) -> None:
-        if request.resource_type in _LONG_LIVED:
-            self._connected = True
-            return
-        if request.resource_type not in _CALLS:
-            self._moved_at = time.monotonic()
-        self._requests[request] = None
-        self._under_way.add(request)
-        if len(self._requests) > _MOST_REQUESTS:
-            del self._requests[next(iter(self._requests))]
-
-    def _on_response(self, response: Response) -> None:
-        if response.request in self._requests:
-            self._requests[response.request] = response
-
-    def _on_end(self, request: Request) -> None:
-        self._under_way.discard(request)
-        if request.is_navigation_request() and not request.redirected_to:
-            # One that becomes a download is aborted first, and announced a moment later.
-            at = time.monotonic() + (_SLOW if request.failure else 0)
-            self._settled[before_redirects(request).url] = at
-
-    def _on_connected(self, _channel: object) -> None:
-        self._connected = True
