@@ -1,4 +1,8 @@
-"""The site's behaviour: sign-in, drafts, the shared submit address and renders."""
+"""The site's behaviour: sign-in, drafts, the shared submit address and renders.
+
+Flows find "Continue", "Generate", "Download" and "Sign out" by their text, so no page says one of
+them twice, and a button comes before any text that a user wrote.
+"""
 
 import re
 import secrets
@@ -9,9 +13,9 @@ from http.cookies import SimpleCookie
 from typing import Any, Self
 
 import pyotp
+from jinja2 import Environment, PackageLoader
 
 from leasewright.demo.site.images import expected_image
-from leasewright.demo.site.pages import page
 from leasewright.demo.site.records import Account, Entry, SignIn, Submission, Visit
 from leasewright.demo.site.server import HOST, Request, Response, Server, as_json, redirect
 from leasewright.errors import InvalidInput
@@ -22,6 +26,14 @@ LOGIN_COOKIE = "studio_login"
 STARTING_CREDITS = 10_000
 
 _RENDER_PATH = re.compile(r"/renders/([1-9][0-9]{0,8})(/status|/image|/download)?")
+_templates = Environment(
+    loader=PackageLoader("leasewright.demo.site"), autoescape=True, auto_reload=False
+)
+
+
+def _page(name: str, account: Account | None, status: int = 200, **values: object) -> Response:
+    html = _templates.get_template(f"{name}.html").render(account=account, **values)
+    return Response(html.encode(), status)
 
 
 class DemoSite:
@@ -130,7 +142,7 @@ class DemoSite:
         method = "GET" if request.method == "HEAD" else request.method
         with self._lock:
             if request.path == "/login":
-                return self._log_in(request) if method == "POST" else page("login", None)
+                return self._log_in(request) if method == "POST" else _page("login", None)
             if account is None:
                 if request.path.startswith(("/history", "/draft/")) or "/status" in request.path:
                     return as_json({"error": "Sign in first."}, status=401)
@@ -142,7 +154,7 @@ class DemoSite:
                 submission = self.submissions[int(found[1]) - 1]
                 if submission.account == account.name:
                     return self._show_render(submission, found[2], account)
-        return page("problem", account, status=404, problem="There is no such page.")
+        return _page("problem", account, status=404, problem="There is no such page.")
 
     def _new_login(self, user: str) -> str:
         login = secrets.token_hex(16)
@@ -155,10 +167,10 @@ class DemoSite:
             return self._verify_code(ticket, request.form.get("code", ""))
         user = request.form.get("username", "").strip()
         if not user or request.form.get("password") != self.passwords.get(user, PASSWORD):
-            return page("login", None, status=403, problem="Wrong user name or password.")
+            return _page("login", None, status=403, problem="Wrong user name or password.")
         if user in self.authenticators:
             self._awaiting_code[ticket := secrets.token_hex(16)] = user
-            return page("code", None, ticket=ticket)
+            return _page("code", None, ticket=ticket)
         return self._admit(user)
 
     def _verify_code(self, ticket: str, code: str) -> Response:
@@ -167,7 +179,7 @@ class DemoSite:
         valid = self.authenticators[user].verify(code, valid_window=1)
         if not valid or (user, code) in self._used_codes:
             problem = f"The code {code} is wrong, or was used before."
-            return page("code", None, status=403, ticket=ticket, problem=problem)
+            return _page("code", None, status=403, ticket=ticket, problem=problem)
         self._used_codes.add((user, code))
         return self._admit(self._awaiting_code.pop(ticket))
 
@@ -183,15 +195,15 @@ class DemoSite:
         return [each for each in reversed(self.submissions) if each.account == account.name]
 
     def _show_account(self, request: Request, account: Account) -> Response:
-        return page("account", account, renders=len(self._submissions_of(account)))
+        return _page("account", account, renders=len(self._submissions_of(account)))
 
     def _show_billing(self, request: Request, account: Account) -> Response:
         credits = STARTING_CREDITS - len(self._submissions_of(account))
         currency = request.query.get("currency", "EUR")
-        return page("billing", account, balance=f"{credits:.2f} {currency}")
+        return _page("billing", account, balance=f"{credits:.2f} {currency}")
 
     def _show_draft(self, request: Request, account: Account) -> Response:
-        return page("compose", account, draft=account.draft(_workspace(request)))
+        return _page("compose", account, draft=account.draft(_workspace(request)))
 
     def _save_prompt(self, request: Request, account: Account) -> Response:
         account.draft(_workspace(request)).prompt = request.body.decode(errors="replace")
@@ -212,12 +224,12 @@ class DemoSite:
     def _show_current_draft(self, request: Request, account: Account) -> Response:
         if account.current is None:
             return redirect("/compose")
-        return page("submit", account, draft=account.current)
+        return _page("submit", account, draft=account.current)
 
     def _submit(self, request: Request, account: Account) -> Response:
         draft = account.current
         if draft is None:
-            return page("problem", account, status=409, problem="There is no draft to send.")
+            return _page("problem", account, status=409, problem="There is no draft to send.")
         now = time.time()
         submission = Submission(
             id=len(self.submissions) + 1,
@@ -252,11 +264,11 @@ class DemoSite:
     def _show_render(self, submission: Submission, part: str | None, account: Account) -> Response:
         ready = self.is_ready(submission)
         if part is None:
-            return page("render", account, render=submission, ready=ready)
+            return _page("render", account, render=submission, ready=ready)
         if part == "/status":
             return as_json({"ready": ready})
         if not ready:
-            return page("problem", account, status=409, problem="This render is not ready yet.")
+            return _page("problem", account, status=409, problem="This render is not ready yet.")
         image = expected_image(submission.prompt, submission.reference)
         disposition = "attachment" if part == "/download" else "inline"
         headers = {"Content-Disposition": f'{disposition}; filename="{RESULT_NAME}"'}
