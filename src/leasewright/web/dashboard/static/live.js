@@ -32,14 +32,11 @@ const live = (() => {
   const halfFilled = (node) =>
     node instanceof Element && node.contains(document.activeElement) &&
     [...node.querySelectorAll("input, textarea")].some((field) => field.value !== field.defaultValue && field.type !== "checkbox");
-  const kindOf = (node) => `${node.nodeName} ${node instanceof Element ? node.getAttribute("id") : ""}`;
+  const kindOf = (node) => `${node.nodeName} ${node.getAttribute?.("id")}`;
 
   function morph(node, fresh) {
-    if (!(node instanceof Element)) {
-      if (node.nodeValue !== fresh.nodeValue) node.nodeValue = fresh.nodeValue;
-      return;
-    }
-    if (node.hasAttribute("data-keep") || node.isEqualNode(fresh)) return;
+    if (node.isEqualNode(fresh) || node.hasAttribute?.("data-keep")) return;
+    if (!(node instanceof Element)) return node.replaceData(0, node.length, fresh.data);
     for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
       if (["open", "aria-busy", "aria-disabled", "tabindex"].includes(name)) continue;
       const value = fresh.getAttribute(name);
@@ -50,11 +47,7 @@ const live = (() => {
   }
 
   function morphChildren(parent, fresh) {
-    const spare = new Map();
-    for (const node of parent.childNodes) {
-      if (!spare.has(kindOf(node))) spare.set(kindOf(node), []);
-      spare.get(kindOf(node)).push(node);
-    }
+    const spare = Map.groupBy(parent.childNodes, kindOf);
     const pairs = [...fresh.childNodes].map((wanted) => [spare.get(kindOf(wanted))?.shift(), wanted]);
     const leftOver = new Set([...spare.values()].flat());
     for (const node of leftOver) if (!halfFilled(node)) node.remove();
