@@ -14,9 +14,9 @@ from playwright.async_api import BrowserContext, Error
 
 from leasewright.browser import playwright_internals
 from leasewright.browser.bounded import in_background
-from leasewright.browser.lookout import REDIRECTS
 from leasewright.browser.site_access import SiteAccess
 from leasewright.model.origins import origin_of
+from leasewright.model.url_patterns import REDIRECTS
 
 if TYPE_CHECKING:
     from playwright import async_api, sync_api

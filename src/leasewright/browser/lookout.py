@@ -17,12 +17,11 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from leasewright.browser.bounded import in_background, succeeds
 from leasewright.browser.frames import ask_frames
 from leasewright.model.origins import origin_of
-from leasewright.model.url_patterns import READS, address
+from leasewright.model.url_patterns import READS, REDIRECTS, address
 
 if TYPE_CHECKING:
     from playwright.async_api import APIResponse, BrowserContext, Frame, Page, Request, Response
 
-REDIRECTS = (301, 302, 303, 307, 308)
 # 419 and 440 are what Laravel and IIS answer once a session has ended.
 _TURNED_AWAY = (401, 403, 407, 419, 440)
 _NO_SUCH_THING = (404, 410)

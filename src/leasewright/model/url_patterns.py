@@ -15,6 +15,7 @@ from urllib.parse import quote, urlsplit
 Pattern: TypeAlias = str | re.Pattern[str]
 READS = ("GET", "HEAD", "OPTIONS")
 """The methods that `send_once` leaves to the browser, whatever their URL."""
+REDIRECTS = (301, 302, 303, 307, 308)
 
 _TOKEN = re.compile(r"\\.|(?<=/)\*{2,}/|\*+|\{(?:\\.|[^{}\\])*\}|.", re.DOTALL)
 _ABSOLUTE = re.compile(r"([^/]+)://([^/?#]*)([^?#]*)(.*)", re.DOTALL)

@@ -26,7 +26,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from leasewright.errors import InvalidInput, ReceiptError
 from leasewright.model import causes
-from leasewright.model.url_patterns import Pattern, address, matched_part, shown
+from leasewright.model.url_patterns import REDIRECTS, Pattern, address, matched_part, shown
 from leasewright.tasks import missing_button
 from leasewright.tasks.blocking import also_blocking
 
@@ -40,7 +40,6 @@ __all__ = ["from_element", "from_redirect", "from_response"]
 # The lock is still held while we listen for a second match, so this stays short.
 _SECOND_MATCH_SECONDS = 0.1
 _POLL_SECONDS = 0.02
-_REDIRECTS = {301, 302, 303, 307, 308}
 
 _FIND_MARKED = r"""(elements, {marker, attribute, wholePage}) => {
     const escaped = marker.replace(/[.*+?^${}()|[\]\\]/g, "\\$&");
@@ -293,7 +292,7 @@ async def _json_answer(request: Request) -> Any:
     subject = f"No receipt: the answer from {address(request.url)}"
     try:
         response = await request.response()
-        while response and response.status in _REDIRECTS and "location" in response.headers:
+        while response and response.status in REDIRECTS and "location" in response.headers:
             # The next request is announced a moment after this answer. The caller has a timeout.
             if following := response.request.redirected_to:
                 response = await following.response()

@@ -17,9 +17,9 @@ from playwright.async_api import CDPSession, Frame, Page
 
 from leasewright.browser.bounded import in_background, succeeds, to_the_end
 from leasewright.browser.frames import first_answer
-from leasewright.browser.lookout import REDIRECTS
 from leasewright.browser.tabs import frame_ids, target_id
 from leasewright.errors import BrowserError
+from leasewright.model.url_patterns import REDIRECTS
 
 PAGE_TYPES = ("text/html", "application/xhtml+xml")
 PDF_TYPE = "application/pdf"
