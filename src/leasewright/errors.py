@@ -1,15 +1,75 @@
 """Every exception that Leasewright raises, and those that a task raises to steer its job."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
+from typing import Self
+
+
+class Hint(str):
+    """What to do at a terminal, with what the control room says in its place.
+
+    A plain string will do where a page needs no words, since it has a button.
+    """
+
+    page: str
+    options: tuple[str, ...]
+    """The options that would settle it, so that a form can mark their controls."""
+
+    def __new__(cls, terminal: str, page: str = "", options: Iterable[str] = ()) -> Self:
+        self = super().__new__(cls, terminal)
+        self.page, self.options = page, tuple(options)
+        return self
+
+    @classmethod
+    def of(cls, *hints: str) -> Self:
+        """All of them as one, and each once."""
+        distinct = [hint for hint in dict.fromkeys(hints) if hint]
+        rich = [hint for hint in distinct if isinstance(hint, Hint)]
+        pages = dict.fromkeys(hint.page for hint in rich if hint.page)
+        return cls(" ".join(distinct), " ".join(pages), (o for hint in rich for o in hint.options))
+
+
+def with_hint(message: str, hint: str | None) -> str:
+    if not hint:
+        return message
+    return f"{message}{'' if message.endswith(('.', '?', '!')) else '.'} {hint}"
+
+
+def without_hint(text: str, hint: str | None) -> str:
+    return text.removesuffix(f" {hint}") if hint else text
 
 
 class LeasewrightError(Exception):
-    """The root of our errors. The message is complete: show it without a traceback."""
+    """The root of our errors. Its text is complete, so show it without a traceback."""
+
+    hint: str = ""
+    """The end of its text, if that names a command or an option that would help."""
 
     rows: Mapping[str, str] = MappingProxyType({})
     """If it refuses rows of a sheet, what is wrong with each, by its place."""
+
+    def __init__(self, *args: object, hint: str = "") -> None:
+        super().__init__(*args)
+        if hint:
+            self.hint = hint
+
+    def __str__(self) -> str:
+        return with_hint(super().__str__(), self.hint)
+
+
+def message_of(error: BaseException) -> str:
+    """What happened, without the hint."""
+    return without_hint(str(error), hint_of(error))
+
+
+def hint_of(error: object) -> str:
+    return error.hint if isinstance(error, LeasewrightError) else ""
+
+
+def placed(place: str | None, error: LeasewrightError) -> LeasewrightError:
+    """The same error, said of a row, a cell or an argument."""
+    return type(error)(f"{place}: {message_of(error)}", hint=error.hint) if place else error
 
 
 class InvalidInput(LeasewrightError, ValueError):

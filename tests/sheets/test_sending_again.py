@@ -32,7 +32,7 @@ def test_columns_are_mapped_kept_and_remembered(orders):
     ("text", "options", "message"),
     [
         ("Promt\nx", {}, "Did you mean prompt. .*--map Promt=prompt.*--keep Promt"),
-        ("prompt,Ticket ID,Who\nx,1,2", {}, "--keep 'Ticket ID'.*\n.*--keep Who"),
+        ("prompt,Ticket ID,Who\nx,1,2", {}, "--keep 'Ticket ID'.*--keep Who"),
         ("Scene\nx", {"map": {"Scene": "promt"}}, "no argument promt"),
         ("prompt\nx", {"keep": ["Note"]}, "no column 'Note'. It has: 'prompt'"),
         ("prompt,Scene\nx,y", {"map": {"Scene": "prompt"}}, "means the same"),

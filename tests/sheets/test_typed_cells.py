@@ -77,12 +77,12 @@ async def test_a_column_is_read_as_a_whole(send, client, checked):
 @pytest.mark.parametrize(
     ("column", "cells", "said"),
     [
-        ("day", ["03/04/2026"], r"2026-04-03 \(--dates day-first\) or 2026-03-04 \(--dates month"),
+        ("day", ["03/04/2026"], r"2026-04-03 \(day first\) or 2026-03-04 .* --dates day-first or"),
         ("day", ["03/04/2026", "23/11/2026", "11/23/2026"], "--dates"),
         ("day", ["03/04/2026", "23.11.2026"], "--dates"),
         ("day", ["23.11.26"], "may start with its year.*--dates day-first"),
         ("day", ["31.02.2026"], "is not a date"),
-        ("price", ["1.200"], r"1.200 \(--decimal point\) or 1200 \(--decimal comma\)"),
+        ("price", ["1.200"], r"1.200 \(decimal point\) or 1200 .* or --decimal comma"),
         ("price", ["1,200", "1.5", "2,5"], "--decimal"),
         ("price", ["$12"], "is not a number"),
         ("price", ["1,23,4"], "is not a number"),
@@ -104,13 +104,14 @@ async def test_an_option_settles_it_unless_a_cell_says_otherwise(send, client):
     send("day", ["03/04/2026"], dates="month-first")
     send("price", ["1.200"], decimal="comma")
     assert await results(client) == ["2026-04-03", "2026-11-23", "2026-03-04", "1200"]
-    with pytest.raises(InvalidInput, match="'11/23/2026' does not fit --dates day-first"):
+    with pytest.raises(InvalidInput, match="'11/23/2026' cannot be read with day first.*--dates"):
         send("day", ["03/04/2026", "11/23/2026"], dates="day-first", app=app)
 
 
 async def test_without_the_app_the_worker_refuses_and_later_its_offer_does(send, client):
     send("price", ["1.200"], batch="may")
-    assert "--decimal comma" in (await results(client))[0]
+    assert "1200 (decimal comma)" in (await results(client))[0]
+    assert client.jobs.list()[0].detail.endswith("--decimal point or --decimal comma.")
     with pytest.raises(InvalidInput, match=r"row 2.*--decimal comma"):
         send("price", ["1.200"])
     assert send("price", ["1.200"], batch="may", decimal="comma")[0].replaced

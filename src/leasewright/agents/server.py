@@ -12,7 +12,7 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
 from leasewright.agents.tool import Answer, Call, Effect, Tool
-from leasewright.errors import LeasewrightError
+from leasewright.errors import LeasewrightError, message_of, with_hint
 from leasewright.model.values import clip, quoted
 from leasewright.version import VERSION
 
@@ -44,7 +44,9 @@ def make_server(tools: Sequence[Tool]) -> Server[Any]:
         try:
             return _result(await by_name[request.name].run(call))
         except LeasewrightError as error:
-            return types.CallToolResult(content=[_text(str(error))], is_error=True)
+            hint = error.hint and f"Tell your user, who can act at a terminal. {error.hint}"
+            words = with_hint(message_of(error), hint)
+            return types.CallToolResult(content=[_text(words)], is_error=True)
         finally:
             reporting.cancel()
 

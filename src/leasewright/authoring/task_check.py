@@ -139,8 +139,10 @@ def _refusal(spec: TaskSpec, job: NewJob) -> Refusal | None:
     taken = {name for name in names if spec.arguments.takes(name)}
     # The advice on a sheet's columns is for one that is yet to be sent.
     texts = [
-        f"unknown argument {place[0]}" if text.startswith("unknown argument") else text
-        for place, text in problems.items()
+        InvalidInput(f"unknown argument {place[0]}")
+        if str(each).startswith("unknown argument")
+        else each
+        for place, each in problems.items()
     ]
     message = redact(str(spec.arguments.complaint(texts)))
     return Refusal(message, tuple(sorted(taken)), tuple(sorted(names - taken)))

@@ -108,7 +108,10 @@ def _confirmed(ids: list[int], at_most: int | None) -> list[int]:
 
 def _check(db: Database, wanted: Filter) -> None:
     if not any(wanted):
-        raise InvalidInput("Say which jobs, by their ids or by a filter such as --task or --state.")
+        raise InvalidInput(
+            "Say which jobs, by their ids or by a filter.",
+            hint="Give one such as --task or --state.",
+        )
     db.read(refuse_unknown, wanted)
 
 

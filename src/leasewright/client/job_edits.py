@@ -35,7 +35,7 @@ class Edit:
         unset = [unset] if isinstance(unset, str) else unset
         self._names = [*(args or {}), *(check_line("name of an argument", n) for n in unset)]
         if not self._names:
-            raise InvalidInput("Say what to change, with --arg NAME=TEXT or --unset NAME.")
+            raise InvalidInput("Say what to change.", hint="Use --arg NAME=TEXT or --unset NAME.")
         if both := set(args or {}).intersection(unset):
             raise InvalidInput(f"The argument {quoted(min(both))} is both set and unset.")
 
@@ -104,7 +104,10 @@ def by_filter(
     """With no state in the filter, the unfinished and the failed jobs."""
     db = backend.db
     if not any(wanted):
-        raise InvalidInput("Say which jobs, by their ids or by a filter such as --task or --state.")
+        raise InvalidInput(
+            "Say which jobs, by their ids or by a filter.",
+            hint="Give one such as --task or --state.",
+        )
     if wanted.state not in (None, *_EDITABLE):
         raise InvalidInput(
             f"A job that is {wanted.state} cannot be edited. Use one of: {', '.join(_EDITABLE)}."

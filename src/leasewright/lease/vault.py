@@ -41,14 +41,12 @@ class Vault:
             self.revision = found.revision
 
     def secret(self, name: str) -> str:
-        values = self._values
-        mend = f"leasewright profile secret set {self._profile} {check_name('secret', name)}"
+        values, name = self._values, check_name("secret", name)
+        hint = f"Set it with: leasewright profile secret set {self._profile} {name}"
         if name not in values:
-            raise NotFound(f"Profile {self._profile} has no secret {name}. Set it with: {mend}")
+            raise NotFound(f"Profile {self._profile} has no secret {name}.", hint=hint)
         if (value := values[name]) is None:
-            raise NotFound(
-                f"The secret {name} of profile {self._profile} is damaged. Set it with: {mend}"
-            )
+            raise NotFound(f"The secret {name} of profile {self._profile} is damaged.", hint=hint)
         return value
 
     async def totp(self, name: str) -> str:

@@ -18,10 +18,10 @@ SETBACKS_TO_GIVE_UP = 4
 class Block(NamedTuple):
     reason: BlockReason
     cause: str
-    mend: str
+    hint: str
 
     def __str__(self) -> str:
-        return f"{self.cause}. {self.mend}"
+        return f"{self.cause}. {self.hint}"
 
 
 def check(profile: ProfileState, region: str, now: float, submitted: bool = False) -> Block | None:
@@ -73,8 +73,9 @@ def check_egress(profile: ProfileState, region: str) -> Block | None:
     if profile.route_error is not None:
         return Block(
             BlockReason.PROXY_UNREACHABLE,
-            f"profile {name} cannot reach the network: {profile.route_error.rstrip('.')}",
-            f"Workers keep checking. To change it: leasewright profile set {name} --proxy URL",
+            f"profile {name} cannot reach the network: {profile.route_error.rstrip('.')}. "
+            "Workers keep checking",
+            f"To change it: leasewright profile set {name} --proxy URL",
         )
     return None
 
@@ -157,8 +158,8 @@ def check_batch(route: str, lane: str, batches: Mapping[str, BatchState]) -> Blo
     if mode == Mode.OPEN or (mode == Mode.TRIAL and trial):
         return None
     why = "is paused" if mode == Mode.PAUSED else "runs only the rows of its trial"
-    mend = f"Let the rest run with: leasewright batch resume {name}"
-    return Block(BlockReason.BATCH_PAUSED, f"batch {name} {why}", mend)
+    hint = f"Let the rest run with: leasewright batch resume {name}"
+    return Block(BlockReason.BATCH_PAUSED, f"batch {name} {why}", hint)
 
 
 def awaited_batch(route: str, lane: str, batches: Mapping[str, BatchState]) -> str | None:

@@ -112,6 +112,8 @@ class Failure:
     """What Playwright was looking for on the page."""
     evidence: bool = False
     """Whether `jobs.evidence` has more of the page at this failure."""
+    hint: str | None = None
+    """A command or an option that would help. It is not part of `message`."""
 
     @property
     def summary(self) -> str:
@@ -196,6 +198,8 @@ class JobRecord:
     """The arguments that were set or removed after it was sent."""
     replaced_by: int | None = None
     """The job that was sent in its place. This one can no longer be retried or edited."""
+    hint: str | None = None
+    """The end of `detail`, if that names a command or an option that would help."""
 
     @property
     def final(self) -> bool:
@@ -247,6 +251,8 @@ class BatchProblem:
     rows: list[int]
     cause: str = ""
     """What `batches.retry` takes to run these failed jobs alone."""
+    hint: str | None = None
+    """The end of `message`, if that names a command or an option that would help."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -309,6 +315,8 @@ class ProfileRecord:
     """What the check last said. None if none has run since the login was changed or approved."""
     identity_learned: bool = False
     """Whether `identity` is the first name that the check returned, and no person's choice."""
+    hint: str | None = None
+    """The end of `detail`, if that names a command that would help."""
 
 
 class CheckOutcome(StrEnum):

@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from leasewright.errors import Conflict, LeasewrightError
+from leasewright.errors import Conflict, Hint, LeasewrightError, message_of
+from leasewright.model import limits
 from leasewright.model.artifact_names import folded
 from leasewright.model.references import InputFile, StoredFile
 from leasewright.model.secret_arguments import Sealer
@@ -25,8 +26,12 @@ _spell = json.JSONEncoder(sort_keys=True).encode
 
 class BadRow(NamedTuple):
     source: str
-    kind: type[LeasewrightError]
-    message: str
+    error: LeasewrightError
+
+    @classmethod
+    def of(cls, source: str, raised: LeasewrightError) -> "BadRow":
+        """With a copy, since a traceback for each of a million rows would fill the memory."""
+        return cls(source, type(raised)(message_of(raised), hint=raised.hint))
 
 
 @dataclass(frozen=True)
@@ -53,15 +58,23 @@ class Counts:
 
 
 def bad(job: NewJob, kind: type[LeasewrightError], why: str) -> BadRow:
-    return BadRow(job.source or "", kind, job.complaint(why))
+    return BadRow(job.source or "", kind(job.complaint(why)))
 
 
 def refusal(bad: Sequence[BadRow], heading: str = "", advice: str = "") -> LeasewrightError:
     """One error for all the bad rows, so that they can be mended at one sitting."""
-    lines = heading, each_problem([row.message for row in bad]), advice
-    error = bad[0].kind("\n".join(filter(None, lines)))
-    error.rows = {row.source: row.message for row in bad}
+    error = all_of([row.error for row in bad], heading, advice)
+    error.rows = {row.source: message_of(row.error) for row in bad}
     return error
+
+
+def all_of(
+    errors: Sequence[LeasewrightError], heading: str = "", advice: str = ""
+) -> LeasewrightError:
+    """A hint that many of them share is given once, at the end."""
+    lines = heading, each_problem([*map(message_of, errors)]), advice
+    hint = Hint.of(*(error.hint for error in errors[: limits.PROBLEMS_SHOWN]))
+    return type(errors[0])("\n".join(filter(None, lines)), hint=hint)
 
 
 def identity(job: NewJob, digests: Mapping[InputFile, str], cipher: Sealer | None) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from leasewright.errors import InvalidInput
+from leasewright.errors import InvalidInput, hint_of, without_hint
 from leasewright.model import limits, references, routes, secret_arguments, values
 from leasewright.model.records import Failure, Phase, State
 from leasewright.model.references import Followup, InputFile, Reference, Upstream
@@ -122,12 +122,12 @@ class NewJob:
 
     def refuse(self, cause: object, **changes: Any) -> "NewJob":
         """This follow-up without what is wrong with it. It is stored as failed, for a person."""
-        why = str(cause).removeprefix(self.complaint(""))
+        why = without_hint(str(cause), hint_of(cause)).removeprefix(self.complaint(""))
         return replace(self, refused=f"{self.refused} {why}" if self.refused else why, **changes)
 
     def refuse_argument(self, name: str, cause: object, parent: int) -> "NewJob":
         """It cannot start until it is edited, since the argument may have a default."""
-        why = str(cause).removeprefix(self.complaint(""))
+        why = without_hint(str(cause), hint_of(cause)).removeprefix(self.complaint(""))
         given = [*each_file({name: (self.references or {}).get(name, self.files.get(name))})]
         gap = references.missing(parent, why, name if references.is_file(given[0]) else None)
         args = {other: each for other, each in json.loads(self.args).items() if other != name}

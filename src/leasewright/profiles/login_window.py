@@ -38,7 +38,8 @@ def check_start(backend: Backend, name: str, url: str | None) -> str | None:
     if backend.db.read(profile_states.one, name).cdp_url:
         raise Conflict(
             f"Profile {name} attaches to a running browser, which keeps its own login. "
-            f"Sign in there, then run: leasewright profile approve {name}"
+            "Sign in there, and then approve it.",
+            hint=f"Do so with: leasewright profile approve {name}",
         )
     return None if url is None else whole_url(url, "The page to sign in on")
 
@@ -59,8 +60,8 @@ async def sign_in(
     url = check_start(backend, name, url)
     if not has_display():
         raise BrowserError(
-            "There is no display to open a window on. Sign in from another machine with: "
-            f"leasewright profile login {name} --remote"
+            "There is no display to open a window on.",
+            hint=f"Sign in from another machine with: leasewright profile login {name} --remote",
         )
     async with open_window(backend, name, "profile login", timeout) as window:
         await window.attend(url, done or threading.Event())
@@ -68,8 +69,8 @@ async def sign_in(
         if await window.has_died():
             raise BrowserError(
                 f"The browser of profile {name} crashed or was ended from outside. Its cookies "
-                "and local storage were saved until then. If you had signed in, run: "
-                f"leasewright profile approve {name}"
+                "and local storage were saved until then.",
+                hint=f"If you had signed in, run: leasewright profile approve {name}",
             )
         await window.held.writer.write(health.approve)
 

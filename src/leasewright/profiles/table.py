@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from leasewright.errors import InvalidInput
+from leasewright.errors import InvalidInput, placed
 from leasewright.model.values import check_name
 from leasewright.profiles.settings import FILE_OPTIONS, LISTS, OPTIONS, check_options
 from leasewright.sheets.tables import as_name, as_whole_number, column_name, read_table
@@ -53,7 +53,7 @@ def read_profiles(
                 if (cell := row.cells[header].strip()) or setting == "name":
                     profile[setting] = _value(setting, cell, path.parent)
             except InvalidInput as error:
-                raise InvalidInput(f"{table.place(row, header)}: {error}") from None
+                raise placed(table.place(row, header), error) from None
         if (first := first_rows.setdefault(profile["name"], row.number)) != row.number:
             raise InvalidInput(
                 f"{table.place(row, headers['name'])}: row {first} has the same name. "

@@ -32,8 +32,8 @@ def add(tx: Tx, record: TokenRecord, token: str) -> None:
     adding = tx.upsert(access_tokens).on_conflict_do_nothing().returning(access_tokens.c.name)
     if not tx.first(adding, **row, created_at=tx.now):
         raise Conflict(
-            f"There is already a token named {record.name}. To replace it, first run: "
-            f"leasewright token remove {record.name}"
+            f"There is already a token named {record.name}.",
+            hint=f"To replace it, first run: leasewright token remove {record.name}",
         )
     tx.emit("token_added", name=record.name, role=record.role, tags=record.tags)
 
@@ -51,7 +51,9 @@ def remove(tx: Tx, name: str) -> None:
 
 
 def _no_token(name: str) -> NotFound:
-    return NotFound(f"There is no token {quoted(name)}. See them with: leasewright token list")
+    return NotFound(
+        f"There is no token {quoted(name)}.", hint="See them with: leasewright token list"
+    )
 
 
 def distrust(tx: Tx) -> list[str]:

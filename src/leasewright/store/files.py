@@ -89,6 +89,10 @@ def find(tx: Tx, job: int, role: str, name: str | None = None) -> StoredFile:
         if file.name == ONLY_NAME.get(role, name):
             return file
     if role == TRACE:
-        raise NotFound(f"Job {job} has no trace. Make one: leasewright job retry {job} --trace")
+        raise NotFound(
+            f"Job {job} has no trace.", hint=f"Make one: leasewright job retry {job} --trace"
+        )
     what = role if role in ONLY_NAME else f"artifact {quoted(name)}"
-    raise NotFound(f"Job {job} has no {what}. See what it has with: leasewright job show {job}")
+    raise NotFound(
+        f"Job {job} has no {what}.", hint=f"See what it has with: leasewright job show {job}"
+    )

@@ -64,11 +64,12 @@ def orphans(tx: Tx, found: Collection[Any]) -> set[int]:
 
 
 def orphaned(job: Any) -> Conflict:
-    unsure = f" If the site never took it, run: leasewright job resolve {job.id} --not-submitted"
+    unsure = f"If the site never took it, run: leasewright job resolve {job.id} --not-submitted"
     return Conflict(
         f"Job {job.id} cannot go on: it went to the site through a profile {job.profile} that has "
         "been removed, and a new profile of that name may be another user. Nothing was changed. "
-        f"Look for its result on the site.{unsure * (job.receipt is None)}"
+        "Look for its result on the site.",
+        hint=unsure * (job.receipt is None),
     )
 
 
@@ -80,6 +81,6 @@ def refuse_heirs(tx: Tx, names: Iterable[str]) -> None:
     if job := tx.first(select(*jobs.c["id", "profile"]).where(resting, pinned, removed).limit(1)):
         raise Conflict(
             f"Job {job.id} went to the site through a profile {job.profile} that has been removed, "
-            "and a new one cannot finish it. Choose another name, or cancel such jobs. Find them "
-            f"with: leasewright job list --profile {job.profile}"
+            "and a new one cannot finish it. Choose another name, or cancel such jobs.",
+            hint=f"Find them with: leasewright job list --profile {job.profile}",
         )

@@ -6,7 +6,7 @@ import json
 import re
 import shlex
 import typing
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePath
@@ -17,13 +17,22 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails
 
-from leasewright.errors import InvalidInput
+from leasewright.errors import (
+    Hint,
+    InvalidInput,
+    LeasewrightError,
+    hint_of,
+    message_of,
+    placed,
+    without_hint,
+)
+from leasewright.model import limits
 from leasewright.model.references import is_file
 from leasewright.model.secret_arguments import secret_names
 from leasewright.model.values import clip, header_key, quoted
 from leasewright.model.work import OFFERED, NewJob, each_file
-from leasewright.tasks.flow import NOT_A_FILE
-from leasewright.tasks.typed_text import Reader, Shape, leaves
+from leasewright.tasks.flow import not_a_file
+from leasewright.tasks.typed_text import Place, Reader, Shape, leaves
 
 # pydantic's names for errors whose text is no secret, and so is shown.
 _SHOWN = ("enum", "literal_error")
@@ -86,7 +95,7 @@ class Arguments:
         if problems := self.problems(job):
             raise self.complaint(problems.values())
 
-    def problems(self, job: NewJob) -> dict[tuple[Any, ...], str]:
+    def problems(self, job: NewJob) -> dict[Place, LeasewrightError]:
         """What `check` finds, by its place in the arguments."""
         later = {
             name: [*each_file({name: value})] for name, value in (job.references or {}).items()
@@ -94,8 +103,10 @@ class Arguments:
         for name in job.files.keys() - later.keys():
             files = [*each_file({name: job.files[name]})]
             later |= {} if all(isinstance(each, Path) for each in files) else {name: files}
-        problems: dict[tuple[Any, ...], str] = {
-            (name,): text for name, each in later.items() if (text := self._mismatch(name, each[0]))
+        problems: dict[Place, LeasewrightError] = {
+            (name,): InvalidInput(text)
+            for name, each in later.items()
+            if (text := self._mismatch(name, each[0]))
         }
         given = {**json.loads(job.args), **job.files}
         try:
@@ -103,7 +114,7 @@ class Arguments:
             self._validate(known, job.from_table, job.notation)
         except _Refused as refused:
             unjudged = {(name,) for name in later} | ({()} if later else set())
-            problems |= {at: text for at, text in refused.problems.items() if at not in unjudged}
+            problems |= {at: each for at, each in refused.problems.items() if at not in unjudged}
         return problems
 
     @cached_property
@@ -120,7 +131,7 @@ class Arguments:
         described = self.schema().get("properties", {}).get(name)
         if described is None:
             takes_any = self._model.model_config.get("extra") == "allow"
-            return None if takes_any else self._unknown(name, from_table=False)
+            return None if takes_any else self._unknown(name)
         if takes_files(described):
             return None if is_file(value) else f"{name} is a file, so use file_of for it"
         typed = described.keys() & {"type", "anyOf", "$ref"} and described.get("items") != {}
@@ -146,11 +157,14 @@ class Arguments:
             for name, field in self._names.items():
                 value = validated.model_dump(include={field}, exclude_unset=True)
                 if not uploaded.issuperset(_paths_in(value)):
-                    raise _Refused({(name,): f"{name}: {NOT_A_FILE}"})
+                    raise _Refused({(name,): placed(name, not_a_file())})
         return validated
 
-    def complaint(self, problems: Iterable[str]) -> InvalidInput:
-        return InvalidInput(clip(f"Bad arguments for task {self._task}: {'; '.join(problems)}."))
+    def complaint(self, problems: Collection[LeasewrightError]) -> InvalidInput:
+        each = "; ".join(message_of(problem).rstrip(".") for problem in problems)
+        hint = Hint.of(*(problem.hint for problem in list(problems)[: limits.PROBLEMS_SHOWN]))
+        end = "" if each.endswith("?") else "."
+        return InvalidInput(clip(f"Bad arguments for task {self._task}: {each}{end}"), hint=hint)
 
     @cached_property
     def _takes_paths(self) -> bool:
@@ -215,23 +229,31 @@ class Arguments:
             matched[name] = value
         return matched
 
-    def _say(self, error: ErrorDetails, cells: Mapping[str, Any] | None, from_table: bool) -> str:
+    def _say(
+        self, error: ErrorDetails, cells: Mapping[str, Any] | None, from_table: bool
+    ) -> InvalidInput:
         where = ".".join(map(str, error["loc"]))
         if error["type"] == "extra_forbidden" and len(error["loc"]) == 1:
-            return self._unknown(where, from_table=from_table)
+            unknown = self._unknown(where)
+            return (
+                stray_column(f"{unknown}.", where, self._names)
+                if from_table
+                else InvalidInput(unknown)
+            )
         if error["type"] == "missing":
-            return f"{where} is missing"
-        problem = error["msg"].removeprefix("Value error, ")
+            return InvalidInput(f"{where} is missing")
+        hint = hint_of(error.get("ctx", {}).get("error"))
+        problem = without_hint(error["msg"].removeprefix("Value error, "), hint)
+        problem = problem.rstrip(".") if hint else problem
         # Other text is left out: it may be a password.
         shape = self._shape.fields(where)
         shown = (shape.scalars and not shape.contested) or error["type"].endswith(_SHOWN)
         if cells and where in cells and shown:
             problem += f", not {quoted(cells[where])}"
-        return f"{where}: {problem}" if where else problem
+        return InvalidInput(f"{where}: {problem}" if where else problem, hint=hint)
 
-    def _unknown(self, name: str, *, from_table: bool) -> str:
-        takes = f"unknown argument {name} (it takes: {', '.join(self._names) or 'none'})"
-        return f"{takes}. {column_advice(name, self._names)}" if from_table else takes
+    def _unknown(self, name: str) -> str:
+        return f"unknown argument {name} (it takes: {', '.join(self._names) or 'none'})"
 
 
 class _JsonSchema(GenerateJsonSchema):
@@ -243,7 +265,7 @@ class _JsonSchema(GenerateJsonSchema):
 
 
 class _Refused(Exception):
-    def __init__(self, problems: Mapping[tuple[Any, ...], str]) -> None:
+    def __init__(self, problems: Mapping[Place, LeasewrightError]) -> None:
         self.problems = problems
 
 
@@ -256,14 +278,15 @@ def nearest_argument(header: str, arguments: Iterable[str]) -> str | None:
     return keys[near[0]] if near else None
 
 
-def column_advice(header: str, arguments: Iterable[str]) -> str:
-    """What to do about a column that is no argument. It ends without a full stop."""
+def stray_column(problem: str, header: str, arguments: Iterable[str]) -> InvalidInput:
+    """The error for a column that is no argument."""
     target = (near := nearest_argument(header, arguments)) or "ARGUMENT"
-    return (
-        f"{f'Did you mean {target}? ' if near else ''}Pass the column to the task with "
+    hint = (
+        "Pass the column to the task with "
         f"--map {shlex.quote(f'{header}={target}')}, or only carry it to the export with "
-        f"--keep {shlex.quote(header)} or --keep-extra"
+        f"--keep {shlex.quote(header)} or --keep-extra."
     )
+    return InvalidInput(f"{problem} Did you mean {near}?" if near else problem, hint=hint)
 
 
 def takes_files(described: Mapping[str, Any]) -> bool:

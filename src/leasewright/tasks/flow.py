@@ -7,7 +7,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, WithJsonSchema
 
 from leasewright.errors import InvalidInput
 
-NOT_A_FILE = "this is a file: send it with --file NAME=PATH, or as a pathlib.Path"
+
+def not_a_file() -> InvalidInput:
+    hint = "Send it with --file NAME=PATH, or as a pathlib.Path."
+    return InvalidInput("this is a file, and was given as text", hint=hint)
 
 
 def _must_be_uploaded(value: object) -> Path:
@@ -15,7 +18,7 @@ def _must_be_uploaded(value: object) -> Path:
         raise ValueError(f"it takes one file, and was given a list of {len(value)}")
     # Text would name a file on the worker, which is not the sender's to read.
     if not isinstance(value, Path):
-        raise ValueError(NOT_A_FILE)
+        raise not_a_file()
     return value
 
 

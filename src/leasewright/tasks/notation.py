@@ -14,13 +14,19 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Literal
 
-from leasewright.errors import InvalidInput
+from leasewright.errors import Hint, InvalidInput
 from leasewright.model.values import check_seconds, quoted
 
 Kind = Literal["date", "time", "duration", "number", "float", "whole number", "truth value"]
 
 DAY_FIRST, MONTH_FIRST = DATE_ORDERS = ("day-first", "month-first")
 POINT, COMMA = DECIMAL_MARKS = ("point", "comma")
+_IN_WORDS = {
+    DAY_FIRST: "day first",
+    MONTH_FIRST: "month first",
+    POINT: "decimal point",
+    COMMA: "decimal comma",
+}
 UNSETTLED = ""
 
 _LONGEST = 60
@@ -98,7 +104,7 @@ def _date(cell: str, convention: str | None) -> str:
     if not (found := _dates(cell)):
         what = "a number, and not" if _numbers(cell) else "not"
         raise InvalidInput(f"{quoted(cell)} is {what} a date such as 2026-03-31 or 31 March 2026")
-    day = _choose(cell, found, convention, "--dates", DATE_ORDERS)
+    day = _choose(cell, found, convention, "dates", DATE_ORDERS)
     # Excel and POSIX put these years in different centuries.
     if _has_short_year(cell) and 2030 <= (year := int(day[:4])) < 2069:
         raise Ambiguous(f"{quoted(cell)} could be in {year - 100} or {year}. Write the whole year")
@@ -112,7 +118,7 @@ def _number(kind: Kind, cell: str, convention: str | None) -> str:
     if _PROGRAMS_NUMBER.fullmatch(cell) and not (doubted and _numbers(cell)):
         number = cell
     elif found := _numbers(cell):
-        number = _choose(cell, found, convention, "--decimal", DECIMAL_MARKS)
+        number = _choose(cell, found, convention, "decimal", DECIMAL_MARKS)
     else:
         raise InvalidInput(f"{quoted(cell)} is not a number such as {1234 if whole else 1234.5}")
     if whole and not (number.isdigit() or re.fullmatch(r"[-+]?[\d_]+(\.0+)?", number)):
@@ -134,7 +140,8 @@ def _choose(
     # A list in one cell may have a convention for its dates, and one for its numbers.
     if said := next((each for each in (convention or "").split() if each in names), None):
         if said not in found:
-            raise Ambiguous(f"{quoted(cell)} does not fit {option} {said}")
+            hint = Hint(f"Correct it, or change --{option}.", options=[option])
+            raise Ambiguous(f"{quoted(cell)} cannot be read with {_IN_WORDS[said]}", hint=hint)
         return found[said]
     meanings = list(dict.fromkeys(found.values()))
     if len(meanings) == 1 and not _has_short_year(cell):
@@ -142,10 +149,12 @@ def _choose(
     if convention is None:
         plain = [f"{Decimal(m).normalize():f}" if names == DECIMAL_MARKS else m for m in meanings]
         raise Ambiguous(f"{quoted(cell)} has more than one meaning. Write {' or '.join(plain)}")
-    options = " or ".join(f"{value} ({option} {name})" for name, value in found.items())
+    options = " or ".join(f"{value} ({_IN_WORDS[name]})" for name, value in found.items())
+    flags = " or ".join(f"--{option} {name}" for name in names)
+    hint = Hint(f"Say which with {flags}.", "Say which.", [option])
     if len(meanings) == 1:
-        raise Ambiguous(f"{quoted(cell)} may start with its year. Say so if it is {options}")
-    raise Ambiguous(f"{quoted(cell)} could be {options}. Say which")
+        raise Ambiguous(f"{quoted(cell)} may start with its year, or be {options}", hint=hint)
+    raise Ambiguous(f"{quoted(cell)} could be {options}", hint=hint)
 
 
 def _time_of_day(cell: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 from pydantic_core import ErrorDetails, SchemaValidator, ValidationError
 
-from leasewright.errors import InvalidInput
+from leasewright.errors import InvalidInput, LeasewrightError, placed
 from leasewright.model import limits
 from leasewright.tasks import notation
 
@@ -136,7 +136,7 @@ class Reader:
         self._left: list[_Doubt] = []
         self._overruled: set[tuple[str, str]] = set()
         self._refused: set[tuple[str, str]] = set()
-        self.problems: dict[Place, str] = {}
+        self.problems: dict[Place, LeasewrightError] = {}
 
     @property
     def has_left_any(self) -> bool:
@@ -205,7 +205,7 @@ class Reader:
             or isinstance(problem, notation.Ambiguous)
             or _as_pydantic_reads(text, shape)
         ):
-            self.problems[place] = f"{'.'.join(map(str, place))}: {problem}"
+            self.problems[place] = placed(".".join(map(str, place)), problem)
             self._refused.add((argument, text))
         return read
 

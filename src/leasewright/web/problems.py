@@ -14,13 +14,16 @@ from starlette.responses import JSONResponse
 from leasewright.errors import (
     Conflict,
     Forbidden,
+    Hint,
     InvalidInput,
     LeasewrightError,
     NotFound,
     TimedOut,
+    hint_of,
+    message_of,
+    with_hint,
 )
 from leasewright.model.values import clip
-from leasewright.web.advice import for_a_page
 
 log = logging.getLogger("leasewright.serve")
 
@@ -62,6 +65,11 @@ def status_of(error: LeasewrightError) -> int:
     return next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 503)
 
 
+def for_a_page(error: BaseException) -> str:
+    """A page has buttons, so it shows no command."""
+    return with_hint(message_of(error), Hint.of(hint_of(error)).page)
+
+
 def _is_a_pages(request: Request) -> bool:
     return "x-leasewright-page" in request.headers
 
@@ -71,7 +79,7 @@ def answer_errors(app: FastAPI) -> None:
     async def ours(request: Request, error: LeasewrightError) -> JSONResponse:
         if (status := status_of(error)) == 503:
             log.error("%s", error)
-        return problem(status, for_a_page(str(error)) if _is_a_pages(request) else str(error))
+        return problem(status, for_a_page(error) if _is_a_pages(request) else str(error))
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> JSONResponse:

@@ -9,7 +9,15 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from leasewright.errors import Fail, LeasewrightError, NotSubmitted, StorageError, TimedOut
+from leasewright.errors import (
+    Fail,
+    LeasewrightError,
+    NotSubmitted,
+    StorageError,
+    TimedOut,
+    hint_of,
+    message_of,
+)
 from leasewright.lease.active_lease import ActiveLease
 from leasewright.model import causes, limits
 from leasewright.model.records import BOUNDARY_OF, Cause, Failure, Phase
@@ -26,8 +34,8 @@ _OURS = str(Path(__file__).parent.parent / "worker")
 class Failed(Fail):
     """A failure with no retry, whose cause the runtime knows."""
 
-    def __init__(self, cause: Cause, message: str) -> None:
-        super().__init__(message)
+    def __init__(self, cause: Cause, message: str, hint: str = "") -> None:
+        super().__init__(message, hint=hint)
         self.cause = cause
 
 
@@ -61,6 +69,7 @@ def describe(
         boundary=BOUNDARY_OF[phase],
         cause=_cause(error),
         message=clip(held.redact(_message(error))),
+        hint=clip(held.redact(str(hint_of(error)))) or None,
         traceback=trace and clip(trace[-limits.TRACEBACK_LENGTH :], limits.TRACEBACK_LENGTH),
         url=capture.url and clip(held.redact(capture.url)),
         selector=selector and clip(held.redact(selector), _LONGEST_SELECTOR),
@@ -128,7 +137,7 @@ def _cause(error: BaseException) -> Cause:
 
 
 def _message(error: BaseException) -> str:
-    text = str(error).strip()[: limits.TRACEBACK_LENGTH]
+    text = message_of(error).strip()[: limits.TRACEBACK_LENGTH]
     if isinstance(error, LeasewrightError) and text:
         return text
     return f"{type(error).__name__}: {text}" if text else type(error).__name__

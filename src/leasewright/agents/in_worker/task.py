@@ -96,7 +96,7 @@ class _Orders:
             while True:
                 await asyncio.wait([reading], timeout=_LOOK_AT_THE_GATE)
                 if block := gate.check(held.profile, "", held.lease.now()):
-                    raise _GateShut(f"{block.cause}. A person must act. {block.mend}")
+                    raise _GateShut(f"{block.cause}. A person must act. {block.hint}")
                 if self._run.page_died or self._actions.closed:
                     raise _Ended("its page crashed or closed itself")
                 if reading.done():

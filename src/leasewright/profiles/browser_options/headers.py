@@ -22,7 +22,7 @@ _RESERVED = re.compile(
 _INSTEAD = {
     "accept-language": " Set the profile's locale.",
     "user-agent": " Set the profile's user agent.",
-    "cookie": " Import cookies with: leasewright profile import",
+    "cookie": " Import the cookies as a login.",
 }
 
 

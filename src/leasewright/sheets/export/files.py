@@ -152,7 +152,8 @@ def fetch(backend: Backend, batch: str, folder: Path, pattern: str) -> list[Fetc
             raise Conflict(
                 f"{folder / file.path} is there with other contents, so job.files would lead row "
                 f"{file.row} to the wrong file. Nothing was written. Move it away, give the batch "
-                "a folder of its own, or name the files in another way with --name."
+                "a folder of its own, or name the files in another way.",
+                hint="The option for that is --name.",
             )
         planned.append((FetchedFile(path=path, job=file.job, row=file.row, new=new), file.artifact))
     for fetched, artifact in planned:

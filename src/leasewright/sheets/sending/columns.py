@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from leasewright.errors import InvalidInput
-from leasewright.model.values import check_line, each_problem
+from leasewright.model.rows import all_of
+from leasewright.model.values import check_line
 from leasewright.sheets.tables import Table, column_name, quote, unguarded
-from leasewright.tasks.arguments import column_advice, takes_files
+from leasewright.tasks.arguments import stray_column, takes_files
 from leasewright.tasks.notation import Kind
 
 log = logging.getLogger("leasewright.client")
@@ -108,7 +109,7 @@ class Columns:
                 "With another key column they would all be new. Use that one, or another batch."
             )
         if len({*map(column_name, given.map)}) < len(given.map):
-            raise InvalidInput("Two of the --map options name one column.")
+            raise InvalidInput("One column is given two meanings.", hint="Give it one --map.")
 
     @property
     def known_names(self) -> list[str]:
@@ -160,8 +161,9 @@ class Columns:
             return False
         if name and self._schema is None:
             raise InvalidInput(
-                f"--keep-extra must know the arguments of task {self._task}, and no worker has "
-                "offered it yet. Add --app FILE, or name the columns with --keep."
+                f"No worker has offered task {self._task} yet, so nothing tells its arguments from "
+                "extra columns.",
+                hint="Add --app FILE, or use --keep in place of --keep-extra.",
             )
         return not name or self._refuses(name)
 
@@ -231,18 +233,15 @@ class Columns:
                 such = (
                     f"argument {column.name}" if self._map.get(own, own) != own else "such argument"
                 )
-                problems.append(
-                    f"{place}: task {self._task} has no {such} (it takes: "
-                    f"{', '.join(takes) or 'none'}). {column_advice(column.header, free)}."
-                    + (f" {mend}" if like_an_option else "")
-                )
+                what = f"task {self._task} has no {such} (it takes: {', '.join(takes) or 'none'})."
+                what += f" {mend}" * like_an_option
+                problems.append(stray_column(f"{place}: {what}", column.header, free))
             elif described and column.kind == "text" and takes_files(described):
-                problems.append(
-                    f"{place}: task {self._task} takes a file there. "
-                    f"Say so with: --file-column {column.name}"
-                )
+                what = f"{place}: task {self._task} takes a file there."
+                hint = f"Say so with: --file-column {column.name}"
+                problems.append(InvalidInput(what, hint=hint))
         if problems:
-            raise InvalidInput(each_problem(problems))
+            raise all_of(problems)
 
     def kind_of(self, argument: str) -> Kind | None:
         """`date` or `number`, if the schema says that the argument is one."""

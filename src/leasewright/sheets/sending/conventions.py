@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from leasewright.errors import InvalidInput
+from leasewright.errors import InvalidInput, message_of
 from leasewright.model.rows import conventions
 from leasewright.model.work import NewJob
 from leasewright.tasks import notation
@@ -74,4 +74,6 @@ def refuse_open_cells(kind_of: Callable[[str], notation.Kind | None], job: NewJo
             except InvalidInput as error:
                 # The task's own validator may know what to do with any other text.
                 if isinstance(error, notation.Ambiguous):
-                    raise InvalidInput(f"{name}: {error}.") from None
+                    raise InvalidInput(
+                        f"{name}: {message_of(error).rstrip('.')}.", hint=error.hint
+                    ) from None

@@ -99,7 +99,7 @@ def _checked(task: str, given: Mapping[str, Any], options: FileOptions) -> dict[
     _bare_job(check_name("task", task), given)
     sending.check_trial(options.trial, given.get("batch"))
     if options.columns.key_column and "batch" not in given:
-        raise InvalidInput("--key-column names a row within its batch. Add --batch NAME.")
+        raise InvalidInput("A key column names a row within its batch.", hint="Add --batch NAME.")
     return given
 
 
@@ -177,7 +177,7 @@ def _vetted(each: Iterable[sending.Read], vet: Callable[[NewJob], None]) -> Iter
                 vet(job)
             yield job
         except InvalidInput as error:
-            yield rows.BadRow(str(job.source), InvalidInput, str(error))
+            yield rows.BadRow.of(str(job.source), error)
 
 
 def _schema(backend: Backend, task: str, options: FileOptions) -> Mapping[str, Any] | None:

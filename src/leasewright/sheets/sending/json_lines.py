@@ -69,7 +69,7 @@ def read(
             if line.strip():
                 yield job_of(number, line)
         except InvalidInput as error:
-            yield BadRow(f"{path}, line {number}", InvalidInput, str(error))
+            yield BadRow.of(f"{path}, line {number}", error)
 
 
 def _check_fields(source: str, row: Mapping[str, Any]) -> None:
@@ -78,7 +78,7 @@ def _check_fields(source: str, row: Mapping[str, Any]) -> None:
             f"{source} is of an export. To send a batch again, export it as a table."
         )
     if "batch" in row:
-        raise InvalidInput(f"{source}: A file goes to one batch. Name it with --batch.")
+        raise InvalidInput(f"{source}: A file goes to one batch.", hint="Name it with --batch.")
     if unknown := [name for name in row if name not in _FIELDS]:
         raise InvalidInput(
             f"{source}: Unknown field {values.quoted(unknown[0])}. A row may have: "

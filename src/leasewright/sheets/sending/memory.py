@@ -67,7 +67,7 @@ class Memory:
             return dict(given)
 
         def kept(file: InputFile) -> InputFile:
-            gone = f"The batch no longer has {quoted(file.name)}. Give it again, with --file."
+            gone = f"The batch no longer has {quoted(file.name)}. Give that file again."
             return files.lacking(file.name, gone) if rows.is_absent(file) else file
 
         said = restated(given)

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from leasewright.backend import Backend
-from leasewright.errors import InvalidInput
+from leasewright.errors import InvalidInput, placed
 from leasewright.model import limits
-from leasewright.model.rows import BadRow, bad, refusal
+from leasewright.model.rows import BadRow, refusal
 from leasewright.model.values import check_integer, count, quoted
 from leasewright.model.work import NewJob, each_file, new_job
 from leasewright.store.jobs import enqueue
@@ -55,7 +55,7 @@ def job_from_row(
             fields["args"] = {**defaults["args"], **given["args"]}
         return new_job(task, **fields, source=source, **extra)
     except InvalidInput as error:
-        raise InvalidInput(f"{source}: {error}") from None
+        raise placed(source, error) from None
 
 
 def from_rows(task: str, rows: Iterable[Any], defaults: Mapping[str, Any]) -> Iterator[Read]:
@@ -63,7 +63,7 @@ def from_rows(task: str, rows: Iterable[Any], defaults: Mapping[str, Any]) -> It
         try:
             yield job_from_row(task, row, defaults, f"Row {number}")
         except InvalidInput as error:
-            yield BadRow(f"Row {number}", InvalidInput, str(error))
+            yield BadRow.of(f"Row {number}", error)
 
 
 def gather(each: Iterable[Read], app: App | None) -> list[NewJob]:
@@ -94,7 +94,7 @@ def checked(each: Iterable[Read], check: Check | None) -> list[NewJob]:
             if check and (secrets := check(job)):
                 jobs[-1] = replace(job, secrets=job.secrets | secrets)
         except InvalidInput as error:
-            errors.append(bad(job, InvalidInput, str(error)))
+            errors.append(BadRow(job.source or "", placed(job.source, error)))
     if errors:
         raise refusal(
             errors, f"{len(errors):,} rows cannot be sent, so none was." * (len(errors) > 1)
@@ -135,7 +135,7 @@ def check_trial(trial: int | None, batch: str | None) -> None:
     if trial is not None:
         check_integer("The trial's number of rows", trial, 0, limits.BATCH_JOBS)
         if batch is None:
-            raise InvalidInput("A trial pauses the rest of its batch. Add --batch NAME.")
+            raise InvalidInput("A trial pauses the rest of its batch.", hint="Add --batch NAME.")
 
 
 def send_many(backend: Backend, jobs: list[NewJob], trial: int | None) -> list[int]:

@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from leasewright.errors import InvalidInput, NotFound
+from leasewright.errors import InvalidInput, NotFound, placed
 from leasewright.model import limits, routes, values
 from leasewright.model.rows import BadRow
 from leasewright.model.work import OFFERED, NewJob, SheetRow
@@ -82,8 +82,9 @@ class TableJobs:
     def read(self, defaults: Mapping[str, Any], conventions: Conventions) -> Iterator[Read]:
         if self._roles.exported and "batch" not in defaults:
             raise InvalidInput(
-                f"{self.table.source} has the columns of an export. Name its batch with --batch, "
-                "or to run every row again, delete those columns."
+                f"{self.table.source} has the columns of an export. Send it to its own batch, "
+                "or to run every row again, delete those columns.",
+                hint="Name the batch with --batch.",
             )
         shared = {column_name(name): value for name, value in defaults.get("args", {}).items()}
         defaults = {**defaults, "args": shared}
@@ -92,7 +93,7 @@ class TableJobs:
                 self.table.sound(row)
                 yield self._with_former(self._job(row, defaults, conventions), row, defaults)
             except (InvalidInput, NotFound) as error:
-                yield BadRow(self.table.place(row), type(error), str(error))
+                yield BadRow.of(self.table.place(row), error)
 
     def with_key(self, job: NewJob) -> NewJob:
         """Where nobody knows yet whether the task takes the key column, its worker decides."""
@@ -177,7 +178,7 @@ class TableJobs:
             paths = self._files.in_cell(cell, cell.pictures if isinstance(cell, Cell) else ())
             return paths if len(paths) > 1 else paths[0]
         except (InvalidInput, NotFound) as error:
-            raise type(error)(f"{self.table.place(row, column.header)}: {error}") from None
+            raise placed(self.table.place(row, column.header), error) from None
 
     def _option(self, name: str, cell: str) -> Any:
         if name in (*ROUTES, "tag", "region"):

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from leasewright.errors import InvalidInput
+from leasewright.errors import Hint, InvalidInput
 from leasewright.sheets.tables.excel import Line
 from leasewright.sheets.tables.header import Known, Record, column_key, quote
 from leasewright.sheets.tables.workbook import Area, Tab, Workbook
+
+CHOOSE_SHEET = Hint("Choose one with --sheet.", "Choose one by its name.", ["sheet"])
 
 
 @dataclass
@@ -110,8 +112,9 @@ def choose_table(
                 return None
             raise InvalidInput(
                 f"{source}: cannot tell whether the header is row {row.number}, or that of the "
-                f"table {names}. Choose the table with --sheet, or move it to another sheet."
+                f"table {names}. Choose the table, or move it to another sheet.",
+                hint=CHOOSE_SHEET,
             )
     if len(fitting) > 1:
-        raise InvalidInput(f"{source} has the tables {names}. Choose one with --sheet.")
+        raise InvalidInput(f"{source} has the tables {names}.", hint=CHOOSE_SHEET)
     return fitting[0] if any(fitting[0].header) else None

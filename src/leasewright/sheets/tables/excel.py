@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, NamedTuple, Self
 from xml.etree.ElementTree import Element
 
+from leasewright.errors import Hint
 from leasewright.sheets.tables.header import MAX_ROW_CHARS, quote, row_too_long
 from leasewright.sheets.tables.number_formats import (
     LOCAL_FORMATS,
@@ -47,9 +48,10 @@ _STALE = (
     "the workbook is calculated only on request, so the formula's saved value may be out of date. "
     "Set its calculation to automatic, and save it."
 )
+SKIP_HIDDEN = Hint("Hidden rows are left out with --hidden-rows skip.", options=["hidden_rows"])
 _STRUCK = (
     "it is struck through, so it may not be meant. Remove the line or what it strikes out, "
-    "or hide the row and use --hidden-rows skip."
+    "or hide the row and skip hidden rows."
 )
 
 
@@ -58,6 +60,7 @@ class Cell(str):
 
     problem: str | None = None
     """Why the cell cannot be given to a job, and what to do."""
+    hint: str = ""
     pictures: tuple[Picture, ...] = ()
     _former: str | None = None
 
@@ -83,12 +86,14 @@ def noted(
     cell: str,
     *,
     problem: str | None = None,
+    hint: str = "",
     former: str | None = None,
     pictures: tuple[Picture, ...] = (),
 ) -> Cell:
     """A copy of the cell that has those facts too. Many cells may share one text."""
     made = copy(cell) if isinstance(cell, Cell) else Cell(cell)
     made.problem, made.pictures = problem or made.problem, (*made.pictures, *pictures)
+    made.hint = hint if problem else made.hint
     if former is not None:
         made._former = former
     return made
@@ -187,7 +192,11 @@ class Cells:
             return noted(ExcelCell(cell), problem=_NOT_CALCULATED)
         if is_formula and self._is_stale:
             return noted(cell, problem=_STALE)
-        return noted(cell, problem=_STRUCK) if style.is_struck and cell.strip() else cell
+        return (
+            noted(cell, problem=_STRUCK, hint=SKIP_HIDDEN)
+            if style.is_struck and cell.strip()
+            else cell
+        )
 
     def _value(self, kind: str, value: str, style: _Style) -> str:
         match kind:
@@ -303,7 +312,7 @@ def _rich_text(element: Element, *, shared: bool = False) -> str:
     runs = [(run.findtext("t", ""), _is_struck(run.find("rPr"))) for run in element.findall("r")]
     text = _unescaped(element.findtext("t", "") + "".join(text for text, _ in runs), shared)
     if any(is_struck and run.strip() for run, is_struck in runs):
-        return noted(text, problem=_STRUCK)
+        return noted(text, problem=_STRUCK, hint=SKIP_HIDDEN)
     return text
 
 

@@ -5,14 +5,24 @@ from heapq import merge
 from itertools import groupby
 from pathlib import Path
 
-from leasewright.errors import InvalidInput
+from leasewright.errors import Hint, InvalidInput
 from leasewright.sheets.tables.defined_tables import (
+    CHOOSE_SHEET,
     DefinedTable,
     choose_table,
     defined_tables,
     without,
 )
-from leasewright.sheets.tables.excel import Cell, Cells, Line, former_text, noted, put, sheet_name
+from leasewright.sheets.tables.excel import (
+    SKIP_HIDDEN,
+    Cell,
+    Cells,
+    Line,
+    former_text,
+    noted,
+    put,
+    sheet_name,
+)
 from leasewright.sheets.tables.grid import Grid, Merges
 from leasewright.sheets.tables.header import (
     Known,
@@ -31,7 +41,8 @@ _ACROSS = (
     "it is merged across columns, so it could belong to one of them, to each, or be a heading. "
     "Unmerge it, or delete its row."
 )
-_PICTURE = "it holds a picture. Take it with --file-column, leave it out with --keep, or move it."
+_PICTURE = "it holds a picture. Take its column as files, leave that out, or move the picture."
+_PICTURE_HINT = "Take a column of pictures with --file-column, or leave it out with --keep."
 _SLID = (
     "its picture may be that of the hidden row above it, since some programs move such pictures "
     "down when they save. Show or delete that row, and look at both."
@@ -123,7 +134,8 @@ class ExcelSheet:
                 elif line.is_total:
                     raise InvalidInput(
                         f"{self.source}, row {line.number} is a total of the rows above it. "
-                        "Delete it, or hide it and use --hidden-rows skip."
+                        "Delete it, or hide it and skip hidden rows.",
+                        hint=SKIP_HIDDEN,
                     )
                 else:
                     yield Record(line.number, line.number, line.cells)
@@ -197,7 +209,7 @@ class ExcelSheet:
         for column in self._named:
             if not (cell := _at(cells, column)).strip():
                 if getattr(cell, "pictures", ()) and column not in self.file_columns:
-                    cells[column] = noted(cell, problem=_PICTURE)
+                    cells[column] = noted(cell, problem=_PICTURE, hint=_PICTURE_HINT)
                 elif (number, column) in controls:
                     put(cells, column, noted(cell, problem=_CONTROL))
 
@@ -232,8 +244,13 @@ class ExcelSheet:
             named += f" and {len(hidden) - _ROWS_NAMED:,} more"
         rows, them = (f"rows {named} are", "them") if hidden[1:] else (f"row {named} is", "it")
         return InvalidInput(
-            f"{self.source}: {rows} hidden or filtered out. Leave {them} out with "
-            f"--hidden-rows skip, or include {them} with --hidden-rows send."
+            f"{self.source}: {rows} hidden or filtered out.",
+            hint=Hint(
+                f"Leave {them} out with --hidden-rows skip, "
+                f"or include {them} with --hidden-rows send.",
+                "Choose “Skip them” or “Send them too”.",
+                ["hidden_rows"],
+            ),
         )
 
 
@@ -262,7 +279,7 @@ def _choose(
         raise InvalidInput(f"{book.path} is empty. It needs a header row, then the rows.")
     fitting = [tab for tab, fits in filled.items() if fits] or list(filled)
     if len(fitting) > 1:
-        raise InvalidInput(f"{book.path} has rows in {_titles(fitting)}. Choose one with --sheet.")
+        raise InvalidInput(f"{book.path} has rows in {_titles(fitting)}.", hint=CHOOSE_SHEET)
     return fitting[0], None
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-from leasewright.errors import InvalidInput
+from leasewright.errors import Hint, InvalidInput
 from leasewright.sheets.tables.excel import Cell
 from leasewright.sheets.tables.excel_sheet import ExcelSheet
 from leasewright.sheets.tables.header import (
@@ -85,13 +85,14 @@ class Table:
         read = ["" if index in self._unread else name for index, name in enumerate(names)]
         self._columns = read[: len(self.all_headers)]
         self.headers = tuple(name for name in self._columns if name)
-        self._or_keep = " To carry it to the export unread, use --keep-extra." if unread else ""
+        self._or_keep = "To carry it to the export unread, use --keep-extra." if unread else ""
         self._index: dict[str, int] = {}
         for index, name in enumerate(self._columns):
             if name and (first := self._index.setdefault(column_key(name), index)) != index:
                 raise InvalidInput(
                     f"{self._place(sheet.header, index)}: column {first + 1} has the same header. "
-                    "Rename or delete one of them." + self._or_keep
+                    "Rename or delete one of them.",
+                    hint=self._or_keep,
                 )
 
     def find(self, name: str) -> str | None:
@@ -126,7 +127,7 @@ class Table:
         for index, cell in enumerate(row.whole if self.title else ()):
             is_needed = index not in self._unread or index in self._named
             if is_needed and isinstance(cell, Cell) and cell.problem:
-                raise InvalidInput(f"{self._place(row, index)}: {cell.problem}")
+                raise InvalidInput(f"{self._place(row, index)}: {cell.problem}", hint=cell.hint)
         return row
 
     def unjudged(self) -> Iterator[Row]:
@@ -161,23 +162,20 @@ class Table:
                 raise InvalidInput(
                     f"{self._place(record, index)}: there is a value, but row {self.header_row} "
                     "has no header above it. Name the column, or if the value belongs to the cell "
-                    "before it, put that whole cell in double quotes."
-                    + (self._or_keep if index < len(self._columns) or self.title else "")
+                    "before it, put that whole cell in double quotes.",
+                    hint=self._or_keep if index < len(self._columns) or self.title else "",
                 )
         return Row(record.number, record.line, cells, record.cells)
 
     def _refuse_doubtful(self, index: int) -> InvalidInput:
         name = self._columns[index]
-        advice = (
-            f"Use it with --map {quote(f'{name}={column_name(name)}')}, "
-            f"or leave it out with --keep {quote(name)}."
-            if self._or_keep
-            else "Put it in sight with the others, or delete it."
-        )
-        return InvalidInput(
-            f"{self._place(self._sheet.header, index)}: {self.doubts[index]}, so it may not be "
-            f"meant. {advice}"
-        )
+        place = self._place(self._sheet.header, index)
+        doubt = f"{place}: {self.doubts[index]}, so it may not be meant."
+        if not self._or_keep:
+            return InvalidInput(f"{doubt} Put it in sight with the others, or delete it.")
+        use = f"Use it with --map {quote(f'{name}={column_name(name)}')}"
+        either = f"{use}, or leave it out with --keep {quote(name)}."
+        return InvalidInput(doubt, hint=Hint(either, "Choose what its column gives."))
 
     def _place(self, row: Row | Record, index: int | None) -> str:
         place = f"{self._sheet.source}, {describe_row(row.number, row.line)}"
@@ -234,5 +232,6 @@ def read_table(
     if suffix in _EXCEL:
         return Table(ExcelSheet(path, sheet, prefer_sheet, hidden_rows, keys), unread, named)
     if sheet is not None:
-        raise InvalidInput(f"{path} is a text file and has no sheet {quote(sheet)}. Drop --sheet.")
+        hint = Hint("Drop --sheet.", "Empty the sheet's name.", ["sheet"])
+        raise InvalidInput(f"{path} is a text file and has no sheet {quote(sheet)}.", hint=hint)
     return Table(TextSheet(path, encoding, keys), unread)

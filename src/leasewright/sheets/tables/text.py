@@ -8,7 +8,7 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
-from leasewright.errors import InvalidInput
+from leasewright.errors import Hint, InvalidInput
 from leasewright.sheets.tables.header import (
     MAX_ROW_CHARS,
     Known,
@@ -29,6 +29,8 @@ _TOO_LONG = "the row is too long"
 
 # The limit on a row is the only one. This setting is the process's, so it is never lowered.
 csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARS))
+_NAMES = "a name such as utf-8, utf-16, cp1252 or shift_jis."
+_NAME_IT = Hint(f"Give --encoding {_NAMES}", f"Give {_NAMES}", ["encoding"])
 
 
 def read_lines(path: Path, encoding: str | None) -> Generator[str, None, None]:
@@ -47,10 +49,7 @@ def read_lines(path: Path, encoding: str | None) -> Generator[str, None, None]:
     except UnicodeError:
         raise _wrong_encoding(path, encoding) from None
     except LookupError:
-        raise InvalidInput(
-            f"{encoding!r} is not a text encoding. "
-            "Give --encoding a name such as utf-8, utf-16, cp1252 or shift_jis."
-        ) from None
+        raise InvalidInput(f"{encoding!r} is not a text encoding.", hint=_NAME_IT) from None
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
 
@@ -58,7 +57,8 @@ def read_lines(path: Path, encoding: str | None) -> Generator[str, None, None]:
 def _wrong_encoding(path: Path, encoding: str | None, sign: str = "") -> InvalidInput:
     return InvalidInput(
         f"{path} is not text in the {encoding} encoding{sign}. Save it as UTF-8, "
-        "or name its encoding with --encoding, such as --encoding cp1252."
+        "or name its encoding.",
+        hint=_NAME_IT,
     )
 
 

@@ -123,9 +123,9 @@ def resolve(tx: Tx, id: int, receipt: str | None, profile: str | None = None) ->
         tx.emit("resolved", id, submitted=False)
         return
     if job.intent_at is None or job.receipt is not None:
-        mend = " To correct its receipt, add --replace." * has_receipt_by_hand(tx, job)
+        hint = "To correct its receipt, add --replace." * has_receipt_by_hand(tx, job)
         raise Conflict(
-            f"Job {id} is not in doubt: its state is {job.state}. Nothing was changed.{mend}"
+            f"Job {id} is not in doubt: its state is {job.state}. Nothing was changed.", hint=hint
         )
     if job.state == State.RUNNING:
         raise Conflict(f"Job {id} is in its {job.phase} phase right now. Look again in a moment.")
@@ -197,8 +197,9 @@ def _submitter(tx: Tx, job: Row[Any], name: str | None) -> dict[str, Any]:
     name = job.profile if name is None and len(possible) == 1 else name
     if name not in possible:
         raise InvalidInput(
-            f"Say which profile submitted job {job.id}, with --profile. "
-            f"It can be: {clip(', '.join(sorted(possible)))}."
+            f"Say which profile submitted job {job.id}. "
+            f"It can be: {clip(', '.join(sorted(possible)))}.",
+            hint="Name it with --profile.",
         )
     route = routes.route(routes.SUBMITTED, str(name))
     return {"profile": name, "account": possible[name], "route": route}

@@ -91,14 +91,16 @@ def refuse_obstacles(page: Sequence[Stored], ids: Sequence[int]) -> None:
         raise job_rows.no_job(min(missing))
     for row, _ in page:
         if why := obstacle(row):
+            resolve = f"Do so with: leasewright job resolve {row.id}"
             advice = {
                 "is running": "Try again once it has stopped.",
-                "may have been submitted": f"Settle that with: leasewright job resolve {row.id}",
+                "may have been submitted": "Look at the site, and resolve that first.",
                 "was pruned": "For other arguments, enqueue a new job.",
                 f"was replaced by job {row.replaced_by}": "Go on with that one.",
             }.get(why, 'Once it has ended, its page in the control room has "Edit and pay again".')
             raise Conflict(
-                f"Job {row.id} cannot be edited: it {why}. Nothing was changed. {advice}"
+                f"Job {row.id} cannot be edited: it {why}. Nothing was changed. {advice}",
+                hint=resolve if why == "may have been submitted" else "",
             )
 
 

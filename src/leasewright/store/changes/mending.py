@@ -93,7 +93,7 @@ def _refusal(job: Row[Any]) -> str | None:
     if job.state != State.SUCCEEDED and job.receipt is None and edits.obstacle(job):
         return (
             f"Job {job.id} may have been submitted, so sending it again could pay twice. Look at "
-            f"the site, and resolve that first. Do so with: leasewright job resolve {job.id}"
+            "the site, and resolve that first."
         )
     return None
 

@@ -67,7 +67,9 @@ def refuse_if_foreign(tx: Tx, name: str) -> None:
 
 
 def no_batch(name: str) -> NotFound:
-    return NotFound(f"There is no batch {quoted(name)}. See them with: leasewright batch list")
+    return NotFound(
+        f"There is no batch {quoted(name)}.", hint="See them with: leasewright batch list"
+    )
 
 
 def layouts(tx: Tx, name: str) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Integer, bindparam, literal, select, true
 
-from leasewright.errors import Conflict, Forbidden, NotFound
+from leasewright.errors import Conflict, Forbidden, placed
 from leasewright.model import routes
 from leasewright.model.records import State
 from leasewright.model.rows import identity, row_key
@@ -281,7 +281,7 @@ def check_routes(tx: Tx, new: Sequence[NewJob]) -> dict[str, str]:
                     if kind == routes.PROFILE
                     else profile_states.no_account
                 )
-                raise NotFound(job.complaint(str(missing(name))))
+                raise placed(job.source, missing(name))
     return accounts
 
 

@@ -57,16 +57,27 @@ class StoredJob(Protocol):
     replaced_by: int | None
 
 
+class Detail(NamedTuple):
+    message: str | None
+    hint: str | None = None
+
+
 def describe(
     job: StoredJob, error: Failure | None, scene: JobSituation
-) -> tuple[State, str | None, str | None]:
+) -> tuple[State, str | None, Detail]:
     """The state, reason and detail to show."""
     state = State(job.state)
     if state in (State.QUEUED, State.WAITING):
         if block := _block(job, scene):
-            return State.BLOCKED, block.reason.value, f"Job {job.id} is blocked: {block}"
+            return (
+                State.BLOCKED,
+                block.reason.value,
+                Detail(f"Job {job.id} is blocked: {block.cause}.", block.hint),
+            )
         last = f" Its last try failed in {error.phase}: {error.summary}" if error else ""
-        return state, None, f"Job {job.id} is waiting for {_awaited(job, scene)}{last}"
+        awaited, hint = _awaited(job, scene)
+        hint = hint or (error.hint if error else None)
+        return state, None, Detail(f"Job {job.id} is waiting for {awaited}{last}", hint)
     return state, job.reason, _detail(job, state, error, scene)
 
 
@@ -85,53 +96,59 @@ def _block(job: StoredJob, scene: JobSituation) -> gate.Block | None:
     )
 
 
-def _detail(job: StoredJob, state: State, error: Failure | None, scene: JobSituation) -> str | None:
+def _detail(job: StoredJob, state: State, error: Failure | None, scene: JobSituation) -> Detail:
     decide = (
         f"Look at the site, then run: leasewright job resolve {job.id} --receipt VALUE "
         "(or --not-submitted)"
     )
     if job.pruned:
-        return f"Job {job.id} was pruned. Only its key and its final state remain."
+        return Detail(f"Job {job.id} was pruned. Only its key and its final state remain.")
     if job.replaced_by is not None:
-        return f"Job {job.id} was replaced by job {job.replaced_by}, and will not run again."
+        return Detail(
+            f"Job {job.id} was replaced by job {job.replaced_by}, and will not run again."
+        )
     if state is State.IN_DOUBT:
         doubt = f"Job {job.id} may have been submitted"
         if job.restored:
             doubt += " before the store was restored"
         if job.edit_lost and error:
-            return f"Job {job.id} was submitted before the store was restored. {error.message}"
+            lost = f"Job {job.id} was submitted before the store was restored. {error.message}"
+            return Detail(lost, error.hint)
         if job.reason == NEEDS_DECISION:
             failed = f" It failed in {error.phase}: {error.summary.rstrip('.')}." if error else ""
-            return f"{doubt}, and only a person can tell.{failed} {decide}"
+            return Detail(f"{doubt}, and only a person can tell.{failed}", decide)
         if block := _block(job, scene):
-            return f"{doubt}. Its recovery is blocked: {block}"
-        return f"{doubt}. Its recovery is waiting for {_awaited(job, scene)}"
+            return Detail(f"{doubt}. Its recovery is blocked: {block.cause}.", block.hint)
+        awaited, hint = _awaited(job, scene)
+        return Detail(f"{doubt}. Its recovery is waiting for {awaited}", hint)
     if state is State.FAILED and error and error.cause is Cause.REFUSED:
-        retry = f"leasewright job retry {job.id}"
-        return (
-            f"Job {job.id} has not run. {error.message} Run it, and not its parent, with: {retry}"
-        )
+        retry = f"Run it, and not its parent, with: leasewright job retry {job.id}"
+        return Detail(f"Job {job.id} has not run. {error.message}", retry)
     if state is State.FAILED and error:
-        return f"Job {job.id} failed in {error.phase}{_WHERE[error.boundary]}: {error.summary}"
+        where = f"{error.phase}{_WHERE[error.boundary]}"
+        return Detail(f"Job {job.id} failed in {where}: {error.summary}", error.hint)
     if state is State.CANCELLED and job.receipt is not None:
-        return f"Job {job.id} was cancelled after the site took it. A retry polls for its result."
+        return Detail(
+            f"Job {job.id} was cancelled after the site took it. A retry polls for its result."
+        )
     if state is State.CANCELLED and job.intent_at is not None:
-        return f"Job {job.id} was cancelled, and may have been submitted. {decide}"
+        return Detail(f"Job {job.id} was cancelled, and may have been submitted.", decide)
     if job.cancel_requested:
-        return f"Job {job.id} is being cancelled. A submit that has started finishes first."
+        return Detail(f"Job {job.id} is being cancelled. A submit that has started finishes first.")
     if state is State.SUCCEEDED and job.warnings:
         first, *more = json.loads(job.warnings)
-        return f"Job {job.id} succeeded, with {count(len(more) + 1, 'warning')}. {first}"
-    return None
+        return Detail(f"Job {job.id} succeeded, with {count(len(more) + 1, 'warning')}. {first}")
+    return Detail(None)
 
 
-def _awaited(job: StoredJob, scene: JobSituation) -> str:
+def _awaited(job: StoredJob, scene: JobSituation) -> Detail:
     if upstream := scene.awaited.get(job.id):
         more = upstream.total - len(upstream.jobs)
         names = ", ".join(map(str, upstream.jobs)) + (f" and {more:,} more" if more else "")
-        return f"{'job' if upstream.total == 1 else 'jobs'} {names} to succeed."
+        return Detail(f"{'job' if upstream.total == 1 else 'jobs'} {names} to succeed.")
     if batch := gate.awaited_batch(job.route, job.lane, scene.batches):
-        return f"batch {batch} to finish. See how far it is with: leasewright batch show {batch}"
+        see = f"See how far it is with: leasewright batch show {batch}"
+        return Detail(f"batch {batch} to finish.", see)
     if job.wake_at is not None and job.wake_at > scene.now:
         if job.receipt is not None:
             what = "its next poll"
@@ -139,11 +156,11 @@ def _awaited(job: StoredJob, scene: JobSituation) -> str:
             what = "any request on the wire to land"
         else:
             what = "its start time" if job.run_at == job.wake_at else "its next attempt"
-        return f"{what}, at {spell_time(job.wake_at)}."
+        return Detail(f"{what}, at {spell_time(job.wake_at)}.")
     if not gate.task_admits(job.route, job.lane, scene.pauses):
-        return (
-            f"another job of task {job.task} to show that it works again. To go on without that: "
-            f"leasewright task resume {job.task} --all"
+        return Detail(
+            f"another job of task {job.task} to show that it works again.",
+            f"To go on without that: leasewright task resume {job.task} --all",
         )
     flags = scene.tasks.get(job.task)
     region = routes.split_lane(job.lane)[1]
@@ -152,10 +169,11 @@ def _awaited(job: StoredJob, scene: JobSituation) -> str:
     fitting = [each for each in takers if not gate.check(each, region, scene.now, submitted)]
     obstacles = [_obstacle(job, profile, flags, scene) for profile in fitting]
     if all(obstacles):
-        return str(obstacles[0])
+        return Detail(obstacles[0])
     if flags is None:
-        return f"a worker that knows the task {job.task}. Start one with: leasewright worker FILE"
-    return "a worker with a free place."
+        start = "Start one with: leasewright worker FILE"
+        return Detail(f"a worker that knows the task {job.task}.", start)
+    return Detail("a worker with a free place.")
 
 
 def _obstacle(

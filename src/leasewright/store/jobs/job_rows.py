@@ -51,4 +51,4 @@ def replacements(tx: Tx, ids: Iterable[int]) -> dict[int, int]:
 
 
 def no_job(id: int) -> NotFound:
-    return NotFound(f"There is no job {id}. See them with: leasewright job list")
+    return NotFound(f"There is no job {id}.", hint="See them with: leasewright job list")

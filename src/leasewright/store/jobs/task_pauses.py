@@ -107,7 +107,9 @@ def lock_known(tx: Tx, task: str) -> Row[Any]:
     offered = select(tasks.c.name).where(tasks.c.name == task)
     sent = select(jobs.c.id).where(jobs.c.task == task, jobs.c.pruned.is_(False)).limit(1)
     if not (find(tx, task) or tx.first(offered) or tx.first(sent)):
-        raise NotFound(f"There is no task {quoted(task)}. See them with: leasewright task list")
+        raise NotFound(
+            f"There is no task {quoted(task)}.", hint="See them with: leasewright task list"
+        )
     return lock(tx, task)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Select, func, or_, select
 
-from leasewright.errors import InvalidInput, LeasewrightError, NotFound
+from leasewright.errors import InvalidInput, LeasewrightError, NotFound, placed
 from leasewright.model.records import State
 from leasewright.model.work import NewJob
 from leasewright.store import scope
@@ -51,7 +51,7 @@ class Judge:
             if self._any_waits:
                 self._accept(job)
         except (InvalidInput, NotFound) as error:
-            return type(error)(job.complaint(str(error)))
+            return placed(job.source, error)
         return None
 
     def _accept(self, job: NewJob) -> None:

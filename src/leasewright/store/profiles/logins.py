@@ -171,8 +171,8 @@ def choose_snapshot(tx: Tx, profile: str, snapshot: int | None) -> tuple[int, st
     if not fits:
         which = "earlier good snapshot" if snapshot is None else f"snapshot {snapshot}"
         raise NotFound(
-            f"Profile {profile} has no {which}. "
-            f"See them with: leasewright profile snapshots {profile}"
+            f"Profile {profile} has no {which}.",
+            hint=f"See them with: leasewright profile snapshots {profile}",
         )
     return fits[0].id, tx.scalar(select(snapshots.c.blob).where(snapshots.c.id == fits[0].id))
 

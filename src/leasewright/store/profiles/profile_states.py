@@ -62,13 +62,16 @@ def one(tx: Tx, name: str) -> ProfileState:
 
 def no_profile(name: str) -> NotFound:
     return NotFound(
-        f"There is no profile {quoted(name)}. See them with: leasewright profile list, "
-        "or add one with: leasewright profile add NAME"
+        f"There is no profile {quoted(name)}.",
+        hint="See them with: leasewright profile list, "
+        "or add one with: leasewright profile add NAME",
     )
 
 
 def no_account(name: str) -> NotFound:
-    return NotFound(f"There is no account {quoted(name)}. See them with: leasewright account list")
+    return NotFound(
+        f"There is no account {quoted(name)}.", hint="See them with: leasewright account list"
+    )
 
 
 def serving(tx: Tx, wanted: Iterable[str]) -> list[ProfileState]:

@@ -62,8 +62,8 @@ def add(tx: Tx, rows: Sequence[Mapping[str, Any]]) -> None:
         # Names become folder names, and some disks do not tell Shop from shop.
         if not tx.first(add_profile, **{**defaults, **row}, folded_name=name.casefold()):
             raise Conflict(
-                f"There is already a profile named {name}, in this or another letter case. "
-                f"Change it with: leasewright profile set {name}"
+                f"There is already a profile named {name}, in this or another letter case.",
+                hint=f"Change it with: leasewright profile set {name}",
             )
         if packed:
             _replace_extensions(tx, name, packed)
@@ -230,7 +230,8 @@ def remove(fenced: FencedTx) -> None:
     if submitted := tx.scalar(select(func.count()).where(_is_open, pinned)):
         raise Conflict(
             f"Profile {name} has {count(submitted, 'submitted job')} that no other profile can "
-            f"finish. Wait, or find them with: leasewright job list --profile {name}, and cancel."
+            "finish. Wait, or cancel them.",
+            hint=f"Find them with: leasewright job list --profile {name}",
         )
     for table in (extensions, logins, secrets, snapshots):
         tx.run(delete(table).where(table.c.profile == name))
@@ -298,9 +299,10 @@ def _record(
 ) -> ProfileRecord:
     block = gate.check(profile, "", now)
     held = profile.leased(now) and profile.leased_profile == profile.name
-    reason = detail = retry_at = None
+    reason = detail = hint = retry_at = None
     if block:
         reason, detail = block.reason, f"{block.cause[0].upper()}{str(block)[1:]}"
+        hint = block.hint
     elif profile.trouble and (running or backlog or now < profile.retry_at + _SETBACK_LAPSES):
         reason, retry_at = BlockReason.BACKING_OFF, moment(profile.retry_at)
         when = "is at" if profile.retry_at > now else "has been due since"
@@ -326,6 +328,7 @@ def _record(
         reason=reason,
         retry_at=retry_at,
         detail=detail,
+        hint=hint,
         holder=profile.holder_name if held else None,
         token=profile.token,
         lease_expires_at=moment(profile.expires_at) if held else None,

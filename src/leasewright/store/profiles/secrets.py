@@ -39,8 +39,8 @@ def remove(tx: Tx, profile: str, name: str) -> None:
     row = delete(secrets).where(secrets.c.profile == profile, secrets.c.name == name)
     if not tx.run(row).rowcount:
         raise NotFound(
-            f"Profile {profile} has no secret {name}. "
-            f"See them with: leasewright profile secret list {profile}"
+            f"Profile {profile} has no secret {name}.",
+            hint=f"See them with: leasewright profile secret list {profile}",
         )
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from sqlalchemy import Row
 
-from leasewright.errors import Conflict, InvalidInput
+from leasewright.errors import Conflict, InvalidInput, message_of
 from leasewright.model import limits, routes
 from leasewright.model.references import Reference, job_of
 from leasewright.model.secret_arguments import refuse_mask
@@ -82,7 +82,7 @@ def _with_possible_waits(judge: waits.Judge, job: NewJob, parent: Row[Any]) -> N
         job = _in_row(job, parent)
     if (refusal := judge.refusal(job)) is None:
         return job
-    why = f"{str(refusal).rstrip('.')}. This job is stored without that wait."
+    why = f"{message_of(refusal).rstrip('.')}. This job is stored without that wait."
     job = _in_row(job, parent).refuse(why)
     alone = replace(job, after=(), after_batch=None)
     kept = tuple(each for each in job.after if not judge.refusal(replace(alone, after=(each,))))

@@ -156,7 +156,7 @@ def _lost_its_secrets(tx: Tx, id: int) -> bool:
 def _lost(id: int) -> str:
     return (
         f"release 1.1 stored the result of job {id} with {MASK} in place of what it took for a "
-        "secret. Give the true value with `leasewright job edit`, and then retry this job"
+        "secret. Edit this job to give it the true value, and then retry it"
     )
 
 

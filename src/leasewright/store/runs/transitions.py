@@ -172,7 +172,7 @@ def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
     elif last_try and failure is None:
         message = (
             f"It was cut short, since {ending.why}. It has one attempt, and may have done its "
-            f"work. Look at the site before you run: leasewright job retry {job.id}"
+            "work. Look at the site before you retry it."
         )
         failure = _failure(Phase.RUN, Cause.INTERRUPTED, message)
     recover_kills = poisonous and ending.interrupted and job.phase == Phase.RECOVER

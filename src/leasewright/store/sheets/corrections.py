@@ -182,7 +182,7 @@ def _obstacle(old: Row[Any], was: NewJob, new: NewJob, batch: str) -> str | None
     if obstacle := edits.obstacle(old):
         return obstacle
     if old.edit_lost:
-        return "was submitted after an edit that a restore lost: see leasewright job show"
+        return "was submitted after an edit that a restore lost"
     if (old.batch, old.task, old.key) != (batch, new.task, new.key):
         return "has another batch, task or key"
     awaited = {(name or "").casefold() for name in (old.after_batch, new.after_batch)}

@@ -58,7 +58,7 @@ def make_plan(tx: Tx, sheet: Sheet, *, lock: bool) -> Plan:
     plan.corrections, bad = corrections.judge(tx, sheet, plan.known, outdated, lock=lock)
     plan.unsent = {index: job for index, job in enumerate(every) if index not in plan.known}
     if bad := [*bad, *_incomplete(sheet, plan.unsent.values())]:
-        changed = any(row.kind is Conflict for row in bad)
+        changed = any(isinstance(row.error, Conflict) for row in bad)
         advice = " Undo those changes, or send them as new rows with keys of their own." * changed
         raise rows.refusal(bad, advice=f"Nothing was sent.{advice}")
     plan.elsewhere, keys = matching.by_job_key(tx, sheet, plan.unsent), dict[int, str]()

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Row, Select, exists, false, func, select, tuple_
 
+from leasewright.errors import with_hint
 from leasewright.model import causes
 from leasewright.model.gate import Mode
 from leasewright.model.records import (
@@ -37,10 +38,8 @@ _RATE_WINDOW = 3600.0
 _EXAMPLES = 10
 _MOST_CAUSES = 50
 _ROWS_AT_A_TIME = 500
-_UNDECIDED = (
-    "It may have been submitted, and only a person can tell. Look at the site, then use: "
-    "leasewright job resolve"
-)
+_UNDECIDED = "It may have been submitted, and only a person can tell."
+_DECIDE = "Look at the site, then use: leasewright job resolve"
 
 
 def get(tx: Tx, name: str) -> BatchRecord:
@@ -176,10 +175,17 @@ def _each_job(tx: Tx, query: Select[Any], **given: Any) -> Iterator[Row[Any]]:
 
 
 def _problem(
-    job: Row[Any], state: State, reason: str | None, message: str, phase: Any = None
+    job: Row[Any],
+    state: State,
+    reason: str | None,
+    message: str,
+    hint: str | None,
+    phase: Any = None,
 ) -> BatchProblem:
     facts = {"task": job.task, "phase": phase, "jobs": [job.id], "rows": [job.row]}
-    return BatchProblem(state=state, reason=reason, count=1, message=message, **facts)
+    return BatchProblem(
+        state=state, reason=reason, count=1, message=with_hint(message, hint), hint=hint, **facts
+    )
 
 
 def _failures(tx: Tx, batch: str, most: int | None = None) -> Iterator[tuple[str, BatchProblem]]:
@@ -188,7 +194,10 @@ def _failures(tx: Tx, batch: str, most: int | None = None) -> Iterator[tuple[str
     for job in _each_job(tx, query.limit(most)):
         if error := job_views.failure(job.error):
             pattern = causes.pattern(causes.summary(error.message), json.loads(job.args))
-            yield pattern, _problem(job, State.FAILED, job.reason, error.summary, error.phase)
+            yield (
+                pattern,
+                _problem(job, State.FAILED, job.reason, error.summary, error.hint, error.phase),
+            )
 
 
 def _hold_ups(tx: Tx, batch: str) -> Iterator[tuple[str, BatchProblem]]:
@@ -198,10 +207,10 @@ def _hold_ups(tx: Tx, batch: str) -> Iterator[tuple[str, BatchProblem]]:
     query = query.where(jobs.c.batch == batch, jobs.c.finished_at.is_(None))
     for job in _each_job(tx, query, blocked=work.blocked):
         if block := blocks.get(job[:4]):
-            message = f"{str(block)[0].upper()}{str(block)[1:]}"
-            yield message, _problem(job, State.BLOCKED, block.reason.value, message)
+            cause = f"{block.cause[0].upper()}{block.cause[1:]}."
+            yield str(block), _problem(job, State.BLOCKED, block.reason.value, cause, block.hint)
         elif job.reason == NEEDS_DECISION:
-            yield _UNDECIDED, _problem(job, State(job.state), job.reason, _UNDECIDED)
+            yield _UNDECIDED, _problem(job, State(job.state), job.reason, _UNDECIDED, _DECIDE)
 
 
 class RowWithJobs(NamedTuple):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Row, Select, func, literal, or_, select, tuple_
 
+from leasewright.errors import with_hint
 from leasewright.model import gate, limits, references, routes
 from leasewright.model.records import (
     FINAL_STATES,
@@ -254,7 +255,7 @@ def _record(
     job: Row[Any], artifacts: list[StoredFile], after: list[int], scene: JobSituation
 ) -> JobRecord:
     error = failure(job.error)
-    state, reason, detail = describe(job, error, scene)
+    state, reason, (detail, hint) = describe(job, error, scene)
     kind, target = routes.split_route(job.target)
     return JobRecord(
         id=job.id,
@@ -272,7 +273,8 @@ def _record(
         priority=job.priority,
         state=state,
         reason=reason,
-        detail=detail,
+        detail=detail and with_hint(detail, hint),
+        hint=hint,
         phase=None if job.phase is None else Phase(job.phase),
         attempts=job.attempts,
         workspace=job.workspace,

@@ -1,14 +1,15 @@
 """Follows batches, acts on them, and gives their sheets and files back."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from stat import S_IFREG
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
-from stream_zip import ZIP_AUTO, MemberFile, stream_zip
 
 from leasewright.client.batches import BatchReport
+from leasewright.client.client import Client
 from leasewright.client.services import Services
 from leasewright.model.limits import MB
 from leasewright.model.records import BatchRecord
@@ -93,12 +94,19 @@ def export_batch(
 @router.get("/{batch}/files", response_class=StreamingResponse, responses={200: BYTES})
 def fetch_batch(client: TheClient, batch: str, name: str = DEFAULT_PATTERN) -> StreamingResponse:
     """A zip archive of the files of the jobs that succeeded. `name` is each one's pattern."""
-    files, now, mode = Services(client).batch_files(batch, name), datetime.now(), S_IFREG | 0o600
+    chunks = _zipped(client, Services(client).batch_files(batch, name))
+    return StreamingResponse(chunks, 200, file_headers(f"{batch}.zip"), "application/zip")
+
+
+def _zipped(client: Client, files: Iterable[NamedFile]) -> Iterable[bytes]:
+    # Its import is slow, and most servers never need it.
+    from stream_zip import ZIP_AUTO, MemberFile, stream_zip
+
+    now, mode = datetime.now(), S_IFREG | 0o600
 
     def member(file: NamedFile) -> MemberFile:
         # Deflated, since some readers need that of an archive that was written as a stream.
         method = ZIP_AUTO(file.artifact.size, level=1)
         return str(file.path), now, mode, method, client.jobs.stream(file.job, file.artifact.name)
 
-    chunks = stream_zip(map(member, files), chunk_size=MB)
-    return StreamingResponse(chunks, 200, file_headers(f"{batch}.zip"), "application/zip")
+    return stream_zip(map(member, files), chunk_size=MB)

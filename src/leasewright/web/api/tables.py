@@ -12,7 +12,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from leasewright.client.client import Client
-from leasewright.errors import Conflict, InvalidInput, NotFound
+from leasewright.errors import Conflict, InvalidInput, NotFound, message_of
 from leasewright.model.records import ProfileRecord
 from leasewright.web.api import uploads
 from leasewright.web.api.artifacts import send_file
@@ -52,7 +52,9 @@ def _by_its_own_name(path: Path) -> Iterator[None]:
     try:
         yield
     except (InvalidInput, NotFound, Conflict) as error:
-        raise type(error)(str(error).replace(str(path), path.name)) from None
+        raise type(error)(
+            message_of(error).replace(str(path), path.name), hint=error.hint
+        ) from None
 
 
 def _enqueue(

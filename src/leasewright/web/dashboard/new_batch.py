@@ -15,7 +15,14 @@ from pydantic import Field
 from leasewright import system
 from leasewright.client.client import Client
 from leasewright.client.control_room import ControlRoom
-from leasewright.errors import Conflict, InvalidInput, LeasewrightError, NotFound, StorageError
+from leasewright.errors import (
+    Conflict,
+    Hint,
+    InvalidInput,
+    LeasewrightError,
+    NotFound,
+    StorageError,
+)
 from leasewright.model import limits, routes
 from leasewright.model.records import BatchRecord
 from leasewright.model.references import StoredFile
@@ -31,8 +38,8 @@ from leasewright.web.api.common import Body, TheClient
 from leasewright.web.api.enqueueing import app_with
 from leasewright.web.dashboard.job_pages import known_tasks
 from leasewright.web.dashboard.rendering import SUGGESTIONS, page_router, render
+from leasewright.web.problems import for_a_page
 
-_WAYS_TO_READ = re.compile(r"--(dates|decimal|encoding|hidden-rows|sheet)\b")
 _COLUMN_OPTIONS = ("map", "keep", "keep_extra", "key_column", "file_columns")
 # Room for a number after it, in bytes as well as letters.
 _SUGGESTED_LENGTH = 50
@@ -107,13 +114,13 @@ async def preview_batch(request: Request, client: TheClient) -> Response:
 def _preview(request: Request, client: Client, draft: Draft, path: Path) -> dict[str, Any]:
     name = draft.options.batch
     found = _Findings(_as_a_name(path.stem) if name is None else name)
-    problem, bad = "", dict[str, str]()
+    problem, bad, asks = "", dict[str, str](), set[str]()
     try:
         _check(request, client, draft, path, found)
     except StorageError:
         raise
     except LeasewrightError as error:
-        problem, bad = str(error), dict(error.rows)
+        problem, bad, asks = for_a_page(error), dict(error.rows), {*Hint.of(error.hint).options}
     if found.table:
         found.rows, read = found.table.rows(bad)
         found.total = found.total or read
@@ -128,7 +135,7 @@ def _preview(request: Request, client: Client, draft: Draft, path: Path) -> dict
         "found": found,
         "problem": reworded(problem),
         "bad": len(bad) if in_its_row else 0,
-        "asks": sorted({each.replace("-", "_") for each in _WAYS_TO_READ.findall(problem)}),
+        "asks": sorted(asks),
         # The page starts without being asked again only if this is what it showed before.
         "outcome": found.counts and f"{found.batch and found.name} {found.total} {found.counts}",
     }

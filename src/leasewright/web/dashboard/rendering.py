@@ -13,13 +13,12 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 
-from leasewright.errors import InvalidInput, LeasewrightError
+from leasewright.errors import InvalidInput, LeasewrightError, without_hint
 from leasewright.model.values import clip, count
 from leasewright.web import spelling
-from leasewright.web.advice import for_a_page
 from leasewright.web.api.artifacts import preview_type
 from leasewright.web.permissions import allows
-from leasewright.web.problems import status_of
+from leasewright.web.problems import for_a_page, status_of
 
 PAGE = 50
 """How many rows a list shows at once."""
@@ -57,7 +56,7 @@ _templates.filters.update(
     sentence=spelling.sentence,
     size=spelling.size,
     value=spelling.value,
-    for_a_page=for_a_page,
+    without_hint=without_hint,
     words=spelling.words,
 )
 
@@ -84,7 +83,7 @@ class PageRoute(APIRoute):
                 status, problem = 400, f"The address has a bad {first['loc'][-1]}: {first['msg']}."
             except LeasewrightError as error:
                 status = 400 if isinstance(error, InvalidInput) else status_of(error)
-                problem = str(error)
+                problem = for_a_page(error)
             return render(request, "problem.html", status, code=status, problem=problem)
 
         return handle_or_explain

@@ -13,14 +13,14 @@ from leasewright.browser.bounded import in_background
 from leasewright.browser.lingering import Chain
 from leasewright.client.client import Client
 from leasewright.client.services import Services
-from leasewright.errors import Forbidden, InvalidInput, LeaseLost, LeasewrightError
+from leasewright.errors import Forbidden, InvalidInput, LeaseLost, LeasewrightError, without_hint
 from leasewright.lease.active_lease import ActiveLease
 from leasewright.model.access import TokenRecord
 from leasewright.model.records import ProfileRecord
 from leasewright.model.values import clip, count
 from leasewright.tasks.app import App, registry_of
 from leasewright.tasks.supply import Step
-from leasewright.web.advice import for_a_page
+from leasewright.web.problems import for_a_page
 from leasewright.web.remote.messages import Hello, Message, Signal, Size, web_address
 from leasewright.web.remote.view import View
 from leasewright.worker.evidence import summary
@@ -166,9 +166,7 @@ class RemoteSession:
         if self._verdict:
             self._move_to(Status.HANDED_BACK, self._verdict)
         else:
-            why = (
-                for_a_page(str(error)) if error else self._why_released or "The server is stopping."
-            )
+            why = for_a_page(error) if error else self._why_released or "The server is stopping."
             self._move_to(Status.RELEASED, f"{why} The lease is free, and nothing was approved.")
 
     async def _hold(self) -> None:
@@ -216,7 +214,7 @@ class RemoteSession:
                 await held.browser.save()
                 if (doubt := await _doubt(held, browser, check)) is None:
                     break
-                view.say(for_a_page(doubt))
+                view.say(doubt)
             if not await self.visitor.still_allowed():
                 raise Forbidden(_SHUT_OUT)
             self._move_to(Status.SAVING, "Closing the browser.")
@@ -255,7 +253,9 @@ def _verdict(checked: bool, profile: ProfileRecord) -> str:
         "A worker checks whether it is signed in before the next job."
     )
     if not profile.ready:
-        return f"{found} Its jobs still cannot run. {for_a_page(str(profile.detail))}"
+        return (
+            f"{found} Its jobs still cannot run. {without_hint(str(profile.detail), profile.hint)}"
+        )
     return f"{found} Its jobs can run again." if checked else found
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from leasewright.browser.lingering import Chain
-from leasewright.errors import DamagedData, InvalidInput, NotSubmitted
+from leasewright.errors import DamagedData, InvalidInput, NotSubmitted, message_of
 from leasewright.lease import log_masking
 from leasewright.model import secret_arguments
 from leasewright.model.masking import Mask
@@ -149,7 +149,7 @@ class JobRun(PhaseExecutor):
                 return
             found = await asyncio.to_thread(db.read_indexed, references.resolve, self.claimed)
         except InvalidInput as error:
-            raise Failed(Cause.INVALID_ARGUMENTS, str(error)) from None
+            raise Failed(Cause.INVALID_ARGUMENTS, message_of(error), error.hint) from None
         await self.held.writer.write(references.store, self.id, found, job=self.id)
         self.claimed = self.claimed._replace(args=found.args, files=found.files, refs=None)
 
@@ -172,7 +172,7 @@ class JobRun(PhaseExecutor):
             # A validator's message may repeat the value.
             self._hide(self.held.secret_arguments.get(self.id, ()))
             if isinstance(error, InvalidInput):
-                raise Failed(Cause.INVALID_ARGUMENTS, str(error)) from None
+                raise Failed(Cause.INVALID_ARGUMENTS, message_of(error), error.hint) from None
             raise
         if names:
             shown = secret_arguments.masked(json.loads(claimed.args), names).values()
@@ -237,7 +237,8 @@ class JobRun(PhaseExecutor):
                 Cause.EDIT_LOST,
                 f"The site took it as {text} after an edit that the backup may lack, so these may "
                 "not be its arguments. Make them what the site shows before you resolve it with "
-                f"that receipt. Edit them with: leasewright job edit {self.id}",
+                "that receipt.",
+                hint=f"Edit them with: leasewright job edit {self.id}",
             )
         if self.options.lock:
             # It may be that of a job which is submitting, and has yet to store it.
