@@ -1,12 +1,16 @@
 """What several commands share: options, and the way to the store."""
 
 import contextlib
+import functools
 import gc
+import inspect
 import sys
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Literal
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any, Literal, is_typeddict
 
 import typer
+
+from leasewright.model.declared import Option, fields
 
 if TYPE_CHECKING:
     from leasewright.client.client import Client
@@ -43,6 +47,46 @@ def group(help: str, *, completion: bool = False) -> typer.Typer:
         add_completion=completion,
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+
+
+def with_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command an option for each field of a parameter such as `wanted: JobFilter`.
+
+    That parameter gets the options that were given. A list repeats, and a boolean has `--no-`.
+    """
+    parameters, declared = [], {}
+    for name, each in inspect.signature(command).parameters.items():
+        if is_typeddict(each.annotation):
+            declared[name] = fields(each.annotation)
+            parameters += [_parameter(*field) for field in declared[name].items()]
+        else:
+            parameters.append(each.replace(kind=each.KEYWORD_ONLY))
+
+    @functools.wraps(command)
+    def gathering(**given: Any) -> None:
+        gathered = {
+            name: {key: value for key in keys if (value := given.pop(key)) is not None}
+            for name, keys in declared.items()
+        }
+        command(**given, **gathered)
+
+    # Typer reads both.
+    gathering.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    gathering.__annotations__ = {each.name: each.annotation for each in parameters}
+    return gathering
+
+
+def _parameter(name: str, option: Option) -> inspect.Parameter:
+    flag = option.flag or f"--{name.replace('_', '-')}"
+    if option.plain in (bool, bool | None):
+        flag += f"/--no-{flag[2:]}"
+    shown = typer.Option(
+        flag, metavar=option.metavar, help=option.help, rich_help_panel=option.panel
+    )
+    annotation: Any = Annotated[option.plain | None, shown]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
 
 
