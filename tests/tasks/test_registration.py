@@ -65,6 +65,8 @@ class ArgumentInPhase(Submits):
         (EarlyReceipt, {}, "poll and collect"),
         (ArgumentInPhase, {}, "arguments are its fields"),
         (fine, {"poll_every": 5}, "is for flows"),
+        (fine, {"keep_page": True}, "is for flows"),
+        (fine, {"send_once": "**/pay"}, "is for flows"),
         (fine, {"lock": "upload"}, "job.lock"),
         (fine, {"name": "../up"}, "not a valid task name"),
         (fine, {"max_attempts": 0}, "max_attempts must be"),
@@ -74,6 +76,21 @@ class ArgumentInPhase(Submits):
 def test_registration_refuses(target, options, mend):
     with pytest.raises(InvalidInput, match=mend):
         App().task(**options)(target)
+
+
+def test_an_unknown_option_is_refused_with_the_known_ones():
+    with pytest.raises(TypeError, match=r"no option 'timeuot'\. It has: name, max_attempts, time"):
+        App().task(timeuot=5)
+
+
+def test_options_get_their_defaults_and_are_checked():
+    app, shared = App(), {"timeout": "10m", "settle": datetime.timedelta(seconds=2)}
+    register = app.task(**shared)
+    register(fine), register(Submits)
+    plain, flow = (spec.options for spec in registry_of(app).tasks.values())
+
+    assert (plain.timeout, plain.settle, plain.max_attempts, plain.lock) == (600, 2, 3, "create")
+    assert (plain.halt_after, flow.halt_after) == (None, 5)
 
 
 def test_a_name_is_registered_once():

@@ -1,11 +1,10 @@
 """A registered task: its steps, its arguments and its options, all checked."""
 
 import inspect
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 from leasewright.errors import InvalidInput
 from leasewright.model.profile_state import TaskFlags
@@ -13,33 +12,13 @@ from leasewright.model.records import AGENT_TAB, Phase, TaskRecord
 from leasewright.tasks import supply
 from leasewright.tasks.arguments import Arguments
 from leasewright.tasks.flow import Flow
-from leasewright.tasks.schedule import Schedule, template
+from leasewright.tasks.options import RULES, Options
+from leasewright.tasks.schedule import template
 from leasewright.tasks.supply import Step
 
 _NAME_ATTRIBUTE = "__leasewright_task__"
 _FLOW_PHASES = [phase for phase in Phase if phase is not Phase.RUN]
 _EVERYWHERE = ("page", "request", "job")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    max_attempts: int
-    timeout: float
-    lock: str | None
-    lock_timeout: float
-    poll_every: float | None
-    poll_timeout: float
-    keep_page: bool
-    settle: float
-    send_once: str | re.Pattern[str] | Literal[False] | None
-    paced: bool
-    schedules: tuple[Schedule, ...]
-    halt_after: int | None
-    trace_retries: bool
-    reuse_tab: bool
-    action_timeout: float | None = None
-    """In place of Playwright's 30 s. This and the next are for someone who is trying a task out."""
-    fails_at_once: Callable[[Phase, BaseException], bool] | None = None
 
 
 @dataclass(frozen=True)
@@ -89,7 +68,7 @@ def read_task(name: str, target: Any, options: Options) -> TaskSpec:
         arguments = Arguments.of_function(name, target, parameters)
         spec = TaskSpec(name, target, {Phase.RUN: step}, arguments, options)
         _refuse_flow_options(name, options)
-    for schedule in options.schedules:
+    for schedule in options.schedule:
         template(name, schedule)
         spec.arguments.validate(schedule.args)
     if _NAME_ATTRIBUTE not in vars(target):
@@ -126,8 +105,8 @@ def _read_phases(flow: type) -> dict[Phase, Step]:
 
 
 def _refuse_flow_options(name: str, options: Options) -> None:
-    for option in ("poll_every", "keep_page", "send_once"):
-        if getattr(options, option):
+    for option, rule in RULES.items():
+        if rule.for_flows and getattr(options, option):
             raise InvalidInput(
                 f"Task {name} is a function, and {option} is for flows. "
                 "Remove the option, or write the task as a Flow."
