@@ -165,3 +165,18 @@ def test_an_admin_lets_a_person_in_and_out_and_each_role_sees_its_own_buttons(br
             expect(ann.locator("tbody tr")).to_have_count(1)
             press(admin, "Remove ann")
             expect(ann.locator("#stale")).to_contain_text("You are signed out")
+
+
+def test_the_form_saves_a_choice_a_switch_and_a_list(browser, client):
+    client.profiles.add("shop")
+    with control_room(browser, client) as page:
+        page.goto("/profiles/shop")
+        page.get_by_label("After a lost lease").select_option(label="Send it to review")
+        page.get_by_label("HTTPS errors").select_option(label="Ignored")
+        page.get_by_label("Permissions").fill("midi camera")
+        press(page, "Save")
+        expect(page.locator("#facts")).to_contain_text("camera, midi")
+
+    saved = client.profiles.get("shop")
+    assert (saved.on_lost, saved.ignore_https_errors) == ("review", True)
+    assert client.events()[-1].data["settings"] == ["ignore_https_errors", "on_lost", "permissions"]

@@ -7,21 +7,32 @@ from datetime import timedelta
 from typing import Any
 
 from leasewright.client.connection import Connection, threaded
-from leasewright.client.profiles import UNCHANGED
 from leasewright.model import limits
 from leasewright.model.records import AccountRecord
 from leasewright.model.values import check_integer, check_name, check_rate, check_seconds
 from leasewright.store.profiles import accounts
 
 
+class _Unchanged:
+    def __repr__(self) -> str:
+        return "unchanged"
+
+
+UNCHANGED: Any = _Unchanged()
+
+
 class Accounts:
+    """This is `client.accounts`. An account comes into being with its first profile."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
     def get(self, name: str) -> AccountRecord:
+        """Return the account as it is now, or raise `NotFound`."""
         return self._connection.db.read(accounts.get, check_name("account", name))
 
     def list(self) -> builtins.list[AccountRecord]:
+        """Return every account, by name."""
         return self._connection.db.read(accounts.listed)
 
     def set(
@@ -49,11 +60,11 @@ class Accounts:
         return self._change(name, columns, "account_changed")
 
     def pause(self, name: str) -> AccountRecord:
-        """Pause all its profiles."""
+        """Start no more jobs on any of the account's profiles."""
         return self._change(name, {"paused": True}, "paused")
 
     def resume(self, name: str) -> AccountRecord:
-        """End its pause, and any cooldown."""
+        """End the account's pause, and any cooldown."""
         return self._change(
             name, {"paused": False, "cooldown_until": 0, "silent_until": 0}, "resumed"
         )
@@ -64,6 +75,8 @@ class Accounts:
 
 
 class AsyncAccounts:
+    """This has the methods of `Accounts`, to be awaited."""
+
     def __init__(self, blocking: Accounts) -> None:
         self._blocking = blocking
 

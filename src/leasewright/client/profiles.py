@@ -8,14 +8,15 @@ import os
 import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from leasewright.client.connection import Connection, run_blocking, threaded
 from leasewright.client.deferred import apps, login_window, profile_rows, upkeep
-from leasewright.model import limits
+from leasewright.model import declared, limits
+from leasewright.model.profile_settings import ProfileSettings
 from leasewright.model.records import CheckRecord, ProfileRecord, SnapshotRecord
 from leasewright.model.values import check_integer, check_name, clip
-from leasewright.profiles.settings import OPTIONS, check_options, check_secret, to_columns
+from leasewright.profiles.settings import check_options, check_secret, to_columns
 from leasewright.store.profiles import logins, profile_states, profiles, secrets
 
 if TYPE_CHECKING:
@@ -24,60 +25,26 @@ if TYPE_CHECKING:
 LEASE_WAIT = 120.0
 
 
-class _Unchanged:
-    def __repr__(self) -> str:
-        return "unchanged"
-
-
-UNCHANGED: Any = _Unchanged()
-# Each is a mapping, or the text that the command line takes.
-Entries = Iterable[Mapping[str, Any] | str]
-# Each is a path, or the file's contents.
-Files = Iterable[str | os.PathLike[str] | bytes]
-
-
 def _name(name: str) -> str:
     return check_name("profile", name)
 
 
 class Profiles:
-    """Methods with a `timeout` take the lease, and ask its holder to give way."""
+    """This is `client.profiles`, which adds profiles, changes them and looks after their logins.
+
+    A method that has a `timeout` takes the lease. It asks the holder to give way, and waits for
+    that many seconds.
+    """
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def add(
-        self,
-        name: str,
-        *,
-        account: str | None = None,
-        tags: Iterable[str] = (),
-        tabs: int = 1,
-        proxy: str | None = None,
-        region: str | None = None,
-        region_url: str | None = None,
-        locale: str | None = None,
-        timezone: str | None = None,
-        cdp_url: str | None = None,
-        on_lost: str = "recover",
-        session_storage: bool = False,
-        identity: str | None = None,
-        http_credentials: Entries = (),
-        client_certificates: Entries = (),
-        trusted_certificates: Files = (),
-        ignore_https_errors: bool = False,
-        extra_headers: Entries = (),
-        permissions: Iterable[str] = (),
-        viewport: str | None = None,
-        user_agent: str | None = None,
-        extensions: Files = (),
-    ) -> ProfileRecord:
-        """`account` is the routing key, and defaults to the name."""
-        row = {key: value for key, value in locals().items() if key != "self"}
-        return self.add_many([row])[0]
+    def add(self, name: str, **settings: Unpack[ProfileSettings]) -> ProfileRecord:
+        """Add a profile. Unless you name an `account`, it gets one of its own, with its name."""
+        return self.add_many([{"name": name} | declared.checked(ProfileSettings, settings)])[0]
 
     def add_many(self, rows: Iterable[Mapping[str, Any]]) -> builtins.list[ProfileRecord]:
-        """Add all or none. Each row has a `name`, and any of the settings that `add` takes."""
+        """Add all the profiles or none. Each row has a `name`, and any of `ProfileSettings`."""
         checked = []
         for row in rows:
             options = {key: value for key, value in row.items() if value is not None}
@@ -102,7 +69,7 @@ class Profiles:
         encoding: str | None = None,
         sheet: str | None = None,
         hidden_rows: str | None = None,
-        **defaults: Any,
+        **defaults: Unpack[ProfileSettings],
     ) -> builtins.list[ProfileRecord]:
         """Add each row of a CSV, TSV or Excel file, or none. Settings of `add` fill empty cells."""
         rows = profile_rows.read_profiles(
@@ -111,42 +78,19 @@ class Profiles:
         return self.add_many(rows)
 
     def set(
-        self,
-        name: str,
-        *,
-        account: str | None = UNCHANGED,
-        tags: Iterable[str] = UNCHANGED,
-        tabs: int = UNCHANGED,
-        proxy: str | None = UNCHANGED,
-        region: str | None = UNCHANGED,
-        region_url: str | None = UNCHANGED,
-        locale: str | None = UNCHANGED,
-        timezone: str | None = UNCHANGED,
-        cdp_url: str | None = UNCHANGED,
-        on_lost: str = UNCHANGED,
-        session_storage: bool = UNCHANGED,
-        identity: str | None = UNCHANGED,
-        http_credentials: Entries | None = UNCHANGED,
-        client_certificates: Entries | None = UNCHANGED,
-        trusted_certificates: Files | None = UNCHANGED,
-        ignore_https_errors: bool = UNCHANGED,
-        extra_headers: Entries | None = UNCHANGED,
-        permissions: Iterable[str] | None = UNCHANGED,
-        viewport: str | None = UNCHANGED,
-        user_agent: str | None = UNCHANGED,
-        extensions: Files | None = UNCHANGED,
-        timeout: float = LEASE_WAIT,
+        self, name: str, *, timeout: float = LEASE_WAIT, **settings: Unpack[ProfileSettings]
     ) -> ProfileRecord:
-        """Change the given settings; None clears one. Only a new account takes the lease."""
-        account = name if account is None else account
-        given = {key: value for key, value in locals().items() if value is not UNCHANGED}
-        checked = check_options({key: given[key] for key in OPTIONS if key in given})
+        """Change the given settings. None clears one. Only a new account takes the lease."""
+        declared.checked(ProfileSettings, settings)
+        if "account" in settings and settings["account"] is None:
+            settings["account"] = name
+        checked = check_options(settings)
         backend = self._connection.backend()
         columns = to_columns(backend, checked)
-        if account is not UNCHANGED:
+        if account := columns.get("account"):
             spellings = backend.db.read(profiles.account_spellings)
             account = columns["account"] = spellings.get(account.casefold(), account)
-        if account in (UNCHANGED, backend.db.read(profile_states.one, _name(name)).account):
+        if account in (None, backend.db.read(profile_states.one, _name(name)).account):
             columns.pop("account", None)
             backend.db.write(profiles.change, name, columns)
         else:
@@ -155,29 +99,32 @@ class Profiles:
         return self.get(name)
 
     def get(self, name: str) -> ProfileRecord:
+        """Return the profile as it is now, or raise `NotFound`."""
         return self._connection.db.read(profiles.get, _name(name))
 
     def list(
         self, *, account: str | None = None, tag: str | None = None
     ) -> builtins.list[ProfileRecord]:
+        """Return the profiles by name: all of them, or those of an account or with a tag."""
         return self._connection.db.read(profiles.listed, account=account and clip(account), tag=tag)
 
     def pause(self, name: str) -> ProfileRecord:
-        """Start nothing more on it. Jobs that are running go on, but no flow begins to submit."""
+        """Start no more jobs on the profile. Running ones go on, but no flow begins to submit."""
         self._connection.db.write(profiles.set_paused, _name(name), True)
         return self.get(name)
 
     def resume(self, name: str) -> ProfileRecord:
+        """End the profile's pause. A review, or a pause of its account, still holds."""
         self._connection.db.write(profiles.set_paused, _name(name), False)
         return self.get(name)
 
     def review(self, name: str, why: str = "an operator asked for it") -> ProfileRecord:
-        """Block its jobs until a person signs in or approves it."""
+        """Block the profile's jobs until a person signs in or approves it."""
         self._connection.db.write(profiles.send_to_review, _name(name), clip(why))
         return self.get(name)
 
     def approve(self, name: str) -> ProfileRecord:
-        """End its review, and any backing off."""
+        """End the profile's review, and any backing off after a failure."""
         self._connection.db.write(profiles.approve, _name(name))
         return self.get(name)
 
@@ -194,20 +141,21 @@ class Profiles:
         return run_blocking(check_profile(backend, _name(name), registry, timeout, headless))
 
     def set_secret(self, profile: str, name: str, value: str) -> None:
-        """Store it encrypted, for `profile.secret(name)` in the next hook or job."""
+        """Store a secret encrypted, for `profile.secret(name)` in the next hook or job."""
         backend, value = self._connection.backend(), check_secret(name, value)
         sealed = backend.seal(value, secrets.purpose(_name(profile), name))
         backend.db.write(secrets.put, profile, name, sealed)
 
     def list_secrets(self, profile: str) -> builtins.list[str]:
-        """Their names. Only code that holds the profile's lease can read a value."""
+        """Return the names of the profile's secrets. Only the lease's holder can read a value."""
         return self._connection.db.read(secrets.names, _name(profile))
 
     def remove_secret(self, profile: str, name: str) -> None:
+        """Delete one of the profile's secrets."""
         self._connection.db.write(secrets.remove, _name(profile), check_name("secret", name))
 
     def remove(self, name: str, *, timeout: float = LEASE_WAIT) -> None:
-        """Delete it, its login and its secrets. Jobs that were queued for it are blocked."""
+        """Delete the profile, its login and its secrets. Its queued jobs are then blocked."""
         run_blocking(upkeep.remove(self._connection.backend(), _name(name), timeout))
 
     def login(
@@ -226,7 +174,7 @@ class Profiles:
     def import_login(
         self, name: str, path: str | os.PathLike[str], *, timeout: float = LEASE_WAIT
     ) -> ProfileRecord:
-        """Replace its login with a Playwright storage state or a Chromium profile folder."""
+        """Replace the login with a Playwright storage state or a Chromium profile folder."""
         backend = self._connection.backend()
         left_out = run_blocking(upkeep.import_login(backend, _name(name), Path(path), timeout))
         return dataclasses.replace(self.get(name), left_out=tuple(left_out))
@@ -234,12 +182,12 @@ class Profiles:
     def export_login(
         self, name: str, path: str | os.PathLike[str], *, timeout: float = LEASE_WAIT
     ) -> None:
-        """Write its login as a Playwright storage state, unencrypted."""
+        """Write the profile's login as a Playwright storage state, unencrypted."""
         backend = self._connection.backend()
         run_blocking(upkeep.export_login(backend, _name(name), Path(path), timeout))
 
     def snapshots(self, name: str) -> builtins.list[SnapshotRecord]:
-        """Newest first."""
+        """Return the saved copies of the profile's browser folder, newest first."""
         return self._connection.db.read(logins.history, _name(name))
 
     def rollback(
@@ -254,6 +202,8 @@ class Profiles:
 
 
 class AsyncProfiles:
+    """This has the methods of `Profiles`, to be awaited."""
+
     def __init__(self, blocking: Profiles) -> None:
         self._blocking = blocking
 

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from leasewright.backend import Backend
 from leasewright.errors import InvalidInput
 from leasewright.model import limits, totp
+from leasewright.model.profile_settings import SETTINGS
 from leasewright.model.proxy import Proxy
 from leasewright.model.secrets import origin_only
 from leasewright.model.values import check_integer, check_line, check_name, check_timezone, quoted
@@ -52,18 +53,6 @@ def _locale(locale: str) -> str:
     if not re.fullmatch(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8}){0,4}", str(locale)):
         raise InvalidInput(f"{quoted(locale)} is not a locale such as en-US or de.")
     return locale.replace("_", "-")
-
-
-def _on_lost(choice: str) -> str:
-    if choice not in ("recover", "review"):
-        raise InvalidInput(f"on_lost is recover or review, not {quoted(choice)}.")
-    return choice
-
-
-def _switch(name: str, choice: bool) -> bool:
-    if not isinstance(choice, bool):
-        raise InvalidInput(f"{name} is true or false, not {quoted(choice)}.")
-    return choice
 
 
 def _permissions(given: object) -> str | None:
@@ -123,67 +112,75 @@ def _proxy(url: str) -> tuple[str, str]:
     return str(proxy), proxy.url
 
 
-_REQUIRED: dict[str, Callable[[Any], Any]] = {
-    "account": lambda name: check_name("account", name),
+# The settings that need more than a check of their type. One that is sealed gives the form to show
+# and the form to seal.
+_RULES: dict[str, Callable[[Any], Any]] = {
+    "account": partial(check_name, "account"),
     "tags": _tags,
     "tabs": lambda tabs: check_integer("tabs", tabs, 1, limits.TABS),
-    "on_lost": _on_lost,
-    "session_storage": partial(_switch, "session_storage"),
-    "ignore_https_errors": partial(_switch, "ignore_https_errors"),
-    "permissions": _permissions,
-}
-_OPTIONAL: dict[str, Callable[[Any], Any]] = {
-    "region": lambda region: check_line("region", region),
-    "locale": _locale,
-    "timezone": check_timezone,
-    "identity": lambda identity: check_line("identity", identity, limits.IDENTITY_LENGTH),
-    "viewport": _viewport,
-    "user_agent": _user_agent,
-}
-# Each gives the form to show and the form to seal.
-_SECRET: dict[str, Callable[[str], tuple[str, str]]] = {
     "proxy": _proxy,
     "region_url": _url("region URL", "http", "https"),
+    "locale": _locale,
+    "timezone": check_timezone,
     "cdp_url": _url("CDP URL", "http", "https", "ws", "wss"),
-}
-FILE_OPTIONS = ("client_certificates", "trusted_certificates", "extensions")
-# Each gives the lines to show and the value to seal.
-LISTS: dict[str, Callable[[Any], tuple[list[str], Any]]] = {
+    "identity": lambda identity: check_line("identity", identity, limits.IDENTITY_LENGTH),
     "http_credentials": headers.read_credentials,
     "extra_headers": headers.read_headers,
-    **{name: partial(_from_files, name) for name in FILE_OPTIONS},
+    "permissions": _permissions,
+    "viewport": _viewport,
+    "user_agent": _user_agent,
+    **{name: partial(_from_files, name) for name, each in SETTINGS.items() if each.files},
 }
-OPTIONS = (*_REQUIRED, *_OPTIONAL, *_SECRET, *LISTS)
+
+
+def _by_type(name: str, value: Any) -> Any:
+    setting = SETTINGS[name]
+    if setting.kind is bool:
+        if not isinstance(value, bool):
+            raise InvalidInput(f"{name} is true or false, not {quoted(value)}.")
+    elif setting.choices:
+        if value not in tuple(setting.choices):
+            raise InvalidInput(f"{name} is {' or '.join(setting.choices)}, not {quoted(value)}.")
+    elif setting.kind is int:
+        check_integer(name, value, 0, limits.COUNT)
+    elif setting.many:
+        return json.dumps([check_line(name, each) for each in as_list(name, value)])
+    else:
+        return check_line(name, value)
+    return value
+
+
+def _check(name: str, value: Any) -> Any:
+    if name not in SETTINGS:
+        raise InvalidInput(
+            f"A profile has no setting {quoted(name)}. It has: {', '.join(SETTINGS)}."
+        )
+    setting = SETTINGS[name]
+    # The general checks quote a value, so a sealed setting must have a rule of its own.
+    rule = _RULES[name] if setting.sealed else _RULES.get(name, partial(_by_type, name))
+    if setting.default is not None or name == "account":
+        return rule(value)
+    if value is None or value == "":
+        return None
+    if setting.many and setting.sealed:
+        shown, whole = rule(given) if (given := as_list(name, value)) else ([], None)
+        return (json.dumps(shown), whole) if shown else None
+    if setting.kind is str and not isinstance(value, str):
+        raise InvalidInput(f"{name} must be text, not {type(value).__name__}.")
+    return rule(value)
 
 
 def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """None, or empty text, clears a setting that is optional."""
-    checked = {}
-    for name, value in options.items():
-        if name in _REQUIRED:
-            checked[name] = _REQUIRED[name](value)
-        elif name not in OPTIONS:
-            raise InvalidInput(
-                f"A profile has no setting {quoted(name)}. It has: {', '.join(OPTIONS)}."
-            )
-        elif value is None or value == "":
-            checked[name] = None
-        elif name in LISTS:
-            shown, whole = LISTS[name](given) if (given := as_list(name, value)) else ([], None)
-            checked[name] = (json.dumps(shown), whole) if shown else None
-        elif not isinstance(value, str):
-            raise InvalidInput(f"{name} must be text, not {type(value).__name__}.")
-        else:
-            checked[name] = (_OPTIONAL | _SECRET)[name](value)
-    return checked
+    return {name: _check(name, value) for name, value in options.items()}
 
 
 def to_columns(backend: Backend, checked: Mapping[str, Any]) -> dict[str, Any]:
     columns = dict(checked)
-    for name in {*_SECRET, *LISTS} & checked.keys():
-        shown, whole = checked[name] or (None, None)
-        columns[name] = shown
-        columns[f"{name}_sealed"] = whole and backend.seal(whole, name)
+    for name, value in checked.items():
+        if SETTINGS[name].sealed:
+            columns[name], whole = value or (None, None)
+            columns[f"{name}_sealed"] = whole and backend.seal(whole, name)
     return columns
 
 

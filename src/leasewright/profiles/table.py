@@ -9,12 +9,13 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from leasewright.errors import InvalidInput, placed
+from leasewright.model.profile_settings import SETTINGS
 from leasewright.model.values import check_name
-from leasewright.profiles.settings import FILE_OPTIONS, LISTS, OPTIONS, check_options
+from leasewright.profiles.settings import check_options
 from leasewright.sheets.tables import as_name, as_whole_number, column_name, read_table
 
 _SYNONYMS = {"profile": "name", "profile_name": "name", "tag": "tags", "time_zone": "timezone"}
-_COLUMNS = ("name", *OPTIONS)
+_COLUMNS = ("name", *SETTINGS)
 
 
 def read_profiles(
@@ -71,19 +72,20 @@ def _value(setting: str, cell: str, folder: Path) -> Any:
     if setting == "name":
         return check_name("profile", cell)
     value: Any = cell
-    if setting in ("tags", "permissions"):
+    declared = SETTINGS[setting]
+    if declared.many and not declared.sealed:
         value = re.findall(r"[^\s,;]+", cell)
-    elif setting in LISTS:
+    elif declared.many:
         value = [line.strip() for line in cell.splitlines() if line.strip()]
-        if setting in FILE_OPTIONS:
+        if declared.files:
             value = [_beside(folder, line) for line in value]
-    elif setting == "tabs":
+    elif declared.kind is int:
         value = as_whole_number(cell)
-    elif setting == "on_lost":
-        value = cell.lower()
-    elif setting in ("session_storage", "ignore_https_errors"):
+    elif declared.kind is bool:
         with contextlib.suppress(ValidationError):
             value = TypeAdapter(bool).validate_python(cell)
+    elif declared.choices:
+        value = cell.lower()
     check_options({setting: value})
     return value
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from leasewright.cli.profiles.profile import Setting
-from leasewright.profiles.settings import OPTIONS
+from leasewright.cli.profiles.profile import Clearable
+from leasewright.model.profile_settings import SETTINGS
 from tests.support.certificates import ANN, AUTHORITY, write_extension
 from tests.support.commands import piped
 
@@ -12,7 +12,7 @@ def test_every_setting_can_be_given_and_cleared(cli, folder):
     (folder / "ca.pem").write_bytes(AUTHORITY.pem)
     (folder / "ann.p12").write_bytes(ANN.pfx())
     write_extension(folder / "counter")
-    assert {setting.name for setting in Setting} == set(OPTIONS)
+    assert {setting.name for setting in Clearable} == set(SETTINGS)
     (plain,) = cli("profile add plain --json").json
     (shop,) = cli(
         "profile add shop --json --account team --tag b --tag a --tabs 3 --region US "
@@ -22,14 +22,16 @@ def test_every_setting_can_be_given_and_cleared(cli, folder):
         "--client-certificate https://shop.test=ann.p12 --trusted-certificate ca.pem "
         "--ignore-https-errors --permission midi --viewport 9x9 --user-agent A --extension counter"
     ).json
-    assert [name for name in OPTIONS if shop[name] == plain[name]] == ["cdp_url"]
+    assert [name for name in SETTINGS if shop[name] == plain[name]] == ["cdp_url"]
     assert (shop["tags"], shop["proxy"]) == (["a", "b"], "http://me:***@127.0.0.1:9")
-    unfit = ["proxy", *list(Setting)[list(Setting).index(Setting.http_credentials) :]]
+    unfit = ["proxy", *list(Clearable)[list(Clearable).index(Clearable.http_credentials) :]]
     clear = " ".join(f"--clear {each}" for each in unfit)
     assert cli(f"profile set shop --json {clear} --cdp-url http://127.0.0.1:9").json["cdp_url"]
 
-    cleared = cli("profile set shop --json " + " ".join(f"--clear {s}" for s in Setting)).json
-    assert {n: cleared[n] for n in OPTIONS} == {n: plain[n] for n in OPTIONS} | {"account": "shop"}
+    cleared = cli("profile set shop --json " + " ".join(f"--clear {s}" for s in Clearable)).json
+    assert {n: cleared[n] for n in SETTINGS} == {n: plain[n] for n in SETTINGS} | {
+        "account": "shop"
+    }
 
 
 def test_a_proxy_can_come_from_standard_input(cli, monkeypatch):

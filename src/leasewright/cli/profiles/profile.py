@@ -3,7 +3,7 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -19,151 +19,37 @@ from leasewright.cli.options import (
     connect,
     group,
     seconds,
+    with_options,
 )
 from leasewright.cli.profiles import check, login, secrets
 from leasewright.cli.standard_input import StandardInput
 from leasewright.errors import InvalidInput
+from leasewright.model.declared import fields
+from leasewright.model.profile_settings import FROM_STDIN, SETTINGS, ProfileSettings
 
 if TYPE_CHECKING:
     from leasewright.model.records import ProfileRecord
 
 app = group("Add browser profiles, sign them in and look after them.")
 
-_ASK = "Give - to read it from standard input."
-Account = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="The site's account, if several profiles share it."),
-]
-Tags = Annotated[
-    list[str] | None, typer.Option("--tag", metavar="NAME", help="A tag for jobs. Repeatable.")
-]
-Tabs = Annotated[int | None, typer.Option(metavar="N", help="Jobs that run at once; 1 at first.")]
-Proxy = Annotated[str | None, typer.Option(metavar="URL", help=f"http, https or socks5. {_ASK}")]
-Region = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Where its traffic leaves, such as US.")
-]
-RegionUrl = Annotated[
-    str | None, typer.Option(metavar="URL", help=f"A page that tells the real region. {_ASK}")
-]
-Locale = Annotated[str | None, typer.Option(metavar="NAME", help="Such as en-US.")]
-Timezone = Annotated[str | None, typer.Option(metavar="NAME", help="Such as Europe/Berlin.")]
-CdpUrl = Annotated[
-    str | None, typer.Option(metavar="URL", help=f"Attach to a running browser. {_ASK}")
-]
-OnLost = Annotated[
-    Literal["recover", "review"] | None,
-    typer.Option(help="After a lost lease: carry on (as at first), or wait for a person."),
-]
-SessionStorage = Annotated[
-    bool | None,
-    typer.Option(
-        "--session-storage/--no-session-storage",
-        help="Carry a login in session storage to new tabs; off at first.",
-    ),
-]
-Identity = Annotated[
-    str | None,
-    typer.Option(
-        metavar="TEXT", help="Who the check must find signed in; at first, whom it first names."
-    ),
-]
-
-
-def _browser(*flags: str, **details: Any) -> Any:
-    return typer.Option(*flags, **details, rich_help_panel="Browser")
-
-
-HttpCredentials = Annotated[
-    list[str] | None,
-    _browser(metavar="URL", help=f"As https://user:password@host. Repeatable. {_ASK}"),
-]
-ClientCertificates = Annotated[
-    list[str] | None,
-    _browser("--client-certificate", metavar="ORIGIN=FILE", help="PEM or PKCS #12. Repeatable."),
-]
 ClientKey = Annotated[
-    Path | None, _browser(metavar="FILE", help="The client certificate's key, if it is apart.")
+    Path | None, typer.Option(metavar="FILE", help="The client certificate's key, if it is apart.")
 ]
 ClientPassphrase = Annotated[
-    str | None, _browser(metavar="TEXT", help=f"Opens the client certificate's key. {_ASK}")
+    str | None,
+    typer.Option(metavar="TEXT", help=f"Opens the client certificate's key. {FROM_STDIN}"),
 ]
-TrustedCertificates = Annotated[
-    list[Path] | None,
-    _browser("--trusted-certificate", metavar="FILE", help="An authority to trust. Repeatable."),
-]
-IgnoreHttpsErrors = Annotated[
-    bool | None,
-    _browser(
-        "--ignore-https-errors/--no-ignore-https-errors",
-        help="Accept any site's certificate; off at first.",
-    ),
-]
-ExtraHeaders = Annotated[
-    list[str] | None,
-    _browser("--extra-header", metavar="ORIGIN=NAME:VALUE", help=f"Repeatable. {_ASK}"),
-]
-Permissions = Annotated[
-    list[str] | None,
-    _browser("--permission", metavar="NAME", help="Such as clipboard-read. Repeatable."),
-]
-Viewport = Annotated[str | None, _browser(metavar="SIZE", help="Such as 1920x1080.")]
-UserAgent = Annotated[str | None, _browser(metavar="TEXT", help="Replaces the browser's own.")]
-Extensions = Annotated[
-    list[Path] | None,
-    _browser("--extension", metavar="FOLDER", help="An unpacked extension. Repeatable."),
-]
-
-
-class Setting(StrEnum):
-    account = "account"
-    tags = "tags"
-    tabs = "tabs"
-    proxy = "proxy"
-    region = "region"
-    region_url = "region-url"
-    locale = "locale"
-    timezone = "timezone"
-    cdp_url = "cdp-url"
-    on_lost = "on-lost"
-    session_storage = "session-storage"
-    identity = "identity"
-    http_credentials = "http-credentials"
-    client_certificates = "client-certificates"
-    trusted_certificates = "trusted-certificates"
-    ignore_https_errors = "ignore-https-errors"
-    extra_headers = "extra-headers"
-    permissions = "permissions"
-    viewport = "viewport"
-    user_agent = "user-agent"
-    extensions = "extensions"
+Clearable = StrEnum("Clearable", {each: each.replace("_", "-") for each in SETTINGS})  # type: ignore[misc]
 
 
 @app.command()
+@with_options
 def add(
     names: Annotated[list[str] | None, typer.Argument(metavar="NAME...")] = None,
-    account: Account = None,
-    tags: Tags = None,
-    tabs: Tabs = None,
-    proxy: Proxy = None,
-    region: Region = None,
-    region_url: RegionUrl = None,
-    locale: Locale = None,
-    timezone: Timezone = None,
-    cdp_url: CdpUrl = None,
-    on_lost: OnLost = None,
-    session_storage: SessionStorage = None,
-    identity: Identity = None,
-    http_credentials: HttpCredentials = None,
-    client_certificates: ClientCertificates = None,
+    *,
+    given: ProfileSettings,
     client_key: ClientKey = None,
     client_passphrase: ClientPassphrase = None,
-    trusted_certificates: TrustedCertificates = None,
-    ignore_https_errors: IgnoreHttpsErrors = None,
-    extra_headers: ExtraHeaders = None,
-    permissions: Permissions = None,
-    viewport: Viewport = None,
-    user_agent: UserAgent = None,
-    extensions: Extensions = None,
     source: Annotated[
         Path | None,
         typer.Option("--from", metavar="FILE", help="A CSV, TSV or Excel file with a name column."),
@@ -180,7 +66,7 @@ def add(
         )
     if source is None and (encoding or sheet or hidden_rows):
         raise InvalidInput("--encoding, --sheet and --hidden-rows go with --from FILE.")
-    settings = _settings(locals())
+    settings = _with_secrets(given, client_key, client_passphrase)
     with connect() as client:
         if source is None:
             added = client.profiles.add_many({"name": name} | settings for name in names or ())
@@ -197,52 +83,25 @@ def add(
 
 
 @app.command("set")
+@with_options
 def set_(
     name: ProfileName,
-    account: Account = None,
-    tags: Tags = None,
-    tabs: Tabs = None,
-    proxy: Proxy = None,
-    region: Region = None,
-    region_url: RegionUrl = None,
-    locale: Locale = None,
-    timezone: Timezone = None,
-    cdp_url: CdpUrl = None,
-    on_lost: OnLost = None,
-    session_storage: SessionStorage = None,
-    identity: Identity = None,
-    http_credentials: HttpCredentials = None,
-    client_certificates: ClientCertificates = None,
+    given: ProfileSettings,
     client_key: ClientKey = None,
     client_passphrase: ClientPassphrase = None,
-    trusted_certificates: TrustedCertificates = None,
-    ignore_https_errors: IgnoreHttpsErrors = None,
-    extra_headers: ExtraHeaders = None,
-    permissions: Permissions = None,
-    viewport: Viewport = None,
-    user_agent: UserAgent = None,
-    extensions: Extensions = None,
     clear: Annotated[
-        list[Setting] | None,
-        typer.Option(metavar="SETTING", help=f"Reset one of: {', '.join(Setting)}. Repeatable."),
+        list[Clearable] | None,
+        typer.Option(metavar="SETTING", help=f"Reset one of: {', '.join(Clearable)}. Repeatable."),
     ] = None,
     timeout: LeaseWait = LEASE_WAIT,
     as_json: AsJson = False,
 ) -> None:
     """Change a profile's settings. A repeatable option replaces the whole list."""
-    changes = _settings(locals())
-    defaults = {
-        "account": name,
-        "tags": (),
-        "tabs": 1,
-        "on_lost": "recover",
-        "session_storage": False,
-        "ignore_https_errors": False,
-    }
+    changes = _with_secrets(given, client_key, client_passphrase)
     for setting in set(clear or ()):
         if setting.name in changes:
             raise InvalidInput(f"Either set {setting} or clear it, not both.")
-        changes[setting.name] = defaults.get(setting.name)
+        changes[setting.name] = SETTINGS[setting.name].default
     if not changes:
         raise InvalidInput("Say what to change. See the settings with: leasewright profile set -h")
     with connect() as client:
@@ -335,20 +194,21 @@ app.command()(login.snapshots)
 app.command()(login.rollback)
 
 
-def _settings(options: dict[str, Any]) -> dict[str, Any]:
-    """The settings among a command's options that were given."""
-    given = {each.name: options[each.name] for each in Setting if options[each.name] is not None}
+def _with_secrets(
+    settings: ProfileSettings, key: Path | None, passphrase: str | None
+) -> dict[str, Any]:
+    """The settings, with standard input read for each `-`, and each certificate with its key."""
+    given: dict[str, Any] = dict(settings)
     stdin = StandardInput()
-    for secret in (Setting.proxy, Setting.region_url, Setting.cdp_url):
-        if given.get(secret.name) == "-":
-            given[secret.name] = _read_secret(stdin, secret).strip()
-    for secret, what in ((Setting.http_credentials, "URL"), (Setting.extra_headers, "header")):
-        if entries := given.get(secret.name):
-            flag = secret.replace("headers", "header")
-            given[secret.name] = [
-                _read_secret(stdin, flag, what) if x == "-" else x for x in entries
-            ]
-    key, passphrase = options["client_key"], options["client_passphrase"]
+    for name, option in fields(ProfileSettings).items():
+        if name not in given or not SETTINGS[name].sealed or SETTINGS[name].files:
+            continue
+        flag = (option.flag or name).removeprefix("--").replace("_", "-")
+        what = "URL" if option.metavar == "URL" else flag.rpartition("-")[2]
+        if SETTINGS[name].many:
+            given[name] = [_read_secret(stdin, flag, what) if x == "-" else x for x in given[name]]
+        elif given[name] == "-":
+            given[name] = _read_secret(stdin, flag, what).strip()
     if key or passphrase:
         if not given.get("client_certificates"):
             raise InvalidInput("--client-key and --client-passphrase go with --client-certificate.")
@@ -361,7 +221,7 @@ def _settings(options: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-def _read_secret(stdin: StandardInput, setting: str, what: str = "URL") -> str:
+def _read_secret(stdin: StandardInput, setting: str, what: str) -> str:
     if not (line := stdin.line(setting)):
         raise InvalidInput(f"--{setting} - takes the {what} from standard input, and none came.")
     return line
@@ -404,33 +264,18 @@ def _print_profile(profile: "ProfileRecord", as_json: bool) -> None:
         return
     saved = output.local_time(profile.saved_at) or "never"
     learned = " (the first name that the check returned)" * profile.identity_learned
+    settings = [
+        (setting.label, line + learned * (name == "identity"))
+        for name, setting in SETTINGS.items()
+        for line in setting.lines(getattr(profile, name))
+    ]
     output.print_fields(
         [
             ("Profile", profile.name),
             ("State", _state(profile)),
             ("Why", profile.detail),
-            ("Account", profile.account),
-            ("Identity", profile.identity and profile.identity + learned),
-            ("Tags", ", ".join(profile.tags)),
-            ("Tabs", profile.tabs),
-            ("Proxy", profile.proxy),
-            ("Region", profile.region),
-            ("Region URL", profile.region_url),
+            *settings,
             ("Seen region", profile.seen_region),
-            ("Locale", profile.locale),
-            ("Time zone", profile.timezone),
-            ("Viewport", profile.viewport),
-            ("User agent", profile.user_agent),
-            ("Permissions", ", ".join(profile.permissions)),
-            *(("HTTP credentials", each) for each in profile.http_credentials),
-            *(("Client certificate", each) for each in profile.client_certificates),
-            *(("Trusts", each) for each in profile.trusted_certificates),
-            ("HTTPS errors", "ignored" if profile.ignore_https_errors else None),
-            *(("Extra header", each) for each in profile.extra_headers),
-            *(("Extension", each) for each in profile.extensions),
-            ("Attaches to", profile.cdp_url),
-            ("On lost lease", profile.on_lost),
-            ("Session storage", "carried to new tabs" if profile.session_storage else None),
             ("Lease", f"{profile.holder}, token {profile.token}" if profile.holder else "free"),
             ("Jobs", f"{profile.running:,} running, {profile.backlog:,} in the backlog"),
             ("Login saved", f"{saved}, in part" if profile.unsaved and profile.saved_at else saved),

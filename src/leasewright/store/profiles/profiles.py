@@ -8,6 +8,7 @@ from sqlalchemy import delete, func, select, update
 
 from leasewright.errors import Conflict, Forbidden
 from leasewright.model import gate, identity, routes
+from leasewright.model.profile_settings import SETTINGS
 from leasewright.model.profile_state import ProfileState
 from leasewright.model.records import OPEN_STATES, BlockReason, ProfileRecord
 from leasewright.model.values import count, moment, moment_or_none, spell_time
@@ -29,16 +30,11 @@ from leasewright.store.profiles import backlogs, profile_states
 from leasewright.store.profiles import logins as login_store
 
 _ROUTE_COLUMNS = {"proxy_sealed", "region_url_sealed"}
-_LAUNCH_COLUMNS = _ROUTE_COLUMNS | {"locale", "timezone", "cdp_url_sealed", "session_storage"}
-_LISTS = (
-    "http_credentials",
-    "client_certificates",
-    "trusted_certificates",
-    "extra_headers",
-    "permissions",
-    "extensions",
-)
-_BROWSER_OPTIONS = (*_LISTS, "ignore_https_errors", "viewport", "user_agent")
+_BROWSER_OPTIONS = [name for name, each in SETTINGS.items() if each.browser]
+_LAUNCH_COLUMNS = {name for name, each in SETTINGS.items() if each.restarts or each.browser}
+_JSON_LISTS = [name for name, each in SETTINGS.items() if each.many and name != "tags"]
+_DEFAULTS = {name: each.default for name, each in SETTINGS.items() if each.default}
+_OTHER_SETTINGS = [profiles.c[name] for name in SETTINGS if name not in ProfileState._fields]
 _NO_TROUBLE = {"trouble": None, "setbacks": 0, "retry_at": 0}
 # Only a try clears a setback. One that no job came to retry in this long says nothing of now.
 _SETBACK_LAPSES = 120.0
@@ -49,7 +45,7 @@ def add(tx: Tx, rows: Sequence[Mapping[str, Any]]) -> None:
     """Each row has a name, an account and any other columns."""
     add_account = tx.upsert(accounts).on_conflict_do_nothing()
     add_profile = tx.upsert(profiles).on_conflict_do_nothing().returning(profiles.c.name)
-    defaults = {"tags": "", "tabs": 1, "on_lost": "recover", "created_at": tx.now}
+    defaults = {**_DEFAULTS, "tags": "", "created_at": tx.now}
     spellings = account_spellings(tx)
     tenures.refuse_heirs(tx, (row["name"] for row in rows))
     for row in rows:
@@ -127,7 +123,7 @@ def change(tx: Tx, name: str, columns: Mapping[str, Any]) -> None:
         _replace_extensions(tx, name, changes.pop("extensions_sealed"))
     # A new revision ends the lease, so a new identity is checked before the next job.
     new_identity = changes.get("identity", profile.identity) != profile.identity
-    if new_identity or _LAUNCH_COLUMNS.union(_BROWSER_OPTIONS) & changes.keys():
+    if new_identity or _LAUNCH_COLUMNS & changes.keys():
         changes |= _NO_TROUBLE | {"revision": profile.revision + 1}
     if "identity" in changes:
         changes["identity_learned"] = False
@@ -254,8 +250,7 @@ def listed(
     account: str | None = None,
     tag: str | None = None,
 ) -> list[ProfileRecord]:
-    more = ("locale", "timezone", "session_storage", "created_at", "signed_in", *_BROWSER_OPTIONS)
-    extra = [*(profiles.c[name] for name in more), logins.c.saved_at]
+    extra = [profiles.c.created_at, profiles.c.signed_in, logins.c.saved_at, *_OTHER_SETTINGS]
     query = profile_states.PROFILE_STATES.add_columns(*extra).outerjoin(logins)
     query = query.where(scope.profiles(tx)).order_by(profiles.c.name)
     given = {}
@@ -309,19 +304,14 @@ def _record(
         detail = (
             f"{profile.trouble.rstrip('.')}. The next try {when} {spell_time(profile.retry_at)}."
         )
+    columns = row._mapping
+    settings = {name: columns[name] for name in SETTINGS}
+    settings |= {name: tuple(json.loads(settings[name] or "[]")) for name in _JSON_LISTS}
+    settings["tags"] = profile.tags.split()
     return ProfileRecord(
+        **settings,
         name=profile.name,
-        account=profile.account,
-        tags=profile.tags.split(),
-        tabs=profile.tabs,
-        region=profile.region,
-        proxy=profile.proxy,
-        region_url=profile.region_url,
         seen_region=profile.seen_region,
-        cdp_url=profile.cdp_url,
-        locale=row.locale,
-        timezone=row.timezone,
-        on_lost=profile.on_lost,
         paused=profile.paused,
         review=profile.review,
         ready=reason is None,
@@ -337,14 +327,8 @@ def _record(
         signed_in=row.signed_in,
         saved_at=moment_or_none(row.saved_at),
         created_at=moment(row.created_at),
-        session_storage=row.session_storage,
         unsaved=unsaved,
-        identity=profile.identity,
         identity_learned=profile.identity_learned,
-        ignore_https_errors=row.ignore_https_errors,
-        viewport=row.viewport,
-        user_agent=row.user_agent,
-        **{name: tuple(json.loads(getattr(row, name) or "[]")) for name in _LISTS},
     )
 
 

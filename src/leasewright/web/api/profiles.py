@@ -3,16 +3,17 @@
 import base64
 import tempfile
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import run_in_threadpool
-from pydantic import AfterValidator, Field, PlainSerializer
+from pydantic import AfterValidator, Field, PlainSerializer, create_model
 
 from leasewright.blobs.disk import disk_errors
 from leasewright.client.control_room import ControlRoom
 from leasewright.client.profiles import LEASE_WAIT
 from leasewright.errors import InvalidInput
+from leasewright.model.profile_settings import SETTINGS, Setting
 from leasewright.model.records import ProfileRecord, SnapshotRecord
 from leasewright.model.values import clip
 from leasewright.web.api.common import Body, LeaseWait, TheClient
@@ -53,34 +54,28 @@ class ExtraHeader(Body):
     value: str = Field(repr=False)
 
 
-class ProfileSettings(Body):
-    """What is left out stays as it is. Null clears a setting that is optional."""
+_ENTRIES: dict[str, Any] = {
+    "http_credentials": list[HttpCredentials],
+    "client_certificates": list[ClientCertificate],
+    "extra_headers": list[ExtraHeader],
+}
 
-    account: str | None = None
-    tags: list[str] = Field(default_factory=list)
-    tabs: int = 1
-    proxy: str | None = Field(
-        default=None, description="It is shown afterwards without its password."
-    )
-    region: str | None = None
-    region_url: str | None = None
-    locale: str | None = None
-    timezone: str | None = None
-    cdp_url: str | None = None
-    on_lost: Literal["recover", "review"] = "recover"
-    session_storage: bool = Field(
-        default=False, description="Carry a login in session storage to new tabs."
-    )
-    identity: str | None = Field(default=None, description="Who the check must find signed in.")
-    http_credentials: list[HttpCredentials] | None = None
-    client_certificates: list[ClientCertificate] | None = None
-    trusted_certificates: list[Contents] | None = None
-    ignore_https_errors: bool = False
-    extra_headers: list[ExtraHeader] | None = None
-    permissions: list[str] | None = None
-    viewport: str | None = Field(default=None, description="Such as 1280x720.")
-    user_agent: str | None = None
-    extensions: list[Contents] | None = Field(default=None, description="Each is a ZIP file.")
+
+def _field(name: str, setting: Setting) -> Any:
+    kind = _ENTRIES.get(name, list[Contents] if setting.files else setting.kind)
+    if setting.default is None:
+        return kind | None, Field(None, description=setting.hint)
+    default = list(setting.default) if setting.many else setting.default
+    return kind, Field(default, description=setting.hint)
+
+
+_Settings: Any = create_model(
+    "Settings", __base__=Body, **{name: _field(name, each) for name, each in SETTINGS.items()}
+)
+
+
+class ProfileSettings(_Settings):  # type: ignore[misc]
+    """What is left out stays as it is. Null clears a setting that is optional."""
 
 
 class NewProfile(ProfileSettings):

@@ -5,6 +5,7 @@ from typing import Literal
 from fastapi import Request, Response
 
 from leasewright.client.control_room import ControlRoom
+from leasewright.model.profile_settings import SETTINGS
 from leasewright.model.values import clip
 from leasewright.web.api.common import TheClient
 from leasewright.web.dashboard.rendering import PAGE, page_router, render
@@ -46,8 +47,9 @@ def new_profile_page(
     request: Request, name: str = "", account: str = "", tag: str = ""
 ) -> Response:
     tags = [tag] if tag else request.state.caller.tags
-    given = {"name": name, "account": account, "tags": tags, "tabs": 1, "on_lost": "recover"}
-    return render(request, "new_profile.html", given=given | {"session_storage": False})
+    given = {key: setting.default for key, setting in SETTINGS.items()}
+    given |= {"name": name, "account": account, "tags": tags}
+    return render(request, "new_profile.html", given=given, settings=SETTINGS)
 
 
 @router.get("/profiles/{name}")
@@ -57,6 +59,7 @@ def profile_page(request: Request, client: TheClient, name: str) -> Response:
         request,
         "profile.html",
         profile=profile,
+        settings=SETTINGS,
         account=client.accounts.get(profile.account),
         secrets=client.profiles.list_secrets(name),
         left=left_views(request),
