@@ -104,7 +104,7 @@ async def test_an_option_settles_it_unless_a_cell_says_otherwise(send, client):
     send("day", ["03/04/2026"], dates="month-first")
     send("price", ["1.200"], decimal="comma")
     assert await results(client) == ["2026-04-03", "2026-11-23", "2026-03-04", "1200"]
-    with pytest.raises(InvalidInput, match="'11/23/2026' cannot be read with day first.*--dates"):
+    with pytest.raises(InvalidInput, match=r"'11/23/2026' cannot be read with day first.*--dates"):
         send("day", ["03/04/2026", "11/23/2026"], dates="day-first", app=app)
 
 

@@ -4,9 +4,9 @@ from urllib.parse import quote
 import pytest
 import pytest_asyncio
 
+from leasewright import receipts
 from leasewright.demo.site.server import HOST, Response, Server, as_json, redirect
 from leasewright.errors import InvalidInput, ReceiptError
-from leasewright.tasks import receipts
 from tests.probe.conftest import chromium, context  # noqa: F401
 from tests.support.waiting import until_async
 

@@ -27,7 +27,7 @@ _NOT_FETCHED = Path("/leasewright-inputs")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TaskProblem:
-    """The jobs of one task that would be refused for one cause."""
+    """This groups the jobs of one task that a worker would refuse for one cause."""
 
     task: str
     kind: Kind
@@ -44,6 +44,8 @@ class TaskProblem:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TaskCheck:
+    """This says which unfinished jobs a worker with a given app would refuse."""
+
     checked: int
     """How many jobs are unfinished."""
     problems: list[TaskProblem]

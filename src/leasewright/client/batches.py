@@ -23,6 +23,8 @@ from leasewright.store.views.job_views import Filter
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BatchReport(BatchRecord):
+    """This is a `BatchRecord` that also has the batch's problems, grouped by cause."""
+
     problems: list[BatchProblem]
     """The largest first."""
 

@@ -11,7 +11,7 @@ from leasewright.client.deferred import apps
 from leasewright.lease.lending.request import LeaseRequest
 
 if TYPE_CHECKING:
-    from leasewright.lease.lending.request import AsyncLeasedContext, LeasedContext
+    from leasewright.lease.lending.contexts import AsyncLeasedContext, LeasedContext
     from leasewright.tasks.app import App
 
 
@@ -66,7 +66,7 @@ class AsyncLeasing:
         headless: bool = True,
         app: App | None = None,
     ) -> AbstractAsyncContextManager[AsyncLeasedContext]:
-        """As `Client.lease`, for `async with`. Losing the lease interrupts the block at once."""
+        """This is `Client.lease` for `async with`. A lost lease interrupts the block at once."""
         from leasewright.lease.lending.asynchronous import lend_context
 
         terms = LeaseRequest.check(profile, account, tag, region, timeout, headless)

@@ -15,6 +15,8 @@ from leasewright.tasks.schedule import Schedule, definition, next_ticks
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScheduleRecord:
+    """This describes one schedule of a task, with the times of its next runs."""
+
     task: str
     cron: str
     timezone: str
@@ -48,7 +50,7 @@ def of_app(app: App, runs: int) -> list[ScheduleRecord]:
     defined = [
         definition(spec.name, each, spec.arguments.secrets)
         for spec in specs
-        for each in spec.options.schedules
+        for each in spec.options.schedule
     ]
     return _soonest_first([_record(each, None, now, runs) for each in defined])
 

@@ -15,7 +15,7 @@ from leasewright.model.values import check_name, quoted
 
 
 class Tokens:
-    """The tokens that people and programs use the server with."""
+    """This is `client.tokens`. People and programs use the server with these tokens."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -33,6 +33,7 @@ class Tokens:
         return token
 
     def list(self) -> builtins.list[TokenRecord]:
+        """Return each token's name, role and tags, but never the token itself."""
         return self._connection.db.read(access_tokens.listed)
 
     def confirm(self, name: str, *more: str) -> None:
@@ -41,11 +42,13 @@ class Tokens:
         self._connection.db.write(access_tokens.confirm, names)
 
     def remove(self, name: str) -> None:
-        """It stops working at once, and every browser that used it is signed out."""
+        """Delete a token. It stops working at once, and browsers that used it are signed out."""
         self._connection.db.write(access_tokens.remove, check_name("token", name))
 
 
 class AsyncTokens:
+    """This has the methods of `Tokens`, to be awaited."""
+
     def __init__(self, blocking: Tokens) -> None:
         self._blocking = blocking
 

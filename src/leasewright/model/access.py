@@ -12,7 +12,7 @@ from leasewright.model import routes
 
 
 class Role(StrEnum):
-    """Each may do all that the ones before it may."""
+    """A token's role says what it may do. Each may do all that the ones before it may."""
 
     VIEWER = "viewer"
     OPERATOR = "operator"
@@ -24,6 +24,8 @@ class Role(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TokenRecord:
+    """This describes an access token for the server. It never holds the token itself."""
+
     name: str
     role: Role
     tags: list[str]

@@ -32,7 +32,7 @@ def fields(declaration: type) -> Mapping[str, Option]:
     """Each field's `Option`, in order, with `plain` filled in."""
     found = {}
     for name, annotation in declaration.__annotations__.items():
-        kind, option = get_args(annotation)
+        kind, option, *_ = get_args(annotation)
         found[name] = option._replace(plain=option.plain or kind)
     return found
 

@@ -11,6 +11,8 @@ _URL_IN_A_LINE = 300
 
 
 class State(StrEnum):
+    """A job is in one of these states. The last three are final."""
+
     QUEUED = "queued"
     BLOCKED = "blocked"
     RUNNING = "running"
@@ -26,6 +28,8 @@ OPEN_STATES = (State.QUEUED, State.RUNNING, State.WAITING, State.IN_DOUBT)
 
 
 class BlockReason(StrEnum):
+    """This says why a job is blocked, or why a profile is not ready."""
+
     PAUSED = "paused"
     NEEDS_REVIEW = "needs_review"
     REGION_MISMATCH = "region_mismatch"
@@ -36,10 +40,12 @@ class BlockReason(StrEnum):
     TASK_PAUSED = "task_paused"
     UPSTREAM_FAILED = "upstream_failed"
     BACKING_OFF = "backing_off"
-    """Only of a profile. Its jobs stay `queued`, since they need nobody."""
+    """Only a profile has this. Its jobs stay `queued`, since they need nobody."""
 
 
 class Phase(StrEnum):
+    """A running job is in one of these: `run` for a function, or else a method of its flow."""
+
     RUN = "run"
     CONFIGURE = "configure"
     ENTER = "enter"
@@ -53,7 +59,7 @@ AFTER_SUBMIT = (Phase.POLL, Phase.COLLECT, Phase.RECOVER)
 
 
 class Boundary(StrEnum):
-    """Which side of the submission a failure is on, and so what a retry would do."""
+    """This says which side of the submission a failure is on, and so what a retry would do."""
 
     TASK = "task"
     CONFIGURATION = "configuration"
@@ -73,7 +79,7 @@ BOUNDARY_OF = {
 
 
 class Cause(StrEnum):
-    """Why an attempt failed. It is the `reason` of a failed job."""
+    """This says why an attempt failed. It is the `reason` of a failed job."""
 
     ERROR = "error"
     TIMEOUT = "timeout"
@@ -87,7 +93,7 @@ class Cause(StrEnum):
     EDIT_LOST = "edit_lost"
     """It was submitted with arguments that a restored backup may not have."""
     REFUSED = "refused"
-    """Of a follow-up that could not be enqueued as its parent asked for it."""
+    """It is a follow-up that could not be enqueued as its parent asked for it."""
 
 
 # The `reason` of a job in doubt that no worker will look at again.
@@ -100,6 +106,8 @@ AGENT_TAB = "agent-tab."
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Failure:
+    """This says where and why an attempt at a job failed. It is the job's `error`."""
+
     phase: Phase
     boundary: Boundary
     cause: Cause
@@ -107,17 +115,17 @@ class Failure:
     traceback: str | None = None
     url: str | None = None
     screenshot: bool = False
-    """Whether `jobs.screenshot` has a picture of the tab at this failure."""
+    """This is true if `jobs.screenshot` has a picture of the tab at this failure."""
     selector: str | None = None
-    """What Playwright was looking for on the page."""
+    """Playwright was looking for this on the page."""
     evidence: bool = False
-    """Whether `jobs.evidence` has more of the page at this failure."""
+    """This is true if `jobs.evidence` has more of the page at this failure."""
     hint: str | None = None
-    """A command or an option that would help. It is not part of `message`."""
+    """This names a command or an option that would help. It is not part of `message`."""
 
     @property
     def summary(self) -> str:
-        """One line, with the selector and the URL."""
+        """Return the failure in one line, with the selector and the URL."""
         line = causes.summary(self.message)
         if self.selector and self.selector not in line:
             line += f" (waiting for {self.selector})"
@@ -128,18 +136,20 @@ class Failure:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Evidence:
-    """The page at a failure, with secrets masked."""
+    """This is what the page showed at a failure, with secrets masked."""
 
     tree: str
-    """Its accessibility tree, with frames and pop-ups: the names that `get_by_role` takes."""
+    """The accessibility tree, with frames and pop-ups, has the names that `get_by_role` takes."""
     console: list[str]
-    """Errors in its console, and those that its scripts did not catch."""
+    """These are the errors in the console, and those that the page's scripts did not catch."""
     requests: list[str]
-    """The job's requests that failed, or were answered with an error."""
+    """These requests of the job failed, or were answered with an error."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Artifact:
+    """This describes a file that a job saved. `client.jobs.fetch` gets its contents."""
+
     name: str
     size: int
     sha256: str
@@ -147,11 +157,13 @@ class Artifact:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JobRecord:
+    """This is a job as it was when it was read. Call `client.jobs.get` to read it again."""
+
     id: int
     task: str
     args: dict[str, Any]
     files: dict[str, str | list[str]]
-    """The names of the input files, by argument."""
+    """This has the names of the input files, by argument."""
     profile: str | None
     account: str | None
     tag: str | None
@@ -161,7 +173,7 @@ class JobRecord:
     state: State
     reason: str | None
     detail: str | None
-    """In words: what the job waits for or why it failed, and what to do."""
+    """This says in words what the job waits for or why it failed, and what to do."""
     phase: Phase | None
     attempts: int
     workspace: str
@@ -171,7 +183,7 @@ class JobRecord:
     receipt: Any
     result: Any
     error: Failure | None
-    """The latest failure, until the job succeeds."""
+    """This is the latest failure, until the job succeeds."""
     artifacts: list[Artifact]
     parent: int | None
     cancel_requested: bool
@@ -183,26 +195,27 @@ class JobRecord:
     next_at: datetime | None
     finished_at: datetime | None
     warnings: list[str] = field(default_factory=list)
-    """What went amiss without failing the job, such as a follow-up that was refused."""
+    """These say what went amiss without failing the job, such as a follow-up that was refused."""
     restored: bool = False
     """The store was restored while it was unfinished, so the site may know more of it."""
     batch: str | None = None
     row: int | None = None
-    """Its row in the batch. A follow-up has its parent's."""
+    """This is its row in the batch. A follow-up has its parent's."""
     after: list[int] = field(default_factory=list)
-    """The jobs that must succeed before it starts."""
+    """These jobs must succeed before it starts."""
     after_batch: str | None = None
     references: dict[str, str | list[str]] = field(default_factory=dict)
-    """The arguments that come from other jobs. At its start they move to `args` and `files`."""
+    """These arguments come from other jobs. At its start they move to `args` and `files`."""
     edited: list[str] = field(default_factory=list)
-    """The arguments that were set or removed after it was sent."""
+    """These arguments were set or removed after it was sent."""
     replaced_by: int | None = None
-    """The job that was sent in its place. This one can no longer be retried or edited."""
+    """That job was sent in its place, so this one can no longer be retried or edited."""
     hint: str | None = None
-    """The end of `detail`, if that names a command or an option that would help."""
+    """If `detail` ends with a command or an option that would help, this is that part."""
 
     @property
     def final(self) -> bool:
+        """This is true once the job has succeeded, failed or been cancelled."""
         return self.state in FINAL_STATES
 
 
@@ -218,9 +231,11 @@ class Counts(dict[State, int]):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BatchRecord:
+    """This says how far a batch had come when it was read."""
+
     name: str
     total: int
-    """Its jobs, follow-ups included."""
+    """It has this many jobs, follow-ups included."""
     rows: int
     paused: bool
     trial: bool
@@ -228,16 +243,16 @@ class BatchRecord:
     counts: dict[State, int]
     """A state that no job has is left out, and reads as 0."""
     pending: int
-    """The jobs that `wait` is still waiting for."""
+    """`batches.wait` is still waiting for this many jobs."""
     per_minute: float | None
-    """How many jobs have lately finished in a minute."""
+    """This many jobs have lately finished in a minute."""
     seconds_left: float | None
     created_at: datetime
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BatchProblem:
-    """The jobs of a batch that failed, are blocked or are in doubt, for one cause."""
+    """This groups the jobs of a batch that failed, are blocked or are in doubt for one cause."""
 
     state: State
     reason: str | None
@@ -245,18 +260,20 @@ class BatchProblem:
     phase: Phase | None
     count: int
     message: str
-    """As it is for the first of them."""
+    """This is the message of the first of them."""
     jobs: list[int]
-    """The first few, as `rows` has the first few rows."""
+    """These are the first few jobs, and `rows` has the first few rows."""
     rows: list[int]
     cause: str = ""
-    """What `batches.retry` takes to run these failed jobs alone."""
+    """Give this to `batches.retry` to run these failed jobs alone."""
     hint: str | None = None
-    """The end of `message`, if that names a command or an option that would help."""
+    """If `message` ends with a command or an option that would help, this is that part."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JobCount:
+    """This says how many jobs have one state and one reason."""
+
     state: State
     reason: str | None
     count: int
@@ -264,13 +281,15 @@ class JobCount:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ProfileRecord:
+    """This has a profile's settings, without their secrets, and its state when it was read."""
+
     name: str
     account: str
     tags: list[str]
     tabs: int
     region: str | None
     proxy: str | None
-    """Without its password, as `region_url` and `cdp_url` are without their paths and queries."""
+    """This lacks its password, and `region_url` and `cdp_url` lack their paths and queries."""
     region_url: str | None
     seen_region: str | None
     cdp_url: str | None
@@ -287,21 +306,21 @@ class ProfileRecord:
     lease_expires_at: datetime | None
     running: int
     backlog: int
-    """Unfinished jobs that it can take, by its name, its account or a tag, and that do not run."""
+    """It can take this many unfinished jobs, by its name, account or tags, besides running ones."""
     saved_at: datetime | None
     created_at: datetime
     retry_at: datetime | None = None
-    """The time of its next try, while it is backing off."""
+    """While it is backing off, this is the time of its next try."""
     session_storage: bool = False
-    """Whether a login in session storage is carried to new tabs."""
+    """If this is true, a login in session storage is carried to new tabs."""
     unsaved: str | None = None
-    """Why a part of the login is older than `saved_at`, if a snapshot has failed."""
+    """If a snapshot has failed, this says why a part of the login is older than `saved_at`."""
     left_out: tuple[str, ...] = ()
-    """Only in the answer to an import: what it did not bring."""
+    """In the answer to an import, this says what the import did not bring."""
     identity: str | None = None
-    """Who the check must find signed in."""
+    """The check must find this user signed in."""
     http_credentials: tuple[str, ...] = ()
-    """The origins that have them. This and the next three describe entries, without secrets."""
+    """These origins have them. This and the next three describe entries, without secrets."""
     client_certificates: tuple[str, ...] = ()
     trusted_certificates: tuple[str, ...] = ()
     extra_headers: tuple[str, ...] = ()
@@ -310,16 +329,18 @@ class ProfileRecord:
     viewport: str | None = None
     user_agent: str | None = None
     extensions: tuple[str, ...] = ()
-    """The name and version of each."""
+    """This has the name and version of each."""
     signed_in: bool | None = None
-    """What the check last said. None if none has run since the login was changed or approved."""
+    """The check last said this. A new login or an approval sets it back to None."""
     identity_learned: bool = False
-    """Whether `identity` is the first name that the check returned, and no person's choice."""
+    """If true, `identity` is the first name that the check returned, and no person's choice."""
     hint: str | None = None
-    """The end of `detail`, if that names a command that would help."""
+    """If `detail` ends with a command that would help, this is that part."""
 
 
 class CheckOutcome(StrEnum):
+    """This says whether the check found the profile signed in."""
+
     PASSED = "passed"
     FAILED = "failed"
     """The profile is in review."""
@@ -329,17 +350,21 @@ class CheckOutcome(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CheckRecord:
+    """This is what `client.profiles.check` found."""
+
     profile: str
     outcome: CheckOutcome
     who: str | None
-    """Who is signed in, if the check says."""
+    """This user is signed in, if the check names one."""
     detail: str | None
-    """Why it did not pass."""
+    """This says why the check did not pass."""
     review_ended: bool
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AccountRecord:
+    """This has an account's limits, and its state and lease when it was read."""
+
     name: str
     profiles: list[str]
     paused: bool
@@ -356,17 +381,21 @@ class AccountRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SnapshotRecord:
+    """This describes a saved copy of a profile's browser folder, to which it can roll back."""
+
     id: int
     size: int
     token: int
     signed_in: bool | None
-    """What the check last said of the browser that it was taken from, if there is a check."""
+    """The check, if there is one, last said this of the browser that the snapshot came from."""
     current: bool
     created_at: datetime
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class WorkerRecord:
+    """This describes a worker that is alive, and names the profiles that it holds."""
+
     id: str
     name: str
     host: str
@@ -379,31 +408,33 @@ class WorkerRecord:
     started_at: datetime
     seen_at: datetime
     agent_tabs: bool = False
-    """Whether it opens tabs for the MCP servers on its machine."""
+    """If this is true, it opens tabs for the MCP servers on its machine."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TaskRecord:
-    """A task as the last worker that knew it described it."""
+    """This describes a task, as the last worker that knew it did."""
 
     name: str
     flow: bool
     description: str
     arguments: dict[str, Any]
-    """A JSON Schema. A file has the format `binary`."""
+    """This is a JSON Schema, in which a file has the format `binary`."""
     paused: bool = False
     trial: bool = False
     """It has been resumed, and one job tries before the rest."""
     cause: str | None = None
-    """Why it is or, in a trial, was paused."""
+    """This says why it is paused or, in a trial, why it was."""
     failed_jobs: list[int] = field(default_factory=list)
-    """Those whose failures paused it. They have the evidence, and run again when it resumes."""
+    """The failures of these paused it. They have the evidence, and run again when it resumes."""
     recovers: bool = False
     """It is a flow that has `recover`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Event:
+    """This is one entry in the store's history. Its `kind` says what is in its `data`."""
+
     id: int
     at: datetime
     kind: str
@@ -414,4 +445,4 @@ class Event:
     worker: str | None
     data: dict[str, Any]
     actor: str | None = None
-    """The name of the token that it was done with, if it was done through the server."""
+    """If it was done through the server, this is the name of the token that was used."""

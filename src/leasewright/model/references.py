@@ -42,7 +42,7 @@ Upstream = int | Followup
 
 
 class Reference:
-    """What `file_of` and `result_of` return."""
+    """This argument stands for another job's file or result. See `file_of` and `result_of`."""
 
     def __init__(self, job: Upstream, part: dict[str, Any]) -> None:
         self._job = job

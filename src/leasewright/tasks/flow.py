@@ -27,11 +27,11 @@ File = Annotated[
     BeforeValidator(_must_be_uploaded),
     WithJsonSchema({"type": "string", "format": "binary"}),
 ]
-"""An input file. On the worker it is a `Path` to a copy under the file's original name."""
+"""This marks an input file. On the worker it is a `Path` to a copy with the original name."""
 
 
 class Flow(BaseModel):
-    """Work that is submitted once, awaited, and collected. Its fields are its arguments.
+    """A flow is work that is submitted once, awaited and collected. Its fields are its arguments.
 
     Define `submit`, and any of the other phases, with `def` or `async def`. Each takes what it
     needs of `page`, `request` and `job` by name; `poll` and `collect` may also take `receipt`.

@@ -74,12 +74,13 @@ class Profile(str):
         return state[0], {name: value for name, value in state[1].items() if name != "_source"}
 
 
-class BlockingProfile(Profile):
-    """The profile of synchronous code. `wait` runs a coroutine where the lease is held."""
+class SyncProfile(Profile):
+    """Synchronous code gets this `Profile`, whose `totp` needs no `await`."""
 
     __slots__ = ("_wait",)
 
     _wait: Callable[[Coroutine[Any, Any, str]], str]
+    """Runs a coroutine where the lease is held."""
 
     @classmethod
     def of(cls, profile: Profile, wait: Callable[[Coroutine[Any, Any, str]], str]) -> Self:

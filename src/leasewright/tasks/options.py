@@ -90,7 +90,7 @@ class TaskOptions(TypedDict, total=False):
     ]
     """A `submit` may send only one request with this URL. False lets Chromium repeat requests."""
     paced: Annotated[bool, _Rule(True)]
-    """If false, its jobs do not count against the account's pace, and do not wait for it."""
+    """If false, the account's rate and gap neither count its jobs nor hold them back."""
     schedule: Annotated[Schedule | Sequence[Schedule], _Rule((), _schedules)]
     """Workers add a job at each tick of these schedules."""
     halt_after: Annotated[int | Literal["auto"] | None, _Rule("auto", _halt_after)]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from leasewright.model.references import Followup
-from leasewright.tasks.job import BlockingProfile, JobFile, JobLog
+from leasewright.tasks.job import JobFile, JobLog, SyncProfile
 
 if TYPE_CHECKING:
     from playwright.sync_api import Locator
@@ -21,7 +21,7 @@ class SyncJob(Protocol):
     attempt: int
     workspace: str
     slot: int
-    profile: BlockingProfile
+    profile: SyncProfile
     log: JobLog
 
     def download(self, source: Locator | str, /, name: str | None = None) -> JobFile: ...

@@ -22,7 +22,8 @@ from leasewright.model.values import quoted, to_json
 from leasewright.sheets.sending.batch_rows import BatchRow
 from leasewright.sheets.sending.sending import ROUTE_FIELDS
 from leasewright.tasks.app import App, registry_of
-from leasewright.tasks.spec import Options, TaskSpec, task_name
+from leasewright.tasks.options import Options
+from leasewright.tasks.spec import TaskSpec, task_name
 from leasewright.testing.lock_contract import LockHistory, LockWindow
 from leasewright.worker.evidence import missed_selector
 from leasewright.worker.execution.coverage import UNCOVERED
@@ -260,7 +261,7 @@ class Sandbox:
             return {
                 "poll_every": min(options.poll_every or self.poll_every, self.poll_every),
                 "settle": min(options.settle, self.settle),
-                "schedules": (),
+                "schedule": (),
                 "action_timeout": self.action_timeout,
                 "fails_at_once": None if self.retry_selectors else _missed_selector,
             }

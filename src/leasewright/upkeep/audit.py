@@ -25,6 +25,8 @@ _UNLOCKED_PHASES = (Phase.POLL, Phase.COLLECT)
 
 
 class BreachKind(StrEnum):
+    """This says which rule a `Breach` broke."""
+
     OVERLAPPING_LEASES = "overlapping_leases"
     STALE_WRITE = "stale_write"
     OVERLAPPING_LOCKS = "overlapping_locks"
@@ -35,6 +37,8 @@ class BreachKind(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Breach:
+    """This is one place in the history at which a guarantee did not hold."""
+
     kind: BreachKind
     message: str
     events: tuple[int, ...]
@@ -43,6 +47,8 @@ class Breach:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AuditReport:
+    """This is what `audit` found. With no `breaches`, the history keeps the guarantees."""
+
     events: int
     """How many events were checked."""
     breaches: list[Breach]

@@ -26,6 +26,8 @@ _TRIES = 5
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Backup:
+    """This says where a backup is, when it was made and what it holds."""
+
     folder: Path
     created_at: datetime
     profiles: int

@@ -17,7 +17,7 @@ _WORKER_MAY_WAKE = 7 * 24 * 3600.0
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pruned:
-    """How many of each were removed."""
+    """This says how many of each kind of thing `prune` removed."""
 
     jobs: int
     events: int

@@ -34,6 +34,8 @@ from leasewright.upkeep.backup_folder import (
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Restored(RestoreSummary):
+    """This is a `RestoreSummary` that also describes the backup that filled the store."""
+
     backup: Backup
 
 

@@ -4,7 +4,7 @@ import math
 import random
 import zlib
 
-from leasewright.tasks.spec import Options
+from leasewright.tasks.options import Options
 
 # How long a browser with nothing to do stays open.
 LINGER = 30.0

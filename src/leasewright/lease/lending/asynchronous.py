@@ -20,7 +20,7 @@ from leasewright.model.values import clip
 from leasewright.store.profiles import health
 
 if TYPE_CHECKING:
-    from leasewright.lease.lending.request import AsyncLeasedContext
+    from leasewright.lease.lending.contexts import AsyncLeasedContext
 
 
 class LentBrowser:

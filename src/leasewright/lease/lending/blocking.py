@@ -34,10 +34,10 @@ from leasewright.errors import (
 from leasewright.lease.lending.asynchronous import LentBrowser, lend, overriding
 from leasewright.lease.lending.request import LeaseRequest
 from leasewright.system import console
-from leasewright.tasks.job import BlockingProfile
+from leasewright.tasks.job import SyncProfile
 
 if TYPE_CHECKING:
-    from leasewright.lease.lending.request import LeasedContext
+    from leasewright.lease.lending.contexts import LeasedContext
 
 T = TypeVar("T")
 
@@ -68,7 +68,7 @@ def lend_blocking(connect: Callable[[], Backend], terms: LeaseRequest) -> Iterat
 
             carried = lent.held.browser.login.facts.carries_session_storage
             own_tabs = {"new_page": new_page} if lent.browser.attached or carried else {}
-            profile = BlockingProfile.of(lent.profile, lease_thread.call)
+            profile = SyncProfile.of(lent.profile, lease_thread.call)
             with overriding(context, profile=profile, close=close, **own_tabs):
                 yield cast("LeasedContext", context)
         except BaseException as error:

@@ -11,18 +11,8 @@ from leasewright.model import routes
 from leasewright.model.values import check_line, check_name, check_seconds
 
 if TYPE_CHECKING:
-    from playwright import async_api, sync_api
-
     from leasewright.browser.chromium.launch import Browser
     from leasewright.lease.active_lease import ActiveLease
-    from leasewright.tasks.job import BlockingProfile, Profile
-
-    # For type checkers only: the objects are Playwright's own, with one attribute added.
-    class LeasedContext(sync_api.BrowserContext):
-        profile: BlockingProfile
-
-    class AsyncLeasedContext(async_api.BrowserContext):
-        profile: Profile
 
 
 class LeaseRequest(NamedTuple):

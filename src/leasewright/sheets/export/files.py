@@ -32,6 +32,8 @@ _Pattern = list[list[tuple[str, str | None]]]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FetchedFile:
+    """This says where `batches.fetch` put one file, and which job and row it belongs to."""
+
     path: Path
     job: int
     row: int

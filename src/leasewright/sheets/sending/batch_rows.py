@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BatchRow:
-    """A row of a batch file, and its job."""
+    """This is a row of a file that `enqueue_file` read, with the id of its job."""
 
     source: str | None
     """Such as `jobs.csv, row 4`."""

@@ -207,6 +207,8 @@ def _submitter(tx: Tx, job: Row[Any], name: str | None) -> dict[str, Any]:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Resolved:
+    """This counts the jobs that `resolve_restored` settled, and those that are still in doubt."""
+
     resolved: int
     left: int
     """How many jobs of the store are still in doubt."""

@@ -50,6 +50,8 @@ _READ = (
 
 @dataclass(slots=True)
 class Edited:
+    """This counts what an edit of several jobs did to them."""
+
     jobs: int = 0
     """How many were changed."""
     need_retry: int = 0

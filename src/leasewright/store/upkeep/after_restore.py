@@ -21,6 +21,8 @@ _EVENTS_PER_JOB = 100
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RestoreSummary:
+    """This says what became of the leases, jobs and tokens of a store that was restored."""
+
     leases: int
     """How many were ended."""
     in_doubt: int

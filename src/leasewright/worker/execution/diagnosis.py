@@ -33,7 +33,7 @@ async def diagnose(run: JobRun, error: BaseException) -> AttemptOutcome:
         max_attempts=options.max_attempts,
         unsettled=run.unsettled,
         result_lost=result_lost,
-        trace_next=options.trace_retries and (ending.spends_attempt or ending.no_retry),
+        trace_next=bool(options.trace) and (ending.spends_attempt or ending.no_retry),
     )
 
 

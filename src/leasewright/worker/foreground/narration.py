@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from leasewright.model.profile_state import Lease
 from leasewright.model.records import Phase
 from leasewright.model.work import Claimed
-from leasewright.tasks.spec import Options
+from leasewright.tasks.options import Options
 from leasewright.worker.tracing import Tracing
 
 log = logging.getLogger("leasewright.worker")

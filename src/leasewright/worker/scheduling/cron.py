@@ -24,7 +24,7 @@ class CronRunner:
         self._tasks = registry.tasks
         self._entries = {}
         for spec in registry.tasks.values():
-            for schedule in spec.options.schedules:
+            for schedule in spec.options.schedule:
                 job = template(spec.name, schedule)
                 self._entries[_identity(job, schedule, backend.cipher)] = job, schedule
         self._next = dict.fromkeys(self._entries, 0.0)

@@ -1,0 +1,72 @@
+"""A user can name, in an annotation, every type that the client takes or returns."""
+
+import inspect
+import subprocess
+import sys
+import typing
+
+import pytest
+
+import leasewright
+import leasewright.testing
+
+pytestmark = pytest.mark.quick
+
+PUBLIC = {name: getattr(leasewright, name) for name in leasewright.__all__}
+
+
+def is_ours(thing):
+    return str(getattr(thing, "__module__", "")).startswith("leasewright")
+
+
+def annotations_of(thing):
+    """Those of a function, or of a class's public fields, methods and properties."""
+    if isinstance(thing, property):
+        thing = thing.fget
+    # Names that are imported only for type checkers resolve if, and only if, they are public.
+    hints = typing.get_type_hints(thing, localns=PUBLIC)
+    yield from (hint for name, hint in hints.items() if not name.startswith("_"))
+    if inspect.isclass(thing):
+        for name, member in inspect.getmembers(thing):
+            function = member.fget if isinstance(member, property) else member
+            if not name.startswith("_") and inspect.isfunction(function) and is_ours(function):
+                yield from annotations_of(function)
+
+
+def types_reached(*starts):
+    found, waiting = set(), [hint for start in starts for hint in annotations_of(start)]
+    while waiting:
+        hint = waiting.pop()
+        waiting += hint if isinstance(hint, list) else typing.get_args(hint)
+        kind = typing.get_origin(hint) or hint
+        if inspect.isclass(kind) and is_ours(kind) and kind not in found:
+            found.add(kind)
+            waiting += annotations_of(kind)
+    return found
+
+
+def test_every_type_in_a_public_signature_is_exported():
+    clients = [leasewright.Client(), leasewright.AsyncClient()]
+    parts = [part for each in clients for name, part in vars(each).items() if name[0] != "_"]
+    reached = types_reached(*map(type, clients + parts), leasewright.file_of)
+
+    assert {leasewright.Boundary, leasewright.SyncProfile, leasewright.ProfileSettings} < reached
+    assert [kind for kind in reached if PUBLIC.get(kind.__name__) is not kind] == []
+    # A dataclass without a docstring is given its signature as one.
+    documented = {kind.__name__: vars(kind).get("__doc__") or "" for kind in reached}
+    assert [name for name, text in documented.items() if not text.strip().endswith(".")] == []
+
+
+def test_every_name_of_the_test_kit_loads():
+    assert "probe_flow" in leasewright.testing.__all__
+    assert all(is_ours(getattr(leasewright.testing, name)) for name in leasewright.testing.__all__)
+
+
+def test_a_task_file_loads_neither_the_store_nor_the_browser():
+    script = (
+        "from leasewright import App, Fail, File, Flow, Job, Schedule, TaskOptions, receipts; "
+        "import leasewright.testing, sys; print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "leasewright.receipts" in loaded
+    assert not {"sqlalchemy", "playwright"} & set(loaded)
