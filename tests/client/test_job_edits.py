@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from leasewright import AsyncClient, Conflict, InvalidInput, NotFound, file_of
-from leasewright.client import job_edits
+from leasewright.client.jobs import edits as job_edits
 from leasewright.store import fence
 from leasewright.store.changes import edits
 from leasewright.store.db import schema

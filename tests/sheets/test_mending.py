@@ -8,8 +8,7 @@ import pytest
 
 from leasewright import App, Client, Fail, File, Flow, file_of, result_of
 from leasewright.client.control_room import Callers, ControlRoom
-from leasewright.client.job_filter import job_filter
-from leasewright.client.job_mending import Changes
+from leasewright.client.jobs.mending import Changes
 from leasewright.client.mending import Mending
 from leasewright.errors import Conflict, Forbidden, InvalidInput, NotFound
 from leasewright.store.changes import decisions
@@ -199,7 +198,7 @@ def test_nothing_runs_a_replaced_job_again(shop):
     assert shop.client.batches.retry("march") == 0
     assert shop.client.batches.retry("march", cause=problem.cause) == 0
     assert db.write(decisions.retry, [old], ["failed"]) == 0
-    assert room.count("retry", job_filter(*[None] * 7)._replace(ids=[old]), None) == 0
+    assert room.count("retry", {"ids": [old]}, None) == 0
     shop.run()
 
     assert room.attention().all_clear

@@ -8,7 +8,7 @@ import openpyxl
 import pytest
 
 from leasewright import App, Conflict, Fail, InvalidInput
-from leasewright.client.job_mending import Changes
+from leasewright.client.jobs.mending import Changes
 from leasewright.client.mending import Mending
 from leasewright.client.services import Services
 from leasewright.web.api.batches import _zipped

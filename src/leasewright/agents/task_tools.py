@@ -10,7 +10,7 @@ from pydantic import Field
 
 from leasewright.agents.jobs import AgentsJobs, NeedsPerson, needs_person
 from leasewright.agents.tool import Answer, Call, Effect, Tool, ToolArguments, typed_tool
-from leasewright.client.job_mending import Changes, left_out
+from leasewright.client.jobs.mending import Changes, left_out
 from leasewright.client.mending import Mending
 from leasewright.errors import Conflict, InvalidInput, LeasewrightError, NotFound
 from leasewright.model import limits

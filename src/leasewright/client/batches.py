@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from leasewright.client.connection import Connection, Patience, threaded
-from leasewright.client.deferred import batch_views, files, job_actions, sheet
+from leasewright.client.deferred import batch_views, files, sheet
 from leasewright.model import limits
 from leasewright.model.gate import Mode
 from leasewright.model.records import BatchProblem, BatchRecord, State
@@ -39,19 +39,22 @@ def _not_finished(batch: BatchRecord) -> str:
 
 
 class Batches:
+    """Follows batches, acts on their jobs, and gets their sheets and files back."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
     def get(self, batch: str) -> BatchRecord:
+        """Return the batch with its counts as they are now, or raise `NotFound`."""
         return self._connection.db.read(batch_views.get, _name(batch))
 
     def list(self, *, limit: int = 100, before: str | None = None) -> builtins.list[BatchRecord]:
-        """Newest first. For the next page, give the last name as `before`."""
+        """Return batches, newest first. For the next page, give the last name as `before`."""
         limit = check_integer("The limit", limit, 1, limits.PAGE_SIZE)
         return self._connection.db.read(batch_views.listed, limit, before and _name(before))
 
     def show(self, batch: str) -> BatchReport:
-        """As `get`, with the jobs that failed, are blocked or are in doubt, grouped by cause."""
+        """Return the batch with its failed, blocked and doubtful jobs, grouped by cause."""
         record = self.get(batch)
         facts = {field.name: getattr(record, field.name) for field in fields(record)}
         return BatchReport(**facts, problems=self._connection.db.read(batch_views.problems, batch))
@@ -64,7 +67,7 @@ class Batches:
         return found
 
     def pause(self, batch: str) -> None:
-        """No further job starts or submits. Those that are submitted still poll and collect."""
+        """Let no further job start or submit. Those that are submitted still poll and collect."""
         self._connection.db.write(batches.set_mode, _name(batch), Mode.PAUSED)
 
     def resume(self, batch: str) -> None:
@@ -73,16 +76,20 @@ class Batches:
 
     def cancel(self, batch: str) -> int:
         """Cancel its unfinished jobs, and return how many."""
-        return job_actions.cancel(self._connection.db, Filter(batch=_name(batch)))
+        from leasewright.client.jobs import actions
+
+        return actions.cancel(self._connection.db, Filter(batch=_name(batch)))
 
     def retry(self, batch: str, *, cancelled: bool = False, cause: str | None = None) -> int:
         """Run its failed jobs again, with `cancelled` those too, and return how many.
 
-        With the `cause` of one of its problems, only the jobs that failed of that.
+        With the `cause` of one of its problems, it retries only the jobs that failed of that.
         """
-        db, failed = self._connection.db, Filter(State.FAILED, batch=_name(batch))
-        done = job_actions.retry(db, failed, cause=cause)
-        return done + (cancelled and job_actions.retry(db, failed._replace(state=State.CANCELLED)))
+        from leasewright.client.jobs import actions
+
+        db, failed = self._connection.db, Filter(state=State.FAILED, batch=_name(batch))
+        done = actions.retry(db, failed, cause=cause)
+        return done + (cancelled and actions.retry(db, failed | {"state": State.CANCELLED}))
 
     def export(self, batch: str, to: str | os.PathLike[str] | TextIO) -> int:
         """Write its rows with their answers, and return how many.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Mapping
-from datetime import datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from leasewright.client.accounts import Accounts, AsyncAccounts
 from leasewright.client.batches import AsyncBatches, Batches
@@ -30,7 +30,8 @@ from leasewright.client.leasing import AsyncLeasing, Leasing
 from leasewright.client.profiles import AsyncProfiles, Profiles
 from leasewright.client.tokens import AsyncTokens, Tokens
 from leasewright.errors import Conflict, InvalidInput, NotFound
-from leasewright.model import limits
+from leasewright.model import declared, limits
+from leasewright.model.job_options import JobOptions, SharedOptions, TaskLike
 from leasewright.model.records import Event, JobRecord, TaskRecord, WorkerRecord
 from leasewright.model.values import check_integer, check_name, clip
 from leasewright.model.work import new_job
@@ -44,7 +45,7 @@ if TYPE_CHECKING:
 
 
 class Client(Leasing):
-    """Does all that the command line does. Threads may share one.
+    """A client does all that the command line does. Threads may share one.
 
     The arguments override `LEASEWRIGHT_DB`, `_HOME`, `_BLOBS` and `_KEY`. It connects on first use.
     """
@@ -74,24 +75,16 @@ class Client(Leasing):
         self.close()
 
     def close(self) -> None:
+        """Let go of the store's connections. The next call opens them again."""
         self._connection.close()
 
     def enqueue(
         self,
-        task: Any,
+        task: TaskLike,
         args: Mapping[str, Any] | None = None,
         *,
-        profile: str | None = None,
-        account: str | None = None,
-        tag: str | None = None,
-        region: str | None = None,
-        key: str | None = None,
-        priority: int = 0,
-        run_at: datetime | str | None = None,
-        batch: str | None = None,
-        after: Any = None,
-        after_batch: str | None = None,
         app: App | None = None,
+        **options: Unpack[JobOptions],
     ) -> JobRecord:
         """Add a job for one of a profile, an account or a tag.
 
@@ -101,21 +94,7 @@ class Client(Leasing):
         The job starts once those in `after` (ids or records) have succeeded, as have those that
         its `file_of` and `result_of` name, and once every job of `after_batch` is final.
         """
-        job = new_job(
-            spec.task_name(task),
-            args,
-            profile=profile,
-            account=account,
-            tag=tag,
-            region=region,
-            key=key,
-            priority=priority,
-            run_at=run_at,
-            batch=batch,
-            after=after,
-            after_batch=after_batch,
-        )
-        jobs = sending.gather([job], app)
+        jobs = sending.gather([new_job(spec.task_name(task), args, **options)], app)
         ((id, new),) = sending.send(self._connection.backend(), jobs)
         try:
             return self.jobs.get(id)
@@ -129,7 +108,7 @@ class Client(Leasing):
 
     def enqueue_many(
         self,
-        task: Any,
+        task: TaskLike,
         rows: Iterable[Mapping[str, Any]],
         *,
         batch: str | None = None,
@@ -138,9 +117,9 @@ class Client(Leasing):
     ) -> list[int]:
         """Add all the jobs or none, and return their ids in order.
 
-        Each row has `args`, and any of the other arguments of `enqueue`. With `trial`, that many
-        run, and the rest of `batch` waits until it is resumed. A row that its batch has already
-        gets no second job.
+        Each row has `args`, and any of the `JobOptions` that `enqueue` takes. With `trial`, that
+        many run, and the rest of `batch` waits until it is resumed. A row that its batch has
+        already gets no second job.
         """
         sending.check_trial(trial, batch)
         jobs = sending.gather(sending.from_rows(spec.task_name(task), rows, {"batch": batch}), app)
@@ -150,19 +129,10 @@ class Client(Leasing):
 
     def enqueue_file(
         self,
-        task: Any,
+        task: TaskLike,
         path: str | os.PathLike[str],
         *,
         args: Mapping[str, Any] | None = None,
-        profile: str | None = None,
-        account: str | None = None,
-        tag: str | None = None,
-        region: str | None = None,
-        priority: int = 0,
-        run_at: datetime | str | None = None,
-        batch: str | None = None,
-        after: Any = None,
-        after_batch: str | None = None,
         map: Mapping[str, str] | None = None,
         keep: Collection[str] = (),
         keep_extra: bool = False,
@@ -177,25 +147,16 @@ class Client(Leasing):
         app: App | None = None,
         skip_sent: bool = False,
         dry_run: bool = False,
+        **options: Unpack[SharedOptions],
     ) -> list[batch_rows.BatchRow]:
         """Add a job for each row of a .jsonl, CSV, TSV or Excel file: all of them, or none.
 
-        `args` to `after_batch` apply to rows that do not give their own. The rest are the options
-        of `leasewright enqueue --from`, and `map` goes from a column to its argument.
+        `args` and `options` apply to rows that do not give their own. The rest are the flags of
+        `leasewright enqueue --from`, and `map` goes from a column to its argument.
         """
-        defaults = {
-            "args": args,
-            "profile": profile,
-            "account": account,
-            "tag": tag,
-            "region": region,
-            "priority": priority,
-            "run_at": run_at,
-            "batch": batch,
-            "after": after,
-            "after_batch": after_batch,
-        }
-        options = from_file.FileOptions(
+        declared.checked(SharedOptions, options)
+        defaults = {"args": args, **options}
+        how = from_file.FileOptions(
             columns=columns.column_options(map, keep, keep_extra, key_column, file_columns),
             encoding=encoding,
             sheet=sheet,
@@ -208,41 +169,45 @@ class Client(Leasing):
             dry_run=dry_run,
         )
         backend = self._connection.backend()
-        sent = from_file.enqueue_file(backend, spec.task_name(task), Path(path), defaults, options)
+        sent = from_file.enqueue_file(backend, spec.task_name(task), Path(path), defaults, how)
         if sent.left:
             sending.log.warning("%s", from_file.describe_left(sent.left))
         if sent.held:
+            batch = options.get("batch")
             sending.log.warning("New rows wait until you run: leasewright batch resume %s", batch)
         return sent.rows
 
     def workers(self) -> list[WorkerRecord]:
-        """The workers that are alive."""
+        """Return the workers that are alive."""
         return self._connection.db.read(workers.listed)
 
     def tasks(self) -> list[TaskRecord]:
-        """Every task that a worker has offered."""
+        """Return every task that a worker has offered."""
         return self._connection.db.read(workers.described_tasks)
 
-    def pause_task(self, task: Any, why: str = "an operator asked for it") -> TaskRecord:
+    def pause_task(self, task: TaskLike, why: str = "an operator asked for it") -> TaskRecord:
         """Start none of its jobs, and let none begin to submit. Receipts are kept."""
         name = check_name("task", spec.task_name(task))
         self._connection.db.write(task_pauses.pause_by_hand, name, clip(why))
         return self._connection.db.read(workers.described_task, name)
 
-    def resume_task(self, task: Any, *, all: bool = False) -> TaskRecord:
-        """The jobs whose failures paused it run again, and unless `all` is set, one tries first."""
+    def resume_task(self, task: TaskLike, *, all: bool = False) -> TaskRecord:
+        """End the task's pause, and run the jobs again whose failures caused it.
+
+        One job runs first, to try the task out. With `all`, the others do not wait for it.
+        """
         name = check_name("task", spec.task_name(task))
         self._connection.db.write(decisions.resume_task, name, all)
         return self._connection.db.read(workers.described_task, name)
 
     def check_tasks(self, app: App) -> task_check.TaskCheck:
-        """Which of the unfinished jobs a worker with this app would refuse. It changes nothing."""
+        """Find the unfinished jobs that a worker with this app would refuse. Nothing changes."""
         return task_check.check(self._connection.db, app)
 
     def schedules(
         self, app: App | None = None, *, runs: int = 3
     ) -> list[schedule_list.ScheduleRecord]:
-        """The schedules that workers have offered, or the app's, each with its next `runs`."""
+        """Return the schedules that workers have offered, or the app's, with their next `runs`."""
         check_integer("The number of runs", runs, 1, 1_000)
         if app is None:
             return schedule_list.stored(self._connection.db, runs)
@@ -251,7 +216,7 @@ class Client(Leasing):
     def events(
         self, *, account: str | None = None, after: int | None = None, limit: int = 100
     ) -> list[Event]:
-        """Oldest first: the first `limit` events after that id or, with no id, the last `limit`."""
+        """Return the first `limit` events after the id `after`, or else the last, oldest first."""
         return self._connection.db.read(
             events.listed,
             account=account and clip(account),
@@ -287,7 +252,7 @@ class Client(Leasing):
         )
 
     def mark_restored(self, *, settle: float | timedelta | str = 60) -> restoring.RestoreSummary:
-        """After lost commits: end every lease, and put the unfinished flows in doubt.
+        """End every lease and put the unfinished flows in doubt, since commits were lost.
 
         No account is leased for `settle`, which must outlast a lease and the slowest request.
         """
@@ -303,7 +268,7 @@ class Client(Leasing):
         not_submitted: bool = False,
         cancel: bool = False,
         all: bool = False,
-        task: Any = None,
+        task: TaskLike | None = None,
         after: int = 0,
     ) -> decisions.Resolved:
         """Queue or cancel the jobs that a restore left to a person or, with `all`, put in doubt.
@@ -321,7 +286,7 @@ class Client(Leasing):
 
 
 class AsyncClient(AsyncLeasing):
-    """`Client` for async code: the same methods, awaited."""
+    """`Client` for async code. It has the same methods, which are awaited."""
 
     def __init__(
         self,

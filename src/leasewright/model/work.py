@@ -4,10 +4,13 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 from leasewright.errors import InvalidInput, hint_of, without_hint
 from leasewright.model import limits, references, routes, secret_arguments, values
+from leasewright.errors import InvalidInput
+from leasewright.model import declared, limits, references, routes, secret_arguments, values
+from leasewright.model.job_options import ROUTE_FIELDS, JobOptions
 from leasewright.model.records import Failure, Phase, State
 from leasewright.model.references import Followup, InputFile, Reference, Upstream
 from leasewright.model.references import StoredFile as StoredFile
@@ -51,10 +54,10 @@ class NewJob:
     """JSON text."""
     files: Mapping[str, InputFile | list[InputFile]]
     route: str
-    region: str | None
-    key: str | None
-    priority: int
-    run_at: float | None
+    region: str | None = None
+    key: str | None = None
+    priority: int = 0
+    run_at: float | None = None
     from_table: bool = False
     source: str | None = None
     """Where it came from, such as a row of a file, to begin error messages with."""
@@ -142,54 +145,40 @@ class NewJob:
 def new_job(
     task: str,
     args: Mapping[str, Any] | None = None,
-    *,
-    profile: str | None = None,
-    account: str | None = None,
-    tag: str | None = None,
-    region: str | None = None,
-    key: str | None = None,
-    priority: int = 0,
-    run_at: object = None,
-    batch: str | None = None,
-    after: Any = None,
-    after_batch: str | None = None,
-    **facts: Any,
+    facts: Mapping[str, Any] | None = None,
+    /,
+    **options: Unpack[JobOptions],
 ) -> NewJob:
     """Check a request for a job. Arguments that are paths, or lists of paths, are its files.
 
-    `facts` are the fields of `NewJob` that no user gives.
+    `facts` are the fields of `NewJob` that no user gives. Each option but the route is one too.
     """
-    named = {routes.PROFILE: profile, routes.ACCOUNT: account, routes.TAG: tag}
-    targets = [(kind, name) for kind, name in named.items() if name is not None]
+    fields = declared.checked(JobOptions, options)
+    targets = [routes.route(kind, fields.pop(kind)) for kind in ROUTE_FIELDS if kind in fields]
     if len(targets) != 1:
         raise InvalidInput(NO_ROUTE)
-    kind, name = targets[0]
+    fields.update(facts or {})
     plain, files, referring = _split_arguments({} if args is None else args)
     for argument, value in plain.items():
         if type(value) is secret_arguments.Carrying:
             plain[argument] = value.value
-            facts["carried"] = (*facts.get("carried", ()), *value.secrets)
+            fields["carried"] = (*fields.get("carried", ()), *value.secrets)
     hidden = {
         name: clear
         for name, value in plain.items()
         if type(value) is not str and (clear := secret_arguments.revealed(value)) is not value
     }
     if hidden:
-        facts["secrets"] = frozenset(map(values.header_key, hidden))
+        fields["secrets"] = frozenset(map(values.header_key, hidden))
+    if referring or "after" in fields:
+        fields["after"] = _upstream_jobs(fields.get("after"), referring)
     job = NewJob(
         values.check_name("task", task),
         values.to_json("The job's arguments", plain | hidden),
         files,
-        routes.route(kind, values.check_name(kind, name)),
-        None if region is None else values.check_line("region", region),
-        None if key is None else values.check_line("key", key, limits.KEY_LENGTH),
-        values.check_integer("The priority", priority, -limits.PRIORITY, limits.PRIORITY),
-        None if run_at is None else values.check_time("The start time", run_at),
-        after=_upstream_jobs(after, referring) if referring or after is not None else (),
+        targets[0],
         references=referring or None,
-        after_batch=None if after_batch is None else values.check_name("batch", after_batch),
-        batch=None if batch is None else values.check_name("batch", batch),
-        **facts,
+        **fields,
     )
     job.stored_references(repr)
     return job

@@ -7,11 +7,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import astuple
-from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self, Unpack
 
 from leasewright.errors import NotFound
+from leasewright.model.job_options import JobOptions, TaskLike
 from leasewright.model.records import Artifact
 from leasewright.model.references import Followup
 from leasewright.tasks.blocking import also_blocking
@@ -49,12 +49,12 @@ class Profile(str):
         return str(self)
 
     def secret(self, name: str) -> str:
-        """What `leasewright profile secret set` stored. It raises `NotFound` if there is none."""
+        """Return what `leasewright profile secret set` stored, or raise `NotFound`."""
         return self._secrets().secret(name)
 
     @also_blocking
     async def totp(self, name: str = "totp") -> str:
-        """A one-time code from the seed in that secret.
+        """Return a one-time code from the seed in that secret.
 
         If the present code was given before, or is about to expire, this waits for the next.
         """
@@ -197,20 +197,7 @@ class Job(ABC):
 
     @abstractmethod
     def enqueue(
-        self,
-        task: Any,
-        args: Mapping[str, Any] | None = None,
-        *,
-        profile: str | None = None,
-        account: str | None = None,
-        tag: str | None = None,
-        region: str | None = None,
-        key: str | None = None,
-        priority: int = 0,
-        run_at: datetime | str | None = None,
-        batch: str | None = None,
-        after: Any = None,
-        after_batch: str | None = None,
+        self, task: TaskLike, args: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]
     ) -> Followup:
         """Add a job that is stored with this one's success, by default on the same profile.
 

@@ -102,8 +102,8 @@ def template(task: str, schedule: Schedule) -> NewJob:
     return new_job(
         task,
         schedule.args,
+        {"source": f"The schedule of task {task}"},
         profile=schedule.profile,
         tag=schedule.tag,
         priority=schedule.priority,
-        source=f"The schedule of task {task}",
     )

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Unpack
 
+from leasewright.model.job_options import JobOptions, TaskLike
 from leasewright.model.references import Followup
 from leasewright.tasks.job import JobFile, JobLog, SyncProfile
 
@@ -33,7 +34,7 @@ class SyncJob(Protocol):
     def progress(self, fraction: float | None, text: str | None = None) -> None: ...
 
     def enqueue(
-        self, task: Any, args: Mapping[str, Any] | None = None, **options: Any
+        self, task: TaskLike, args: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]
     ) -> Followup: ...
 
     def lock(self, name: str = "create") -> AbstractContextManager[None]: ...

@@ -9,18 +9,18 @@ import secrets
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from leasewright.client.client import Client
 from leasewright.client.connection import run_blocking
 from leasewright.client.jobs import settled
 from leasewright.errors import Conflict, InvalidInput
 from leasewright.model import limits
+from leasewright.model.job_options import ROUTE_FIELDS, JobOptions, TaskLike
 from leasewright.model.records import Event, JobRecord, Phase, State
 from leasewright.model.references import Reference
 from leasewright.model.values import quoted, to_json
 from leasewright.sheets.sending.batch_rows import BatchRow
-from leasewright.sheets.sending.sending import ROUTE_FIELDS
 from leasewright.tasks.app import App, registry_of
 from leasewright.tasks.options import Options
 from leasewright.tasks.spec import TaskSpec, task_name
@@ -109,35 +109,42 @@ class Sandbox:
         self.client.profiles.import_login(self.profile, state)
 
     def set_profile(self, **settings: Any) -> None:
-        """As `Client.profiles.set`, for the sandbox's profile."""
+        """Change the settings of the sandbox's profile, as `Client.profiles.set` does."""
         self.client.profiles.set(self.profile, **settings)
 
     def set_secret(self, name: str, value: str) -> None:
         """Give the profile a secret, for `profile.secret` or `profile.totp`."""
         self.client.profiles.set_secret(self.profile, name, value)
 
-    def enqueue(self, task: Any, args: Arguments = None, **options: Any) -> JobRecord:
-        """As `Client.enqueue`, by default for the sandbox's profile."""
-        return self.client.enqueue(task, args, **self._routed(options))
+    def enqueue(
+        self,
+        task: TaskLike,
+        args: Arguments = None,
+        *,
+        app: App | None = None,
+        **options: Unpack[JobOptions],
+    ) -> JobRecord:
+        """Add a job as `Client.enqueue` does, by default for the sandbox's profile."""
+        return self.client.enqueue(task, args, app=app, **self._routed(options))
 
     def enqueue_file(
-        self, task: Any, path: str | os.PathLike[str], **options: Any
+        self, task: TaskLike, path: str | os.PathLike[str], **options: Any
     ) -> list[BatchRow]:
-        """As `Client.enqueue_file`, by default for the sandbox's profile."""
+        """Add a file's jobs as `Client.enqueue_file` does, by default for the sandbox's profile."""
         return self.client.enqueue_file(task, path, **self._routed(options))
 
-    def _routed(self, options: dict[str, Any]) -> dict[str, Any]:
+    def _routed(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
         routed = any(options.get(kind) is not None for kind in ROUTE_FIELDS)
-        return options if routed else options | {"profile": self.profile}
+        return options if routed else {**options, "profile": self.profile}
 
     def run(
         self,
         app: App,
-        task: Any,
+        task: TaskLike,
         args: Arguments = None,
         *,
         crash_at: Checkpoints = (),
-        **options: Any,
+        **options: Unpack[JobOptions],
     ) -> JobRecord:
         """Enqueue one job, run it and no other, and return it in whatever state it came to rest.
 
@@ -149,13 +156,13 @@ class Sandbox:
     async def run_async(
         self,
         app: App,
-        task: Any,
+        task: TaskLike,
         args: Arguments = None,
         *,
         crash_at: Checkpoints = (),
-        **options: Any,
+        **options: Unpack[JobOptions],
     ) -> JobRecord:
-        """`run`, on the caller's event loop."""
+        """Do what `run` does, on the caller's event loop."""
         spec, crashes = registry_of(app).find(task_name(task)), _known_checkpoints(crash_at)
         for other in self._jobs():
             if other.task == spec.name and not settled(other) and other.state != State.BLOCKED:
@@ -172,16 +179,17 @@ class Sandbox:
         return run_blocking(self.drain_async(app, crash_at=crash_at))
 
     async def drain_async(self, app: App, *, crash_at: Checkpoints = ()) -> list[JobRecord]:
-        """`drain`, on the caller's event loop."""
+        """Do what `drain` does, on the caller's event loop."""
         specs = list(registry_of(app).tasks.values())
         await self._work(self._hastened(app, specs), _known_checkpoints(crash_at))
         return self._jobs()
 
     def read_artifact(self, job: JobRecord, name: str) -> bytes:
+        """Return the bytes of the job's artifact with this name."""
         return b"".join(self.client.jobs.stream(job.id, name))
 
     def assert_enqueued(
-        self, task: Any, args: Arguments = None, *, count: int = 1, **fields: Any
+        self, task: TaskLike, args: Arguments = None, *, count: int = 1, **fields: Any
     ) -> list[JobRecord]:
         """Assert that exactly `count` jobs of the task wait to start, and return them.
 
@@ -233,7 +241,7 @@ class Sandbox:
             raise AssertionError("\n".join(breaches))
         return history.windows
 
-    def assert_recovers(self, app: App, task: Any, args: Arguments = None) -> list[JobRecord]:
+    def assert_recovers(self, app: App, task: TaskLike, args: Arguments = None) -> list[JobRecord]:
         """Assert that a flow's `recover` tells its own submission from an earlier twin's.
 
         It submits three jobs with these arguments, and returns them: the twin, one that crashes

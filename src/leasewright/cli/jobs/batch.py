@@ -10,6 +10,7 @@ from leasewright.cli.exit_codes import FAILED
 from leasewright.cli.jobs.job import WaitLimit
 from leasewright.cli.options import AsJson, connect, group, seconds
 from leasewright.model.records import BatchProblem, BatchRecord, BlockReason, State
+from leasewright.model.values import count
 
 if TYPE_CHECKING:
     from leasewright.client.batches import BatchReport
@@ -90,8 +91,6 @@ def resume(name: Name) -> None:
 @app.command()
 def cancel(name: Name) -> None:
     """Cancel the unfinished jobs. A submit that has started finishes first."""
-    from leasewright.model.values import count
-
     with connect() as client:
         output.say(f"Cancelled {count(client.batches.cancel(name), 'job')}.")
 
@@ -102,8 +101,6 @@ def retry(
     cancelled: Annotated[bool, typer.Option("--cancelled", help="The cancelled ones too.")] = False,
 ) -> None:
     """Run the failed jobs again. One that was submitted is only polled."""
-    from leasewright.model.values import count
-
     with connect() as client:
         output.say(f"Retried {count(client.batches.retry(name, cancelled=cancelled), 'job')}.")
         if (batch := client.batches.get(name)).paused:
@@ -127,8 +124,6 @@ def export(
     An .xlsx file is the workbook that was last sent, if that has all the rows. To keep its macros
     too, use .xlsm.
     """
-    from leasewright.model.values import count
-
     with connect() as client:
         written = client.batches.export(name, output.CsvOutput() if to is None else to)
     if to is not None:
@@ -150,8 +145,6 @@ def fetch(
     ] = "{row}/{name}",
 ) -> None:
     """Write the files of the jobs that succeeded, and print the paths of the new ones."""
-    from leasewright.model.values import count
-
     with connect() as client:
         fetched = client.batches.fetch(batch, to, name=name)
     new = [file for file in fetched if file.new]
@@ -176,8 +169,6 @@ def exit_unless_succeeded(report: "BatchReport") -> None:
 
 
 def describe(problem: BatchProblem) -> list[str]:
-    from leasewright.model.values import count
-
     how = f"failed in {problem.phase}" if problem.state is State.FAILED else problem.state
     more = " and more" if problem.count > len(problem.jobs) else ""
     rows = f"Row{'s' * (len(problem.rows) > 1)} {', '.join(map(str, problem.rows))}{more}"

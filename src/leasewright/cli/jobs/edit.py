@@ -6,22 +6,18 @@ import typer
 
 from leasewright.cli import output
 from leasewright.cli.jobs import enqueue, job
-from leasewright.cli.options import connect, load
+from leasewright.cli.options import connect, load, with_options
 from leasewright.errors import InvalidInput
+from leasewright.model.job_options import JobFilter
+from leasewright.model.values import count
 
 
+@with_options
 def edit(
     ids: job.IdsOrFilters = None,
-    arg: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=TEXT", help="An argument. Repeatable.")
-    ] = None,
-    args: Annotated[
-        str | None, typer.Option(metavar="JSON", help="Arguments, as a JSON object.")
-    ] = None,
-    file: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=PATH", help="A file to upload. Repeat a name to make a list."),
-    ] = None,
+    arg: enqueue.Arg = None,
+    args: enqueue.Args = None,
+    file: enqueue.File = None,
     file_of: Annotated[
         list[str] | None,
         typer.Option(metavar="ARG=ID[/NAME]", help="A file of a job that it waits for."),
@@ -40,22 +36,15 @@ def edit(
         bool,
         typer.Option("--if-refused", help="Only jobs that --app refuses, and this edit mends."),
     ] = False,
-    state: job.OfState = None,
-    reason: job.OfReason = None,
-    task: job.OfTask = None,
-    profile: job.OfProfile = None,
-    account: job.OfAccount = None,
-    batch: job.OfBatch = None,
-    search: job.Search = None,
+    *,
+    wanted: JobFilter,
 ) -> None:
     """Change the arguments of jobs that are not running and were not submitted.
 
     Given ids, it edits all of them or none. Given filters, it edits the queued, blocked and failed
     jobs that fit. A job keeps its state, so one that failed still needs `job retry`.
     """
-    from leasewright.model.values import count
-
-    wanted = job._ids_or_filters(ids, locals())
+    job.ids_or_filters(ids, wanted)
     if ids and if_refused:
         raise InvalidInput("--if-refused goes with filters, such as --task, and not with ids.")
     given = enqueue.arguments(args, arg or [], file or [], file_of or [], result_of or [])

@@ -6,41 +6,48 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 import typer
 
 from leasewright.cli import output
 from leasewright.cli.jobs import job
-from leasewright.cli.options import Encoding, HiddenRows, Sheet, connect, load, loading, seconds
+from leasewright.cli.options import (
+    Encoding,
+    HiddenRows,
+    Sheet,
+    connect,
+    load,
+    loading,
+    seconds,
+    with_options,
+)
 from leasewright.errors import InvalidInput
+from leasewright.model.job_options import ROUTE_FIELDS, JobOptions, SharedOptions
+from leasewright.model.references import file_of, result_of
+from leasewright.model.values import count, quoted
 
 if TYPE_CHECKING:
     from leasewright.client.client import Client
     from leasewright.sheets.sending.batch_rows import BatchRow
 
+Arg = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=TEXT", help="An argument. Repeatable.")
+]
+Args = Annotated[str | None, typer.Option(metavar="JSON", help="Arguments, as a JSON object.")]
+File = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=PATH", help="A file to upload. Repeat a name to make a list."),
+]
 
+
+@with_options
 def command(
     task: Annotated[str, typer.Argument(metavar="TASK", help="The task's name.")],
-    profile: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Run on this profile.")
-    ] = None,
-    account: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Run on any profile of this account.")
-    ] = None,
-    tag: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Run on any profile with this tag.")
-    ] = None,
-    arg: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=TEXT", help="An argument. Repeatable.")
-    ] = None,
-    args: Annotated[
-        str | None, typer.Option(metavar="JSON", help="Arguments, as a JSON object.")
-    ] = None,
-    file: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=PATH", help="A file to upload. Repeat a name to make a list."),
-    ] = None,
+    options: JobOptions,
+    arg: Arg = None,
+    args: Args = None,
+    file: File = None,
     file_of: Annotated[
         list[str] | None,
         typer.Option(
@@ -52,27 +59,6 @@ def command(
         typer.Option(
             metavar="ARG=ID[/KEY...]", help="Another job's result, or a part. Repeatable."
         ),
-    ] = None,
-    after: Annotated[
-        list[int] | None,
-        typer.Option(metavar="ID", help="Start once that job has succeeded. Repeatable."),
-    ] = None,
-    after_batch: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Start once that batch's jobs are all final.")
-    ] = None,
-    batch: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Add to this batch, which takes no file's row twice."),
-    ] = None,
-    region: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Run only on a profile in this region.")
-    ] = None,
-    key: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="The same key gives the same job.")
-    ] = None,
-    priority: Annotated[int, typer.Option(metavar="N", help="Higher runs first.")] = 0,
-    at: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Start no sooner than this ISO 8601 time.")
     ] = None,
     app: Annotated[
         str | None, typer.Option(metavar="FILE", help="Check the arguments against this task file.")
@@ -150,10 +136,10 @@ def command(
             "--map, --keep, --key-column, --dates, --decimal and --trial go with --from FILE.",
         ),
         (
-            source is None and profile is account is tag is None,
+            source is None and options.keys().isdisjoint(ROUTE_FIELDS),
             "Say where the job runs, with --profile, --account or --tag.",
         ),
-        (source and key is not None, "A key names one job. Give each row its own, in the file."),
+        (source and "key" in options, "A key names one job. Give each row its own, in the file."),
         (dry_run and wait, "A dry run adds no job to wait for. Drop --dry-run or --wait."),
         (timeout is not None and not wait, "--timeout goes with --wait."),
         (as_json and not dry_run, "--json goes with --dry-run. Otherwise ids are printed."),
@@ -161,28 +147,19 @@ def command(
         if misused:
             raise InvalidInput(complaint)
     limit = None if timeout is None else seconds("--timeout", timeout)
-    shared: dict[str, Any] = {
-        "args": arguments(args, arg or [], file or [], file_of or [], result_of or []),
-        "profile": profile,
-        "account": account,
-        "tag": tag,
-        "region": region,
-        "priority": priority,
-        "run_at": at,
-        "batch": batch,
-        "after": after,
-        "after_batch": after_batch,
-    }
+    given = arguments(args, arg or [], file or [], file_of or [], result_of or [])
+    batch = options.get("batch")
     code = None if app is None else load(app)
     with connect() as client:
         if source is None:
-            (one,) = sending.gather([new_job(task, **shared, key=key)], code)
+            (one,) = sending.gather([new_job(task, given, **options)], code)
             rows = Services(client).enqueue_one(one, dry_run=dry_run)
         else:
             rows = client.enqueue_file(
                 task,
                 source,
-                **shared,
+                args=given,
+                **cast(SharedOptions, options),
                 map=_mapping(mapped or []),
                 keep=keep or (),
                 keep_extra=keep_extra,
@@ -238,8 +215,6 @@ def arguments(
     files_of: list[str],
     results_of: list[str],
 ) -> dict[str, Any]:
-    from leasewright.model.references import file_of, result_of
-    from leasewright.model.values import quoted
     from leasewright.sheets.sending.json_text import parse_json
 
     given = {} if as_json is None else parse_json("--args", as_json)
@@ -301,8 +276,6 @@ def _pairs(form: str, pairs: list[str]) -> Iterator[tuple[str, str]]:
 
 
 def _summary(rows: "list[BatchRow]") -> str:
-    from leasewright.model.values import count
-
     new, replaced = sum(row.new for row in rows), sum(row.replaced for row in rows)
     same = len(rows) - new - replaced
     parts = [count(new, "job")]

@@ -3,22 +3,23 @@
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from leasewright.cli import output
 from leasewright.cli.exit_codes import FAILED
 from leasewright.cli.jobs.words import activity, route
-from leasewright.cli.options import AsJson, connect, group, seconds
+from leasewright.cli.options import AsJson, connect, group, seconds, with_options
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
+from leasewright.model.job_options import JobFilter
 from leasewright.model.records import JobRecord, State
+from leasewright.model.values import count
 
 app = group("Follow jobs, act on them and fetch their files.")
 
 _TABLE_ROWS = 50
-_FILTERS = ("state", "reason", "task", "profile", "account", "batch", "search")
 
 Id = Annotated[int, typer.Argument(metavar="ID", min=0, max=limits.JOB_ID, help="The job.")]
 Ids = Annotated[list[int], typer.Argument(metavar="ID...", help="The jobs.")]
@@ -29,30 +30,13 @@ WaitLimit = Annotated[
     str | None,
     typer.Option("--timeout", metavar="TIME", help="Stop waiting after this long. The jobs go on."),
 ]
-OfState = Annotated[
-    State | None, typer.Option("--state", metavar="STATE", help=f"One of: {', '.join(State)}.")
-]
-OfReason = Annotated[
-    str | None, typer.Option("--reason", metavar="REASON", help="Such as paused or timeout.")
-]
-OfTask = Annotated[str | None, typer.Option(metavar="NAME", help="Only this task's.")]
-OfProfile = Annotated[str | None, typer.Option(metavar="NAME", help="Only this profile's.")]
-OfAccount = Annotated[str | None, typer.Option(metavar="NAME", help="Only this account's.")]
-OfBatch = Annotated[str | None, typer.Option(metavar="NAME", help="Only this batch's.")]
-Search = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="Look in keys, arguments and receipts.")
-]
 
 
 @app.command("list")
+@with_options
 def list_(
-    state: OfState = None,
-    reason: OfReason = None,
-    task: OfTask = None,
-    profile: OfProfile = None,
-    account: OfAccount = None,
-    batch: OfBatch = None,
-    search: Search = None,
+    *,
+    wanted: JobFilter,
     before: Annotated[int | None, typer.Option(metavar="ID", help="Only older jobs.")] = None,
     limit: Annotated[
         int | None,
@@ -69,7 +53,7 @@ def list_(
     with connect() as client:
         cut = limit is None and not as_json
         most = _TABLE_ROWS + 1 if cut else limit
-        jobs = client.jobs.iterate(**_filters(locals()), before=before, limit=most)
+        jobs = client.jobs.iterate(**wanted, before=before, limit=most)
         first = list(islice(jobs, _TABLE_ROWS))
         _print_jobs(first if cut else chain(first, jobs), as_json)
         if cut and next(jobs, None):
@@ -101,23 +85,13 @@ def wait(ids: Ids, timeout: WaitLimit = None, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def cancel(
-    ids: IdsOrFilters = None,
-    state: OfState = None,
-    reason: OfReason = None,
-    task: OfTask = None,
-    profile: OfProfile = None,
-    account: OfAccount = None,
-    batch: OfBatch = None,
-    search: Search = None,
-) -> None:
+@with_options
+def cancel(ids: IdsOrFilters = None, *, wanted: JobFilter) -> None:
     """Cancel jobs, or the unfinished ones that fit. A submit that has started finishes first.
 
     Given ids, it cancels all of them or none.
     """
-    from leasewright.model.values import count
-
-    wanted = _ids_or_filters(ids, locals())
+    ids_or_filters(ids, wanted)
     with connect() as client:
         if ids:
             _print_outcomes(client.jobs.cancel_many(ids))
@@ -126,15 +100,11 @@ def cancel(
 
 
 @app.command()
+@with_options
 def retry(
     ids: IdsOrFilters = None,
-    state: OfState = None,
-    reason: OfReason = None,
-    task: OfTask = None,
-    profile: OfProfile = None,
-    account: OfAccount = None,
-    batch: OfBatch = None,
-    search: Search = None,
+    *,
+    wanted: JobFilter,
     trace: Annotated[
         bool, typer.Option("--trace", help="Run each alone in its browser, and keep a trace.")
     ] = False,
@@ -143,9 +113,7 @@ def retry(
 
     Given ids, it retries all of them or none. For cancelled jobs, say --state cancelled.
     """
-    from leasewright.model.values import count
-
-    wanted = _ids_or_filters(ids, locals())
+    ids_or_filters(ids, wanted)
     with connect() as client:
         if ids:
             _print_outcomes(client.jobs.retry_many(ids, trace=trace))
@@ -196,19 +164,15 @@ def resolve(
 
 
 @app.command()
+@with_options
 def fetch(
     ids: IdsOrFilters = None,
     to: Annotated[Path, typer.Option(metavar="DIR", help="Writes DIR/ID/NAME.")] = Path(),
-    state: OfState = None,
-    reason: OfReason = None,
-    task: OfTask = None,
-    profile: OfProfile = None,
-    account: OfAccount = None,
-    batch: OfBatch = None,
-    search: Search = None,
+    *,
+    wanted: JobFilter,
 ) -> None:
     """Write the jobs' artifacts to a folder, and print their paths."""
-    wanted = _ids_or_filters(ids, locals())
+    ids_or_filters(ids, wanted)
     with connect() as client:
         if not ids:
             fitting = (job.id for job in client.jobs.iterate(**wanted) if job.artifacts)
@@ -228,6 +192,7 @@ def fetch(
 
 
 @app.command()
+@with_options
 def export(
     ids: IdsOrFilters = None,
     to: Annotated[
@@ -236,18 +201,10 @@ def export(
             metavar="FILE", help="A .csv, .tsv, .xlsx or .jsonl file. If left out, CSV is printed."
         ),
     ] = None,
-    state: OfState = None,
-    reason: OfReason = None,
-    task: OfTask = None,
-    profile: OfProfile = None,
-    account: OfAccount = None,
-    batch: OfBatch = None,
-    search: Search = None,
+    *,
+    wanted: JobFilter,
 ) -> None:
     """Write jobs, with their arguments and results, as a table."""
-    from leasewright.model.values import count
-
-    wanted = _filters(locals())
     with connect() as client:
         client.jobs.iterate(**wanted)  # It refuses a name that is misspelt.
         written = client.jobs.export(
@@ -257,14 +214,9 @@ def export(
         output.note(f"Wrote {count(written, 'job')} to {to}.")
 
 
-def _filters(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: options[name] for name in _FILTERS if options[name] is not None}
-
-
-def _ids_or_filters(ids: list[int] | None, options: dict[str, Any]) -> dict[str, Any]:
-    if bool(ids) == bool(wanted := _filters(options)):
+def ids_or_filters(ids: list[int] | None, wanted: JobFilter) -> None:
+    if bool(ids) == bool(wanted):
         raise InvalidInput("Choose the jobs either by their ids or by filters, such as --batch.")
-    return wanted
 
 
 def exit_unless_succeeded(jobs: Sequence[JobRecord]) -> None:

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 from leasewright.errors import InvalidInput
 from leasewright.model.rows import all_of
 from leasewright.model.values import check_line
+from leasewright.model import declared
+from leasewright.model.job_options import Placement
+from leasewright.model.values import check_line, each_problem
 from leasewright.sheets.tables import Table, column_name, quote, unguarded
 from leasewright.tasks.arguments import stray_column, takes_files
 from leasewright.tasks.notation import Kind
@@ -16,7 +19,7 @@ log = logging.getLogger("leasewright.client")
 
 ROUTES = ("profile", "account")
 # In a table these need the prefix `job.`, since tasks have arguments with the same names.
-OPTIONS = ("tag", "region", "key", "priority", "run_at")
+OPTIONS = (*(name for name in declared.fields(Placement) if name not in ROUTES), "key")
 EXPORTED = ("job.id", "job.state", "job.detail", "job.receipt", "job.files", "job.edited")
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from leasewright.backend import Backend
 from leasewright.errors import InvalidInput
 from leasewright.model import routes, rows
+from leasewright.model.job_options import ROUTE_FIELDS
 from leasewright.model.references import InputFile
 from leasewright.model.values import check_name, count
 from leasewright.model.work import NewJob, map_files, new_job
@@ -104,9 +105,10 @@ def _checked(task: str, given: Mapping[str, Any], options: FileOptions) -> dict[
 
 
 def _bare_job(task: str, defaults: Mapping[str, Any]) -> NewJob:
-    routed = any(name in defaults for name in sending.ROUTE_FIELDS)
-    kind, name = routes.split_route(rows.NOWHERE)
-    return new_job(task, **(defaults if routed else {**defaults, kind: name}))
+    fields = dict(defaults)
+    if not any(name in fields for name in ROUTE_FIELDS):
+        fields.update([routes.split_route(rows.NOWHERE)])
+    return new_job(task, fields.pop("args", None), **fields)
 
 
 def _read(

@@ -7,12 +7,12 @@ from typing import Any
 
 from leasewright.backend import Backend
 from leasewright.model import routes, rows
+from leasewright.model.job_options import ROUTE_FIELDS
 from leasewright.model.references import InputFile
 from leasewright.model.values import header_key, moment_or_none, quoted
 from leasewright.model.work import map_files
 from leasewright.sheets.sending.columns import ColumnOptions, meanings
 from leasewright.sheets.sending.input_files import InputFiles
-from leasewright.sheets.sending.sending import ROUTE_FIELDS
 from leasewright.sheets.tables import column_name
 from leasewright.store.sheets import defaults
 

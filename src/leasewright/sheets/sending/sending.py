@@ -12,6 +12,10 @@ from leasewright.backend import Backend
 from leasewright.errors import InvalidInput, placed
 from leasewright.model import limits
 from leasewright.model.rows import BadRow, refusal
+from leasewright.errors import InvalidInput
+from leasewright.model import declared, limits
+from leasewright.model.job_options import ROUTE_FIELDS, JobOptions
+from leasewright.model.rows import BadRow, bad, refusal
 from leasewright.model.values import check_integer, count, quoted
 from leasewright.model.work import NewJob, each_file, new_job
 from leasewright.store.jobs import enqueue
@@ -23,11 +27,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("leasewright.client")
 
-ROUTE_FIELDS = ("profile", "account", "tag")
-ROW_FIELDS = (
-    *(*ROUTE_FIELDS, "args", "region", "key", "priority", "run_at"),
-    *("batch", "after", "after_batch"),
-)
+ROW_FIELDS = ("args", *declared.fields(JobOptions))
 TOO_MANY_JOBS = f"One call may send up to {limits.BATCH_JOBS:,} jobs. Send them in parts."
 
 Read = NewJob | BadRow
@@ -53,7 +53,7 @@ def job_from_row(
         fields = {k: v for k, v in defaults.items() if not (routed and k in ROUTE_FIELDS)} | given
         if defaults.get("args") and isinstance(given.get("args"), Mapping):
             fields["args"] = {**defaults["args"], **given["args"]}
-        return new_job(task, **fields, source=source, **extra)
+        return new_job(task, fields.pop("args", None), {"source": source, **extra}, **fields)
     except InvalidInput as error:
         raise placed(source, error) from None
 

@@ -10,6 +10,9 @@ from typing import Any
 
 from leasewright.errors import InvalidInput, NotFound, placed
 from leasewright.model import limits, routes, values
+from leasewright.errors import InvalidInput, NotFound
+from leasewright.model import declared, limits, routes, values
+from leasewright.model.job_options import JobOptions
 from leasewright.model.rows import BadRow
 from leasewright.model.work import OFFERED, NewJob, SheetRow
 from leasewright.sheets.sending.columns import ROUTES, Column, Columns
@@ -189,15 +192,6 @@ class TableJobs:
                 raise (
                     profile_states.no_profile if name == "profile" else profile_states.no_account
                 )(cell)
-        if name == "priority":
-            number = as_whole_number(cell)
-            return values.check_integer("The priority", number, -limits.PRIORITY, limits.PRIORITY)
-        if name == "run_at":
-            values.check_time("The start time", cell)
-        elif name == "tag":
-            values.check_name(name, cell)
-        elif name in ("key", "region"):
-            values.check_line(
-                name, cell, limits.KEY_LENGTH if name == "key" else limits.NAME_LENGTH
-            )
-        return cell
+        value = as_whole_number(cell) if declared.fields(JobOptions)[name].plain is int else cell
+        declared.checked(JobOptions, {name: value})
+        return value

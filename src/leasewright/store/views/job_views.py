@@ -7,12 +7,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import Row, Select, func, literal, or_, select, tuple_
 
 from leasewright.errors import with_hint
 from leasewright.model import gate, limits, references, routes
+from leasewright.model.job_options import JobFilter
 from leasewright.model.records import (
     FINAL_STATES,
     Artifact,
@@ -55,18 +56,13 @@ _outcome = final_counts.c.state, final_counts.c.reason
 _FINISHED = select(*_outcome, func.sum(final_counts.c.jobs)).group_by(*_outcome)
 
 
-class Filter(NamedTuple):
-    state: State | None = None
-    reason: str | None = None
-    task: str | None = None
-    profile: str | None = None
-    account: str | None = None
-    search: str | None = None
-    before: int | None = None
-    batch: str | None = None
-    unfinished: bool = False
-    ids: Sequence[int] | None = None
-    backlog_of: str | None = None
+class Filter(JobFilter, total=False):
+    """A checked `JobFilter`, with what only our own code asks for."""
+
+    before: int | None
+    unfinished: bool
+    ids: Sequence[int] | None
+    backlog_of: str | None
     """A profile: the unfinished jobs that it can take."""
 
 
@@ -107,42 +103,44 @@ def _fitting(tx: Tx, wanted: Filter) -> tuple[list[Select[Any]], dict[str, str]]
     """A query for each stored state that can fit, and their parameters."""
     if tx.postgresql:
         tx.run(_WALK_INDEXES)
-    if wanted.state is None and wanted.reason in list(BlockReason):
-        wanted = wanted._replace(state=State.BLOCKED)
-    if wanted.batch is not None:
-        wanted = wanted._replace(batch=batches.one(tx, wanted.batch).name)
+    state, reason, before = wanted.get("state"), wanted.get("reason"), wanted.get("before")
+    if state is None and reason in list(BlockReason):
+        state = State.BLOCKED
+    given: dict[str, Any] = {**wanted, "state": state}
+    if (batch := wanted.get("batch")) is not None:
+        given["batch"] = batches.one(tx, batch).name
     query = select(jobs).where(_UNPRUNED, scope.jobs(tx))
-    if wanted.ids is not None:
-        query = query.where(jobs.c.id.in_(wanted.ids))
-    if wanted.profile is not None and (since := tenures.reused_at(tx, wanted.profile)):
+    if (chosen := wanted.get("ids")) is not None:
+        query = query.where(jobs.c.id.in_(chosen))
+    if (profile := wanted.get("profile")) and (since := tenures.reused_at(tx, profile)):
         query = query.where(func.coalesce(jobs.c.finished_at, since) >= since)
-    if wanted.backlog_of is not None:
-        on_its_routes = jobs.c.route.in_(profile_states.one(tx, wanted.backlog_of).routes)
-        query = query.where(on_its_routes, jobs.c.state.in_([state.value for state in _RESTING]))
-    if wanted.search:
-        query = query.where(_matches(wanted.search))
-    if wanted.unfinished:
-        query = query.where(jobs.c.state.not_in([state.value for state in FINAL_STATES]))
-    if wanted.reason is not None and wanted.state is not State.BLOCKED:
-        query = query.where(jobs.c.reason == wanted.reason)
-    equal = {name: value for name in _INDEXED if (value := getattr(wanted, name)) is not None}
-    if wanted.state not in (State.BLOCKED, *_GATED):
-        return [_newest(tx, query, equal, wanted.before)], {}
+    if (profile := wanted.get("backlog_of")) is not None:
+        on_its_routes = jobs.c.route.in_(profile_states.one(tx, profile).routes)
+        query = query.where(on_its_routes, jobs.c.state.in_([each.value for each in _RESTING]))
+    if words := wanted.get("search"):
+        query = query.where(_matches(words))
+    if wanted.get("unfinished"):
+        query = query.where(jobs.c.state.not_in([each.value for each in FINAL_STATES]))
+    if reason is not None and state != State.BLOCKED:
+        query = query.where(jobs.c.reason == reason)
+    equal = {name: given[name] for name in _INDEXED if given.get(name) is not None}
+    if state not in (State.BLOCKED, *_GATED):
+        return [_newest(tx, query, equal, before)], {}
 
     open_work = queue_scan.open_work(tx)
     fitting = [
         lane
         for lane in open_work.lanes
-        for state, reason in [open_work.shown(lane)]
-        if state is wanted.state and wanted.reason in (None, reason)
+        for shown, why in [open_work.shown(lane)]
+        if shown == state and reason in (None, why)
     ]
     whole = [lane for lane in fitting if lane.reason != BlockReason.UPSTREAM_FAILED]
     lanes = sql.pack_each({f"{lane.route} {lane.lane}" for lane in whole})
     in_lanes = (jobs.c.route + " " + jobs.c.lane).in_(select(sql.rows("lanes", lane=Name)))
     blocked = dependencies.IS_BLOCKED
     query = query.where(in_lanes & ~blocked if whole == fitting else in_lanes | blocked)
-    each = [equal | {"state": state} for state in {lane.state for lane in fitting}]
-    queries = [_newest(tx, query, columns, wanted.before) for columns in each]
+    each = [equal | {"state": stored} for stored in {lane.state for lane in fitting}]
+    queries = [_newest(tx, query, columns, before) for columns in each]
     return queries, {"lanes": lanes, "blocked": open_work.blocked}
 
 

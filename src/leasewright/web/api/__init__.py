@@ -16,7 +16,6 @@ from leasewright.web.api import (
     profiles,
     session,
     tables,
-    tasks,
     tokens,
 )
 from leasewright.web.problems import DOCUMENTED
@@ -27,5 +26,5 @@ BEARER = Depends(HTTPBearer(scheme_name="token", auto_error=False))
 router = APIRouter(prefix="/api/v1", responses=DOCUMENTED, dependencies=[BEARER])
 # `/jobs/export` must come before `/jobs/{id}`.
 _JOB_PARTS = (enqueueing, editing, mending, tables, jobs, artifacts, batches)
-for _part in (*_JOB_PARTS, profiles, accounts, events, tasks, overview, session, tokens):
+for _part in (*_JOB_PARTS, profiles, accounts, events, overview, session, tokens):
     router.include_router(_part.router)

@@ -10,34 +10,27 @@ from pydantic import Field
 from leasewright.client.client import Client
 from leasewright.client.services import Services
 from leasewright.errors import InvalidInput
+from leasewright.model import declared
+from leasewright.model.job_options import SharedOptions
 from leasewright.model.references import InputFile
 from leasewright.model.rows import Counts
 from leasewright.model.values import quoted
 from leasewright.sheets.sending.columns import column_options
 from leasewright.sheets.sending.from_file import FileOptions, Sent
-from leasewright.sheets.sending.sending import ROW_FIELDS
 from leasewright.tasks.app import App
-from leasewright.web.api.common import Body
+from leasewright.web.api.common import Body, with_fields
 from leasewright.web.api.local_files import refuse_file_urls
 
-_DEFAULTS = {*ROW_FIELDS} - {"key"}
+_DEFAULTS = {"args", *declared.fields(SharedOptions)}
 _COLUMNS = {"map", "keep", "keep_extra", "key_column", "file_columns"}
 
 
+@with_fields(SharedOptions)
 class BatchOptions(Body):
-    """`args` to `after_batch` apply to rows that do not give their own."""
+    """`args`, and the options that a single job takes, apply to rows that do not give their own."""
 
     task: str
     args: dict[str, Any] | None = None
-    profile: str | None = None
-    account: str | None = None
-    tag: str | None = None
-    region: str | None = None
-    priority: int | None = None
-    run_at: str | None = None
-    batch: str | None = None
-    after: list[int] | None = None
-    after_batch: str | None = None
     map: dict[str, str] = Field(default_factory=dict, description="From a column to its argument.")
     keep: list[str] = Field(default_factory=list)
     keep_extra: bool = False

@@ -1,15 +1,17 @@
 """What the routes share."""
 
 import asyncio
+import inspect
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import Depends, Path, Query, Request
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from leasewright.client.client import Client
+from leasewright.model import declared
 from leasewright.model.limits import JOB_ID
 from leasewright.web import limits
 
@@ -36,6 +38,39 @@ class Body(BaseModel):
     """A misspelt field is an error, and `true` is not a number."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
+
+
+B = TypeVar("B", bound=Body)
+
+
+def with_fields(declaration: type) -> Callable[[type[B]], type[B]]:
+    """Give a body each field of the declaration. One that is left out is None."""
+    added: dict[str, Any] = {
+        name: (option.plain | None, Field(default=None, description=option.help))
+        for name, option in declared.fields(declaration).items()
+    }
+    return lambda body: create_model(
+        body.__name__, __base__=body, __doc__=body.__doc__, __module__=body.__module__, **added
+    )
+
+
+def from_query(declaration: type, *validators: Any) -> Any:
+    """A dependency with a query parameter for each field. It gives those that have a value."""
+
+    async def gather(**given: Any) -> dict[str, Any]:
+        return {name: value for name, value in given.items() if value is not None}
+
+    parameters = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[option.plain | None, Query(description=option.help), *validators],
+        )
+        for name, option in declared.fields(declaration).items()
+    ]
+    gather.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return Depends(gather)
 
 
 @dataclass

@@ -7,7 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from leasewright.client.client import Client
-from leasewright.client.job_edits import Edited
+from leasewright.client.jobs.edits import Edited
 from leasewright.model.records import JobRecord
 from leasewright.web.api import uploads
 from leasewright.web.api.common import JobId, TheClient
@@ -36,7 +36,7 @@ def _edit(
 def edit_jobs(request: Request, client: TheClient, wanted: Filter, edit: JobEdit) -> Edited:
     """Edit the jobs that fit and can be. With `task`, the server's app checks them."""
     refuse_file_urls("An argument", edit.args)
-    app = app_with(request, wanted["task"])
+    app = app_with(request, wanted.get("task") or "")
     return client.jobs.edit_all(**edit.for_client({}), app=app, **wanted)
 
 

@@ -13,6 +13,7 @@ from leasewright.client.control_room import ControlRoom
 from leasewright.client.mending import Mending
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
+from leasewright.model.job_options import JobOptions
 from leasewright.model.records import JobRecord
 from leasewright.model.references import Reference, file_of, result_of
 from leasewright.model.values import clip, header_key, quoted
@@ -20,7 +21,7 @@ from leasewright.sheets.sending.sending import TOO_MANY_JOBS
 from leasewright.tasks.app import App, registry_of
 from leasewright.tasks.offered import app_for
 from leasewright.web.api import uploads
-from leasewright.web.api.common import Body, TheClient
+from leasewright.web.api.common import Body, TheClient, with_fields
 from leasewright.web.api.large_bodies import CountedRoute
 from leasewright.web.api.local_files import refuse_file_urls
 
@@ -65,21 +66,9 @@ class WithArguments(Body):
         return fields | {"args": args | uploads}
 
 
+@with_fields(JobOptions)
 class JobRow(WithArguments):
     """Give exactly one of `profile`, `account` and `tag`."""
-
-    profile: str | None = None
-    account: str | None = None
-    tag: str | None = None
-    region: str | None = None
-    key: str | None = Field(default=None, description="The same key gives the same job.")
-    priority: int = 0
-    run_at: str | None = Field(
-        default=None, description="ISO 8601. With no zone, the server's time."
-    )
-    batch: str | None = None
-    after: list[int] | None = Field(default=None, description="Jobs that must succeed first.")
-    after_batch: str | None = Field(default=None, description="Its jobs must all be final first.")
 
 
 def _reference(given: Any) -> Reference:
@@ -151,7 +140,7 @@ def _enqueue(
         given = {*map(header_key, fields["args"])}
         for name, value in room.hidden_arguments(original, job.task).items():
             fields["args"] |= {} if header_key(name) in given else {name: value}
-    repeated = job.key is not None and room.has_key(clip(job.key))
+    repeated = fields["key"] is not None and room.has_key(clip(fields["key"]))
     record = client.enqueue(**fields, app=app)
     if repeated:
         response.headers["Idempotent-Replayed"] = "true"

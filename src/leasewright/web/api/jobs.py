@@ -6,10 +6,10 @@ from fastapi import APIRouter, Depends, Query, Request
 from pydantic import Field
 
 from leasewright.client.control_room import ControlRoom
-from leasewright.client.job_filter import JobFilter, job_filter
-from leasewright.client.jobs import settled
+from leasewright.client.jobs import filters, settled
+from leasewright.model.job_options import JobFilter
 from leasewright.model.limits import JOB_ID
-from leasewright.model.records import Event, Evidence, JobCount, JobRecord, State
+from leasewright.model.records import Event, Evidence, JobCount, JobRecord
 from leasewright.web import limits
 from leasewright.web.api.common import (
     Body,
@@ -19,6 +19,7 @@ from leasewright.web.api.common import (
     Limit,
     Page,
     TheClient,
+    from_query,
     look_until,
     next_page,
 )
@@ -40,29 +41,17 @@ class Resolution(Body):
     replace: bool = Field(default=False, description="Correct a receipt that a person gave.")
 
 
-async def _filter(
-    state: State | None = None,
-    reason: str | None = None,
-    task: str | None = None,
-    profile: str | None = None,
-    account: str | None = None,
-    search: str | None = None,
-    batch: str | None = None,
-) -> dict[str, Any]:
-    return locals()
-
-
-Filter = Annotated[dict[str, Any], Depends(_filter)]
+Filter = Annotated[JobFilter, from_query(JobFilter)]
 
 
 async def _chosen(
     wanted: Filter,
     id: Annotated[list[JobNumber] | None, Query(max_length=limits.PAGE_SIZE)] = None,
-) -> JobFilter:
-    return job_filter(**wanted)._replace(ids=id)
+) -> filters.Filter:
+    return filters.job_filter(wanted) | {"ids": id}
 
 
-Chosen = Annotated[JobFilter, Depends(_chosen)]
+Chosen = Annotated[filters.Filter, Depends(_chosen)]
 AtMost = Annotated[
     int | None, Query(ge=0, description="Change nothing if more jobs than this fit by now.")
 ]

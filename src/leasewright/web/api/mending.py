@@ -8,27 +8,23 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from leasewright.client.client import Client
-from leasewright.client.job_mending import Changes, left_out
+from leasewright.client.jobs.mending import Changes, left_out
 from leasewright.client.mending import Mending
+from leasewright.model.job_options import Placement
 from leasewright.model.records import JobRecord
 from leasewright.model.secrets import MASK
 from leasewright.web.api import uploads
-from leasewright.web.api.common import JobId
+from leasewright.web.api.common import JobId, with_fields
 from leasewright.web.api.enqueueing import Check, WithArguments, app_with
 from leasewright.web.api.local_files import refuse_file_urls
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
 
+@with_fields(Placement)
 class JobChanges(WithArguments):
     """What is left out stays as it is, and null removes an argument or clears an option."""
 
-    profile: str | None = None
-    account: str | None = None
-    tag: str | None = None
-    region: str | None = None
-    priority: int | None = None
-    run_at: str | None = None
     all_args: dict[str, Any] | None = Field(
         default=None, description="In place of all the arguments but the files and secrets."
     )
@@ -56,8 +52,6 @@ def _changes(job: JobRecord, asked: JobChanges, files: dict[str, list[Path]]) ->
     if "all_args" in options:
         args = (options.pop("all_args") or {}) | args
         unset += left_out([name for name, each in job.args.items() if each != MASK], args)
-    if "priority" in options:
-        options["priority"] = asked.priority or 0
     return Changes(args, unset, options)
 
 

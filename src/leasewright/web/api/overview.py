@@ -1,10 +1,10 @@
-"""The store as a whole."""
+"""The store as a whole, with its tasks, workers and schedules."""
 
 from fastapi import APIRouter
 from pydantic import Field
 
 from leasewright.client.schedule_list import ScheduleRecord
-from leasewright.model.records import WorkerRecord
+from leasewright.model.records import TaskRecord, WorkerRecord
 from leasewright.upkeep.audit import AuditReport
 from leasewright.upkeep.pruning import Pruned
 from leasewright.web.api.common import Body, TheClient
@@ -14,6 +14,24 @@ router = APIRouter(tags=["store"])
 
 class Pruning(Body):
     older_than: float | str = Field(examples=["30d"], description="Seconds, or a time with a unit.")
+
+
+@router.get("/tasks")
+def list_tasks(client: TheClient) -> list[TaskRecord]:
+    """Every task that a worker has offered, with the JSON Schema of its arguments."""
+    return client.tasks()
+
+
+@router.post("/tasks/{name}/pause")
+def pause_task(client: TheClient, name: str) -> TaskRecord:
+    """Start none of its jobs, and let none begin to submit."""
+    return client.pause_task(name)
+
+
+@router.post("/tasks/{name}/resume")
+def resume_task(client: TheClient, name: str, all: bool = False) -> TaskRecord:
+    """The jobs whose failures paused it run again, and unless `all` is set, one tries first."""
+    return client.resume_task(name, all=all)
 
 
 @router.get("/workers")

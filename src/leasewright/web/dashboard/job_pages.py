@@ -1,18 +1,21 @@
 """The list of jobs, one job, and the form for a new one."""
 
 import secrets
+from typing import Annotated
 
 from fastapi import Request, Response
+from pydantic import BeforeValidator
 
 from leasewright.client.client import Client
 from leasewright.client.control_room import ControlRoom
-from leasewright.client.job_filter import job_filter
+from leasewright.client.jobs.filters import job_filter
 from leasewright.client.mending import Mending
-from leasewright.model import routes
+from leasewright.model import declared, routes
+from leasewright.model.job_options import JobFilter, JobOptions, Placement
 from leasewright.model.records import State, TaskRecord
 from leasewright.model.values import clip, moment
 from leasewright.tasks.app import registry_of
-from leasewright.web.api.common import Cursor, JobId, TheClient
+from leasewright.web.api.common import Cursor, JobId, TheClient, from_query
 from leasewright.web.dashboard import task_form
 from leasewright.web.dashboard.rendering import PAGE, SUGGESTIONS, page_router, render, sliced
 from leasewright.web.dashboard.timeline_pages import first_waits
@@ -23,6 +26,11 @@ _LINES = 200
 _NEIGHBOURS = 20
 
 router = page_router()
+
+# A form sends its empty fields too.
+_Filled = Annotated[
+    JobFilter, from_query(JobFilter, BeforeValidator(lambda text: text.strip() or None))
+]
 
 
 def known_tasks(request: Request, client: Client) -> dict[str, TaskRecord]:
@@ -37,29 +45,18 @@ def known_tasks(request: Request, client: Client) -> dict[str, TaskRecord]:
 def jobs_page(
     request: Request,
     client: TheClient,
-    state: str = "",
-    reason: str = "",
-    batch: str = "",
-    task: str = "",
-    profile: str = "",
-    account: str = "",
-    search: str = "",
+    wanted: _Filled,
     backlog_of: str = "",
     before: Cursor = None,
 ) -> Response:
-    wanted = {"state": state, "reason": reason, "batch": batch, "task": task, "search": search}
-    wanted |= {"profile": profile, "account": account}
-    wanted = {name: text.strip() for name, text in wanted.items()}
-    chosen = job_filter(**{name: text or None for name, text in wanted.items()}, before=before)
-    found = ControlRoom(client).job_page(
-        chosen._replace(backlog_of=clip(backlog_of) or None), PAGE + 1
-    )
+    chosen = job_filter(wanted, before) | {"backlog_of": clip(backlog_of) or None}
+    found = ControlRoom(client).job_page(chosen, PAGE + 1)
     return render(
         request,
         "jobs.html",
         jobs=found[:PAGE],
         more=len(found) > PAGE,
-        wanted=wanted,
+        wanted={name: str(wanted.get(name, "")) for name in declared.fields(JobFilter)},
         backlog_of=backlog_of,
         before=before,
         states=list(State),
@@ -84,6 +81,7 @@ def new_job_page(
         tasks=[*tasks],
         task=chosen,
         fields=task_form.fields(chosen.arguments, original) if chosen else [],
+        options=task_form.options(Placement if original else JobOptions),
         typed_args=task_form.plain_arguments(original),
         profiles=profiles,
         target=routes.split_route(standing.route) if standing else target,

@@ -24,6 +24,7 @@ from leasewright.errors import (
     StorageError,
 )
 from leasewright.model import limits, routes
+from leasewright.model.job_options import ROUTE_FIELDS
 from leasewright.model.records import BatchRecord
 from leasewright.model.references import StoredFile
 from leasewright.model.rows import Counts
@@ -112,7 +113,7 @@ async def preview_batch(request: Request, client: TheClient) -> Response:
 
 
 def _preview(request: Request, client: Client, draft: Draft, path: Path) -> dict[str, Any]:
-    name = draft.options.batch
+    name = dict(draft.options)["batch"]
     found = _Findings(_as_a_name(path.stem) if name is None else name)
     problem, bad, asks = "", dict[str, str](), set[str]()
     try:
@@ -142,7 +143,8 @@ def _preview(request: Request, client: Client, draft: Draft, path: Path) -> dict
 
 
 def _check(request: Request, client: Client, draft: Draft, path: Path, found: _Findings) -> None:
-    _look_up_batch(client, found, chosen=draft.options.batch is not None)
+    given = dict(draft.options)
+    _look_up_batch(client, found, chosen=given["batch"] is not None)
     room, options = ControlRoom(client), draft.options.model_copy(update={"batch": found.name})
     if (task := known_tasks(request, client).get(options.task)) is None:
         raise InvalidInput(f"No worker has offered the task {quoted(options.task)}.")
@@ -150,7 +152,7 @@ def _check(request: Request, client: Client, draft: Draft, path: Path, found: _F
     earlier = room.remembered(found.name if found.batch else None, task.name)
     model = found.name if found.batch else draft.like
     found.route = kind, route = _usual_route(room, model, task.name)
-    if route and not (found.batch or options.profile or options.account or options.tag):
+    if route and not (found.batch or any(given[each] for each in ROUTE_FIELDS)):
         options = options.model_copy(update={kind: route})
     if path.suffix.lower() not in json_lines.SUFFIXES:
         found.table = table = room.preview(

@@ -1,8 +1,10 @@
-"""The fields of a task's enqueue form, from the JSON Schema of its arguments."""
+"""The fields of a task's enqueue form, from the JSON Schema of its arguments and the options."""
 
 import json
 from typing import Any, NamedTuple
 
+from leasewright.model import declared
+from leasewright.model.job_options import ROUTE_FIELDS
 from leasewright.model.records import JobRecord
 from leasewright.model.secret_arguments import secret_names
 from leasewright.model.secrets import MASK
@@ -10,6 +12,10 @@ from leasewright.model.values import header_key
 
 # Not `maxlength`, which would cut pasted text without a word. The server checks that and the rest.
 _LIMITS = {"minimum": "min", "maximum": "max"}
+_CONTROLS: dict[Any, dict[str, str]] = {
+    int: {"type": "number", "data-kind": "integer"},
+    list[int]: {"data-kind": "integers", "placeholder": "12, 13"},
+}
 
 
 class FormField(NamedTuple):
@@ -36,10 +42,10 @@ def fields(schema: dict[str, Any], original: JobRecord | None = None) -> list[Fo
     definitions = schema.get("$defs", {})
     schema = _resolve(schema, definitions)
     found = []
-    for name, declared in schema.get("properties", {}).items():
-        shape = _resolve(declared, definitions)
+    for name, described in schema.get("properties", {}).items():
+        shape = _resolve(described, definitions)
         choices = [True, False] if shape.get("type") == "boolean" else shape.get("enum", [])
-        default = declared.get("default")
+        default = described.get("default")
         kind = "choice" if choices else _kind(shape, definitions)
         value, kept = given.get(key := header_key(name)), files.get(key, "")
         if value == MASK or (key in secrets and value is not None):
@@ -54,12 +60,21 @@ def fields(schema: dict[str, Any], original: JobRecord | None = None) -> list[Fo
                 value=_typed(value, kind, choices),
                 kept=", ".join(kept) if isinstance(kept, list) else kept,
                 required=name in schema.get("required", ()) and not kept,
-                description=declared.get("description", ""),
+                description=described.get("description", ""),
                 default="" if default is None else _shown(default),
                 choices=[(json.dumps(choice), _shown(choice)) for choice in choices],
             )
         )
     return found
+
+
+def options(declaration: type) -> list[tuple[str, str, dict[str, str]]]:
+    """Each one's name, help and attributes. The route has a control of its own."""
+    return [
+        (name, option.help, _CONTROLS.get(option.plain, {}))
+        for name, option in declared.fields(declaration).items()
+        if name not in ROUTE_FIELDS
+    ]
 
 
 def plain_arguments(original: JobRecord | None) -> str:

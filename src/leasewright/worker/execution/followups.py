@@ -10,6 +10,7 @@ from typing import Any
 
 from leasewright.errors import InvalidInput, StorageError
 from leasewright.model import limits
+from leasewright.model.job_options import ROUTE_FIELDS, JobOptions
 from leasewright.model.masking import Mask
 from leasewright.model.records import Phase
 from leasewright.model.references import Followup, InputFile, StoredFile
@@ -27,7 +28,7 @@ _LONGEST_PAUSE = 2.0
 
 
 def ask_for(
-    run: JobRun, task: str, args: Mapping[str, Any] | None, options: dict[str, Any]
+    run: JobRun, task: str, args: Mapping[str, Any] | None, options: JobOptions
 ) -> Followup:
     """What can be refused now is, while the job's code can still do something about it."""
     if run.phase not in (Phase.RUN, Phase.COLLECT):
@@ -37,8 +38,8 @@ def ask_for(
         )
     if len(run.followups) >= limits.FOLLOWUPS:
         raise InvalidInput(f"One job may enqueue up to {limits.FOLLOWUPS:,} follow-ups.")
-    if all(options.get(kind) is None for kind in ("profile", "account", "tag")):
-        options |= {"profile": run.held.lease.profile, "follows_parent": True}
+    if follows_parent := all(options.get(kind) is None for kind in ROUTE_FIELDS):
+        options["profile"] = run.held.lease.profile
     spec = run.registry.tasks.get(task)
     if isinstance(args, Mapping):
         # To an argument that takes no file, an artifact is its name, size and digest.
@@ -47,7 +48,8 @@ def ask_for(
             for name, value in args.items()
         }
     handle = Followup(task, len(run.followups))
-    job = new_job(task, args, source="A follow-up", handle=handle, **options)
+    facts = {"source": "A follow-up", "handle": handle, "follows_parent": follows_parent}
+    job = new_job(task, args, facts, **options)
     if run.mask:
         job = _with_secrets(job, run.mask)
     batch = job.batch or run.claimed.batch

@@ -11,13 +11,14 @@ import traceback
 from collections.abc import AsyncIterator, Awaitable, Mapping
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from leasewright import system
 from leasewright.blobs.disk import disk_errors
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
 from leasewright.model.artifact_names import ArtifactNames, hidden_tag, plain_name
+from leasewright.model.job_options import JobOptions, TaskLike
 from leasewright.model.records import Artifact
 from leasewright.model.references import Followup, StoredFile
 from leasewright.model.values import check_name, clip, quoted
@@ -100,7 +101,9 @@ class RunningJob(BaseJob):
             self._progress_at = time.monotonic()
             self._writer.post(runs.set_progress, self.id, *latest, job=self.id)
 
-    def enqueue(self, task: Any, args: Mapping[str, Any] | None = None, **options: Any) -> Followup:
+    def enqueue(
+        self, task: TaskLike, args: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]
+    ) -> Followup:
         return followups.ask_for(self._run, task_name(task), args, options)
 
     async def _download(

@@ -5,14 +5,15 @@ import logging
 import secrets
 import shutil
 import tempfile
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from leasewright.blobs.files import digest_file
 from leasewright.errors import InvalidInput
 from leasewright.model.artifact_names import ArtifactNames
+from leasewright.model.job_options import JobOptions, TaskLike
 from leasewright.model.records import Artifact
 from leasewright.model.references import Followup
 from leasewright.system import files
@@ -60,7 +61,9 @@ class UnstoredJob(BaseJob):
     def progress(self, fraction: float | None, text: str | None = None) -> Awaitable[None]:
         return Done()
 
-    def enqueue(self, task: Any, args: Any = None, **options: Any) -> Followup:
+    def enqueue(
+        self, task: TaskLike, args: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]
+    ) -> Followup:
         """Its follow-ups are dropped."""
         return Followup(task_name(task), 0)
 

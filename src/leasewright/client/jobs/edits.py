@@ -7,7 +7,7 @@ from typing import Any
 
 from leasewright.authoring.task_check import each_stored, refusal
 from leasewright.backend import Backend
-from leasewright.client.job_filter import refuse_unknown
+from leasewright.client.jobs.filters import refuse_all, refuse_unknown
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
 from leasewright.model.records import State
@@ -102,24 +102,18 @@ def by_filter(
     backend: Backend, wanted: Filter, edit: Edit, app: App | None, if_refused: bool
 ) -> Edited:
     """With no state in the filter, the unfinished and the failed jobs."""
-    db = backend.db
-    if not any(wanted):
+    db, state = backend.db, wanted.get("state")
+    refuse_all(wanted)
+    if state not in (None, *_EDITABLE):
         raise InvalidInput(
-            "Say which jobs, by their ids or by a filter.",
-            hint="Give one such as --task or --state.",
-        )
-    if wanted.state not in (None, *_EDITABLE):
-        raise InvalidInput(
-            f"A job that is {wanted.state} cannot be edited. Use one of: {', '.join(_EDITABLE)}."
+            f"A job that is {state} cannot be edited. Use one of: {', '.join(_EDITABLE)}."
         )
     if if_refused and app is None:
         raise InvalidInput("--if-refused needs the code that refuses the jobs. Add --app FILE.")
     db.read(refuse_unknown, wanted)
-    either = [wanted._replace(unfinished=True), wanted._replace(state=State.FAILED)]
+    either = [wanted | {"unfinished": True}, wanted | {"state": State.FAILED}]
     ids = db.read(
-        lambda tx: {
-            id for f in ([wanted] if wanted.state else either) for id in job_views.ids(tx, f)
-        }
+        lambda tx: {id for f in ([wanted] if state else either) for id in job_views.ids(tx, f)}
     )
     chosen, passed_over = _choose(db, sorted(ids), edit, app, if_refused)
     edit.upload(backend)

@@ -1,4 +1,4 @@
-"""`client.jobs`."""
+"""`client.jobs`. What only some of its methods need is imported by them."""
 
 from __future__ import annotations
 
@@ -7,22 +7,26 @@ import builtins
 import json
 import os
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO, Unpack
 
 from leasewright.blobs.disk import disk_errors, local_names, staged, write_private
 from leasewright.client.connection import Connection, Patience, threaded
-from leasewright.client.deferred import decisions, job_actions, job_export
-from leasewright.client.job_editing import AsyncJobEditing, JobEditing
-from leasewright.client.job_filter import check_id, job_filter, pages, refuse_unknown
+from leasewright.client.deferred import decisions, job_export
+from leasewright.client.jobs.filters import check_id, job_filter, pages, refuse_unknown
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
+from leasewright.model.job_options import JobFilter
 from leasewright.model.records import Event, Evidence, JobCount, JobRecord, is_settled
 from leasewright.model.values import check_integer, is_receipt, quoted, to_json
 from leasewright.store import files
 from leasewright.store.views import events, job_views
+
+if TYPE_CHECKING:
+    from leasewright.store.changes.edits import Edited
+    from leasewright.tasks.app import App
 
 _IDS_PER_READ = 100
 
@@ -60,63 +64,47 @@ class _Watch:
         return self._patience.pause(why)
 
 
-class Jobs(JobEditing):
+class Jobs:
+    """Finds jobs, waits for them, changes them and fetches their files."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
     def get(self, id: int) -> JobRecord:
+        """Return the job as it is now, or raise `NotFound`."""
         return self.get_many([id])[0]
 
     def get_many(self, ids: Iterable[int]) -> builtins.list[JobRecord]:
-        """In the order given, and each once."""
+        """Return these jobs in the order given, and each once."""
         return self._connection.db.read_indexed(job_views.get, _checked(ids))
 
     def list(
-        self,
-        *,
-        state: str | None = None,
-        reason: str | None = None,
-        task: str | None = None,
-        profile: str | None = None,
-        account: str | None = None,
-        search: str | None = None,
-        batch: str | None = None,
-        before: int | None = None,
-        limit: int = 100,
+        self, *, before: int | None = None, limit: int = 100, **filters: Unpack[JobFilter]
     ) -> builtins.list[JobRecord]:
-        """Newest first. For the next page, give the last id as `before`.
+        """Return the jobs that fit, newest first.
 
-        `search` looks in the id, task, key, workspace, arguments, input files' names and receipt.
+        For the next page, give the last id as `before`. `search` looks in the id, task, key,
+        workspace, arguments, input files' names and receipt.
         """
-        wanted = job_filter(state, reason, task, profile, account, search, batch, before)
+        wanted = job_filter(filters, before)
         limit = check_integer("The limit", limit, 1, limits.PAGE_SIZE)
         return self._connection.db.read(job_views.listed, wanted, limit)
 
     def iterate(
-        self,
-        *,
-        state: str | None = None,
-        reason: str | None = None,
-        task: str | None = None,
-        profile: str | None = None,
-        account: str | None = None,
-        search: str | None = None,
-        batch: str | None = None,
-        before: int | None = None,
-        limit: int | None = None,
+        self, *, before: int | None = None, limit: int | None = None, **filters: Unpack[JobFilter]
     ) -> Iterator[JobRecord]:
-        """As `list`, for any number of jobs. A filter that names nothing known is an error."""
-        wanted = job_filter(state, reason, task, profile, account, search, batch, before)
+        """Yield any number of jobs, newest first. A filter that names nothing known is an error."""
+        wanted = job_filter(filters, before)
         limit = None if limit is None else check_integer("The limit", limit, 1, limits.JOB_ID)
         self._connection.db.read(refuse_unknown, wanted)
         return chain.from_iterable(pages(self._connection.db, wanted, limit))
 
     def counts(self, *, final: bool = True) -> builtins.list[JobCount]:
-        """How many jobs have each state and reason. Leaving out final jobs is quicker."""
+        """Count the jobs of each state and reason. It is quicker with `final=False`."""
         return self._connection.db.read(job_views.counts, final)
 
     def events(self, id: int) -> builtins.list[Event]:
-        """The job's history, oldest first."""
+        """Return the job's history, oldest first."""
         self.get(id)
         return self._connection.db.read(events.listed, job=id, limit=limits.PAGE_SIZE)
 
@@ -127,18 +115,18 @@ class Jobs(JobEditing):
     def wait_all(
         self, ids: Iterable[int], timeout: float | None = None
     ) -> builtins.list[JobRecord]:
-        """As `wait`, for several. Raises `TimedOut`, which says what a job is waiting for."""
+        """Wait for several jobs as `wait` does. `TimedOut` says what one is still waiting for."""
         watch = _Watch(self._connection, ids, timeout)
         while (pause := watch.look()) is not None:
             time.sleep(pause)
         return watch.result
 
     def cancel(self, id: int) -> JobRecord:
-        """A running job stops within about a second, after any submit that has started."""
+        """Cancel a job. If it is running, it stops in about a second, or once its submit ends."""
         return self.cancel_many([id])[0]
 
     def cancel_many(self, ids: Iterable[int]) -> builtins.list[JobRecord]:
-        """All of them, or none."""
+        """Cancel all of these jobs or, if one of them is refused, none."""
         self._connection.db.write(decisions.cancel, ids := _checked(ids))
         return self.get_many(ids)
 
@@ -150,40 +138,70 @@ class Jobs(JobEditing):
         return self.retry_many([id], trace=trace)[0]
 
     def retry_many(self, ids: Iterable[int], *, trace: bool = False) -> builtins.list[JobRecord]:
-        """All of them, or none."""
+        """Retry all of these jobs or, if one of them is refused, none."""
         self._connection.db.write(decisions.retry, ids := _checked(ids), trace=trace)
         return self.get_many(ids)
 
-    def cancel_all(
-        self,
-        *,
-        state: str | None = None,
-        reason: str | None = None,
-        task: str | None = None,
-        profile: str | None = None,
-        account: str | None = None,
-        search: str | None = None,
-        batch: str | None = None,
-    ) -> int:
+    def cancel_all(self, **filters: Unpack[JobFilter]) -> int:
         """Cancel the unfinished jobs that fit the filters, and return how many."""
-        wanted = job_filter(state, reason, task, profile, account, search, batch)
-        return job_actions.cancel(self._connection.db, wanted)
+        from leasewright.client.jobs import actions
 
-    def retry_all(
+        return actions.cancel(self._connection.db, job_filter(filters))
+
+    def retry_all(self, *, trace: bool = False, **filters: Unpack[JobFilter]) -> int:
+        """Retry the jobs that fit, and return how many. `state` is `failed` unless given."""
+        from leasewright.client.jobs import actions
+
+        return actions.retry(self._connection.db, job_filter(filters), trace=trace)
+
+    def edit(
         self,
+        id: int,
+        args: Mapping[str, Any] | None = None,
         *,
-        state: str | None = None,
-        reason: str | None = None,
-        task: str | None = None,
-        profile: str | None = None,
-        account: str | None = None,
-        search: str | None = None,
-        batch: str | None = None,
-        trace: bool = False,
-    ) -> int:
-        """Retry the jobs that fit, and return how many. With no `state`, the failed ones."""
-        wanted = job_filter(state, reason, task, profile, account, search, batch)
-        return job_actions.retry(self._connection.db, wanted, trace=trace)
+        unset: Collection[str] = (),
+        app: App | None = None,
+    ) -> JobRecord:
+        """Set these arguments and remove those in `unset`. With `app`, they are checked at once.
+
+        The job must not be running, have succeeded or possibly be submitted. Its state stays as it
+        is, so one that failed or was cancelled still needs `retry`.
+        """
+        self.edit_many([id], args, unset=unset, app=app)
+        return self._connection.db.read_indexed(job_views.get, [id])[0]
+
+    def edit_many(
+        self,
+        ids: Iterable[int],
+        args: Mapping[str, Any] | None = None,
+        *,
+        unset: Collection[str] = (),
+        app: App | None = None,
+    ) -> Edited:
+        """Edit all of these jobs or, if one of them is refused, none."""
+        from leasewright.client.jobs.edits import Edit, by_ids
+
+        checked, edit = _checked(ids), Edit(args, unset)
+        return by_ids(self._connection.backend(), checked, edit, app)
+
+    def edit_all(
+        self,
+        args: Mapping[str, Any] | None = None,
+        *,
+        unset: Collection[str] = (),
+        app: App | None = None,
+        if_refused: bool = False,
+        **filters: Unpack[JobFilter],
+    ) -> Edited:
+        """Edit the jobs that fit, and pass over those that are running or submitted.
+
+        With no `state`, it takes the queued, blocked and failed ones. With `if_refused`, it takes
+        only those that `app` refuses as they are, and accepts once edited.
+        """
+        from leasewright.client.jobs.edits import Edit, by_filter
+
+        wanted = job_filter(filters)
+        return by_filter(self._connection.backend(), wanted, Edit(args, unset), app, if_refused)
 
     def resolve(
         self,
@@ -232,23 +250,16 @@ class Jobs(JobEditing):
         self,
         to: str | os.PathLike[str] | TextIO,
         ids: Iterable[int] | None = None,
-        *,
-        state: str | None = None,
-        reason: str | None = None,
-        task: str | None = None,
-        profile: str | None = None,
-        account: str | None = None,
-        search: str | None = None,
-        batch: str | None = None,
+        **filters: Unpack[JobFilter],
     ) -> int:
         """Write the jobs with these ids, or all that fit, and return how many.
 
         The path's ending chooses .csv, .tsv, .xlsx or .jsonl. A stream gets CSV.
         """
-        wanted = job_filter(state, reason, task, profile, account, search, batch)
+        wanted = job_filter(filters)
         if ids is None:
             return job_export.export(pages(self._connection.db, wanted, None), to)
-        if any(wanted):
+        if any(wanted.values()):
             raise InvalidInput("Choose the jobs either by their ids or by filters, not both.")
         chosen = sorted({*map(check_id, ids)}, reverse=True)
         parts = (chosen[at : at + _IDS_PER_READ] for at in range(0, len(chosen), _IDS_PER_READ))
@@ -256,17 +267,17 @@ class Jobs(JobEditing):
         return job_export.export((read(job_views.get, part) for part in parts), to)
 
     def stream(self, id: int, name: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
-        """An artifact's bytes, from `start` up to and not including `end`."""
+        """Yield an artifact's bytes, from `start` up to and not including `end`."""
         backend = self._connection.backend()
         file = backend.db.read(files.find, check_id(id), files.ARTIFACT, name)
         return backend.blobs.stream(file.blob, start, end)
 
     def screenshot(self, id: int) -> bytes:
-        """The PNG of the tab at the job's latest failure."""
+        """Return the PNG of the tab at the job's latest failure."""
         return b"".join(self._only(id, files.SCREENSHOT))
 
     def evidence(self, id: int) -> Evidence:
-        """The accessibility tree, console errors and failed requests at its latest failure."""
+        """Return its last failure's accessibility tree, console errors and failed requests."""
         return Evidence(**json.loads(b"".join(self._only(id, files.EVIDENCE))))
 
     def trace(self, id: int, to: str | os.PathLike[str]) -> None:
@@ -281,7 +292,9 @@ class Jobs(JobEditing):
         return backend.blobs.stream(backend.db.read(files.find, self.get(id).id, role).blob)
 
 
-class AsyncJobs(AsyncJobEditing):
+class AsyncJobs:
+    """`Jobs` for async code. It has the same methods, which are awaited."""
+
     def __init__(self, blocking: Jobs) -> None:
         self._blocking = blocking
 
@@ -296,6 +309,9 @@ class AsyncJobs(AsyncJobEditing):
     retry_many = threaded(Jobs.retry_many)
     cancel_all = threaded(Jobs.cancel_all)
     retry_all = threaded(Jobs.retry_all)
+    edit = threaded(Jobs.edit)
+    edit_many = threaded(Jobs.edit_many)
+    edit_all = threaded(Jobs.edit_all)
     resolve = threaded(Jobs.resolve)
     fetch = threaded(Jobs.fetch)
     export = threaded(Jobs.export)
@@ -314,8 +330,12 @@ class AsyncJobs(AsyncJobEditing):
             await asyncio.sleep(pause)
         return watch.result
 
-    async def iterate(self, **filters: Any) -> AsyncIterator[JobRecord]:
-        jobs = await asyncio.to_thread(self._blocking.iterate, **filters)
+    async def iterate(
+        self, *, before: int | None = None, limit: int | None = None, **filters: Unpack[JobFilter]
+    ) -> AsyncIterator[JobRecord]:
+        """Yield any number of jobs, newest first. A filter that names nothing known is an error."""
+        iterate = self._blocking.iterate
+        jobs = await asyncio.to_thread(iterate, before=before, limit=limit, **filters)
         while page := await asyncio.to_thread(builtins.list, islice(jobs, _IDS_PER_READ)):
             for job in page:
                 yield job

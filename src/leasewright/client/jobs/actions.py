@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from leasewright.client.job_filter import refuse_unknown
+from leasewright.client.jobs.filters import refuse_all, refuse_unknown
 from leasewright.errors import Conflict, InvalidInput
 from leasewright.model.records import FINAL_STATES, NEEDS_DECISION, OPEN_STATES, Cause, State
 from leasewright.store.changes import decisions
@@ -29,15 +29,15 @@ def _cancel(tx: Tx, wanted: Filter, at_most: int | None) -> int:
     for part in _parts(_confirmed(job_views.ids(tx, wanted), at_most)):
         done += decisions.cancel(tx, part, OPEN_STATES)
         tx.flush()
-    if wanted.state is None and wanted.ids is None:
-        _keep_from_resuming(tx, wanted._replace(unfinished=False, state=State.FAILED))
+    if wanted.get("state") is None and wanted.get("ids") is None:
+        _keep_from_resuming(tx, wanted | {"unfinished": False, "state": State.FAILED})
     return done
 
 
 def _keep_from_resuming(tx: Tx, failed: Filter) -> None:
     """Resuming a task retries the jobs whose failures paused it, but must not undo a cancel."""
     for task, pause in task_pauses.states(tx).items():
-        if fitting := set(job_views.ids(tx, failed._replace(ids=pause.failed_jobs))):
+        if fitting := set(job_views.ids(tx, failed | {"ids": pause.failed_jobs})):
             rest = [id for id in pause.failed_jobs if id not in fitting]
             task_pauses.change(tx, task, jobs=json.dumps(rest))
 
@@ -48,9 +48,9 @@ def to_cancel(db: Database, wanted: Filter) -> list[int]:
 
 def _unfinished(db: Database, wanted: Filter) -> Filter:
     _check(db, wanted)
-    if wanted.state in FINAL_STATES:
-        raise InvalidInput(f"A job that has {wanted.state} is final, and cannot be cancelled.")
-    return wanted._replace(unfinished=True)
+    if (state := wanted.get("state")) in FINAL_STATES:
+        raise InvalidInput(f"A job that has {state} is final, and cannot be cancelled.")
+    return wanted | {"unfinished": True}
 
 
 def retry(
@@ -63,8 +63,8 @@ def retry(
 ) -> int:
     """Those that failed, unless the filter names another state. Returns how many."""
     ids = _confirmed(to_retry(db, wanted, cause), at_most)
-    if ids and wanted.batch is not None:
-        db.write(batches.restart_clock, wanted.batch)
+    if ids and (batch := wanted.get("batch")) is not None:
+        db.write(batches.restart_clock, batch)
     only = _retried_states(wanted)
     return sum(db.write_and_yield(decisions.retry, part, only, trace=trace) for part in _parts(ids))
 
@@ -72,24 +72,25 @@ def retry(
 def to_retry(db: Database, wanted: Filter, cause: str | None = None) -> list[int]:
     """`cause` is that of one of the problems of the filter's batch."""
     _check(db, wanted)
-    each = (wanted._replace(state=state) for state in _retried_states(wanted))
+    each = (wanted | {"state": state} for state in _retried_states(wanted))
     ids = {id for one in each for id in db.read(job_views.ids, one)}
     ids.difference_update(db.read(job_rows.replacements, ids))
     if cause is not None:
-        if wanted.batch is None:
+        if (batch := wanted.get("batch")) is None:
             raise InvalidInput("A cause is one of a batch's problems. Name the batch too.")
-        ids.intersection_update(db.read(batch_views.failed_of, wanted.batch, cause))
-    elif wanted.ids is None and wanted.reason is None:
+        ids.intersection_update(db.read(batch_views.failed_of, batch, cause))
+    elif wanted.get("ids") is None and wanted.get("reason") is None:
         # Such a follow-up would run without its key or a wait, so a person must ask for it by name.
-        refused = wanted._replace(state=State.FAILED, reason=Cause.REFUSED)
+        refused = wanted | {"state": State.FAILED, "reason": Cause.REFUSED}
         ids.difference_update(db.read(job_views.ids, refused))
     return sorted(ids)
 
 
 def _retried_states(wanted: Filter) -> list[State]:
-    if wanted.state is None and wanted.ids is not None:
+    if wanted.get("state") is None and wanted.get("ids") is not None:
         return [State.FAILED, State.CANCELLED]
-    state = wanted.state or (State.IN_DOUBT if wanted.reason == NEEDS_DECISION else State.FAILED)
+    usual = State.IN_DOUBT if wanted.get("reason") == NEEDS_DECISION else State.FAILED
+    state = State(wanted.get("state") or usual)
     if state not in decisions.RETRIABLE:
         raise InvalidInput(
             f"A {state} job cannot be retried. Use one of: {', '.join(decisions.RETRIABLE)}."
@@ -107,11 +108,7 @@ def _confirmed(ids: list[int], at_most: int | None) -> list[int]:
 
 
 def _check(db: Database, wanted: Filter) -> None:
-    if not any(wanted):
-        raise InvalidInput(
-            "Say which jobs, by their ids or by a filter.",
-            hint="Give one such as --task or --state.",
-        )
+    refuse_all(wanted)
     db.read(refuse_unknown, wanted)
 
 

@@ -8,16 +8,15 @@ from typing import Any
 
 from leasewright.authoring.task_check import refusal
 from leasewright.backend import Backend
-from leasewright.client.job_edits import Edit
+from leasewright.client.jobs.edits import Edit
 from leasewright.errors import InvalidInput
 from leasewright.model import routes
+from leasewright.model.job_options import ROUTE_FIELDS
 from leasewright.model.values import header_key
 from leasewright.model.work import NewJob, map_files, new_job, stored_digests
 from leasewright.store.changes import edits, mending
 from leasewright.store.jobs import job_rows
 from leasewright.tasks.app import App, registry_of
-
-_ROUTES = (routes.PROFILE, routes.ACCOUNT, routes.TAG)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +26,7 @@ class Changes:
     args: Mapping[str, Any] = field(default_factory=dict)
     unset: Collection[str] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
-    """Any of `profile`, `account`, `tag`, `region`, `priority`, `run_at` and `key`."""
+    """Any of the fields of `Placement`, and `key`."""
 
 
 def left_out(stored: Collection[str], given: Collection[str]) -> list[str]:
@@ -72,7 +71,8 @@ def _with_arguments(id: int, old: NewJob, changes: Changes) -> tuple[NewJob, lis
 
 def _with_options(job: NewJob, options: Mapping[str, Any]) -> NewJob:
     kind, name = routes.split_route(job.route)
-    routed = any(each in options for each in _ROUTES)
-    given = new_job(job.task, **{**({} if routed else {kind: name}), **options})
-    named = (each for each in options if each not in _ROUTES)
+    routed = any(each in options for each in ROUTE_FIELDS)
+    route: dict[str, Any] = {} if routed else {kind: name}
+    given = new_job(job.task, **route, **options)
+    named = (each for each in options if each not in ROUTE_FIELDS)
     return replace(job, route=given.route, **{each: getattr(given, each) for each in named})

@@ -1,0 +1,98 @@
+"""What may be said of a new job, and what stored jobs are chosen by.
+
+The client, the command line, the HTTP API and the control room's forms are made from these.
+"""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from functools import partial
+from typing import Annotated, TypedDict
+
+from leasewright.errors import InvalidInput
+from leasewright.model import limits
+from leasewright.model.declared import Option
+from leasewright.model.records import State
+from leasewright.model.references import JobLike
+from leasewright.model.values import check_integer, check_line, check_name, check_time, clip, quoted
+
+TaskLike = str | Callable[..., object]
+"""A task's name, or the function or `Flow` class that was registered as the task."""
+
+ROUTE_FIELDS = ("profile", "account", "tag")
+
+
+def _name(help: str, of: str) -> Option:
+    return Option(help, "NAME", partial(check_name, of))
+
+
+def _priority(number: object) -> int:
+    return check_integer("The priority", number, -limits.PRIORITY, limits.PRIORITY)
+
+
+def _state(state: str) -> State:
+    if state not in tuple(State):
+        raise InvalidInput(f"{quoted(state)} is not a state. Use one of: {', '.join(State)}.")
+    return State(state)
+
+
+class Placement(TypedDict, total=False):
+    """Where and when a job runs. A sheet's columns can say it, and sending again can change it."""
+
+    profile: Annotated[str | None, _name("Run on this profile.", "profile")]
+    account: Annotated[str | None, _name("Run on any profile of this account.", "account")]
+    tag: Annotated[str | None, _name("Run on any profile with this tag.", "tag")]
+    region: Annotated[
+        str | None,
+        Option("Run only on a profile in this region.", "NAME", partial(check_line, "region")),
+    ]
+    priority: Annotated[int, Option("Higher runs first. The default is 0.", "N", _priority)]
+    run_at: Annotated[
+        datetime | str | None,
+        Option(
+            "Start no sooner than this ISO 8601 time. With no zone, it is local time.",
+            "TIME",
+            partial(check_time, "The start time"),
+            plain=str,
+            flag="--at",
+        ),
+    ]
+
+
+class SharedOptions(Placement, total=False):
+    """The options that the jobs of one file can have in common."""
+
+    batch: Annotated[
+        str | None, _name("Add to this batch, which takes no file's row twice.", "batch")
+    ]
+    after: Annotated[
+        JobLike | Iterable[JobLike] | None,
+        Option("Start once that job has succeeded. Several may be given.", "ID", plain=list[int]),
+    ]
+    after_batch: Annotated[
+        str | None, _name("Start once that batch's jobs are all final.", "batch")
+    ]
+
+
+class JobOptions(SharedOptions, total=False):
+    """The keywords of `enqueue`. A job needs exactly one of `profile`, `account` and `tag`."""
+
+    key: Annotated[
+        str | None,
+        Option(
+            "The same key gives the same job.",
+            "TEXT",
+            partial(check_line, "key", length=limits.KEY_LENGTH),
+        ),
+    ]
+
+
+class JobFilter(TypedDict, total=False):
+    """The keywords that choose jobs, as in `jobs.list`. A job must fit all that are given."""
+
+    state: Annotated[str | None, Option(f"One of: {', '.join(State)}.", "STATE", _state, State)]
+    reason: Annotated[str | None, Option("Such as paused or timeout.", "REASON", clip)]
+    task: Annotated[str | None, Option("Only this task's.", "NAME", clip)]
+    profile: Annotated[str | None, Option("Only this profile's.", "NAME", clip)]
+    account: Annotated[str | None, Option("Only this account's.", "NAME", clip)]
+    batch: Annotated[str | None, _name("Only this batch's.", "batch")]
+    search: Annotated[str | None, Option("Look in keys, arguments and receipts.", "TEXT", clip)]
