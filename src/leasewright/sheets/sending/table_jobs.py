@@ -192,6 +192,7 @@ class TableJobs:
                 raise (
                     profile_states.no_profile if name == "profile" else profile_states.no_account
                 )(cell)
-        value = as_whole_number(cell) if declared.fields(JobOptions)[name].plain is int else cell
+        whole = declared.fields(JobOptions)[name].plain in (int, int | None)
+        value = as_whole_number(cell) if whole else cell
         declared.checked(JobOptions, {name: value})
         return value

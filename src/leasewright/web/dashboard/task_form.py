@@ -13,8 +13,8 @@ from leasewright.model.values import header_key
 # Not `maxlength`, which would cut pasted text without a word. The server checks that and the rest.
 _LIMITS = {"minimum": "min", "maximum": "max"}
 _CONTROLS: dict[Any, dict[str, str]] = {
-    int: {"type": "number", "data-kind": "integer"},
-    list[int]: {"data-kind": "integers", "placeholder": "12, 13"},
+    int | None: {"type": "number", "data-kind": "integer"},
+    list[int] | None: {"data-kind": "integers", "placeholder": "12, 13"},
 }
 
 
@@ -71,7 +71,7 @@ def fields(schema: dict[str, Any], original: JobRecord | None = None) -> list[Fo
 def options(declaration: type) -> list[tuple[str, str, dict[str, str]]]:
     """Each one's name, help and attributes. The route has a control of its own."""
     return [
-        (name, option.help, _CONTROLS.get(option.plain, {}))
+        (name, option.help, _CONTROLS.get(option.plain | None, {}))
         for name, option in declared.fields(declaration).items()
         if name not in ROUTE_FIELDS
     ]
