@@ -24,6 +24,10 @@ from .lease.lending.contexts import AsyncLeasedContext as AsyncLeasedContext
 from .lease.lending.contexts import LeasedContext as LeasedContext
 from .model.access import Role as Role
 from .model.access import TokenRecord as TokenRecord
+from .model.job_options import JobFilter as JobFilter
+from .model.job_options import JobOptions as JobOptions
+from .model.job_options import SharedOptions as SharedOptions
+from .model.job_options import TaskLike as TaskLike
 from .model.profile_settings import ProfileSettings as ProfileSettings
 from .model.records import AccountRecord as AccountRecord
 from .model.records import Artifact as Artifact
@@ -45,6 +49,9 @@ from .model.records import SnapshotRecord as SnapshotRecord
 from .model.records import State as State
 from .model.records import TaskRecord as TaskRecord
 from .model.records import WorkerRecord as WorkerRecord
+from .model.references import Followup as Followup
+from .model.references import HasId as HasId
+from .model.references import JobLike as JobLike
 from .model.references import Reference as Reference
 from .model.references import file_of as file_of
 from .model.references import result_of as result_of

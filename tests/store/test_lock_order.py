@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import select
 
-from leasewright.client import job_actions
+from leasewright.client.jobs import actions as job_actions
 from leasewright.model.work import NewJobs, new_job
 from leasewright.store import fence
 from leasewright.store.changes import decisions

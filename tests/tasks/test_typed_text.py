@@ -59,7 +59,8 @@ def from_cell(annotation, cell, *others):
     conventions = Conventions(None, None)
     for row, each in enumerate((cell, *others)):
         conventions.see(str(row), "x", each)
-    job = conventions.settle(new_job("book", {"x": cell}, tag="any", source="0", from_table=True))
+    facts = {"source": "0", "from_table": True}
+    job = conventions.settle(new_job("book", {"x": cell}, facts, tag="any"))
     return arguments_of(annotation).validate({"x": cell}, from_table=True, notation=job.notation).x
 
 

@@ -239,6 +239,20 @@ def test_without_the_app_the_form_keeps_to_the_offered_schema_and_says_why(brows
     assert shop.jobs.list() == []
 
 
+def test_the_form_puts_a_job_in_a_batch_and_behind_others(browser, shop):
+    first, second = add(shop, "a fox", "an owl")
+    with Server(shop) as server, person(browser, server.sign_in_url) as page:
+        page.goto("/new-job?task=sketch")
+        page.get_by_label("prompt").fill("both")
+        page.get_by_label("Batch", exact=True).fill("posters")
+        page.get_by_label("After", exact=True).fill(f"{first}, {second}")
+        press(page, "Enqueue")
+        page.wait_for_url(f"**/jobs/{second + 1}")
+        page.goto("about:blank")
+    job = shop.jobs.get(second + 1)
+    assert (job.batch, job.after) == ("posters", [first, second])
+
+
 def test_the_form_keeps_what_was_typed_through_a_chip_a_restart_and_a_new_sign_in(browser, shop):
     first = Server(shop).__enter__()
     with person(browser, first.sign_in_url) as page:

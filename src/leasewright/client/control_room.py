@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from leasewright.client import job_actions
 from leasewright.client.client import Client
 from leasewright.client.connection import Connection
+from leasewright.client.jobs import actions as job_actions
 from leasewright.errors import NotFound
 from leasewright.model.access import TokenRecord
 from leasewright.model.records import BatchProblem, Event, JobRecord, ProfileRecord, TaskRecord
@@ -88,13 +88,13 @@ class ControlRoom:
 
     def job_page(self, wanted: Filter, limit: int) -> list[JobRecord]:
         """Newest first, but for the job whose id is searched for."""
-        if wanted.backlog_of is not None:
-            self.require("profile", wanted.backlog_of)
-        id = job_views.id_in(wanted.search or "")
+        if (profile := wanted.get("backlog_of")) is not None:
+            self.require("profile", profile)
+        id = job_views.id_in(wanted.get("search") or "")
         found = self._db.read(job_views.listed, wanted, limit + (id is not None))
         first = []
-        if id is not None and wanted.before is None:
-            first = self._db.read(job_views.listed, wanted._replace(ids=[id]), 1)
+        if id is not None and wanted.get("before") is None:
+            first = self._db.read(job_views.listed, wanted | {"ids": [id]}, 1)
         return [*first, *(job for job in found if job.id != id)][:limit]
 
     def count(self, verb: str, wanted: Filter, cause: str | None) -> int:

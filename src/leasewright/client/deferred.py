@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from leasewright.authoring import task_check
     from leasewright.authoring.recording import recorder
-    from leasewright.client import job_actions, job_edits, schedule_list
+    from leasewright.client import schedule_list
     from leasewright.lease import standalone
     from leasewright.profiles import leased as upkeep
     from leasewright.profiles import login_window
@@ -40,8 +40,6 @@ else:
     decisions = _Deferred("store.changes.decisions")
     files = _Deferred("sheets.export.files")
     from_file = _Deferred("sheets.sending.from_file")
-    job_actions = _Deferred("client.job_actions")
-    job_edits = _Deferred("client.job_edits")
     job_export = _Deferred("sheets.export.jobs")
     login_window = _Deferred("profiles.login_window")
     profile_rows = _Deferred("profiles.table")
@@ -67,8 +65,6 @@ __all__ = [
     "decisions",
     "files",
     "from_file",
-    "job_actions",
-    "job_edits",
     "job_export",
     "login_window",
     "profile_rows",

@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from leasewright.client import job_mending as mending
 from leasewright.client.client import Client
-from leasewright.client.job_filter import check_id
+from leasewright.client.jobs import mending
+from leasewright.client.jobs.filters import check_id
 from leasewright.errors import InvalidInput
+from leasewright.model import declared
+from leasewright.model.job_options import Placement
 from leasewright.model.records import State
 from leasewright.model.secrets import MASK
 from leasewright.model.values import clip
@@ -16,7 +18,7 @@ from leasewright.store.jobs import enqueue
 from leasewright.tasks.app import App
 
 _ENDED_BADLY = (State.FAILED, State.CANCELLED)
-_OPTIONS = ("profile", "account", "tag", "region", "priority", "run_at")
+_OPTIONS = declared.fields(Placement)
 
 
 class Mending:

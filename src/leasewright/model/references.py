@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
@@ -38,7 +38,16 @@ class Followup(StoredAsNull):
         return f"follow-up {self._position + 1} ({self.task})"
 
 
+class HasId(Protocol):
+    """A `JobRecord` or the running `job` can stand for its id."""
+
+    @property
+    def id(self) -> int: ...
+
+
 Upstream = int | Followup
+JobLike = Upstream | HasId
+"""A job's id, its `JobRecord`, the running `job`, or what `job.enqueue` returned."""
 
 
 class Reference:
@@ -52,13 +61,13 @@ class Reference:
         return describe({"job": self._job, **self._part})
 
 
-def file_of(job: Any, name: str | None = None) -> Reference:
+def file_of(job: JobLike, name: str | None = None) -> Reference:
     """An argument that will be an artifact of that job. Leave `name` out if it has only one."""
     checked = None if name is None else check_line("name of a file", name, limits.KEY_LENGTH)
     return Reference(upstream(job), {"file": checked})
 
 
-def result_of(job: Any, *path: str | int) -> Reference:
+def result_of(job: JobLike, *path: str | int) -> Reference:
     """An argument that will be that job's result, or the part that these keys and indexes name."""
     if len(path) > limits.JSON_DEPTH or not all(isinstance(step, str | int) for step in path):
         raise InvalidInput(f"result_of takes a job, then keys and indexes, not {quoted(path)}.")
@@ -71,8 +80,7 @@ def missing(parent: int, why: str, file: str | None = None) -> Reference:
     return Reference(parent, part | {"missing": why})
 
 
-def upstream(job: Any) -> Upstream:
-    """From an id, a record, a running job or what `job.enqueue` returned."""
+def upstream(job: JobLike) -> Upstream:
     if isinstance(job, Followup):
         return job
     return check_integer("The id of a job to wait for", getattr(job, "id", job), 0, limits.JOB_ID)

@@ -9,8 +9,6 @@ from datetime import UTC, datetime, timedelta
 from pathlib import PurePosixPath
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
 
@@ -191,6 +189,8 @@ class StoredAsNull:
 
 
 def _jsonable(value: Any) -> Any:
+    from pydantic_core import to_jsonable_python  # Help and completion load this module.
+
     return None if isinstance(value, StoredAsNull) else to_jsonable_python(value)
 
 

@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Unpack
 
 from leasewright.errors import InvalidInput, hint_of, without_hint
-from leasewright.model import limits, references, routes, secret_arguments, values
-from leasewright.errors import InvalidInput
 from leasewright.model import declared, limits, references, routes, secret_arguments, values
 from leasewright.model.job_options import ROUTE_FIELDS, JobOptions
 from leasewright.model.records import Failure, Phase, State

@@ -33,7 +33,10 @@ def job_filter(given: JobFilter, before: int | None = None) -> Filter:
 def refuse_all(wanted: Filter) -> None:
     """Empty text narrows nothing, so it must not pass for a choice of the jobs to change."""
     if not any(wanted.values()):
-        raise InvalidInput("Say which jobs, by their ids or by a filter such as --task or --state.")
+        raise InvalidInput(
+            "Say which jobs, by their ids or by a filter.",
+            hint="Give one such as --task or --state.",
+        )
 
 
 def pages(db: Database, wanted: Filter, most: int | None) -> Iterator[list[JobRecord]]:

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from leasewright.errors import InvalidInput
-from leasewright.model.rows import all_of
-from leasewright.model.values import check_line
 from leasewright.model import declared
 from leasewright.model.job_options import Placement
-from leasewright.model.values import check_line, each_problem
+from leasewright.model.rows import all_of
+from leasewright.model.values import check_line
 from leasewright.sheets.tables import Table, column_name, quote, unguarded
 from leasewright.tasks.arguments import stray_column, takes_files
 from leasewright.tasks.notation import Kind

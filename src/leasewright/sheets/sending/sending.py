@@ -10,12 +10,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 from leasewright.backend import Backend
 from leasewright.errors import InvalidInput, placed
-from leasewright.model import limits
-from leasewright.model.rows import BadRow, refusal
-from leasewright.errors import InvalidInput
 from leasewright.model import declared, limits
 from leasewright.model.job_options import ROUTE_FIELDS, JobOptions
-from leasewright.model.rows import BadRow, bad, refusal
+from leasewright.model.rows import BadRow, refusal
 from leasewright.model.values import check_integer, count, quoted
 from leasewright.model.work import NewJob, each_file, new_job
 from leasewright.store.jobs import enqueue

@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from leasewright.errors import InvalidInput, NotFound, placed
-from leasewright.model import limits, routes, values
-from leasewright.errors import InvalidInput, NotFound
 from leasewright.model import declared, limits, routes, values
 from leasewright.model.job_options import JobOptions
 from leasewright.model.rows import BadRow

@@ -6,7 +6,7 @@ from fastapi import Request, Response
 
 from leasewright.client.client import Client
 from leasewright.client.control_room import ControlRoom
-from leasewright.client.job_filter import JobFilter
+from leasewright.client.jobs.filters import Filter
 from leasewright.errors import NotFound
 from leasewright.model.records import Event
 from leasewright.model.values import moment
@@ -53,7 +53,7 @@ def first_waits(
 ) -> dict[int, list[timeline.Segment]]:
     """By job, what it waited for before its bar begins."""
     room, bars = ControlRoom(client), {bar.job: bar for bar in drawn.bars}
-    jobs = room.job_page(JobFilter(ids=[*bars]), len(bars))
+    jobs = room.job_page(Filter(ids=[*bars]), len(bars))
     claims = sorted((each for each in events if each.kind == "claimed"), key=lambda each: -each.id)
     first = {claim.job: claim for claim in claims}
     began = [event for event in events if event.kind == "enqueued"] + [*first.values()]

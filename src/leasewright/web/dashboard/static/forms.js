@@ -27,6 +27,7 @@ const forms = (() => {
     integer: (text) => (Number.isSafeInteger(Number(text)) ? Number(text) : text),
     number: Number,
     list: (text) => text.split(/[\s,]+/).filter(Boolean),
+    integers: (text) => readers.list(text).map(readers.integer),
     time: (text, field) =>
       /^\d{4}-/.test(text) ? new Date(text).toISOString() : refuse(field, "give a date whose year has four digits."),
     receipt: (text, field) => (/^\s*[[{"]/.test(text) ? parse(text, field) : text.trim()),
