@@ -13,12 +13,14 @@ from leasewright.lease.heartbeat import Heartbeat
 from leasewright.lease.profile_browser import BrowserResources, ProfileBrowser
 from leasewright.lease.vault import Vault
 from leasewright.lease.writer import FencedWriter
+from leasewright.model import gate
 from leasewright.model.masking import Mask
 from leasewright.model.secrets import redact
 from leasewright.model.values import clip
 from leasewright.store.leases import leases
 from leasewright.store.profiles import health
 from leasewright.store.runs import runs
+from leasewright.store.runs.admission import Obstacle
 from leasewright.tasks.job import Profile, with_secrets
 
 log = logging.getLogger("leasewright.lease")
@@ -72,8 +74,8 @@ class ActiveLease:
     async def approve(self) -> None:
         await self.writer.write(health.approve, self.browser.signed_in or None)
 
-    async def admit_unstored(self, task: str, workspace: str, paced: bool) -> bool | str:
-        """For the probe: whether it may submit now, or why the gate is shut."""
+    async def admit_unstored(self, task: str, workspace: str, paced: bool) -> Obstacle | None:
+        """For the probe: count a submission, or return why it must not be made now."""
         return await self.writer.write(runs.admit_unstored, self.revision, task, workspace, paced)
 
     @property
@@ -87,6 +89,17 @@ class ActiveLease:
 
     def redact(self, text: str) -> str:
         return redact(text, self.known_values(), self.mask.spans(text))
+
+    @property
+    def egress_is_due(self) -> bool:
+        check_at = gate.egress_check_at(self.profile)
+        return check_at is not None and check_at <= self.lease.now()
+
+    async def wait_to_start(self, until: float) -> None:
+        """Wait out an obstacle. Meanwhile the proxy may fall due for a check, which is one too."""
+        await asyncio.sleep(until - self.lease.now())
+        if self.egress_is_due:
+            await self.check_egress()
 
     async def check_egress(self) -> str | None:
         """Try the proxy, ask for the exit region, and store both. Returns the error, if any."""

@@ -132,15 +132,12 @@ class OrderRunner:
             await job.executor.close_page(for_another=True)
 
     async def _wait_for_turn(self, job: ProbeJob) -> None:
-        while True:
-            answer = await self._held.admit_unstored(
-                self._spec.name, job.workspace, self._spec.options.paced
-            )
-            if isinstance(answer, str):
-                raise Inconclusive(f"The probe stopped before its next submission: {answer}")
-            if answer:
-                return
-            await asyncio.sleep(_ASK_PACE_EVERY)
+        held, spec = self._held, self._spec
+        while obstacle := await held.admit_unstored(spec.name, job.workspace, spec.options.paced):
+            if obstacle.until is None:
+                why = obstacle.cause
+                raise Inconclusive(f"The probe stopped before its next submission: {why}")
+            await held.wait_to_start(min(obstacle.until, held.lease.now() + _ASK_PACE_EVERY))
 
     async def _finish(self, jobs: Iterable[ProbeJob]) -> None:
         for job in jobs:

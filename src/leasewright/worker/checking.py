@@ -22,9 +22,12 @@ if TYPE_CHECKING:
 
 
 @contextlib.asynccontextmanager
-async def readiness_of(held: ActiveLease, registry: Registry) -> AsyncIterator[Readiness]:
+async def readiness_of(
+    held: ActiveLease, registry: Registry, locks: Locks | None = None
+) -> AsyncIterator[Readiness]:
     """For a lease that runs no queued job."""
-    readiness = Readiness(held, registry, Locks(held.writer, 0), lambda _: None, lambda _: None)
+    locks = locks or Locks(held.writer, 0)
+    readiness = Readiness(held, registry, locks, lambda _: None, lambda _: None)
     try:
         yield readiness
     finally:

@@ -14,9 +14,9 @@ from tests.support.system import ask_to_stop
 from tests.support.waiting import until
 
 TASKS = """
-import os, sys, time
+import asyncio, os, sys, time
 from pathlib import Path
-from leasewright import App, NotSubmitted, receipts
+from leasewright import App, Flow, NotSubmitted, receipts
 from leasewright.lease import heartbeat
 from leasewright.worker.containment import preemption
 from tests.support.generation import Generate, SyncGenerate
@@ -55,13 +55,29 @@ class Debugged(Generate):
 @app.task
 def plain():
     pass
+
+@app.task(name="unready", poll_every=0.05)
+class Unready(Flow):
+    async def submit(self):
+        return "paid"
+
+    async def poll(self):
+        return False
+
+@app.task(max_attempts=1)
+async def once():
+    Path("begun").touch()
+    while not Path("go").exists():
+        await asyncio.sleep(0.02)
+    await asyncio.sleep(0.5)  # Long enough for a stop to reach it.
+    return "done"
 """
 
 
 @pytest.fixture
 def run(spawn, folder, client, site, monkeypatch):
     (folder / "tasks.py").write_text(TASKS)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     add_signed_in(client, site)
 
     def start(words="", task="generate", **options):
@@ -179,3 +195,25 @@ def test_what_cannot_run_is_refused_before_anything_is_stored(run, cli, client, 
     client.profiles.pause("studio")
     cli("run tasks.py plain --profile studio").refused("profile resume studio")
     assert client.jobs.list() == []
+
+
+@pytest.mark.parametrize("halt", ["pause", "cancel"])
+def test_a_submitted_job_that_is_halted_is_reported_and_not_refused(run, client, halt):
+    process = run("unready --profile studio", task=None)
+    said = read_until(process.stderr, "poll")
+    client.profiles.pause("studio") if halt == "pause" else client.jobs.cancel(1)
+
+    code, _, err = finish(process)
+    assert code == 1, said + err
+    job = client.jobs.get(1)
+    assert (job.state, job.receipt) == ("blocked" if halt == "pause" else "cancelled", "paid")
+    assert job.detail in " ".join(err.split())
+
+
+def test_a_first_stop_lets_a_task_with_one_attempt_finish_as_a_worker_does(run, client):
+    process = run("once --profile studio", task=None)
+    until(Path("begun").exists)
+    ask_to_stop(process)
+    read_until(process.stderr, "Stopping")
+    Path("go").touch()
+    assert finish(process)[:2] == (0, "done")

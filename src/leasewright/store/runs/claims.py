@@ -7,16 +7,17 @@ from typing import NamedTuple
 from sqlalchemy import Boolean, Text, bindparam, case, func, literal_column, select, update
 
 from leasewright.model import access, gate, limits, routes
-from leasewright.model.profile_state import UNLIMITED, AccountQuota, ProfileState, TaskFlags
+from leasewright.model.profile_state import UNLIMITED, ProfileState, TaskFlags
 from leasewright.model.records import Phase, State
 from leasewright.model.work import Claimed
 from leasewright.store.db import sql
 from leasewright.store.db.schema import Id, Name, jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import BatchedWrite, FencedTx
-from leasewright.store.jobs import restored, task_pauses
+from leasewright.store.jobs import batches, restored, task_pauses
 from leasewright.store.profiles import profile_states
-from leasewright.store.runs import lanes
+from leasewright.store.runs import admission, lanes
+from leasewright.store.runs.admission import Obstacle, Situation
 from leasewright.store.runs.lanes import LaneHead
 
 _chosen = sql.rows(
@@ -76,6 +77,15 @@ _CLAIM = (
     )
     .returning(*(jobs.c[field] for field in Claimed._fields))
 )
+_WAKE_ONE = (
+    update(jobs)
+    .where(jobs.c.id == bindparam("job"), jobs.c.wake_at <= bindparam("now"))
+    .values(due_at=bindparam("now"), wake_at=None)
+)
+_when = func.coalesce(jobs.c.due_at, jobs.c.wake_at)
+_ONE = select(*(_when if field == "due_at" else jobs.c[field] for field in LaneHead._fields)).where(
+    jobs.c.id == bindparam("job"), _when.is_not(None)
+)
 
 
 class ClaimRequest(NamedTuple):
@@ -88,7 +98,7 @@ class ClaimRequest(NamedTuple):
     idle: bool = False
     """The profile runs nothing else, so it may take a job that is to be traced."""
     only: int | None = None
-    """The one job that is wanted, by a holder that has no other lease."""
+    """The one job that a person runs by hand, with a holder that has no other lease."""
     browser: bool = True
     """The holder may start a browser. If not, it wants only the polls of tasks that use one."""
     polls_first: Container[str] = ()
@@ -104,6 +114,8 @@ class ClaimResult(NamedTuple):
     """The next job must run alone."""
     traced_next: bool = False
     """The next job must have the profile's browser to itself."""
+    obstacle: Obstacle | None = None
+    """What holds back the `only` job, if it is unfinished and for this profile."""
 
 
 def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[ClaimResult]:
@@ -113,7 +125,7 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
         for call, (fenced, want) in enumerate(calls)
         if (profile := profiles.get(fenced.lease.profile)) and _may_claim(profile, want, tx.now)
     }
-    found = _due(tx, [(want, profile) for _, want, profile in asking.values()])
+    found, batch_states = _due(tx, [(want, profile) for _, want, profile in asking.values()])
     begun_on = {routes.terms_of(head.lane).begun_on for head in found.admitted} - {""}
     keepers = profile_states.named(tx, begun_on) if begun_on else {}
     heads: dict[str, list[LaneHead]] = {}
@@ -126,6 +138,7 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
     to_trace: set[int] = set()
     tried: set[str] = set()
     picks: dict[int, list[int]] = {}
+    obstacles: dict[int, Obstacle | None] = {}
     rows, doubted = [], []
     for call, (fenced, want, profile) in asking.items():
         lease = fenced.lease
@@ -137,7 +150,9 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
                 if gate.keeper(head.route, head.lane, keepers.values(), tx.now) in (None, profile)
             ]
         quota = quotas.get(lease.account, UNLIMITED)
-        for head, flags in _pick(due, taken, profile, want, quota, tx.now):
+        at = Situation(tx.now, profile, want.revision, quota, batch_states, found.pauses)
+        chosen, obstacles[call] = _pick(due, taken, at, want)
+        for head, flags in chosen:
             if head.interruptions >= limits.INTERRUPTIONS_IN_COMPANY and not want.alone:
                 held_back.add(call)
                 break
@@ -175,7 +190,7 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
             data = {"attempt": job.attempts, "phase": job.first_phase(want.tasks[job.task].flow)}
             tx.emit_under(lease, lease.now(), "claimed", job.id, data)
         contended = len(given) < len(picked)
-        waits = call in held_back, call in to_trace
+        waits = call in held_back, call in to_trace, obstacles.get(call)
         offers.append(ClaimResult(given, profiles.get(lease.profile), contended, *waits))
     return offers
 
@@ -183,53 +198,57 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
 claim = BatchedWrite(_claim, "claim", order=1)
 
 
-def _due(tx: Tx, asking: Sequence[tuple[ClaimRequest, ProfileState]]) -> lanes.Heads:
+def _due(
+    tx: Tx, asking: Sequence[tuple[ClaimRequest, ProfileState]]
+) -> tuple[lanes.Heads, Mapping[str, gate.BatchState]]:
+    """The jobs to choose from, and the batches that `lanes` has not already weighed for them."""
     demand: Counter[str] = Counter()
     for want, profile in asking:
         if want.only is not None:
-            return lanes.as_head(tx, want.only)
+            # No worker may be there to wake it.
+            tx.run(_WAKE_ONE, job=want.only, now=tx.now)
+            one = [*map(LaneHead._make, tx.all(_ONE, job=want.only))]
+            return lanes.Heads(one, {}), batches.states(tx, [head.lane for head in one])
         for route in profile.routes:
             demand[route] += want.jobs
     if not demand:
-        return lanes.Heads([], {})
+        return lanes.Heads([], {}), {}
     found = lanes.heads(tx, demand, max(demand.values()))
     if found.trial_passed:
         task_pauses.close_trials(tx)
-    return found
+    return found, {}
 
 
 def _may_claim(profile: ProfileState, want: ClaimRequest, now: float) -> bool:
-    check_at = gate.egress_check_at(profile)
-    return (
+    """Whether the queue is worth reading for this holder."""
+    return want.only is not None or (
         want.jobs > 0
-        and profile.revision == want.revision
-        and profile.retry_at <= now
-        and (want.only is not None or not profile.wanted_by_other(profile.holder, now))
-        and (check_at is None or check_at > now)
+        and not profile.wanted_by_other(profile.holder, now)
+        and admission.of_holder(profile, want.revision, now) is None
     )
 
 
 def _pick(
-    due: list[LaneHead],
-    taken: set[int],
-    profile: ProfileState,
-    want: ClaimRequest,
-    quota: AccountQuota,
-    now: float,
-) -> list[tuple[LaneHead, TaskFlags]]:
+    due: list[LaneHead], taken: set[int], at: Situation, want: ClaimRequest
+) -> tuple[list[tuple[LaneHead, TaskFlags]], Obstacle | None]:
     picked: list[tuple[LaneHead, TaskFlags]] = []
-    for head in sorted(due, key=lambda head: head.order(now, want.polls_first)):
-        task, region = routes.split_lane(head.lane)
-        flags = want.tasks.get(task)
-        submitted = routes.is_submitted(head.route)
-        if flags is None or head.id in taken or gate.check(profile, region, now, submitted):
+    by_hand = want.only is not None
+    for head in sorted(due, key=lambda head: head.order(at.now, want.polls_first)):
+        flags = want.tasks.get(routes.split_lane(head.lane)[0])
+        if flags is None or head.id in taken:
             continue
-        if not submitted:
-            if not quota.admits(flags) or (flags.browser and not want.browser):
+        if by_hand and head.due_at > at.now:
+            return [], Obstacle("", until=head.due_at)
+        if obstacle := admission.obstacle(at, head.route, head.lane, flags, by_hand=by_hand):
+            if by_hand:
+                return [], obstacle
+            continue
+        if not routes.is_submitted(head.route):
+            if flags.browser and not want.browser:
                 continue
-            quota = quota.less(flags)
+            at = at._replace(quota=at.quota.less(flags))
         taken.add(head.id)
         picked.append((head, flags))
         if len(picked) == want.jobs:
             break
-    return picked
+    return picked, None

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from sqlalchemy import Row, bindparam, case, update
+from sqlalchemy import bindparam, case, update
 
-from leasewright.model import gate, routes
-from leasewright.model.profile_state import UNLIMITED
+from leasewright.model import routes
+from leasewright.model.profile_state import UNLIMITED, TaskFlags
 from leasewright.model.records import Phase
 from leasewright.model.work import StoredFile
 from leasewright.store import files
@@ -13,7 +13,8 @@ from leasewright.store.db.schema import jobs
 from leasewright.store.fence import FencedTx
 from leasewright.store.jobs import batches, receipts, task_pauses
 from leasewright.store.profiles import profile_states
-from leasewright.store.runs import job_warnings, transitions
+from leasewright.store.runs import admission, job_warnings, transitions
+from leasewright.store.runs.admission import Obstacle, Situation
 
 _CHANGE = update(jobs).where(
     jobs.c.id == bindparam("job"),
@@ -26,6 +27,7 @@ _RECEIPT = (
     .values(attempts=case((jobs.c.attempts == 0, 1), else_=jobs.c.attempts))
     .returning(jobs.c.paced)
 )
+_FLOW = TaskFlags(flow=True, paced=True, browser=True)
 
 
 def _change(fenced: FencedTx, job: int, statement: Any = _CHANGE, **columns: Any) -> Any:
@@ -65,13 +67,13 @@ def store_intent(fenced: FencedTx, job: int, revision: int, settle: float) -> st
         return "it may have been submitted already"
     if row.cancel_requested:
         return "it was cancelled"
-    profile = profile_states.one(tx, name)
-    if block := gate.check(profile, routes.split_lane(row.lane)[1], tx.now):
-        return block.cause
-    if not row.foreground and (why := _paused(fenced, row)):
-        return why
-    if profile.revision != revision:
-        return f"the settings of profile {name} changed"
+    profile, pauses = profile_states.one(tx, name), task_pauses.states(tx)
+    # Its claim has taken its share of the account's quota.
+    at = Situation(tx.now, profile, revision, UNLIMITED, batches.states(tx, [row.lane]), pauses)
+    if obstacle := admission.obstacle(
+        at, row.route, row.lane, _FLOW, by_hand=row.foreground, running=job
+    ):
+        return obstacle.cause
     _change(
         fenced,
         job,
@@ -82,15 +84,6 @@ def store_intent(fenced: FencedTx, job: int, revision: int, settle: float) -> st
     )
     fenced.emit("intent", job)
     return None
-
-
-def _paused(fenced: FencedTx, job: Row[Any]) -> str | None:
-    tx, pauses = fenced.tx, task_pauses.states(fenced.tx)
-    if (trial := gate.on_trial(job.route, job.lane, pauses)) and trial.trial_job != job.id:
-        return f"another job of task {job.task} tries first"
-    block = gate.check_task(job.route, job.lane, pauses)
-    block = block or gate.check_batch(job.route, job.lane, batches.states(tx, [job.lane]))
-    return block.cause if block else None
 
 
 def store_trace(fenced: FencedTx, job: int, sealed: StoredFile | None) -> None:
@@ -135,17 +128,16 @@ def store_recovered_receipt(fenced: FencedTx, job: int, receipt: str, shown: Any
 
 def admit_unstored(
     fenced: FencedTx, revision: int, task: str, workspace: str, paced: bool
-) -> bool | str:
-    """Whether the account's pace lets the probe submit now, or why the gate is shut."""
+) -> Obstacle | None:
+    """Count a submission of the probe's, or return why it must not be made now."""
     tx = fenced.tx
     profile = profile_states.one(tx, fenced.lease.profile)
-    if block := gate.check(profile, "", tx.now):
-        return block.cause
-    if profile.revision != revision:
-        return "its settings changed"
+    quota = profile_states.quotas(tx, [profile]).get(profile.account, UNLIMITED)
+    at = Situation(tx.now, profile, revision, quota, {}, {})
+    place = routes.route(routes.PROFILE, profile.name), routes.lane(task, None)
+    if obstacle := admission.obstacle(at, *place, _FLOW._replace(paced=paced), by_hand=True):
+        return obstacle
     if profile.paced and paced:
-        if profile_states.quotas(tx, [profile]).get(profile.account, UNLIMITED).paced <= 0:
-            return False
         transitions.count_start(fenced, tx.now)
     fenced.emit("probe_submitted", task=task, workspace=workspace)
-    return True
+    return None

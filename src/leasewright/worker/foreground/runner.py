@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Callable
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
@@ -16,28 +17,30 @@ from leasewright.lease.active_lease import ActiveLease
 from leasewright.lease.standalone import hold
 from leasewright.lease.writer import FencedWriter
 from leasewright.model import gate, limits, routes
-from leasewright.model.records import NEEDS_DECISION, State
+from leasewright.model.profile_state import Lease, TaskFlags
+from leasewright.model.records import Phase, State
+from leasewright.model.values import spell_time
 from leasewright.model.work import Claimed, NewJob, NewJobs
 from leasewright.store.changes import foreground
 from leasewright.store.jobs import enqueue
 from leasewright.store.profiles import profile_states
 from leasewright.tasks.app import App
-from leasewright.tasks.spec import TaskSpec
+from leasewright.tasks.spec import Options, TaskSpec
 from leasewright.worker import preflight
+from leasewright.worker.checking import readiness_of
 from leasewright.worker.containment.preemption import Preemption
-from leasewright.worker.execution.attempt import Attempt
 from leasewright.worker.execution.locks import Locks
 from leasewright.worker.execution.readiness import Readiness
-from leasewright.worker.execution.run import Interruption, LeaseContext, WorkerContext
+from leasewright.worker.execution.run import LeaseContext, WorkerContext
 from leasewright.worker.foreground import rehearsal
-from leasewright.worker.foreground.narration import Narration
+from leasewright.worker.scheduling.profile_runner import ProfileRunner
+from leasewright.worker.tracing import Tracing
 from leasewright.worker.worker import Worker
 
 log = logging.getLogger("leasewright.worker")
 
 _HEED_EVERY = 0.1
 _LOOK_EVERY = 1.0
-_STOPPED = Interruption("it was stopped")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,18 +58,19 @@ class Foreground(Worker):
         self.rehearsed: rehearsal.Rehearsed | None = None
         self._order = order
         self._preemption = Preemption(attended=True)
-        self._attempt: Attempt | None = None
+        self._runner: ProfileRunner | None = None
 
     async def _open_and_work(self, drain: bool) -> None:
         backend = await asyncio.to_thread(Backend, self._settings)
         with contextlib.closing(backend), self._preemption.watching():
             work, heeded = asyncio.create_task(self._perform(backend)), 0
             while not (await asyncio.wait([work], timeout=_HEED_EVERY))[0]:
-                if heeded != (heeded := self._stops):
-                    if self._attempt:
-                        self._attempt.interrupt(_STOPPED, force=heeded > 1)
-                    else:
-                        work.cancel()
+                if self._runner and self._stops:
+                    self._runner.stop("it was stopped")
+                    self._runner.hurry(force=self._stops > max(heeded, 1))
+                elif self._stops > heeded:
+                    work.cancel()
+                heeded = self._stops
             if not work.cancelled():
                 work.result()
 
@@ -90,12 +94,12 @@ class Foreground(Worker):
                 attended=True,
                 on_wait=lambda why: log.info("Waiting: %s", why),
             ) as held,
-            self._context(held, spec) as context,
+            self._context(spec) as context,
         ):
             if order.rehearse:
-                self.rehearsed = await rehearsal.rehearse(context, claimed)
+                await self._rehearse(held, context, claimed)
             else:
-                await self._see_through(context, job, spec)
+                await self._see_through(held, context, job, {spec.name: spec.flags})
 
     def _prepare(self, backend: Backend) -> tuple[NewJobs | int, Claimed, str, str] | None:
         """Refuse what can be refused before the profile's holder is asked to give way."""
@@ -132,80 +136,130 @@ class Foreground(Worker):
         return job, claimed, route, lane
 
     @contextlib.asynccontextmanager
-    async def _context(self, held: ActiveLease, spec: TaskSpec) -> AsyncIterator[LeaseContext]:
-        order = self._order
+    async def _context(self, spec: TaskSpec) -> AsyncIterator[WorkerContext]:
         # A person may stay at a breakpoint, and can stop what hangs.
         unlimited = dict.fromkeys(("timeout", "lock_timeout", "poll_timeout"), limits.SECONDS)
-        changes = {"action_timeout": order.action_timeout, "fails_at_once": lambda *_: True}
+        changes = {"action_timeout": self._order.action_timeout, "fails_at_once": lambda *_: True}
         registry = self._registry.with_options([spec], lambda _: unlimited | changes)
-        locks = Locks(cast(FencedWriter, _NoEvents()) if order.rehearse else held.writer, 0)
-        readiness = Readiness(held, registry, locks, lambda _: None, lambda _: self._crash())
-        held.validity.on_end(self._crash)
-        if order.trace_to:
-            readiness.trace = Trace(held.resources.scratch / "trace.zip", log.warning)
-        narration = Narration(spec.options)
+        narration = _Narration(spec.options)
         try:
-            yield LeaseContext(
-                locks, readiness, WorkerContext(registry, None, narration, self._endings, set())
-            )
+            yield WorkerContext(registry, None, narration, self._endings, set())
         finally:
-            await readiness.stop()
             await asyncio.to_thread(narration.close)
-            if readiness.trace and order.trace_to:
+
+    @contextlib.asynccontextmanager
+    async def _traced(self, readiness: Readiness) -> AsyncIterator[None]:
+        if path := self._order.trace_to:
+            readiness.trace = Trace(readiness.held.resources.scratch / "trace.zip", log.warning)
+        try:
+            yield
+        finally:
+            if path and readiness.trace:
                 await readiness.trace.stop()
                 if readiness.trace.written:
-                    write_private(order.trace_to, read_chunks(readiness.trace.path))
-                    log.info("Open the trace with: playwright show-trace %s", order.trace_to)
+                    write_private(path, read_chunks(readiness.trace.path))
+                    log.info("Open the trace with: playwright show-trace %s", path)
 
-    async def _see_through(self, context: LeaseContext, job: NewJobs | int, spec: TaskSpec) -> None:
-        held = context.readiness.held
-        claimed = await _claim(held, foreground.begin, job, spec)
-        self.job_id = claimed.id
-        log.info("Job %d runs on profile %s.", claimed.id, held.lease.profile)
+    async def _rehearse(self, held: ActiveLease, context: WorkerContext, claimed: Claimed) -> None:
+        locks = Locks(cast(FencedWriter, _NoEvents()), 0)
+        async with readiness_of(held, context.registry, locks) as ready, self._traced(ready):
+            self.rehearsed = await rehearsal.rehearse(LeaseContext(locks, ready, context), claimed)
+
+    async def _see_through(
+        self,
+        held: ActiveLease,
+        context: WorkerContext,
+        job: NewJobs | int,
+        tasks: Mapping[str, TaskFlags],
+    ) -> None:
         while True:
-            await self._attempt_once(context, claimed)
-            if self._stops or not await _until_due(held, claimed.id):
-                return
-            await held.check_egress()
-            claimed = await _claim(held, foreground.claim, claimed.id, spec)
-
-    async def _attempt_once(self, context: LeaseContext, claimed: Claimed) -> None:
-        db = context.readiness.held.resources.backend.db
-        attempt = self._attempt = Attempt(context, claimed, 0, lambda _: None)
-        try:
-            while not (await asyncio.wait([attempt.task], timeout=_LOOK_EVERY))[0]:
-                with contextlib.suppress(LeasewrightError):
-                    row = await asyncio.to_thread(db.read, foreground.read, claimed.id)
-                    if row.cancel_requested:
-                        attempt.interrupt(Interruption("it was cancelled"))
-        finally:
-            self._attempt = None
-
-    def _crash(self) -> None:
-        if self._attempt:
-            self._attempt.interrupt(Interruption("its browser died", crash=True), force=True)
+            try:
+                offer = await held.writer.write(foreground.begin, job, tasks, held.revision)
+                break
+            except foreground.NotYet as wait:
+                log.info("Waiting: %s", wait)
+                await held.wait_to_start(wait.until)
+        self.job_id = offer.jobs[0].id
+        log.info("Job %d runs on profile %s.", self.job_id, held.lease.profile)
+        one = _OneJob(held, context, tasks, self.job_id)
+        async with self._traced(one.runner.readiness):
+            self._runner = one.runner
+            one.runner.take(offer, 1)
+            watching = asyncio.create_task(one.watch())
+            try:
+                await one.runner.serve()
+            finally:
+                self._runner = None
+                watching.cancel()
 
 
-async def _claim(
-    held: ActiveLease, write: Callable[..., Claimed], job: NewJobs | int, spec: TaskSpec
-) -> Claimed:
-    while True:
-        try:
-            return await held.writer.write(write, job, {spec.name: spec.flags}, held.revision)
-        except foreground.NotYet as wait:
-            log.info("Waiting: %s", wait)
-            await asyncio.sleep(wait.until - held.lease.now())
+class _OneJob:
+    """Stands in for the scheduler, with one lease and no queue to share it with."""
+
+    def __init__(
+        self, held: ActiveLease, context: WorkerContext, tasks: Mapping[str, TaskFlags], id: int
+    ) -> None:
+        self.runner = ProfileRunner(held, context, self, only=id)
+        self.runner.has_browser_slot = True
+        self._tasks = tasks
+        self._id = id
+        self._timer: asyncio.TimerHandle | None = None
+        self._told = ""
+
+    async def watch(self) -> None:
+        """Notice a cancellation, whether the job runs or waits."""
+        db = self.runner.held.resources.backend.db
+        while True:
+            await asyncio.sleep(_LOOK_EVERY)
+            with contextlib.suppress(LeasewrightError):
+                job = await asyncio.to_thread(db.read, foreground.read, self._id)
+                if job.cancel_requested:
+                    self.runner.cancel([self._id])
+                elif job.wake_at is None:
+                    self.look_again()
+
+    def wants_claims(self) -> None:
+        if self.runner.free_slots and self.runner.held.validity.holds:
+            self.runner.claim(1, self._tasks, alone=True)
+
+    def ran_out_of_work(self, runner: ProfileRunner) -> None:
+        obstacle = runner.obstacle
+        if obstacle is None or obstacle.until is None:
+            runner.give_way("its job has ended, or needs a person")
+            return
+        if obstacle.cause and obstacle.cause != self._told:
+            log.info("Waiting: %s, until %s.", obstacle.cause, spell_time(obstacle.until))
+        self._told = obstacle.cause
+        if self._timer:
+            self._timer.cancel()
+        left = obstacle.until - runner.held.lease.now()
+        self._timer = asyncio.get_running_loop().call_later(left, self.look_again)
+
+    def look_again(self) -> None:
+        self.runner.may_have_work = True
+        self.wants_claims()
+
+    def take_browser_slot(self, runner: ProfileRunner) -> bool:
+        return True
 
 
-async def _until_due(held: ActiveLease, id: int) -> bool:
-    """False if the job is final, or needs a person."""
-    while True:
-        job = await asyncio.to_thread(held.resources.backend.db.read, foreground.read, id)
-        if job.finished_at is not None or job.reason == NEEDS_DECISION:
-            return False
-        if (left := (job.wake_at or 0) - held.lease.now()) <= 0:
-            return True
-        await asyncio.sleep(min(left, _LOOK_EVERY))
+class _Narration(Tracing):
+    """Tells the person which phase runs, and which would have been too slow for a worker."""
+
+    def __init__(self, declared: Options) -> None:
+        super().__init__()
+        self._declared = declared
+
+    @contextlib.contextmanager
+    def span(self, phase: Phase, job: Claimed, lease: Lease) -> Iterator[None]:
+        log.info("%s", phase)
+        started, limit = time.monotonic(), self._declared.timeout
+        if self._declared.lock and phase in (Phase.ENTER, Phase.SUBMIT):
+            limit = min(limit, self._declared.lock_timeout)
+        with super().span(phase, job, lease):
+            yield
+        if (took := time.monotonic() - started) > limit:
+            log.warning("%s took %.0f s. A worker would stop it after %g s.", phase, took, limit)
 
 
 class _NoEvents:

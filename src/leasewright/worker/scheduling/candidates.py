@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from leasewright.model import gate, routes
 from leasewright.model.profile_state import UNLIMITED, AccountQuota, ProfileState, TaskFlags
 from leasewright.model.records import NEEDS_DECISION, State
+from leasewright.store.runs import admission
 from leasewright.store.views.queue_scan import OpenWork, QueueScan
 
 # About an hour. A site comes back by itself, and a broken browser or check does not.
@@ -66,8 +67,8 @@ def read(
                 reading.times += [profile.retry_at, profile.cooldown_until, profile.silent_until]
             elif flags is None:
                 reading.foreign.setdefault(profile.account, set()).add(task)
-            elif not _has_quota(head.route, flags, quota):
-                reading.times.append(quota.paced_at or 0)
+            elif limit := admission.of_account(head.route, flags, profile, quota, now):
+                reading.times.append(limit.until or 0)
             else:
                 since = max(head.due_at, profile.served_at)
                 candidate = candidates.setdefault(
@@ -92,10 +93,6 @@ def read(
     return reading
 
 
-def _has_quota(route: str, flags: TaskFlags, quota: AccountQuota) -> bool:
-    return routes.is_submitted(route) or quota.admits(flags)
-
-
 def still_to_do(
     open_work: OpenWork,
     tasks: Mapping[str, TaskFlags],
@@ -114,15 +111,14 @@ def still_to_do(
         flags = tasks.get(task)
         if flags is None or lane.postponed or lane.reason == NEEDS_DECISION:
             continue
-        if not gate.batch_admits(lane.route, lane.lane, open_work.batches):
-            continue
-        if not gate.task_admits(lane.route, lane.lane, open_work.pauses):
+        if admission.of_lane(lane.route, lane.lane, open_work.batches, open_work.pauses):
             continue
         on_route = open_work.profiles.get(lane.route, ())
         for profile in gate.takers(lane.route, lane.lane, on_route, open_work.now):
             # A full account is not waited for as such: the jobs that fill it are, if they can move.
             quota = AccountQuota(flows=open_work.quotas.get(profile.account, UNLIMITED).flows)
-            if _has_quota(lane.route, flags, quota) and gate.worth_leasing(
+            full = admission.of_account(lane.route, flags, profile, quota, open_work.now)
+            if not full and gate.worth_leasing(
                 profile, region, open_work.now, started_at, routes.is_submitted(lane.route)
             ):
                 tries = (

@@ -7,7 +7,7 @@ import contextlib
 import itertools
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Protocol
 
 from leasewright.errors import LeaseLost
@@ -17,6 +17,7 @@ from leasewright.model.profile_state import ProfileState, TaskFlags
 from leasewright.model.records import Phase
 from leasewright.model.work import Claimed
 from leasewright.store.runs import claims
+from leasewright.store.runs.admission import Obstacle
 from leasewright.worker import delays
 from leasewright.worker.execution.attempt import Attempt
 from leasewright.worker.execution.locks import Locks
@@ -46,8 +47,13 @@ class SchedulerEvents(Protocol):
 
 class ProfileRunner:
     def __init__(
-        self, held: ActiveLease, worker_context: WorkerContext, scheduler: SchedulerEvents
+        self,
+        held: ActiveLease,
+        worker_context: WorkerContext,
+        scheduler: SchedulerEvents,
+        only: int | None = None,
     ) -> None:
+        """With `only`, it claims no other job, and keeps the lease between that job's polls."""
         self.held = held
         self.name = held.lease.profile
         self.started = self.claimed_at = time.monotonic()
@@ -57,7 +63,8 @@ class ProfileRunner:
         self.claiming = 0
         """How many jobs the claim under way may bring."""
         self.may_have_work = True
-        """There may be work for it."""
+        self.obstacle: Obstacle | None = None
+        """What its last claim found in the way of the `only` job."""
         self.suspect_next = False
         """Its next job was often cut short, and is claimed only to run alone."""
         self._traced_next = False
@@ -71,6 +78,7 @@ class ProfileRunner:
         self.protected = False
         """It waited long for this turn, so priority does not cut it short."""
         self._scheduler = scheduler
+        self._only = only
         locks = Locks(held.writer, held.settle_until - held.lease.now())
         self.readiness = Readiness(
             held,
@@ -81,7 +89,7 @@ class ProfileRunner:
             lambda: scheduler.take_browser_slot(self),
         )
         self._lease_context = LeaseContext(locks, self.readiness, worker_context)
-        self._check_egress = gate.egress_check_at(held.profile) is not None
+        self._check_egress = only is None and gate.egress_check_at(held.profile) is not None
         self._stopping: Interruption | None = None
         self._idle_since = self.started
         self._worked = False
@@ -110,6 +118,8 @@ class ProfileRunner:
         """How many jobs it would claim now."""
         if not self.may_have_work or self.claiming or self.closing or self._check_egress:
             return 0
+        if self._only is not None:
+            return 0 if self.attempts or self.giving_way or self._stopping else 1
         # An agent may keep its tab for hours, and the profile must not stand still until then.
         leaving = (self.giving_way or self.held.browser.worn) and not self._has_agents_tab
         if leaving or self._stopping:
@@ -126,12 +136,37 @@ class ProfileRunner:
             self.held.revision,
             alone,
             not self.attempts,
+            self._only,
             browser=self.has_browser_slot,
             # Or a whole backlog is paid for before anyone sees that `collect` is broken. Only
             # every other time, so that polls for slow results leave room for new work.
             polls_first=() if self._polled else frozenset(self._unproven),
         )
-        self.held.writer.submit(claims.claim, want).add_done_callback(self._take)
+        self.held.writer.submit(claims.claim, want).add_done_callback(self._on_answer)
+
+    def take(self, offer: claims.ClaimResult, asked: int) -> None:
+        """Start the jobs that a claim has brought."""
+        self.suspect_next, self._traced_next = offer.suspect_next, offer.traced_next
+        self.obstacle = offer.obstacle
+        if offer.profile is not None:
+            self.held.profile = offer.profile
+        self._polled = any(claimed.intent_at is not None for claimed in offer.jobs)
+        for claimed in offer.jobs:
+            self._start(claimed)
+        if not offer.jobs and self.held.egress_is_due:
+            self._check_egress = True
+            self._changed.set()
+        elif offer.contended or offer.suspect_next or offer.traced_next or len(offer.jobs) == asked:
+            self.may_have_work = True
+            if self.free_slots:
+                self._scheduler.wants_claims()
+        else:
+            self._scheduler.ran_out_of_work(self)
+        self._wake_if_idle()
+
+    def cancel(self, ids: Iterable[int]) -> None:
+        for id in self.attempts.keys() & ids:
+            self.attempts[id].interrupt(Interruption("it was cancelled"))
 
     def observe(self, profile: ProfileState) -> None:
         """Take in a scan's view, which may be older than our own claim or check of the proxy."""
@@ -170,7 +205,14 @@ class ProfileRunner:
         why = "an error"
         try:
             with contextlib.suppress(LeaseLost):
-                why = await self._serve()
+                why = await self.serve()
+        finally:
+            await self.held.release(why)
+
+    async def serve(self) -> str:
+        """Work until there is a reason to leave, and return it. The lease is not released."""
+        try:
+            return await self._until_leaving()
         finally:
             self.closing = True
             await self.readiness.stop()
@@ -178,9 +220,8 @@ class ProfileRunner:
                 await self.held.browser.close()
             if self._unfinished:
                 await asyncio.wait(self._unfinished, timeout=_TIME_TO_STOP)
-            await self.held.release(why)
 
-    async def _serve(self) -> str:
+    async def _until_leaving(self) -> str:
         while True:
             self._changed.clear()
             self.held.validity.ensure()
@@ -199,6 +240,8 @@ class ProfileRunner:
         profile, now = self.held.profile, self.held.lease.now()
         if self._stopping:
             return self._stopping.why
+        if self._only is not None:
+            return self.giving_way
         if block := gate.check(profile, "", now, submitted=True):
             return block.cause
         if profile.revision != self.held.revision:
@@ -214,31 +257,12 @@ class ProfileRunner:
             "it has no work" if lingered and not self.may_have_work else None
         )
 
-    def _take(self, answer: asyncio.Future[claims.ClaimResult]) -> None:
+    def _on_answer(self, answer: asyncio.Future[claims.ClaimResult]) -> None:
         asked, self.claiming = self.claiming, 0
         if error := answer.exception():
             self.held.validity.end(f"its claim failed: {error}")
-            return
-        if not self.held.validity.holds:
-            return
-        offer = answer.result()
-        self.suspect_next, self._traced_next = offer.suspect_next, offer.traced_next
-        if offer.profile is not None:
-            self.held.profile = offer.profile
-        self._polled = any(claimed.intent_at is not None for claimed in offer.jobs)
-        for claimed in offer.jobs:
-            self._start(claimed)
-        check_at = gate.egress_check_at(self.held.profile)
-        if not offer.jobs and check_at is not None and check_at <= self.held.lease.now():
-            self._check_egress = True
-            self._changed.set()
-        elif offer.contended or offer.suspect_next or offer.traced_next or len(offer.jobs) == asked:
-            self.may_have_work = True
-            if self.free_slots:
-                self._scheduler.wants_claims()
-        else:
-            self._scheduler.ran_out_of_work(self)
-        self._wake_if_idle()
+        elif self.held.validity.holds:
+            self.take(answer.result(), asked)
 
     def _start(self, claimed: Claimed) -> None:
         taken = {attempt.run.slot for attempt in self.attempts.values()}

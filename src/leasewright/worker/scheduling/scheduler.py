@@ -16,7 +16,7 @@ from leasewright.lease.holder import LeaseHolder
 from leasewright.model import gate, routes
 from leasewright.model.profile_state import ProfileState, TaskFlags
 from leasewright.store.views.queue_scan import QueueScan
-from leasewright.worker.execution.run import Interruption, WorkerContext
+from leasewright.worker.execution.run import WorkerContext
 from leasewright.worker.scheduling.candidates import Candidate, Ranking
 from leasewright.worker.scheduling.profile_runner import ProfileRunner
 
@@ -83,8 +83,7 @@ class Scheduler:
         for runner in self.runners.values():
             if profile := scan.profiles.get(runner.name):
                 runner.observe(profile)
-            for id in runner.attempts.keys() & scan.cancelled:
-                runner.attempts[id].interrupt(Interruption("it was cancelled"))
+            runner.cancel(scan.cancelled)
         self._assign()
 
     def hear(self, route: str) -> None:

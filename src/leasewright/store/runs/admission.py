@@ -1,0 +1,115 @@
+"""Whether a job may start on a profile, or go on to submit there.
+
+`obstacle` decides, for a worker's claim, for `run`, for an intent and for the probe. A new reason
+to hold work back goes in one of its parts, which a scan also asks before it knows a holder.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from leasewright.model import gate, routes
+from leasewright.model.profile_state import AccountQuota, ProfileState, TaskFlags
+
+_ASK_AGAIN_IN = 1.0
+
+
+class Obstacle(NamedTuple):
+    cause: str
+    mend: str = ""
+    until: float | None = None
+    """When to ask again, if it passes by itself."""
+
+    def __str__(self) -> str:
+        return f"{self.cause}. {self.mend}".rstrip()
+
+
+class Situation(NamedTuple):
+    now: float
+    profile: ProfileState
+    revision: int
+    """Of the settings that the holder launches its browser with."""
+    quota: AccountQuota
+    batches: Mapping[str, gate.BatchState]
+    pauses: Mapping[str, gate.TaskState]
+
+
+def obstacle(
+    at: Situation,
+    route: str,
+    lane: str,
+    flags: TaskFlags,
+    *,
+    by_hand: bool = False,
+    running: int | None = None,
+) -> Obstacle | None:
+    """Why a job may not start now, or why the job that is `running` may not submit.
+
+    A running job has had its turn, so it waits for nothing: only what forbids it counts. No pause
+    of a batch or a task holds back a job that a person runs `by_hand`.
+    """
+    now, profile = at.now, at.profile
+    if block := gate.check(profile, routes.split_lane(lane)[1], now, routes.is_submitted(route)):
+        return Obstacle(block.cause, block.mend)
+    if found := of_lane(route, lane, at.batches, at.pauses, by_hand=by_hand, running=running):
+        return found
+    if running is not None:
+        return _of_settings(profile, at.revision)
+    return of_holder(profile, at.revision, now) or of_account(route, flags, profile, at.quota, now)
+
+
+def of_lane(
+    route: str,
+    lane: str,
+    batches: Mapping[str, gate.BatchState],
+    pauses: Mapping[str, gate.TaskState],
+    *,
+    by_hand: bool = False,
+    running: int | None = None,
+) -> Obstacle | None:
+    """What holds back a lane's jobs on every profile."""
+    if batches and running is None and (name := gate.awaited_batch(route, lane, batches)):
+        mend = f"See how far it is with: leasewright batch show {name}"
+        return Obstacle(f"it waits for batch {name} to finish", mend)
+    if by_hand or not (batches or pauses):
+        return None
+    if trial := gate.on_trial(route, lane, pauses):
+        free = gate.task_admits(route, lane, pauses)
+        if not (free if running is None else trial.trial_job == running):
+            return Obstacle(f"another job of task {routes.split_lane(lane)[0]} tries first")
+    block = gate.check_task(route, lane, pauses)
+    if block is None and batches:
+        block = gate.check_batch(route, lane, batches)
+    return Obstacle(block.cause, block.mend) if block else None
+
+
+def of_holder(profile: ProfileState, revision: int, now: float) -> Obstacle | None:
+    """What keeps a profile's holder from starting any job at all."""
+    if found := _of_settings(profile, revision):
+        return found
+    if profile.retry_at > now:
+        trouble = (profile.trouble or "").rstrip(".")
+        return Obstacle(f"profile {profile.name} is backing off ({trouble})", "", profile.retry_at)
+    if (check_at := gate.egress_check_at(profile)) is not None and check_at <= now:
+        return Obstacle(f"the proxy or region of profile {profile.name} is due a check", "", now)
+    return None
+
+
+def of_account(
+    route: str, flags: TaskFlags, profile: ProfileState, quota: AccountQuota, now: float
+) -> Obstacle | None:
+    """The limit that a start would break. A job that is submitted has been counted already."""
+    if quota.admits(flags) or routes.is_submitted(route):
+        return None
+    if flags.flow and quota.flows <= 0:
+        return Obstacle(
+            f"account {profile.account} is at its max_pending of {profile.max_pending}",
+            "Let a worker finish those jobs first.",
+        )
+    until = quota.paced_at or now + _ASK_AGAIN_IN
+    return Obstacle(f"the pace of account {profile.account} allows no start", "", until)
+
+
+def _of_settings(profile: ProfileState, revision: int) -> Obstacle | None:
+    if profile.revision == revision:
+        return None
+    return Obstacle(f"the settings of profile {profile.name} changed", "Try again.")
