@@ -20,7 +20,7 @@ from leasewright.probe.verifiers import Judge
 from leasewright.tasks.app import App, Registry, registry_of
 from leasewright.tasks.spec import task_name
 from leasewright.worker.checking import readiness_of
-from leasewright.worker.execution.readiness import NotReady, Readiness, ask_check
+from leasewright.worker.execution.readiness import NotReady, Readiness
 
 LEASE_WAIT = 60.0
 
@@ -60,14 +60,15 @@ async def probe_page(
         browser = await held.browser.open()
         context = browser.context
 
-        async def check(page: Page) -> bool:
+        async def check(_: Page) -> bool:
             assert hook
-            verdict = await ask_check(hook, held, browser, page)
             try:
-                await readiness.accept(verdict)
+                signed_in = await readiness.signed_in(hook)
             except NotReady as cause:
                 raise Inconclusive(f"The profile is not ready: {cause}") from None
-            return verdict.signed_in
+            if not signed_in and (advice := held.browser.session_storage_advice):
+                raise Inconclusive(f"The check says that the profile is signed out{advice}.")
+            return signed_in
 
         return await experiment.probe_page(
             context, url, field, autosave=autosave, timeout=timeout, check=check if hook else None

@@ -10,7 +10,6 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from leasewright.browser.bounded import in_background
-from leasewright.browser.lingering import Chain
 from leasewright.client.client import Client
 from leasewright.client.services import Services
 from leasewright.errors import Forbidden, InvalidInput, LeaseLost, LeasewrightError, without_hint
@@ -18,13 +17,14 @@ from leasewright.lease.active_lease import ActiveLease
 from leasewright.model.access import TokenRecord
 from leasewright.model.records import ProfileRecord
 from leasewright.model.values import clip, count
-from leasewright.tasks.app import App, registry_of
+from leasewright.tasks.app import App, Registry, registry_of
 from leasewright.tasks.supply import Step
 from leasewright.web.problems import for_a_page
 from leasewright.web.remote.messages import Hello, Message, Signal, Size, web_address
 from leasewright.web.remote.view import View
+from leasewright.worker.checking import readiness_of
 from leasewright.worker.evidence import summary
-from leasewright.worker.execution.readiness import ask_check, call_hook
+from leasewright.worker.execution.readiness import Readiness, call_hook
 
 if TYPE_CHECKING:
     from playwright.async_api import Page
@@ -72,7 +72,7 @@ class RemoteSession:
         self.changed = asyncio.Event()
         """Replaced for each socket, which tells the socket before it to stop."""
         self._client = visitor.client
-        self._app = app
+        self._registry = registry_of(app) if app else Registry()
         self._url = web_address(hello.url) if hello.url.strip() else None
         self._size = hello.size
         self._last_input = self._gone_since = time.monotonic()
@@ -178,7 +178,9 @@ class RemoteSession:
                 explaining.cancel()
                 self._move_to(Status.WAITING, "Starting the browser.")
                 held.browser.for_person = True
-                await self._show(held, await held.browser.open())
+                browser = await held.browser.open()
+                async with readiness_of(held, self._registry) as readiness:
+                    await self._show(readiness, browser)
         finally:
             explaining.cancel()
 
@@ -194,11 +196,10 @@ class RemoteSession:
                 )
             await asyncio.sleep(1)
 
-    async def _show(self, held: ActiveLease, browser: Browser) -> None:
-        view = View(browser, self._size, self._notify)
+    async def _show(self, readiness: Readiness, browser: Browser) -> None:
+        held, view = readiness.held, View(browser, self._size, self._notify)
         death_watch = in_background(self._watch_for_death(browser))
-        tags = held.profile.tags.split()
-        check = registry_of(self._app).checks.find(tags) if self._app else None
+        check = self._registry.checks.find(held.profile.tags.split())
         try:
             page = await view.open()
             self.view = view
@@ -212,7 +213,7 @@ class RemoteSession:
                 self._move_to(Status.CHECKING, "Saving the login and checking it.")
                 await view.dismiss_dialogs()
                 await held.browser.save()
-                if (doubt := await _doubt(held, browser, check)) is None:
+                if (doubt := await _doubt(readiness, check)) is None:
                     break
                 view.say(doubt)
             if not await self.visitor.still_allowed():
@@ -263,23 +264,13 @@ def idle_time() -> str:
     return count(round(IDLE_SECONDS / 60), "minute")
 
 
-async def _doubt(held: ActiveLease, browser: Browser, check: Step | None) -> str | None:
+async def _doubt(readiness: Readiness, check: Step | None) -> str | None:
     """Why the profile cannot be approved, or None if it can."""
-    if check is None:
-        return None
-    page = await browser.new_page()
+    held = readiness.held
     try:
-        verdict = await ask_check(check, held, browser, page)
-        if await browser.lingering.take(page, Chain.ANYTHING_NEW):
-            await browser.lingering.wait()
-    except Exception as error:
-        why = clip(held.redact(summary(error)), 300).rstrip(".")
-        return f"The check could not tell whether it is signed in: {why}. Nothing was approved."
-    finally:
-        await browser.close_page(page)
-    if objection := verdict.objection:
-        return f"Nothing was approved: {clip(held.redact(objection))}."
-    if verdict.signed_in:
-        return None
+        if check is None or await readiness.signed_in(check):
+            return None
+    except LeasewrightError as cause:
+        return f"Nothing was approved: {clip(held.redact(str(cause))).rstrip('.')}."
     advice = held.browser.session_storage_advice
     return f"The check says that it is still signed out{advice}. Nothing was approved."

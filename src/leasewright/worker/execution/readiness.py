@@ -1,4 +1,8 @@
-"""Makes a profile's browser ready for jobs, and finds the true cause when one fails."""
+"""Makes a profile's browser ready for jobs, and finds the true cause when one fails.
+
+Whoever wants to know whether a profile is signed in asks `Readiness`: a worker, a script,
+`profile check`, the remote sign-in and the probe.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +34,7 @@ from leasewright.worker.containment import shared_browser
 from leasewright.worker.containment.scope import GRACE, Scope
 from leasewright.worker.evidence import summary
 from leasewright.worker.execution.locks import EVERY_LOCK, Locks
-from leasewright.worker.execution.signed_in import Verdict, weigh_answer
+from leasewright.worker.execution.signed_in import weigh_answer
 from leasewright.worker.sync_code.stand_ins import SyncCaller
 
 if TYPE_CHECKING:
@@ -74,21 +78,6 @@ async def call_hook(
 def _scope_of(hook: Step, held: ActiveLease) -> Scope:
     name = hook.function.__name__
     return Scope(lambda text: log.warning("The hook %s: %s", name, held.redact(text)))
-
-
-async def ask_check(check: Step, held: ActiveLease, browser: Browser, page: Page) -> Verdict:
-    """Run the check alone, with no login to follow. It raises if the check could not tell."""
-    watch = OutageWatch()
-    watch.watch(page)
-    outages.watch_requests(browser.context.request)
-    before = outages.current.set(watch)
-    try:
-        answer = await call_hook(check, held, browser, page)
-    finally:
-        outages.current.reset(before)
-    if (outage := watch.outage) and outage.certain:
-        raise SiteDown(f"the site is down: {outage.cause}")
-    return await weigh_answer(held, check, answer, watch)
 
 
 class Readiness:
@@ -167,16 +156,16 @@ class Readiness:
         if self.incidents != incidents_before:
             raise NotReady(self._last_incident)
 
-    async def accept(self, verdict: Verdict) -> None:
-        """Raise `NotReady`, with the profile in review, if the wrong user is signed in."""
-        self.who = verdict.who
-        if verdict.objection is None:
-            return
-        if verdict.in_review:
-            self.review = verdict.objection
-            log.warning("Profile %s needs review: %s", self.held.lease.profile, self.review)
-            raise NotReady(self.review)
-        raise NotReady(await self._send_to_review(verdict.objection, by_check=True))
+    async def signed_in(self, check: Step) -> bool:
+        """Run the check alone, with no login to follow, where no job runs.
+
+        It raises `NotReady` if the check cannot tell, or finds the wrong user.
+        """
+        browser = await self._open_browser()
+        await browser.lingering.wait()
+        signed_in = await self._check(check, browser)
+        await browser.lingering.wait()
+        return signed_in
 
     def check_soon(self) -> None:
         """A job has met an outage, which may be over by the time the job fails of it."""
@@ -302,9 +291,15 @@ class Readiness:
         if not answer and (dead := await self.held.check_egress()):
             raise NotReady(dead)
         verdict = await weigh_answer(self.held, check, answer, watch)
+        self.who = verdict.who
+        if verdict.objection is None:
+            return verdict.signed_in
         # No login follows: a person must find out what else was done on that account.
-        await self.accept(verdict)
-        return verdict.signed_in
+        if verdict.in_review:
+            self.review = verdict.objection
+            log.warning("Profile %s needs review: %s", self.held.lease.profile, self.review)
+            raise NotReady(self.review)
+        raise NotReady(await self._send_to_review(verdict.objection, by_check=True))
 
     async def _sign_in(self, check: Step, browser: Browser) -> None:
         self._had_trouble = True

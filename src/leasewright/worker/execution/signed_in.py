@@ -1,4 +1,4 @@
-"""What a check's answer means, whoever ran the check."""
+"""Whom a check's answer names, and whether that user will do."""
 
 import asyncio
 import hashlib
@@ -30,7 +30,7 @@ class Verdict(NamedTuple):
 async def weigh_answer(
     held: ActiveLease, check: Step, answer: object, watch: OutageWatch
 ) -> Verdict:
-    """The one rule for "is this profile signed in?". It records the answer, and the first name."""
+    """It records the answer, and the first name."""
     if not answer:
         held.browser.signed_in = False
         held.writer.post(health.record_check, False)
