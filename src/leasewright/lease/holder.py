@@ -9,8 +9,10 @@ from collections.abc import Callable
 from typing import Self
 
 from leasewright.backend import Backend
+from leasewright.browser.bounded import to_the_end
+from leasewright.browser.chromium.folder import profiles_with_unsaved
 from leasewright.browser.chromium.watchdog import Watchdog
-from leasewright.errors import StorageError
+from leasewright.errors import LeaseLost, LeasewrightError, StorageError
 from leasewright.lease.active_lease import ActiveLease
 from leasewright.lease.committer import Committer
 from leasewright.lease.drivers import Drivers
@@ -21,6 +23,7 @@ from leasewright.model.profile_state import ProfileState
 from leasewright.store.leases import leases, workers
 
 DEFAULT_TTL = 30.0
+_STORE_EVERY = 30.0
 
 _Gathering = tuple[list[leases.Request], asyncio.Task[list[leases.Grant | None]]]
 
@@ -100,6 +103,26 @@ class LeaseHolder:
             return None
         writer = FencedWriter(self.committer, self._heartbeat.add(grant.lease, grant.asked_at))
         return ActiveLease(grant, writer, self._heartbeat, self.resources)
+
+    async def keep_storing(self) -> None:
+        """Store the folders that this machine has kept, without waiting for their next job.
+
+        It runs until it is cancelled. A profile that is in use is left to its holder.
+        """
+        root = self.backend.settings.home / PROFILES
+        while True:
+            await asyncio.sleep(_STORE_EVERY)
+            for name in await asyncio.to_thread(profiles_with_unsaved, root):
+                # A lease that nobody releases would count as lost.
+                await to_the_end(self._store_unsaved(name))
+
+    async def _store_unsaved(self, name: str) -> None:
+        with contextlib.suppress(LeasewrightError, LeaseLost):
+            if held := await self.try_acquire(name, lambda profile, now: True):
+                try:
+                    await held.browser.saved.store_unsaved()
+                finally:
+                    await held.release("it was taken to store its folder")
 
     async def _acquire(self, requests: list[leases.Request]) -> list[leases.Grant | None]:
         """Requests that are made in one turn of the event loop share a transaction."""

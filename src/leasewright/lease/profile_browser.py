@@ -7,11 +7,10 @@ import base64
 import contextlib
 import json
 import logging
-import socket
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -26,14 +25,14 @@ from leasewright.errors import BrowserError, DamagedData, LeaseLost, StorageErro
 from leasewright.lease import log_masking
 from leasewright.lease.browserless import REQUESTS_PER_CONTEXT, Browserless
 from leasewright.lease.drivers import Drivers
+from leasewright.lease.saved_folder import SavedFolder
 from leasewright.lease.saved_login import SavedLogin
 from leasewright.lease.writer import FencedWriter
 from leasewright.model.masking import Mask
 from leasewright.model.proxy import Proxy
 from leasewright.model.secrets import SHORTEST_SECRET
-from leasewright.model.values import clip
 from leasewright.store.leases.leases import Launch
-from leasewright.store.profiles import health, logins, profiles
+from leasewright.store.profiles import health, profiles
 
 if TYPE_CHECKING:
     from playwright.async_api import APIRequestContext, Page
@@ -47,8 +46,6 @@ PROFILES = "profiles"
 # Closing a browser returns its memory, and is when its folder can be snapshotted.
 TABS_PER_BROWSER = 500
 SECONDS_PER_BROWSER = 30 * 60.0
-# How long after its last try another machine's newer folder is waited for.
-WAIT_FOR_UNSAVED = 120.0
 # How long a launch waits for the answers to requests that were sent without it.
 _WAIT_FOR_ANSWERS = 30.0
 _SEALED_ACCESS = (
@@ -123,6 +120,11 @@ class ProfileBrowser:
         return ProfileFolder(root, owner=self._resources.scratch.name)
 
     @cached_property
+    def saved(self) -> SavedFolder:
+        home, scratch = self._resources.backend.settings.home, self._resources.scratch
+        return SavedFolder(self.folder, self.login, self._writer, home, scratch)
+
+    @cached_property
     def proxy(self) -> Proxy | None:
         url = self._resources.backend.unseal(self._launch.proxy_sealed, "proxy")
         return None if url is None else Proxy.parse(url)
@@ -172,10 +174,6 @@ class ProfileBrowser:
     def _whole(self) -> bool:
         folder = self._open and self._open.folder
         return folder is None or is_whole(folder)
-
-    @property
-    def _here(self) -> str:
-        return f"{socket.gethostname()}:{self._resources.backend.settings.home}"
 
     def origins(self) -> set[str]:
         """Those that the open browser is known to keep something for."""
@@ -230,21 +228,6 @@ class ProfileBrowser:
             await self._end_browserless()
             await self._close(save=self._writer.validity.holds)
 
-    async def store_unsaved(self) -> Unsaved | None:
-        """Load the login, and store a newer folder that is kept here. Returns it if that fails."""
-        await self.login.flush()
-        await asyncio.to_thread(self._load)
-        marks = self.login.marks(ours=False), self.login.marks(ours=True)
-        kept = await asyncio.to_thread(
-            self.folder.claim_unsaved, *marks, self._writer.validity.ensure
-        )
-        if kept is None:
-            return None
-        if not await self._store(kept):
-            return kept if kept.path.exists() else None
-        await asyncio.to_thread(self._load)
-        return None
-
     async def replace(self, folder: Path, login: Login | None) -> None:
         """Make a folder the whole login, with the contents of a storage state added to it."""
         if login is not None:
@@ -278,7 +261,7 @@ class ProfileBrowser:
         if user_agent is None or self._launch.cdp_url_sealed:
             return None
         # Saving a cookie would make a folder that has yet to be stored count as out of date.
-        if await self.store_unsaved() or self.login.facts.failure:
+        if await self.saved.store_unsaved() or self.login.facts.failure:
             return None
         if self.login.cookies is None:
             return None  # They are only in an imported folder.
@@ -309,7 +292,8 @@ class ProfileBrowser:
             in_background(driver.running())  # While the folder is fetched and unpacked.
             folder = None
             if options.cdp_url is None:
-                folder = await asyncio.to_thread(self._check_out, await self.store_unsaved())
+                unsaved = await self.saved.store_unsaved()
+                folder = await asyncio.to_thread(self.saved.check_out, unsaved)
                 undo.push_async_callback(asyncio.to_thread, self.folder.discard, folder)
             validity.ensure()
             browser = await Browser.start(
@@ -376,41 +360,6 @@ class ProfileBrowser:
         packed = backend.unseal(sealed, "extensions") or {}
         return {name: base64.b64decode(archive) for name, archive in packed.items()}
 
-    def _load(self) -> None:
-        with self._advising_rollback():
-            self.login.load()
-
-    def _check_out(self, unsaved: Unsaved | None) -> Path:
-        snapshot = self.login.snapshot
-        if unsaved is None:
-            self._refuse_if_newer_elsewhere()
-        self._writer.validity.ensure()
-        with self._advising_rollback():
-            return self.folder.check_out(
-                snapshot, partial(self.login.fetch, str(snapshot)), unsaved
-            )
-
-    def _refuse_if_newer_elsewhere(self) -> None:
-        """An older IndexedDB beside newer cookies may be a token that the site has revoked."""
-        failure = self.login.facts.failure
-        if failure is None or failure.kept_on in (None, self._here):
-            return
-        if self._writer.lease.now() < failure.at + WAIT_FOR_UNSAVED:
-            raise StorageError(
-                f"The latest browser folder of profile {self._name} is only on {failure.kept_on}, "
-                f"which has yet to store it. {failure.why}"
-            )
-
-    @contextlib.contextmanager
-    def _advising_rollback(self) -> Iterator[None]:
-        try:
-            yield
-        except DamagedData as error:
-            raise DamagedData(
-                f"The saved login of profile {self._name} cannot be restored. {error} "
-                f"To go back to an earlier one: leasewright profile rollback {self._name}"
-            ) from None
-
     async def _keep_saving(self) -> None:
         with contextlib.suppress(LeaseLost):
             while True:
@@ -435,7 +384,7 @@ class ProfileBrowser:
             if save and not browser.dead.is_set():
                 kept = await self._close_and_keep(browser, folder)
         except (StorageError, BrowserError) as error:
-            self._report(error, kept=False)
+            self.saved.report(error, kept=False)
         finally:
             self._open = None
             await browser.kill()
@@ -446,7 +395,7 @@ class ProfileBrowser:
             # The folder has its local storage, at least as new as ours.
             overlay, self.login.storage = self.login.storage, {}
             try:
-                await self._store(kept)
+                await self.saved.store(kept)
             finally:
                 self.login.storage = overlay
 
@@ -468,18 +417,3 @@ class ProfileBrowser:
             raise BrowserError("The browser did not close cleanly.")
         marks = self.login.marks(ours=True)
         return await asyncio.to_thread(self.folder.keep, folder, marks, self.signed_in)
-
-    async def _store(self, kept: Unsaved) -> bool:
-        scratch = self._resources.scratch
-        try:
-            snapshot = await self.login.replace(kept.path, scratch, kept.signed_in, kept.digest)
-        except StorageError as error:
-            self._report(error, kept=kept.path.exists())
-            return False
-        await asyncio.to_thread(self.folder.check_in, kept.path, snapshot, kept.digest)
-        return True
-
-    def _report(self, error: Exception, *, kept: bool) -> None:
-        fate = "is kept here until it can be stored" if kept else "was not saved"
-        log.error("The browser folder of profile %s %s. %s", self._name, fate, error)
-        self._writer.post(logins.record_failure, clip(str(error)), self._here if kept else None)

@@ -12,15 +12,16 @@ until that comes back in a page, so a draft in such a cookie is reported as the 
 """
 
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from typing import Any, cast
 from urllib.parse import urlsplit
 
-from playwright.async_api import BrowserContext, Cookie, Page
+from playwright.async_api import BrowserContext, Cookie, Error, Page
 
 from leasewright.errors import InvalidInput
 from leasewright.probe import scripts
-from leasewright.probe.cleanup import put_back
-from leasewright.probe.markers import new_marker
+from leasewright.probe.markers import holds, new_marker
 from leasewright.probe.report import Channel, PageReport, Sighting, address
 from leasewright.probe.tab import Inconclusive, Plan, Tab
 
@@ -223,7 +224,7 @@ class _Experiment:
         for tab in self.tabs:
             if not tab.wrote:
                 await tab.close()
-        left = await put_back(writers, self._plan, cookies_before, self._storage_before)
+        left = await _undo_writes(writers, self._plan, cookies_before, self._storage_before)
         if WORKSPACE in self._url and any(tab.traffic.writes for tab in writers):
             names = ", ".join(tab.workspace for tab in self.tabs)
             left.append(f"The site may keep the workspaces {names}.")
@@ -232,3 +233,50 @@ class _Experiment:
 
 def _shows(seen: set[tuple[str, Channel]], writer: str) -> bool:
     return (writer, "field") in seen or (writer, "page") in seen
+
+
+async def _undo_writes(
+    writers: Sequence[Tab], plan: Plan, cookies: Sequence[Cookie], storage: object
+) -> list[str]:
+    """Returns what is left. The site's own autosave does most: only that reaches the server."""
+    left: list[str] = []
+    for tab in reversed(writers):
+        try:
+            await tab.put_field_back()
+        except Inconclusive as reason:
+            left.append(f"What tab {tab.name} wrote may still be in the site's draft. {reason}")
+        if tab.original["isFormatted"]:
+            left.append("The field's text was put back without its formatting.")
+        if tab.uploaded:
+            left.append(f"Tab {tab.name} uploaded a small file, which the site may keep.")
+    try:
+        await _put_cookies_back(writers[0].page.context, plan, cookies)
+        await writers[0].run(scripts.PUT_STORAGE_BACK, [plan.spellings, plan.workspaces, storage])
+        for tab in writers:
+            tab.traffic.take_received()
+            await tab.reload()
+            for marker, channel, name in await tab.look():
+                if channel != "session_storage":  # It ends with the tab.
+                    place = Sighting(marker, tab.name, tab.name, channel, name, "").place
+                    left.append(f"The marker {marker} is still in {place}.")
+    except (Inconclusive, Error):
+        left.append("The probe could not check that its markers are gone.")
+    # That last load may have stored the workspaces' keys again.
+    with suppress(Inconclusive):
+        await writers[0].run(scripts.PUT_STORAGE_BACK, [plan.spellings, plan.workspaces, storage])
+    return list(dict.fromkeys(left))
+
+
+async def _put_cookies_back(context: BrowserContext, plan: Plan, before: Sequence[Cookie]) -> None:
+    earlier = {(c["name"], c["domain"], c["path"]): c for c in before}
+    for cookie in await context.cookies():
+        name, domain, path = cookie["name"], cookie["domain"], cookie["path"]
+        # One that the server keeps to itself may be the login too, and an older one would end it.
+        if cookie["httpOnly"]:
+            continue
+        if any(workspace in name + path for workspace in plan.workspaces) or any(
+            holds(f"{name} {cookie['value']}", marker) for marker in plan.markers
+        ):
+            # Expiring it touches no other cookie, where `clear_cookies` rewrites the whole jar.
+            restored = earlier.get((name, domain, path)) or {**cookie, "expires": 1}
+            await context.add_cookies([cast(Any, restored)])

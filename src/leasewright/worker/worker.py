@@ -11,8 +11,8 @@ from datetime import timedelta
 
 from leasewright.agents.in_worker.task import with_agent_tabs
 from leasewright.backend import Backend
-from leasewright.errors import Conflict, InvalidInput, StorageError
-from leasewright.lease import unsaved
+from leasewright.browser.chromium.finder import confinement_warning, find_browser, has_display
+from leasewright.errors import BrowserError, Conflict, InvalidInput, StorageError
 from leasewright.lease.heartbeat import SHORTEST_TTL
 from leasewright.lease.holder import DEFAULT_TTL, LeaseHolder, default_name
 from leasewright.model.records import AGENT_TAB, State
@@ -21,9 +21,9 @@ from leasewright.settings import Settings
 from leasewright.store.db.notifications import Listener
 from leasewright.store.jobs import secret_arguments
 from leasewright.store.leases import workers
+from leasewright.store.profiles import profiles
 from leasewright.tasks import sources
 from leasewright.tasks.app import App, Registry, registry_of
-from leasewright.worker import preflight
 from leasewright.worker.containment import event_loop
 from leasewright.worker.containment.preemption import Preemption
 from leasewright.worker.execution.run import CheckpointHook, WorkerContext
@@ -36,6 +36,8 @@ log = logging.getLogger("leasewright.worker")
 
 # How long a stopping worker lets plain tasks, polls and downloads go on.
 GRACE = 5.0
+# Chromium opens this many HTTP/1.1 connections to a host, and an event stream keeps one.
+_CONNECTIONS_PER_HOST = 6
 
 
 class Worker:
@@ -118,6 +120,29 @@ class Worker:
         has_browser = any(spec.flags.browser for spec in registry.tasks.values())
         return with_agent_tabs(registry) if has_browser else registry
 
+    def _preflight(self, backend: Backend) -> None:
+        """Refuse to start a worker that could only fail."""
+        backend.blobs  # noqa: B018 - reading it checks that it is reachable and ours.
+        specs = self._registry.tasks.values()
+        if not any(spec.flags.browser for spec in specs):
+            return
+        all_attached, most_tabs = backend.db.read(profiles.extremes)
+        if not all_attached:
+            if warning := confinement_warning(
+                find_browser(backend.settings.browser, headless=self._headless)
+            ):
+                log.warning("%s", warning)
+            if not self._headless and not has_display():
+                raise BrowserError(
+                    "There is no display to show a browser on. Run without --headed."
+                )
+        if most_tabs >= _CONNECTIONS_PER_HOST and any(spec.options.keep_page for spec in specs):
+            log.warning(
+                "A task has keep_page, and a profile has %d tabs. If each kept tab holds an event "
+                "stream, six of them stall every other request to that site: use 5 tabs or fewer.",
+                most_tabs,
+            )
+
     def _cron_runner(self, holder: LeaseHolder) -> CronRunner:
         if not self._keeps_schedules:
             return CronRunner(holder.backend, Registry())
@@ -130,7 +155,7 @@ class Worker:
         idle_limit = min(max(self._ttl * 0.75, 2), 15)
         backend = await asyncio.to_thread(Backend, self._settings, idle_limit=idle_limit)
         with contextlib.closing(backend), self._preemption.watching(), sources.pinned():
-            await asyncio.to_thread(preflight.check, backend, self._registry, self._headless)
+            await asyncio.to_thread(self._preflight, backend)
             async with LeaseHolder(
                 backend,
                 self.name,
@@ -159,7 +184,7 @@ class Worker:
         names = [name for name in scheduler.tasks if not name.startswith(AGENT_TAB)]
         listed = ", ".join(names) or "it only opens tabs"
         log.info("Worker %s is ready with %s: %s", self.name, count(len(names), "task"), listed)
-        storing = asyncio.create_task(unsaved.keep_storing(holder))
+        storing = asyncio.create_task(holder.keep_storing())
         try:
             await poller.watch(lambda: self._stops > 0, drain)
         finally:

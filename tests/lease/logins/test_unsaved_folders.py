@@ -8,7 +8,7 @@ import pytest
 
 from leasewright import App, AsyncClient, StorageError
 from leasewright.blobs.files import _MARKER_NAME
-from leasewright.lease import profile_browser, unsaved
+from leasewright.lease import saved_folder
 from leasewright.lease.holder import LeaseHolder
 from tests.lease.logins.pages import everywhere, run
 from tests.support.stores import drain
@@ -66,9 +66,9 @@ async def test_a_folder_that_cannot_be_stored_is_kept_used_and_stored_later(
     with pytest.raises(StorageError, match="has yet to store it"):
         await run(url, "get()", home=tmp_path / "elsewhere")
 
-    monkeypatch.setattr(unsaved, "_EVERY", 0.05)
+    monkeypatch.setattr("leasewright.lease.holder._STORE_EVERY", 0.05)
     async with LeaseHolder(client._connection.backend(), "a worker") as holder:
-        storing = asyncio.create_task(unsaved.keep_storing(holder))
+        storing = asyncio.create_task(holder.keep_storing())
         await until_async(lambda: client.profiles.get("studio").unsaved is None)
         storing.cancel()
         await asyncio.wait([storing])
@@ -80,7 +80,7 @@ async def test_a_kept_folder_does_not_undo_a_later_login(
     studio, client, url, tmp_path, monkeypatch
 ):
     await fail_to_store(client, url)
-    monkeypatch.setattr(profile_browser, "WAIT_FOR_UNSAVED", 0)
+    monkeypatch.setattr(saved_folder, "WAIT_FOR_UNSAVED", 0)
     await run(url, "put('newest')", home=tmp_path / "elsewhere")
     assert await run(url, "get()") == everywhere("newest")
 

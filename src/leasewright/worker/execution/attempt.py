@@ -4,20 +4,24 @@ import asyncio
 import contextlib
 import dataclasses
 import logging
+import secrets
 import time
 from collections.abc import Callable
 from typing import cast
 
+from leasewright.browser.trace import Trace
 from leasewright.errors import InvalidInput, LeaseLost, LeasewrightError, StorageError
+from leasewright.model import limits
 from leasewright.model.gate import Mode
 from leasewright.model.records import Cause, State
 from leasewright.model.secrets import MASK
-from leasewright.model.work import AttemptOutcome, Claimed
+from leasewright.model.work import AttemptOutcome, Claimed, StoredFile
+from leasewright.store import files
 from leasewright.store.jobs import task_pauses
-from leasewright.store.runs import results, transitions
+from leasewright.store.runs import results, runs, transitions
 from leasewright.worker import evidence
 from leasewright.worker.evidence import Failed
-from leasewright.worker.execution import diagnosis, followups, phases, traces
+from leasewright.worker.execution import diagnosis, followups, phases
 from leasewright.worker.execution.run import Interruption, JobRun, LeaseContext
 from leasewright.worker.execution.running_job import RunningJob
 
@@ -42,7 +46,7 @@ class Attempt:
         self._job = cast(RunningJob, self.run.job)
         self._performing = False
         self._delivery = followups.Delivery(self.run)
-        self._trace = traces.begin(self.run) if claimed.trace_next else None
+        self._trace = _begin_trace(self.run) if claimed.trace_next else None
         self.task = asyncio.create_task(self._run_and_store())
 
     def interrupt(self, interruption: Interruption, *, force: bool = False) -> None:
@@ -55,7 +59,7 @@ class Attempt:
         try:
             outcome = await self._outcome()
             if self._trace:
-                await traces.store(run, self._trace, outcome)
+                await _store_trace(run, self._trace, outcome)
             await self._store(outcome)
         except LeaseLost:
             pass  # Whoever ends the lease in the store puts the job back.
@@ -205,3 +209,39 @@ class Attempt:
             if (task := held.get(name)) and task.mode is Mode.PAUSED and run.id in task.failed_jobs:
                 then = f"Once it is mended: leasewright task resume {name}"
                 log.error("Task %s is paused: %s. %s", name, str(task.cause).rstrip("."), then)
+
+
+def _begin_trace(run: JobRun) -> Trace | None:
+    """None under `run --trace`, which has a trace of its own."""
+    if run.readiness.trace:
+        return None
+    path = run.held.resources.scratch / f"trace-{secrets.token_hex(8)}.zip"
+    run.readiness.trace = Trace(path, run.warn)
+    return run.readiness.trace
+
+
+async def _store_trace(run: JobRun, trace: Trace, outcome: object) -> None:
+    """A run that got nowhere, such as a poll that found nothing, leaves the next to be traced."""
+    await trace.stop()
+    sealed, submitted = None, run.receipt is not None and run.claimed.receipt is None
+    try:
+        if isinstance(outcome, AttemptOutcome) and not (outcome.failure or submitted):
+            return
+        if trace.written:
+            sealed = await asyncio.to_thread(_upload_trace, run, trace)
+    except (StorageError, OSError) as error:
+        run.warn(f"Its trace could not be stored. {error}")
+    finally:
+        trace.path.unlink(missing_ok=True)
+    await run.held.writer.write(runs.store_trace, run.id, sealed, job=run.id)
+
+
+def _upload_trace(run: JobRun, trace: Trace) -> StoredFile:
+    if trace.path.stat().st_size > limits.TRACE_BYTES:
+        raise StorageError(f"It is over the limit of {limits.TRACE_BYTES // limits.GB} GiB.")
+    backend, sealed = run.held.resources.backend, trace.path.with_suffix(".sealed")
+    try:
+        backend.cipher.seal_file(trace.path, sealed, files.TRACE)
+        return backend.store_file(sealed, files.TRACE)
+    finally:
+        sealed.unlink(missing_ok=True)

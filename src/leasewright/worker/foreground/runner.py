@@ -26,7 +26,6 @@ from leasewright.store.jobs import enqueue
 from leasewright.store.profiles import profile_states
 from leasewright.tasks.app import App
 from leasewright.tasks.spec import Options, TaskSpec
-from leasewright.worker import preflight
 from leasewright.worker.checking import readiness_of
 from leasewright.worker.containment.preemption import Preemption
 from leasewright.worker.execution.locks import Locks
@@ -127,7 +126,7 @@ class Foreground(Worker):
                 f"Task {claimed.task} is a plain task, so nothing marks the step that must not "
                 "run. Write it as a Flow to rehearse it, or run it without --rehearse."
             )
-        preflight.check(backend, self._registry, self._headless)
+        self._preflight(backend)
         now, profiles = db.read(lambda tx: (tx.now, profile_states.serving(tx, [route])))
         if block := gate.check_any(route, lane, [*map(gate.unchecked, profiles)], now):
             raise Conflict(f"The job cannot start: {block}")
