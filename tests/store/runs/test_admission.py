@@ -4,6 +4,7 @@ import pytest
 
 from leasewright import Conflict
 from leasewright.store.changes import foreground
+from leasewright.store.jobs import job_rows
 from leasewright.store.profiles import health
 from leasewright.store.runs import claims, runs
 from tests.store.harness import SETTLE, TASKS
@@ -114,3 +115,10 @@ def test_run_lets_a_request_land_before_it_recovers_and_polls_only_when_it_is_ti
     assert early.jobs == [] and early.obstacle.until is not None
     store.clock.advance(61)
     assert [each.id for each in held.write(claims.claim, want).jobs] == [job]
+
+
+def test_run_recovers_a_restored_flow_and_does_not_start_it_afresh(store):
+    job = store.enqueue("flow")
+    store.db.write(job_rows.change, [{"id": job, "restored": True}])
+    assert begin(store.lease(), job) == [job]
+    assert store.jobs.get(job).phase == "recover"
