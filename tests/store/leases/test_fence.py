@@ -29,7 +29,7 @@ READS = {artifacts.stored, secrets.read}
 def every_write(store, held):
     """Writes that each change something, if they are let through in this order."""
     flow, doubted, plain, _ = (store.enqueue(task) for task in ("flow", "flow", "plain", "plain"))
-    later, watched = (store.enqueue(run_at=store.from_now(10 * TTL)) for _ in range(2))
+    watched = store.enqueue(run_at=store.from_now(10 * TTL))
     held.claim(3)
     held.intent(doubted)
     file = store.file("content")
@@ -48,7 +48,6 @@ def every_write(store, held):
         artifacts.add: (flow, file, Phase.COLLECT, None),
         runs.store_trace: (flow, file),
         foreground.begin: (watched, TASKS, 0),
-        foreground.claim: (later, TASKS, 0),
         claims.claim: (held.want(),),
         transitions.shut_locks: (1_000_000,),
         transitions.succeed: (transitions.Success(flow, "1"),),

@@ -5,13 +5,12 @@ from typing import Any
 
 from sqlalchemy import Row, func, select, update
 
-from leasewright.model import identity
-from leasewright.model.identity import User
 from leasewright.store.db.schema import profiles
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import FencedTx
-from leasewright.store.profiles import health, profile_states
+from leasewright.store.profiles import health, identity, profile_states
 from leasewright.store.profiles import profiles as profile_store
+from leasewright.store.profiles.identity import User
 
 
 def record_answer(fenced: FencedTx, user: User | None) -> str | None:

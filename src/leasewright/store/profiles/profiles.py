@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import delete, func, select, update
 
 from leasewright.errors import Conflict, Forbidden
-from leasewright.model import gate, identity, routes
+from leasewright.model import gate, routes
 from leasewright.model.profile_settings import SETTINGS
 from leasewright.model.profile_state import ProfileState
 from leasewright.model.records import OPEN_STATES, BlockReason, ProfileRecord
@@ -26,7 +26,7 @@ from leasewright.store.db.schema import (
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import FencedTx
 from leasewright.store.profiles import accounts as account_store
-from leasewright.store.profiles import backlogs, profile_states
+from leasewright.store.profiles import backlogs, identity, profile_states
 from leasewright.store.profiles import logins as login_store
 
 _ROUTE_COLUMNS = {"proxy_sealed", "region_url_sealed"}

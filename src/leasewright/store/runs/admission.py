@@ -15,12 +15,12 @@ _ASK_AGAIN_IN = 1.0
 
 class Obstacle(NamedTuple):
     cause: str
-    mend: str = ""
+    hint: str = ""
     until: float | None = None
     """When to ask again, if it passes by itself."""
 
     def __str__(self) -> str:
-        return f"{self.cause}. {self.mend}".rstrip()
+        return f"{self.cause}. {self.hint}".rstrip()
 
 
 class Situation(NamedTuple):
@@ -49,7 +49,7 @@ def obstacle(
     """
     now, profile = at.now, at.profile
     if block := gate.check(profile, routes.split_lane(lane)[1], now, routes.is_submitted(route)):
-        return Obstacle(block.cause, block.mend)
+        return Obstacle(block.cause, block.hint)
     if found := of_lane(route, lane, at.batches, at.pauses, by_hand=by_hand, running=running):
         return found
     if running is not None:
@@ -68,8 +68,8 @@ def of_lane(
 ) -> Obstacle | None:
     """What holds back a lane's jobs on every profile."""
     if batches and running is None and (name := gate.awaited_batch(route, lane, batches)):
-        mend = f"See how far it is with: leasewright batch show {name}"
-        return Obstacle(f"it waits for batch {name} to finish", mend)
+        hint = f"See how far it is with: leasewright batch show {name}"
+        return Obstacle(f"it waits for batch {name} to finish", hint)
     if by_hand or not (batches or pauses):
         return None
     if trial := gate.on_trial(route, lane, pauses):
@@ -79,7 +79,7 @@ def of_lane(
     block = gate.check_task(route, lane, pauses)
     if block is None and batches:
         block = gate.check_batch(route, lane, batches)
-    return Obstacle(block.cause, block.mend) if block else None
+    return Obstacle(block.cause, block.hint) if block else None
 
 
 def of_holder(profile: ProfileState, revision: int, now: float) -> Obstacle | None:

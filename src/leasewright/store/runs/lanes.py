@@ -15,6 +15,7 @@ from leasewright.store.db import sql
 from leasewright.store.db.schema import Name, jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches, task_pauses
+from leasewright.store.runs import admission
 
 # How long a poll waits in line behind a backlog. Submitting first starts the site's work sooner.
 POLL_PATIENCE = 60.0
@@ -108,18 +109,12 @@ def all_heads(tx: Tx) -> list[LaneHead]:
     return _admitted(tx, tx.direct(_of_all(), depth=1)).admitted
 
 
-def as_head(tx: Tx, job: int) -> Heads:
-    """One job, wherever it stands in its lane."""
-    return Heads([*map(LaneHead._make, tx.all(select(*_COLUMNS).where(jobs.c.id == job)))], {})
-
-
 def _admitted(tx: Tx, rows: Sequence[Any]) -> Heads:
     """Without the lanes of a paused batch or task, and those that wait for a batch to finish."""
     found = [LaneHead._make(row[:-1]) for row in rows]
-    if states := batches.states(tx, {head.lane for head in found}):
-        found = [head for head in found if gate.batch_admits(head.route, head.lane, states)]
-    if not (rows and rows[0][-1]):
-        return Heads(found, {})
-    pauses = task_pauses.states(tx)
-    found = [head for head in found if gate.task_admits(head.route, head.lane, pauses)]
-    return Heads(found, pauses, trial_passed=not pauses)
+    states = batches.states(tx, {head.lane for head in found})
+    any_paused = bool(rows and rows[0][-1])
+    pauses = task_pauses.states(tx) if any_paused else {}
+    if states or pauses:
+        found = [h for h in found if not admission.of_lane(h.route, h.lane, states, pauses)]
+    return Heads(found, pauses, trial_passed=any_paused and not pauses)

@@ -25,9 +25,9 @@ from leasewright.errors import (
     StorageError,
 )
 from leasewright.lease.active_lease import ActiveLease
-from leasewright.model import identity, limits
+from leasewright.model import limits
 from leasewright.model.values import clip
-from leasewright.store.profiles import health
+from leasewright.store.profiles import health, identity
 from leasewright.tasks.app import Registry
 from leasewright.tasks.supply import Step
 from leasewright.worker.containment import shared_browser

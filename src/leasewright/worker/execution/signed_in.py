@@ -8,9 +8,8 @@ from urllib.parse import urlsplit
 
 from leasewright.browser.outages import OutageWatch
 from leasewright.lease.active_lease import ActiveLease
-from leasewright.model import identity
 from leasewright.model.origins import origin_of
-from leasewright.store.profiles import health, identities
+from leasewright.store.profiles import health, identities, identity
 from leasewright.tasks.supply import Step
 
 _SERVER_ERROR = 500
