@@ -28,6 +28,14 @@ def test_no_face_reaches_into_the_client():
     assert [place for place, node in attributes_in(*FACES) if node.attr in private] == []
 
 
+def test_no_face_writes_to_the_database_itself():
+    assert [
+        place
+        for place, node in attributes_in(*FACES)
+        if node.attr == "write" and ast.unparse(node.value).rpartition(".")[2] == "db"
+    ] == []
+
+
 def test_only_a_run_changes_its_own_state():
     assert [
         place

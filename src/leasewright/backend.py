@@ -68,6 +68,16 @@ class Backend:
             self.db.close()
             raise
 
+    @property
+    def own_places(self) -> list[Path]:
+        """The folders and files on this machine that the store is kept in."""
+        database = self.db.path
+        files = [Path(f"{database}{end}") for end in ("", "-wal", "-shm") if database]
+        return [self.settings.home, Path(self.settings.blob_location), *files]
+
+    def ping(self) -> None:
+        self.db.read(meta.read)
+
     def close(self) -> None:
         # Not on PostgreSQL, where a server that has gone would hold up the exit.
         if self.db.path and self.db.path.exists():

@@ -9,7 +9,7 @@ from leasewright import InvalidInput
 from leasewright.agents.in_worker.channel import HOST, Channel, Closed
 from leasewright.agents.permissions import Permissions
 from leasewright.blobs.cipher import Cipher
-from leasewright.client.services import Services
+from leasewright.client.client import backend_of
 from tests.agents.agents import agent
 from tests.support.waiting import until_async
 
@@ -23,7 +23,7 @@ async def listening(serve):
 
 
 async def test_only_who_has_the_key_can_pass_for_the_tab(fleet, site):
-    other_job, other_key = Services(fleet.client).cipher(), KEY
+    other_job, other_key = backend_of(fleet.client).cipher, KEY
     checking = site.hold("/account")
     async with agent(fleet) as someone:
         opening = asyncio.create_task(someone.open(f"{site.url}/billing"))
@@ -66,7 +66,7 @@ async def test_a_worker_takes_orders_from_nobody_without_the_key():
 def test_the_store_is_no_file_for_an_agent_even_inside_its_folder(client, tmp_path):
     client.profiles.add("studio")
     (tmp_path / "fox.png").touch()
-    permissions = Permissions(["studio"], tmp_path, Services(client).own_places())
+    permissions = Permissions(["studio"], tmp_path, backend_of(client).own_places)
 
     assert permissions.file("fox.png") == tmp_path / "fox.png"
     for path in ("home/key", "home/leasewright.db", "home/new/file"):

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from leasewright import Client
-from leasewright.client.control_room import Callers
+from leasewright.client.callers import Callers
 from leasewright.model.access import Role, TokenRecord
 from tests.compatibility.test_stored_formats import released_store
 from tests.compatibility.test_upgrade import released_source

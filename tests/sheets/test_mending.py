@@ -7,12 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from leasewright import App, Client, Fail, File, Flow, file_of, result_of
-from leasewright.client.control_room import Callers, ControlRoom
-from leasewright.client.jobs.mending import Changes
-from leasewright.client.mending import Mending
+from leasewright.client.callers import Callers
+from leasewright.client.client import backend_of
+from leasewright.client.jobs import actions
+from leasewright.client.jobs.mending import Changes, send_again, standing_of
 from leasewright.errors import Conflict, Forbidden, InvalidInput, NotFound
 from leasewright.store.changes import decisions
 from leasewright.store.jobs import task_pauses
+from leasewright.store.views import attention
 from tests.store.harness import Store, at_once
 from tests.support import stores
 from tests.support.clock import Clock
@@ -24,7 +26,7 @@ class Shop:
 
     def __init__(self, client, folder):
         self.client, self.jobs, self.folder = client, client.jobs, folder
-        self.app, self.paid, self.mending = App(), [], Mending(client)
+        self.app, self.paid, self.backend = App(), [], backend_of(client)
         client.profiles.add("a", tags=["ours"])
         client.profiles.add("b", tags=["theirs"])
         paid = self.paid
@@ -68,8 +70,8 @@ class Shop:
 
     def again(self, id, prompt=None, *, by=None, seen=None, pay_again=False, **options):
         changes = Changes({"prompt": prompt} if prompt else {}, options=options)
-        mending = Mending(by or self.client)
-        return mending.send_again(id, changes, self.app, seen=seen, pay_again=pay_again).id
+        backend = backend_of(by or self.client)
+        return send_again(backend, id, changes, self.app, seen=seen, pay_again=pay_again).id
 
     def as_token(self, tag):
         callers = Callers(self.client, "the server's own")
@@ -100,7 +102,7 @@ def test_a_failed_row_is_mended_in_its_batch_and_no_sheet_pays_for_it_again(shop
 
     job = shop.jobs.get(2)
     assert (job.state, job.batch, job.priority, job.error) == ("queued", "march", 5, None)
-    assert ControlRoom(shop.client).attention().failed == []
+    assert shop.backend.db.read(attention.read).failed == []
     for _ in ("before it has run", "and after"):
         for prompt in ("bad owl", "owl"):
             assert outcomes(shop.send(SHEET.format(prompt), **options)) == [1, 2]
@@ -151,7 +153,7 @@ def test_a_row_that_was_moved_to_another_profile_stays_known(shop, prompt):
 def test_cells_are_still_read_as_their_sheets_were(shop):
     shop.send("Prompt;Price;Due\nbad;1.200;03/04/2026\n", decimal="comma", dates="day-first")
     shop.run()
-    shop.mending.send_again(1, Changes({"prompt": "lost", "price": "1.300"}), shop.app)
+    send_again(shop.backend, 1, Changes({"prompt": "lost", "price": "1.300"}), shop.app)
     shop.run()
     replacement = shop.again(1, "owl", pay_again=True)
     shop.run()
@@ -167,7 +169,7 @@ def test_a_copy_of_a_row_that_succeeded_is_new_work_outside_the_batch(shop):
     shop.run()
     with pytest.raises(Conflict, match="has succeeded, so sending it again pays again"):
         shop.again(1)
-    seen = shop.mending.standing(1).version
+    seen = standing_of(shop.backend, 1).version
     assert [shop.again(1, seen=seen, pay_again=True) for _ in range(2)] == [2, 2]
     shop.run()
 
@@ -178,7 +180,7 @@ def test_a_copy_of_a_row_that_succeeded_is_new_work_outside_the_batch(shop):
 
 def test_nothing_runs_a_replaced_job_again(shop):
     old = shop.ended("lost", batch="march")
-    db, room = shop.client._connection.db, ControlRoom(shop.client)
+    db = shop.backend.db
     (problem,) = shop.client.batches.show("march").problems
     db.write(task_pauses.lock, "paint")
     db.write(task_pauses.pause, "paint", "its jobs failed", "collect", [old])
@@ -198,10 +200,10 @@ def test_nothing_runs_a_replaced_job_again(shop):
     assert shop.client.batches.retry("march") == 0
     assert shop.client.batches.retry("march", cause=problem.cause) == 0
     assert db.write(decisions.retry, [old], ["failed"]) == 0
-    assert room.count("retry", {"ids": [old]}, None) == 0
+    assert actions.to_retry(db, {"ids": [old]}, None) == []
     shop.run()
 
-    assert room.attention().all_clear
+    assert db.read(attention.read).all_clear
     counts = {(each.state, each.reason): each.count for each in shop.jobs.counts()}
     assert counts == {("succeeded", None): 1, ("failed", "replaced"): 1}
     shop.client.mark_restored(settle=0)
@@ -264,7 +266,7 @@ def test_a_job_that_may_have_been_submitted_must_be_resolved_first(shop):
 @pytest.mark.parametrize("prompt", ["bad", "lost"])
 def test_a_double_click_and_a_second_person_pay_once(shop, prompt):
     id = shop.ended(prompt, batch="march")
-    seen = shop.mending.standing(id).version
+    seen = standing_of(shop.backend, id).version
     with Client() as other:
         asked = [("owl", shop.client), ("owl", other), ("cat", other), ("cat", shop.client)]
         answers = at_once(
@@ -282,7 +284,7 @@ def test_a_double_click_and_a_second_person_pay_once(shop, prompt):
 def test_a_form_from_before_a_retry_or_a_correction_sends_nothing(shop):
     shop.send("job.key,Prompt\nk,bad\n")
     shop.run()
-    seen = shop.mending.standing(1).version
+    seen = standing_of(shop.backend, 1).version
     for change, why in [
         (lambda: shop.jobs.retry(1), "started again"),
         (shop.run, "has changed"),
@@ -308,7 +310,9 @@ def test_it_waits_for_a_retry_that_is_not_yet_committed(each_client, monkeypatch
     store.jobs.cancel(id)
     with ThreadPoolExecutor(1) as thread:
         with store.uncommitted(decisions.retry, [id]):
-            sent = thread.submit(Mending(store.client).send_again, id, Changes(), pay_again=True)
+            sent = thread.submit(
+                send_again, backend_of(store.client), id, Changes(), pay_again=True
+            )
             store.until_blocked()
         with pytest.raises(Conflict, match="started again"):
             sent.result()
@@ -329,7 +333,7 @@ def test_a_refused_change_changes_nothing(shop, prompt):
         with pytest.raises(error):
             shop.again(id, "owl", pay_again=True, **options)
     with pytest.raises(InvalidInput, match="price"):
-        shop.mending.send_again(id, Changes({"price": "much"}), shop.app, pay_again=True)
+        send_again(shop.backend, id, Changes({"price": "much"}), shop.app, pay_again=True)
     assert shop.jobs.list() == before
 
     assert shop.jobs.get(shop.again(id, "owl", by=ours, pay_again=True)).batch == "march"

@@ -8,9 +8,9 @@ import openpyxl
 import pytest
 
 from leasewright import App, Conflict, Fail, InvalidInput
-from leasewright.client.jobs.mending import Changes
-from leasewright.client.mending import Mending
-from leasewright.client.services import Services
+from leasewright.client.client import backend_of
+from leasewright.client.jobs.mending import Changes, send_again
+from leasewright.sheets.export.files import named_files
 from leasewright.web.api.batches import _zipped
 from tests.sheets.test_same_workbook import columns, export, is_own, make
 from tests.support.stores import drain
@@ -25,7 +25,7 @@ def listed(orders):
 def files_of(orders):
     """Each row's files by their paths, once the zip, the folder and the export agree on them."""
     client, out = orders.client, orders.folder / "out"
-    packed = b"".join(_zipped(client, Services(client).batch_files("march", "{row}/{name}")))
+    packed = b"".join(_zipped(client, named_files(backend_of(client).db, "march", "{row}/{name}")))
     archive = zipfile.ZipFile(io.BytesIO(packed))
     fetched = [file.path.relative_to(out).as_posix() for file in client.batches.fetch("march", out)]
     rows = listed(orders)
@@ -35,7 +35,7 @@ def files_of(orders):
 
 
 def replace(client, id, prompt):
-    return Mending(client).send_again(id, Changes(args={"prompt": prompt}), pay_again=True).id
+    return send_again(backend_of(client), id, Changes(args={"prompt": prompt}), pay_again=True).id
 
 
 @on_sqlite

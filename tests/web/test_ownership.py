@@ -6,12 +6,14 @@ import re
 import pytest
 
 from leasewright import Conflict, NotFound, result_of
-from leasewright.client.control_room import Callers, ControlRoom
+from leasewright.client.callers import Callers
+from leasewright.client.client import backend_of
 from leasewright.errors import Forbidden
 from leasewright.model.access import Role, TokenRecord
 from leasewright.model.records import Boundary, Cause, Failure, Phase
 from leasewright.store.jobs import task_pauses
 from leasewright.store.runs import artifacts
+from leasewright.store.views import overview
 from leasewright.web.server import Server
 from tests.store.harness import store
 from tests.web.serving import TOKEN, every_route
@@ -203,7 +205,7 @@ def test_a_new_profile_has_neither_the_history_nor_the_submissions_of_its_namesa
 
     store.profiles.add("hr", tags=["shops"])
     assert [job.id for job in store.jobs.list(profile="hr")] == [queued]
-    assert ControlRoom(store.client).account_history("hr", None, 9)[0].events == []
+    assert backend_of(store.client).db.read(overview.account_history, "hr", None, 9).events == []
     assert (seen(store, "shops"), seen(store, "hr")) == (set(), {paid, queued})
     with pytest.raises(Conflict, match="has been removed"):
         store.jobs.retry(paid)

@@ -8,7 +8,6 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from leasewright import App, Client, Fail
-from leasewright.client.control_room import ControlRoom
 from leasewright.errors import Conflict, InvalidInput
 from leasewright.store import scope
 from leasewright.web import permissions
@@ -193,7 +192,7 @@ def test_without_the_checks_of_the_tag_the_walks_find_the_other_team(client, mon
     with Server(client) as teams.server:
         tagged = holder_of(client, teams.server, "admin", ["ours"])
         assert {"list_jobs", "stream_events", "overview_page"} <= leaks(teams, tagged)
-        monkeypatch.setattr(ControlRoom, "require", lambda *_: None)
+        monkeypatch.setattr("leasewright.client.callers.require", lambda *_: None)
         assert {"view_socket", "get_artifact", "fetch_batch"} <= reached(teams, tagged)
 
 

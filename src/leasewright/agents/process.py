@@ -25,8 +25,7 @@ from leasewright.agents.tab_tools import TabTools
 from leasewright.agents.tabs import Tabs
 from leasewright.agents.task_tools import TaskTools
 from leasewright.agents.worker import AgentsWorker
-from leasewright.client.client import Client
-from leasewright.client.services import Services
+from leasewright.client.client import Client, backend_of
 from leasewright.tasks.app import App
 from leasewright.worker import process
 
@@ -59,9 +58,8 @@ def take_standard_streams() -> tuple[TextIO, TextIO]:
 
 
 def run(client: Client, app: App, options: Options, streams: tuple[TextIO, TextIO]) -> None:
-    services = Services(client)
-    services.open_store()
-    permissions = Permissions(options.profiles, options.files, services.own_places())
+
+    permissions = Permissions(options.profiles, options.files, backend_of(client).own_places)
     worker = AgentsWorker(
         app, options.profiles, lease_ttl=options.lease_ttl, headless=options.headless
     )

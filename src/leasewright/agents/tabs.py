@@ -10,7 +10,7 @@ from leasewright.agents.in_worker.channel import HOST, Channel, Closed
 from leasewright.agents.in_worker.task import tab_task
 from leasewright.agents.jobs import AgentsJobs, NeedsPerson, needs_person
 from leasewright.agents.tool import Answer, Call
-from leasewright.client.services import Services
+from leasewright.client.client import backend_of
 from leasewright.errors import LeasewrightError, NotFound, TimedOut
 from leasewright.model import limits
 from leasewright.model.records import JobRecord
@@ -81,7 +81,7 @@ class Tabs:
 
     async def open(self, profile: str, call: Call) -> Tab:
         client, loop = self._jobs.client, asyncio.get_running_loop()
-        cipher = await asyncio.to_thread(Services(client).cipher)
+        cipher = (await asyncio.to_thread(backend_of, client)).cipher
         reached: asyncio.Future[Channel] = loop.create_future()
 
         async def admit(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -10,8 +10,9 @@ from pydantic import Field
 
 from leasewright.agents.jobs import AgentsJobs, NeedsPerson, needs_person
 from leasewright.agents.tool import Answer, Call, Effect, Tool, ToolArguments, typed_tool
+from leasewright.client.client import backend_of
+from leasewright.client.jobs import mending
 from leasewright.client.jobs.mending import Changes, left_out
-from leasewright.client.mending import Mending
 from leasewright.errors import Conflict, InvalidInput, LeasewrightError, NotFound
 from leasewright.model import limits
 from leasewright.model.records import NEEDS_DECISION, Boundary, Cause, JobRecord, State, is_settled
@@ -101,14 +102,14 @@ class TaskTools:
         try:
             return enqueue()
         except Conflict:
-            mending = Mending(client)
-            if key is None or (id := mending.owner_of(key)) is None:
+            backend = backend_of(client)
+            if key is None or (id := mending.owner_of(backend, key)) is None:
                 raise
-            seen, old = mending.standing(id).version, client.jobs.get(id)
+            seen, old = mending.standing_of(backend, id).version, client.jobs.get(id)
         if old.task != task or not (_failed_unsent(old) and self._is_ours(old)):
             return enqueue()  # The same correction may have been made this moment.
         changes = Changes(args, left_out([*old.args, *old.files], args), {"profile": profile})
-        return client.jobs.get(mending.send_again(id, changes, self._app, seen=seen).id)
+        return client.jobs.get(mending.send_again(backend, id, changes, self._app, seen=seen).id)
 
     async def _get_job(self, wanted: _Job, call: Call) -> Answer:
         await asyncio.to_thread(self._refuse_foreign, wanted.id)

@@ -8,17 +8,20 @@ import os
 import time
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from leasewright.client.connection import Connection, Patience, threaded
-from leasewright.client.deferred import batch_views, files, sheet
 from leasewright.model import limits
 from leasewright.model.gate import Mode
 from leasewright.model.records import BatchProblem, BatchRecord, State
 from leasewright.model.values import check_integer, check_name
 from leasewright.sheets.export import DEFAULT_PATTERN
 from leasewright.store.jobs import batches
+from leasewright.store.views import batch_views
 from leasewright.store.views.job_views import Filter
+
+if TYPE_CHECKING:
+    from leasewright.sheets.export.files import FetchedFile
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -97,16 +100,20 @@ class Batches:
         The path's ending chooses .csv, .tsv, .xlsx or .jsonl. A stream gets CSV. An .xlsx file is
         the workbook that was last sent, if that has all the rows, and .xlsm keeps its macros too.
         """
+        from leasewright.sheets.export import sheet
+
         target = Path(to) if isinstance(to, str | os.PathLike) else to
         return sheet.export(self._connection.backend(), _name(batch), target)
 
     def fetch(
         self, batch: str, to: str | os.PathLike[str] = ".", *, name: str = DEFAULT_PATTERN
-    ) -> builtins.list[files.FetchedFile]:
+    ) -> builtins.list[FetchedFile]:
         """Write the files of its jobs that succeeded, but for those that the folder has.
 
         `name` is a pattern over the row's columns, {id}, {row}, {name}, {stem} and {suffix}.
         """
+        from leasewright.sheets.export import files
+
         return files.fetch(self._connection.backend(), _name(batch), Path(to), name)
 
 

@@ -1,4 +1,4 @@
-"""`Client` and `AsyncClient`."""
+"""`Client` and `AsyncClient`. A method imports what only it needs, for a quick start."""
 
 from __future__ import annotations
 
@@ -11,27 +11,13 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from leasewright.client.accounts import Accounts, AsyncAccounts
 from leasewright.client.batches import AsyncBatches, Batches
 from leasewright.client.connection import Connection, threaded
-from leasewright.client.deferred import (
-    auditing,
-    backing_up,
-    batch_rows,
-    columns,
-    decisions,
-    from_file,
-    pruning,
-    restoring,
-    schedule_list,
-    sending,
-    spec,
-    task_check,
-)
 from leasewright.client.jobs import AsyncJobs, Jobs
 from leasewright.client.leasing import AsyncLeasing, Leasing
 from leasewright.client.profiles import AsyncProfiles, Profiles
 from leasewright.client.tokens import AsyncTokens, Tokens
 from leasewright.errors import Conflict, InvalidInput, NotFound
 from leasewright.model import declared, limits
-from leasewright.model.job_options import JobOptions, SharedOptions, TaskLike
+from leasewright.model.job_options import JobOptions, SharedOptions, TaskLike, task_name
 from leasewright.model.records import Event, JobRecord, TaskRecord, WorkerRecord
 from leasewright.model.values import check_integer, check_name, clip
 from leasewright.model.work import new_job
@@ -41,7 +27,17 @@ from leasewright.store.leases import continuity, workers
 from leasewright.store.views import events
 
 if TYPE_CHECKING:
+    from leasewright.authoring.task_check import TaskCheck
+    from leasewright.backend import Backend
+    from leasewright.client.schedule_list import ScheduleRecord
+    from leasewright.sheets.sending.batch_rows import BatchRow
+    from leasewright.store.changes.decisions import Resolved
+    from leasewright.store.upkeep.after_restore import RestoreSummary
     from leasewright.tasks.app import App
+    from leasewright.upkeep.audit import AuditReport
+    from leasewright.upkeep.backing_up import Backup
+    from leasewright.upkeep.pruning import Pruned
+    from leasewright.upkeep.restoring import Restored
 
 
 class Client(Leasing):
@@ -94,7 +90,9 @@ class Client(Leasing):
         The job starts once those in `after` (ids or records) have succeeded, as have those that
         its `file_of` and `result_of` name, and once every job of `after_batch` is final.
         """
-        jobs = sending.gather([new_job(spec.task_name(task), args, **options)], app)
+        from leasewright.sheets.sending import sending
+
+        jobs = sending.gather([new_job(task_name(task), args, **options)], app)
         ((id, new),) = sending.send(self._connection.backend(), jobs)
         try:
             return self.jobs.get(id)
@@ -121,8 +119,10 @@ class Client(Leasing):
         many run, and the rest of `batch` waits until it is resumed. A row that its batch has
         already gets no second job.
         """
+        from leasewright.sheets.sending import sending
+
         sending.check_trial(trial, batch)
-        jobs = sending.gather(sending.from_rows(spec.task_name(task), rows, {"batch": batch}), app)
+        jobs = sending.gather(sending.from_rows(task_name(task), rows, {"batch": batch}), app)
         if trial is not None and any(job.batch != batch for job in jobs):
             raise InvalidInput("A trial is of one batch, so its rows cannot name another.")
         return sending.send_many(self._connection.backend(), jobs, trial)
@@ -148,12 +148,14 @@ class Client(Leasing):
         skip_sent: bool = False,
         dry_run: bool = False,
         **options: Unpack[SharedOptions],
-    ) -> list[batch_rows.BatchRow]:
+    ) -> list[BatchRow]:
         """Add a job for each row of a .jsonl, CSV, TSV or Excel file: all of them, or none.
 
         `args` and `options` apply to rows that do not give their own. The rest are the flags of
         `leasewright enqueue --from`, and `map` goes from a column to its argument.
         """
+        from leasewright.sheets.sending import columns, from_file, sending
+
         declared.checked(SharedOptions, options)
         defaults = {"args": args, **options}
         how = from_file.FileOptions(
@@ -169,7 +171,7 @@ class Client(Leasing):
             dry_run=dry_run,
         )
         backend = self._connection.backend()
-        sent = from_file.enqueue_file(backend, spec.task_name(task), Path(path), defaults, how)
+        sent = from_file.enqueue_file(backend, task_name(task), Path(path), defaults, how)
         if sent.left:
             sending.log.warning("%s", from_file.describe_left(sent.left))
         if sent.held:
@@ -187,7 +189,8 @@ class Client(Leasing):
 
     def pause_task(self, task: TaskLike, why: str = "an operator asked for it") -> TaskRecord:
         """Start none of its jobs, and let none begin to submit. Receipts are kept."""
-        name = check_name("task", spec.task_name(task))
+
+        name = check_name("task", task_name(task))
         self._connection.db.write(task_pauses.pause_by_hand, name, clip(why))
         return self._connection.db.read(workers.described_task, name)
 
@@ -196,18 +199,22 @@ class Client(Leasing):
 
         One job runs first, to try the task out. With `all`, the others do not wait for it.
         """
-        name = check_name("task", spec.task_name(task))
+        from leasewright.store.changes import decisions
+
+        name = check_name("task", task_name(task))
         self._connection.db.write(decisions.resume_task, name, all)
         return self._connection.db.read(workers.described_task, name)
 
-    def check_tasks(self, app: App) -> task_check.TaskCheck:
+    def check_tasks(self, app: App) -> TaskCheck:
         """Find the unfinished jobs that a worker with this app would refuse. Nothing changes."""
+        from leasewright.authoring import task_check
+
         return task_check.check(self._connection.db, app)
 
-    def schedules(
-        self, app: App | None = None, *, runs: int = 3
-    ) -> list[schedule_list.ScheduleRecord]:
+    def schedules(self, app: App | None = None, *, runs: int = 3) -> list[ScheduleRecord]:
         """Return the schedules that workers have offered, or the app's, with their next `runs`."""
+        from leasewright.client import schedule_list
+
         check_integer("The number of runs", runs, 1, 1_000)
         if app is None:
             return schedule_list.stored(self._connection.db, runs)
@@ -224,38 +231,48 @@ class Client(Leasing):
             limit=check_integer("The limit", limit, 1, limits.PAGE_SIZE),
         )
 
-    def audit(self) -> auditing.AuditReport:
+    def audit(self) -> AuditReport:
         """Check the whole event history against the guarantees."""
-        return auditing.audit(self._connection.db)
+        from leasewright.upkeep import audit
 
-    def prune(self, older_than: float | timedelta | str) -> pruning.Pruned:
+        return audit.audit(self._connection.db)
+
+    def prune(self, older_than: float | timedelta | str) -> Pruned:
         """Delete final jobs and events older than this, and the blobs that nothing points to."""
+        from leasewright.upkeep import pruning
+
         return pruning.prune(self._connection.backend(), older_than)
 
-    def backup(
-        self, folder: str | os.PathLike[str], *, skip_damaged: bool = False
-    ) -> backing_up.Backup:
+    def backup(self, folder: str | os.PathLike[str], *, skip_damaged: bool = False) -> Backup:
         """Copy the database and the blobs, but not the key, to a new folder. Workers may run."""
+        from leasewright.upkeep import backing_up
+
         return backing_up.back_up(self._connection.backend(), Path(folder).absolute(), skip_damaged)
 
-    def check_backup(self, folder: str | os.PathLike[str]) -> backing_up.Backup:
+    def check_backup(self, folder: str | os.PathLike[str]) -> Backup:
         """Read a whole backup, and raise unless it is sound and fits the key. It uses no store."""
+        from leasewright.upkeep import restoring
+
         return restoring.check(self._connection.settings, Path(folder).absolute())
 
     def restore(
         self, folder: str | os.PathLike[str], *, settle: float | timedelta | str = 60
-    ) -> restoring.Restored:
+    ) -> Restored:
         """Fill this empty store from a backup, and mark it as `mark_restored` does."""
+        from leasewright.upkeep import restoring
+
         connection = self._connection
         return restoring.restore(
             connection.settings, connection.backend, Path(folder).absolute(), settle
         )
 
-    def mark_restored(self, *, settle: float | timedelta | str = 60) -> restoring.RestoreSummary:
+    def mark_restored(self, *, settle: float | timedelta | str = 60) -> RestoreSummary:
         """End every lease and put the unfinished flows in doubt, since commits were lost.
 
         No account is leased for `settle`, which must outlast a lease and the slowest request.
         """
+        from leasewright.upkeep import restoring
+
         return restoring.mark(self._connection.db, settle)
 
     def mark_nothing_lost(self) -> None:
@@ -270,16 +287,18 @@ class Client(Leasing):
         all: bool = False,
         task: TaskLike | None = None,
         after: int = 0,
-    ) -> decisions.Resolved:
+    ) -> Resolved:
         """Queue or cancel the jobs that a restore left to a person or, with `all`, put in doubt.
 
         `task` and `after` keep it to one task's jobs, and to those with a larger id.
         """
+        from leasewright.store.changes import decisions
+
         if not_submitted == cancel:
             raise InvalidInput("Say either that the jobs were not submitted, or to cancel them.")
         scope = decisions.Scope(
             all,
-            None if task is None else check_name("task", spec.task_name(task)),
+            None if task is None else check_name("task", task_name(task)),
             check_integer("after", after, 0, limits.JOB_ID),
         )
         return self._connection.db.write(decisions.resolve_restored, scope, not_submitted)
@@ -329,3 +348,13 @@ class AsyncClient(AsyncLeasing):
     mark_restored = threaded(Client.mark_restored)
     mark_nothing_lost = threaded(Client.mark_nothing_lost)
     resolve_restored = threaded(Client.resolve_restored)
+
+
+def backend_of(client: Client | AsyncClient, *, create: bool = False) -> Backend:
+    """The faces' one way to a client's store. It acts as the client's caller, within its tags."""
+    return client._connection.backend(create=create)
+
+
+def settings_of(client: Client | AsyncClient) -> Settings:
+    """This opens no store."""
+    return client._connection.settings

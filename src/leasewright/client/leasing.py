@@ -7,7 +7,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from leasewright.client.connection import Connection
-from leasewright.client.deferred import apps
 from leasewright.lease.lending.request import LeaseRequest
 
 if TYPE_CHECKING:
@@ -16,11 +15,13 @@ if TYPE_CHECKING:
 
 
 def _with_hooks(terms: LeaseRequest, app: App | None) -> LeaseRequest:
+    from leasewright.tasks.app import registry_of
+
     if app is None:
         return terms
     from leasewright.worker.checking import signed_in_browser
 
-    return terms._replace(sign_in=partial(signed_in_browser, apps.registry_of(app)))
+    return terms._replace(sign_in=partial(signed_in_browser, registry_of(app)))
 
 
 class Leasing:

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from leasewright.client.connection import Connection, run_blocking, threaded
-from leasewright.client.deferred import apps, login_window, profile_rows, upkeep
 from leasewright.model import declared, limits
 from leasewright.model.profile_settings import ProfileSettings
 from leasewright.model.records import CheckRecord, ProfileRecord, SnapshotRecord
@@ -72,7 +71,9 @@ class Profiles:
         **defaults: Unpack[ProfileSettings],
     ) -> builtins.list[ProfileRecord]:
         """Add each row of a CSV, TSV or Excel file, or none. Settings of `add` fill empty cells."""
-        rows = profile_rows.read_profiles(
+        from leasewright.profiles import table
+
+        rows = table.read_profiles(
             Path(path), defaults, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows
         )
         return self.add_many(rows)
@@ -81,6 +82,8 @@ class Profiles:
         self, name: str, *, timeout: float = LEASE_WAIT, **settings: Unpack[ProfileSettings]
     ) -> ProfileRecord:
         """Change the given settings. None clears one. Only a new account takes the lease."""
+        from leasewright.profiles import leased
+
         declared.checked(ProfileSettings, settings)
         if "account" in settings and settings["account"] is None:
             settings["account"] = name
@@ -95,7 +98,7 @@ class Profiles:
             backend.db.write(profiles.change, name, columns)
         else:
             backend.db.read(profiles.refuse_move_in_scope)
-            run_blocking(upkeep.move(backend, name, columns, timeout))
+            run_blocking(leased.move(backend, name, columns, timeout))
         return self.get(name)
 
     def get(self, name: str) -> ProfileRecord:
@@ -135,9 +138,10 @@ class Profiles:
 
         A pass ends a review that the check or the login caused.
         """
+        from leasewright.tasks.app import registry_of
         from leasewright.worker.checking import check_profile
 
-        backend, registry = self._connection.backend(), apps.registry_of(app)
+        backend, registry = self._connection.backend(), registry_of(app)
         return run_blocking(check_profile(backend, _name(name), registry, timeout, headless))
 
     def set_secret(self, profile: str, name: str, value: str) -> None:
@@ -156,7 +160,9 @@ class Profiles:
 
     def remove(self, name: str, *, timeout: float = LEASE_WAIT) -> None:
         """Delete the profile, its login and its secrets. Its queued jobs are then blocked."""
-        run_blocking(upkeep.remove(self._connection.backend(), _name(name), timeout))
+        from leasewright.profiles import leased
+
+        run_blocking(leased.remove(self._connection.backend(), _name(name), timeout))
 
     def login(
         self,
@@ -167,6 +173,8 @@ class Profiles:
         timeout: float = LEASE_WAIT,
     ) -> ProfileRecord:
         """Open a window for a person to sign in. Closing it, or `done`, saves and ends a review."""
+        from leasewright.profiles import login_window
+
         backend = self._connection.backend()
         run_blocking(login_window.sign_in(backend, _name(name), url, done, timeout))
         return self.get(name)
@@ -175,16 +183,20 @@ class Profiles:
         self, name: str, path: str | os.PathLike[str], *, timeout: float = LEASE_WAIT
     ) -> ProfileRecord:
         """Replace the login with a Playwright storage state or a Chromium profile folder."""
+        from leasewright.profiles import leased
+
         backend = self._connection.backend()
-        left_out = run_blocking(upkeep.import_login(backend, _name(name), Path(path), timeout))
+        left_out = run_blocking(leased.import_login(backend, _name(name), Path(path), timeout))
         return dataclasses.replace(self.get(name), left_out=tuple(left_out))
 
     def export_login(
         self, name: str, path: str | os.PathLike[str], *, timeout: float = LEASE_WAIT
     ) -> None:
         """Write the profile's login as a Playwright storage state, unencrypted."""
+        from leasewright.profiles import leased
+
         backend = self._connection.backend()
-        run_blocking(upkeep.export_login(backend, _name(name), Path(path), timeout))
+        run_blocking(leased.export_login(backend, _name(name), Path(path), timeout))
 
     def snapshots(self, name: str) -> builtins.list[SnapshotRecord]:
         """Return the saved copies of the profile's browser folder, newest first."""
@@ -194,10 +206,12 @@ class Profiles:
         self, name: str, snapshot: int | None = None, *, timeout: float = LEASE_WAIT
     ) -> ProfileRecord:
         """Go back to a snapshot and its cookies: by default, the last good one before this one."""
+        from leasewright.profiles import leased
+
         if snapshot is not None:
             check_integer("A snapshot's id", snapshot, 0, limits.JOB_ID)
         backend = self._connection.backend()
-        run_blocking(upkeep.roll_back(backend, _name(name), snapshot, timeout))
+        run_blocking(leased.roll_back(backend, _name(name), snapshot, timeout))
         return self.get(name)
 
 

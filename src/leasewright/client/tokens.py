@@ -7,11 +7,11 @@ import secrets
 from collections.abc import Iterable
 
 from leasewright.client.connection import Connection, threaded
-from leasewright.client.deferred import access_tokens
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
 from leasewright.model.access import Role, TokenRecord
 from leasewright.model.values import check_name, quoted
+from leasewright.store import access_tokens
 
 
 class Tokens:

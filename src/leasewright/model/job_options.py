@@ -6,7 +6,7 @@ The client, the command line, the HTTP API and the control room's forms are made
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import partial
-from typing import Annotated, TypedDict
+from typing import Annotated, Any, TypedDict
 
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
@@ -18,7 +18,13 @@ from leasewright.model.values import check_integer, check_line, check_name, chec
 TaskLike = str | Callable[..., object]
 """A task's name, or the function or `Flow` class that was registered as the task."""
 
+TASK_NAME = "__leasewright_task__"
 ROUTE_FIELDS = ("profile", "account", "tag")
+
+
+def task_name(task: Any) -> Any:
+    """The name of a registered function or flow. Anything else is left for the name check."""
+    return getattr(task, "__dict__", {}).get(TASK_NAME, task)
 
 
 def _name(help: str, of: str) -> Option:

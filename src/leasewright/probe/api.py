@@ -1,14 +1,16 @@
 """Both probes, run on a stored profile under its lease."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 from playwright.async_api import Page
 
-from leasewright.client.client import AsyncClient, Client
-from leasewright.client.services import Services
+from leasewright.client.client import AsyncClient, Client, backend_of
 from leasewright.errors import InvalidInput
+from leasewright.lease.standalone import hold_profile
+from leasewright.model.job_options import task_name
 from leasewright.model.values import check_name, check_seconds, quoted
 from leasewright.probe import page as experiment
 from leasewright.probe.flow import FlowProbe
@@ -18,7 +20,6 @@ from leasewright.probe.report import PageReport
 from leasewright.probe.tab import Inconclusive
 from leasewright.probe.verifiers import Judge
 from leasewright.tasks.app import App, Registry, registry_of
-from leasewright.tasks.spec import task_name
 from leasewright.worker.checking import readiness_of
 from leasewright.worker.execution.readiness import NotReady, Readiness
 
@@ -113,6 +114,7 @@ async def _holding(
 ) -> AsyncIterator[Readiness]:
     check_name("profile", profile)
     wait = check_seconds("The wait for the lease", wait)
-    holding = Services(client).hold(profile, "probe", gated=True, timeout=wait, headless=headless)
+    backend = await asyncio.to_thread(backend_of, client)
+    holding = hold_profile(backend, profile, "probe", gated=True, timeout=wait, headless=headless)
     async with holding as held, readiness_of(held, registry) as readiness:
         yield readiness

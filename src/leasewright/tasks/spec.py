@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from leasewright.errors import InvalidInput
+from leasewright.model.job_options import TASK_NAME
 from leasewright.model.profile_state import TaskFlags
 from leasewright.model.records import AGENT_TAB, Phase, TaskRecord
 from leasewright.tasks import supply
@@ -16,7 +17,6 @@ from leasewright.tasks.options import RULES, Options
 from leasewright.tasks.schedule import template
 from leasewright.tasks.supply import Step
 
-_NAME_ATTRIBUTE = "__leasewright_task__"
 _FLOW_PHASES = [phase for phase in Phase if phase is not Phase.RUN]
 _EVERYWHERE = ("page", "request", "job")
 
@@ -71,14 +71,9 @@ def read_task(name: str, target: Any, options: Options) -> TaskSpec:
     for schedule in options.schedule:
         template(name, schedule)
         spec.arguments.validate(schedule.args)
-    if _NAME_ATTRIBUTE not in vars(target):
-        setattr(getattr(target, "__func__", target), _NAME_ATTRIBUTE, name)
+    if TASK_NAME not in vars(target):
+        setattr(getattr(target, "__func__", target), TASK_NAME, name)
     return spec
-
-
-def task_name(task: Any) -> Any:
-    """The name of a registered function or flow. Anything else is left for the name check."""
-    return getattr(task, "__dict__", {}).get(_NAME_ATTRIBUTE, task)
 
 
 def _read_phases(flow: type) -> dict[Phase, Step]:

@@ -16,14 +16,14 @@ from leasewright.client.connection import run_blocking
 from leasewright.client.jobs import settled
 from leasewright.errors import Conflict, InvalidInput
 from leasewright.model import limits
-from leasewright.model.job_options import ROUTE_FIELDS, JobOptions, TaskLike
+from leasewright.model.job_options import ROUTE_FIELDS, JobOptions, TaskLike, task_name
 from leasewright.model.records import Event, JobRecord, Phase, State
 from leasewright.model.references import Reference
 from leasewright.model.values import quoted, to_json
 from leasewright.sheets.sending.batch_rows import BatchRow
 from leasewright.tasks.app import App, registry_of
 from leasewright.tasks.options import Options
-from leasewright.tasks.spec import TaskSpec, task_name
+from leasewright.tasks.spec import TaskSpec
 from leasewright.testing.lock_contract import LockHistory, LockWindow
 from leasewright.worker.evidence import missed_selector
 from leasewright.worker.execution.coverage import UNCOVERED

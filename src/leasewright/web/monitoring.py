@@ -7,7 +7,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 from pydantic import BaseModel
 
-from leasewright.client.services import Services
+from leasewright.client.client import backend_of
 from leasewright.errors import StorageError
 from leasewright.web.api import BEARER
 from leasewright.web.api.common import TheClient
@@ -26,7 +26,7 @@ class Health(BaseModel):
 def check_health(client: TheClient) -> Health:
     """Whether the database answers. It needs no token, so it says no more than that."""
     try:
-        Services(client).ping()
+        backend_of(client).ping()
     except StorageError as error:
         log.error("%s", error)
         raise StorageError("The database cannot be used.") from None

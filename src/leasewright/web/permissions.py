@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from starlette.requests import HTTPConnection
 
+from leasewright.client import callers
 from leasewright.client.client import Client
-from leasewright.client.control_room import ControlRoom
 from leasewright.errors import Forbidden, LeasewrightError, StorageError
 from leasewright.model.access import Role, TokenRecord
 from leasewright.web.sessions import Sessions
@@ -100,7 +100,7 @@ async def _client_if_allowed(connection: HTTPConnection, caller: TokenRecord) ->
         return sessions.callers.client_for(caller)
     client = await asyncio.to_thread(sessions.callers.client_for, caller)
     if subject := _subject(connection):
-        await asyncio.to_thread(ControlRoom(client).require, *subject)
+        await asyncio.to_thread(callers.require, client, *subject)
     return client
 
 

@@ -9,8 +9,7 @@ from urllib.parse import quote
 
 import uvicorn
 
-from leasewright.client.client import Client
-from leasewright.client.services import Services
+from leasewright.client.client import Client, backend_of
 from leasewright.errors import InvalidInput, LeasewrightError
 from leasewright.tasks.app import App
 from leasewright.web import limits
@@ -34,8 +33,8 @@ class Server:
         allowed_hosts: Iterable[str] = (),
     ) -> None:
         # In the wrong folder, say so before a token is written there.
-        (services := Services(client)).open_store()
-        self.token = services.settings.ensure_secret("token") if token is None else token
+        settings = backend_of(client).settings
+        self.token = settings.ensure_secret("token") if token is None else token
         self.web = create_app(client, self.token, app=app, allowed_hosts=[host, *allowed_hosts])
         self._host = host
         self._port = port

@@ -8,8 +8,8 @@ import secrets
 
 from starlette.requests import HTTPConnection
 
+from leasewright.client.callers import Callers
 from leasewright.client.client import Client
-from leasewright.client.control_room import Callers
 from leasewright.errors import InvalidInput
 from leasewright.model.access import SERVERS_OWN, TokenRecord
 

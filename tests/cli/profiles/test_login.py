@@ -11,9 +11,10 @@ import httpx
 import pytest
 from playwright.sync_api import sync_playwright
 
-from leasewright.authoring.recording.recorder import Recording
+from leasewright.authoring.recording.recorder import Recording, record
 from leasewright.browser.chromium.launch import Browser
-from leasewright.client.services import Services
+from leasewright.client.client import backend_of
+from leasewright.client.connection import run_blocking
 from leasewright.demo.site import PASSWORD
 from leasewright.errors import BrowserError
 from leasewright.profiles.login_window import Window
@@ -106,7 +107,11 @@ def test_a_crash_is_not_taken_for_a_closed_window(
         if purpose == "login":
             client.profiles.login("studio")
         else:
-            Services(client).record("studio", Recording(site.url), threading.Event(), 60, print)
+            run_blocking(
+                record(
+                    backend_of(client), "studio", Recording(site.url), threading.Event(), 60, print
+                )
+            )
     assert client.profiles.get("studio").reason == "needs_review"
 
 

@@ -31,7 +31,7 @@ def command() -> None:
     """Write a starter task file and its test in this folder, and make the store."""
     from leasewright.blobs.disk import disk_errors
     from leasewright.cli.options import connect
-    from leasewright.client.services import Services
+    from leasewright.client.client import backend_of
 
     if taken := [name for name in _STARTERS if os.path.lexists(name)]:
         raise Conflict(
@@ -39,7 +39,7 @@ def command() -> None:
             "Run init in another folder."
         )
     with connect() as client:
-        store = Services(client).open_store(create=True)
+        store = str(backend_of(client, create=True).db)
     for name in _STARTERS:
         text = files("leasewright.authoring").joinpath("starter", f"{name}.txt").read_bytes()
         with disk_errors(f"write {name}"), Path(name).open("xb") as file:

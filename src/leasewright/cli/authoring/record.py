@@ -28,9 +28,11 @@ def command(
     timeout: LeaseWait = LEASE_WAIT,
 ) -> None:
     """Record what you do on a signed-in profile, as a task file."""
+    from leasewright.authoring.recording import recorder
     from leasewright.authoring.recording.recorder import Recording
     from leasewright.authoring.recording.task_file import check_task_name, write_task
-    from leasewright.client.services import Services
+    from leasewright.client.client import backend_of
+    from leasewright.client.connection import run_blocking
 
     logs.configure()
     wait = seconds("--timeout", timeout)
@@ -38,12 +40,14 @@ def command(
     if to is not None:
         _check_new(to)
     with signals_as_ctrl_c(), connect() as client:
-        services = Services(client)
-        recording = Recording(services.check_recording(profile, url))
+        backend = backend_of(client)
+        recording = Recording(recorder.check_start(backend, profile, url))
         output.note(f"What you click really happens on the site, as profile {profile}.")
         output.note("When you have finished, close the window or press Enter here.")
         try:
-            services.record(profile, recording, on_enter(), wait, _say_waiting)
+            run_blocking(
+                recorder.record(backend, profile, recording, on_enter(), wait, _say_waiting)
+            )
         except KeyboardInterrupt:
             if recording.script is None:
                 raise

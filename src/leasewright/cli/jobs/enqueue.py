@@ -119,9 +119,10 @@ def command(
 ) -> None:
     """Add a job, or a file of jobs, and print their ids."""
     with loading():
-        from leasewright.client.services import Services
+        from leasewright.client.client import backend_of
         from leasewright.model.work import new_job
         from leasewright.sheets.sending import sending
+        from leasewright.sheets.sending.batch_rows import send_one
 
     for misused, complaint in (
         (
@@ -153,7 +154,7 @@ def command(
     with connect() as client:
         if source is None:
             (one,) = sending.gather([new_job(task, given, **options)], code)
-            rows = Services(client).enqueue_one(one, dry_run=dry_run)
+            rows = [send_one(backend_of(client), one, dry_run=dry_run)]
         else:
             rows = client.enqueue_file(
                 task,

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from leasewright.blobs.disk import disk_errors, write_atomically
 from leasewright.cli import output
-from leasewright.client.client import Client
-from leasewright.client.services import Services
+from leasewright.client.client import Client, settings_of
 from leasewright.errors import LeasewrightError
 from leasewright.model.records import Boundary, Evidence, Failure, JobRecord
 
@@ -46,7 +45,7 @@ def fetch(client: Client, job: JobRecord) -> tuple[Evidence | None, Files]:
 
 def save(client: Client, name: str, picture: bytes | None, evidence: Evidence | None) -> Files:
     """Copies in the private home, since a blob may be in S3 and has no usable name."""
-    settings = Services(client).settings
+    settings = settings_of(client)
 
     def write(ending: str, content: bytes | None) -> Path | None:
         if not content:

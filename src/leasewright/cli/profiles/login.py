@@ -37,13 +37,14 @@ def login(
     timeout: LeaseWait = LEASE_WAIT,
 ) -> None:
     """Sign a profile in, in a real window. This also ends a review."""
-    from leasewright.client.services import Services
+    from leasewright.client.client import backend_of, settings_of
+    from leasewright.profiles.login_window import check_start
 
     logs.configure()
     with signals_as_ctrl_c(), connect() as client:
         wait = lease_wait(client, name, timeout)
-        url = Services(client).check_login_start(name, url)
-        if remote or not _can_open_window(Services(client).settings.browser):
+        url = check_start(backend_of(client), name, url)
+        if remote or not _can_open_window(settings_of(client).browser):
             from leasewright.web.login_server import serve_sign_in
 
             if not serve_sign_in(client, name, url, host=host, port=port, announce=_announce):

@@ -37,7 +37,7 @@ def command(
     Every request needs a token. The server's own is LEASEWRIGHT_TOKEN, or else the file `token` in
     the home. Make one for each person with: leasewright token add
     """
-    from leasewright.client.services import Services
+    from leasewright.client.client import settings_of
     from leasewright.tasks.loading import load_app
     from leasewright.web.server import Server
 
@@ -49,7 +49,7 @@ def command(
         for number in console.STOP_SIGNALS:
             signal.signal(number, lambda *_: stop.set())
         with server:
-            settings = Services(client).settings
+            settings = settings_of(client)
             kept = "LEASEWRIGHT_TOKEN" if settings.token else settings.home / "token"
             log.info("Serving at %s with the token in %s", server.url, kept)
             if not server.on_loopback:

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, TextIO, Unpack
 
 from leasewright.blobs.disk import disk_errors, local_names, staged, write_private
 from leasewright.client.connection import Connection, Patience, threaded
-from leasewright.client.deferred import decisions, job_export
 from leasewright.client.jobs.filters import check_id, job_filter, pages, refuse_unknown
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
@@ -127,6 +126,8 @@ class Jobs:
 
     def cancel_many(self, ids: Iterable[int]) -> builtins.list[JobRecord]:
         """Cancel all of these jobs or, if one of them is refused, none."""
+        from leasewright.store.changes import decisions
+
         self._connection.db.write(decisions.cancel, ids := _checked(ids))
         return self.get_many(ids)
 
@@ -139,6 +140,8 @@ class Jobs:
 
     def retry_many(self, ids: Iterable[int], *, trace: bool = False) -> builtins.list[JobRecord]:
         """Retry all of these jobs or, if one of them is refused, none."""
+        from leasewright.store.changes import decisions
+
         self._connection.db.write(decisions.retry, ids := _checked(ids), trace=trace)
         return self.get_many(ids)
 
@@ -217,6 +220,8 @@ class Jobs:
         After a restore, `profile` says which one submitted it, if several could have. With
         `replace`, the receipt corrects one that was given here before.
         """
+        from leasewright.store.changes import decisions
+
         if (receipt is not None) == not_submitted or receipt == "":
             raise InvalidInput("Give either the receipt, or say that the job was not submitted.")
         typed = receipt.strip() if isinstance(receipt, str) else receipt
@@ -256,6 +261,8 @@ class Jobs:
 
         The path's ending chooses .csv, .tsv, .xlsx or .jsonl. A stream gets CSV.
         """
+        from leasewright.sheets.export import jobs as job_export
+
         wanted = job_filter(filters)
         if ids is None:
             return job_export.export(pages(self._connection.db, wanted, None), to)

@@ -9,13 +9,14 @@ from typing import Any
 from leasewright.authoring.task_check import refusal
 from leasewright.backend import Backend
 from leasewright.client.jobs.edits import Edit
+from leasewright.client.jobs.filters import check_id
 from leasewright.errors import InvalidInput
 from leasewright.model import routes
 from leasewright.model.job_options import ROUTE_FIELDS
-from leasewright.model.values import header_key
+from leasewright.model.values import clip, header_key
 from leasewright.model.work import NewJob, map_files, new_job, stored_digests
 from leasewright.store.changes import edits, mending
-from leasewright.store.jobs import job_rows
+from leasewright.store.jobs import enqueue, job_rows
 from leasewright.tasks.app import App, registry_of
 
 
@@ -35,12 +36,28 @@ def left_out(stored: Collection[str], given: Collection[str]) -> list[str]:
     return [name for name in stored if header_key(name) not in named]
 
 
+def standing_of(backend: Backend, id: int) -> mending.Standing:
+    return backend.db.read_indexed(mending.standing, check_id(id))
+
+
+def owner_of(backend: Backend, key: str) -> int | None:
+    owners = backend.db.read_indexed(enqueue.key_owners, [clip(key)])
+    return next((id for id, _ in owners.values()), None)
+
+
 def send_again(
-    backend: Backend, id: int, changes: Changes, app: App | None, seen: str | None, pay_again: bool
+    backend: Backend,
+    id: int,
+    changes: Changes,
+    app: App | None = None,
+    *,
+    seen: str | None = None,
+    pay_again: bool = False,
 ) -> mending.Sent:
+    """`seen` is the version of the job that the changes were made to."""
     db = backend.db
     # In this order, so that a change in between makes the version too old, and never the job.
-    standing = db.read_indexed(mending.standing, id)
+    standing = standing_of(backend, id)
     page, _ = db.read_indexed(edits.read, [id], 0)
     if not page:
         raise job_rows.no_job(id)

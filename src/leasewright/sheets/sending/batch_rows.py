@@ -15,6 +15,7 @@ from leasewright.model.secret_arguments import masked
 from leasewright.model.secrets import MASK
 from leasewright.model.values import moment_or_none
 from leasewright.model.work import NewJob, map_files
+from leasewright.sheets.sending import sending
 from leasewright.store.profiles import profiles
 
 if TYPE_CHECKING:
@@ -82,3 +83,12 @@ def batch_row(
         run_at=moment_or_none(job.run_at),
         replaced=replaced,
     )
+
+
+def send_one(backend: Backend, job: NewJob, *, dry_run: bool) -> BatchRow:
+    jobs = with_stored_names(backend, [job])
+    if dry_run:
+        (id,) = sending.rehearse(backend, jobs)
+        return batch_row(id, jobs[0], id is None)
+    ((id, new),) = sending.send(backend, jobs)
+    return batch_row(id, jobs[0], new)

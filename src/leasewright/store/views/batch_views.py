@@ -127,6 +127,11 @@ def _rate(tx: Tx, batch: Row[Any]) -> float | None:
     return done / max(tx.now - max(started or since, since), 1) if done else None
 
 
+def is_name_taken(tx: Tx, name: str) -> bool:
+    """By any batch, even one that the caller may not see."""
+    return batches.find(tx, name) is not None
+
+
 def problems(tx: Tx, name: str) -> list[BatchProblem]:
     """The largest first. Failures with too many different messages are counted together."""
     batch = batches.one(tx, name).name

@@ -6,14 +6,18 @@ from typing import NamedTuple
 
 from sqlalchemy import exists, func, or_, select
 
-from leasewright.model import limits
-from leasewright.model.records import Event, Phase, ProfileRecord
+from leasewright.model import gate, limits, routes
+from leasewright.model.records import Event, JobRecord, Phase, ProfileRecord
 from leasewright.store import scope
+from leasewright.store.changes.decisions import has_receipt_by_hand as has_receipt_by_hand
 from leasewright.store.db import sql
 from leasewright.store.db.schema import accounts, events, profiles
 from leasewright.store.db.transaction import Tx
+from leasewright.store.profiles import backlogs, profile_states
 from leasewright.store.profiles import profiles as profile_store
 from leasewright.store.views import events as event_store
+from leasewright.store.views import job_views
+from leasewright.store.views.job_views import Filter
 from leasewright.store.views.search import in_text
 
 _MOST_EVENTS = 50_000
@@ -64,6 +68,8 @@ class History(NamedTuple):
     events: list[Event]
     earlier: int | None
     """The `before` of the next page, if there is one."""
+    now: float
+    """The database's time."""
 
 
 def account_history(tx: Tx, account: str, before: int | None, limit: int) -> History:
@@ -80,7 +86,7 @@ def account_history(tx: Tx, account: str, before: int | None, limit: int) -> His
         starts = starts.where(events.c.id < before)
     found = tx.all(starts.order_by(events.c.id.desc()).limit(limit + 1))
     if not found:
-        return History([], None)
+        return History([], None, tx.now)
     shown = found[:limit]
     of_jobs = select(events).where(sql.among(events.c.job, "ids"), events.c.kind != "log")
     rows = tx.all(
@@ -96,7 +102,7 @@ def account_history(tx: Tx, account: str, before: int | None, limit: int) -> His
     )
     rows = [*rows, *tx.all(of_hooks.order_by(events.c.id).limit(_MOST_EVENTS))]
     earlier = shown[-1].id if len(found) > limit else None
-    return History([event_store.record(row) for row in rows], earlier)
+    return History([event_store.record(row) for row in rows], earlier, tx.now)
 
 
 def before_starts(
@@ -123,3 +129,42 @@ def before_starts(
         for each in (of_account, of_store)
     )
     return sorted((event_store.record(row) for rows in found for row in rows), key=lambda e: e.id)
+
+
+def job_page(tx: Tx, wanted: Filter, limit: int) -> list[JobRecord]:
+    """Newest first, but for the job whose id is searched for."""
+    id = job_views.id_in(wanted.get("search") or "")
+    found = job_views.listed(tx, wanted, limit + (id is not None))
+    first = []
+    if id is not None and wanted.get("before") is None:
+        first = job_views.listed(tx, wanted | {"ids": [id]}, 1)
+    return [*first, *(job for job in found if job.id != id)][:limit]
+
+
+def job_history(tx: Tx, id: int, limit: int) -> History:
+    return History(event_store.listed(tx, job=id, limit=limit), None, tx.now)
+
+
+class Impact(NamedTuple):
+    blocked: int
+    """Jobs that no other profile could take."""
+    submitted: int
+    """Those of them that the site has, or may have."""
+    elsewhere: int
+    """Jobs that are left to other profiles."""
+    running: int
+
+
+def impact_of_losing(tx: Tx, names: Collection[str], keeping: Collection[str] = ()) -> Impact:
+    """If these profiles left all their routes but `keeping`."""
+    leaving = profile_states.named(tx, names).values()
+    lost = {route for profile in leaving for route in profile.routes} - set(keeping)
+    others = (each for each in profile_states.serving(tx, lost) if each.name not in names)
+    served = gate.by_route(each for each in others if not gate.check(each, "", tx.now))
+    resting, busy = backlogs.by_route(tx, lost), backlogs.running(tx)
+    return Impact(
+        sum(resting[route] for route in lost if route not in served),
+        sum(resting[route] for route in lost if routes.is_submitted(route)),
+        sum(resting[route] for route in lost if route in served),
+        sum(busy[name] for name in names),
+    )

@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from leasewright.client.client import Client
-from leasewright.client.services import Services
+from leasewright.client.client import Client, backend_of
 from leasewright.errors import InvalidInput
 from leasewright.model import declared
 from leasewright.model.job_options import SharedOptions
 from leasewright.model.references import InputFile
 from leasewright.model.rows import Counts
 from leasewright.model.values import quoted
+from leasewright.sheets.sending import from_file
 from leasewright.sheets.sending.columns import column_options
 from leasewright.sheets.sending.from_file import FileOptions, Sent
 from leasewright.tasks.app import App
@@ -64,4 +64,4 @@ def enqueue_upload(
         expect=options.expect,
     )
     defaults = options.model_dump(include=_DEFAULTS)
-    return Services(client).enqueue_file(options.task, path, defaults, how)
+    return from_file.enqueue_file(backend_of(client), options.task, path, defaults, how)

@@ -9,12 +9,12 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
 
 from leasewright.client.batches import BatchReport
-from leasewright.client.client import Client
-from leasewright.client.services import Services
+from leasewright.client.client import Client, backend_of
 from leasewright.model.limits import MB
 from leasewright.model.records import BatchRecord
+from leasewright.model.values import check_name
 from leasewright.sheets.export import DEFAULT_PATTERN
-from leasewright.sheets.export.files import NamedFile
+from leasewright.sheets.export.files import NamedFile, named_files
 from leasewright.web import limits
 from leasewright.web.api.artifacts import BYTES, file_headers, send_file
 from leasewright.web.api.common import Changed, Limit, TheClient, look_until
@@ -94,7 +94,7 @@ def export_batch(
 @router.get("/{batch}/files", response_class=StreamingResponse, responses={200: BYTES})
 def fetch_batch(client: TheClient, batch: str, name: str = DEFAULT_PATTERN) -> StreamingResponse:
     """A zip archive of the files of the jobs that succeeded. `name` is each one's pattern."""
-    chunks = _zipped(client, Services(client).batch_files(batch, name))
+    chunks = _zipped(client, named_files(backend_of(client).db, check_name("batch", batch), name))
     return StreamingResponse(chunks, 200, file_headers(f"{batch}.zip"), "application/zip")
 
 

@@ -8,15 +8,14 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field, model_validator
 
-from leasewright.client.client import Client
-from leasewright.client.control_room import ControlRoom
-from leasewright.client.mending import Mending
+from leasewright.client.client import Client, backend_of
+from leasewright.client.jobs import copies
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
 from leasewright.model.job_options import JobOptions
 from leasewright.model.records import JobRecord
 from leasewright.model.references import Reference, file_of, result_of
-from leasewright.model.values import clip, header_key, quoted
+from leasewright.model.values import header_key, quoted
 from leasewright.sheets.sending.sending import TOO_MANY_JOBS
 from leasewright.tasks.app import App, registry_of
 from leasewright.tasks.offered import app_for
@@ -131,16 +130,16 @@ def _enqueue(
 ) -> JobRecord:
     client: Client = request.state.client
     refuse_file_urls("An argument", job.args)
-    fields, room = job.for_client(files), ControlRoom(client)
+    fields, backend = job.for_client(files), backend_of(client)
     app, pay_again = app_with(request, job.task, check), fields.pop("pay_again")
     if (original := fields.pop("copy_of")) is not None:
-        if sent := Mending(client).instead_of_copy(original, fields, app, pay_again):
+        if sent := copies.instead_of_copy(backend, original, fields, app, pay_again):
             response.headers.update({"Idempotent-Replayed": "true"} if sent.repeated else {})
             return client.jobs.get(sent.id)
         given = {*map(header_key, fields["args"])}
-        for name, value in room.hidden_arguments(original, job.task).items():
+        for name, value in copies.hidden_arguments(backend, original, job.task).items():
             fields["args"] |= {} if header_key(name) in given else {name: value}
-    repeated = fields["key"] is not None and room.has_key(clip(fields["key"]))
+    repeated = fields["key"] is not None and copies.is_repeat(backend, fields["key"])
     record = client.enqueue(**fields, app=app)
     if repeated:
         response.headers["Idempotent-Replayed"] = "true"

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Request
 from pydantic import Field
 
-from leasewright.client.control_room import ControlRoom
-from leasewright.client.jobs import filters, settled
+from leasewright.client.client import backend_of
+from leasewright.client.jobs import actions, filters, settled
 from leasewright.model.job_options import JobFilter
 from leasewright.model.limits import JOB_ID
 from leasewright.model.records import Event, Evidence, JobCount, JobRecord
@@ -77,7 +77,7 @@ def count_jobs(client: TheClient, final: bool = True) -> list[JobCount]:
 @router.post("/cancel")
 def cancel_jobs(client: TheClient, wanted: Chosen, at_most: AtMost = None) -> Changed:
     """Cancel the unfinished jobs that fit. It needs at least one filter, or ids."""
-    return Changed(ControlRoom(client).cancel(wanted, at_most))
+    return Changed(actions.cancel(backend_of(client).db, wanted, at_most=at_most))
 
 
 @router.post("/retry")
@@ -87,7 +87,7 @@ def retry_jobs(
     """Retry the jobs that fit. With no `state` those are the failed ones or, among ids, the failed
     and the cancelled. It needs at least one filter, or ids.
     """
-    return Changed(ControlRoom(client).retry(wanted, cause, at_most))
+    return Changed(actions.retry(backend_of(client).db, wanted, cause=cause, at_most=at_most))
 
 
 @router.get("/{id}")

@@ -7,9 +7,9 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
-from leasewright.client.client import Client
+from leasewright.client.client import Client, backend_of
+from leasewright.client.jobs import mending
 from leasewright.client.jobs.mending import Changes, left_out
-from leasewright.client.mending import Mending
 from leasewright.model.job_options import Placement
 from leasewright.model.records import JobRecord
 from leasewright.model.secrets import MASK
@@ -66,7 +66,7 @@ def _send(
     client: Client = request.state.client
     job = client.jobs.get(id)
     app = app_with(request, job.task, terms.pop("check"))
-    sent = Mending(client).send_again(id, _changes(job, asked, files), app, **terms)
+    sent = mending.send_again(backend_of(client), id, _changes(job, asked, files), app, **terms)
     if sent.repeated:
         response.headers["Idempotent-Replayed"] = "true"
     return client.jobs.get(sent.id)

@@ -10,12 +10,13 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import AfterValidator, Field, PlainSerializer, create_model
 
 from leasewright.blobs.disk import disk_errors
-from leasewright.client.control_room import ControlRoom
+from leasewright.client.client import backend_of
 from leasewright.client.profiles import LEASE_WAIT
 from leasewright.errors import InvalidInput
 from leasewright.model.profile_settings import SETTINGS, Setting
 from leasewright.model.records import ProfileRecord, SnapshotRecord
 from leasewright.model.values import clip
+from leasewright.store.views import overview
 from leasewright.web.api.common import Body, LeaseWait, TheClient
 from leasewright.web.limits import PAGE_SIZE
 
@@ -111,8 +112,10 @@ def list_profiles(
     limit: Annotated[int | None, Query(ge=1, le=PAGE_SIZE)] = None,
 ) -> list[ProfileRecord]:
     """By name: all of them or, with `limit`, the next ones after the name in `after`."""
-    wanted = {"account": account and clip(account), "tag": tag and clip(tag)}
-    return ControlRoom(client).profile_page(**wanted, after=clip(after), limit=limit)
+    account, tag = account and clip(account), tag and clip(tag)
+    return backend_of(client).db.read(
+        overview.profile_page, account=account, tag=tag, after=clip(after), limit=limit
+    )
 
 
 @router.post("", status_code=201)

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 from fastapi import Request, Response
 
-from leasewright.client.control_room import ControlRoom
+from leasewright.client.client import backend_of
 from leasewright.model.records import JobRecord, State
-from leasewright.sheets.export.rows import BatchLine, value_of
+from leasewright.sheets.export.rows import BatchLine, BatchReader, value_of
 from leasewright.sheets.export.sheet import decisive_job, result_of_row
+from leasewright.store.views import batch_views
 from leasewright.web.api.common import Cursor, TheClient
 from leasewright.web.dashboard.rendering import page_router, render
 
@@ -39,8 +40,8 @@ def batches_page(request: Request, client: TheClient, before: str = "") -> Respo
 
 @router.get("/batches/{batch}")
 def batch_page(request: Request, client: TheClient, batch: str, after: Cursor = None) -> Response:
-    room, record = ControlRoom(client), client.batches.get(batch)
-    reader = room.batch_reader(batch)
+    db, record = backend_of(client).db, client.batches.get(batch)
+    reader = BatchReader(db, record.name)
     lines, following = reader.page(after or 0, _ROWS)
     tasks = [line.jobs[0].task for line in lines if line.jobs]
     tasks += [layout["task"] for layout in reader.layouts]
@@ -49,7 +50,7 @@ def batch_page(request: Request, client: TheClient, batch: str, after: Cursor = 
         request,
         "batch.html",
         batch=record,
-        failures=room.batch_failures(batch, _FAILURES_GROUPED) if any_failed else [],
+        failures=db.read(batch_views.failures, batch, _FAILURES_GROUPED) if any_failed else [],
         most_grouped=_FAILURES_GROUPED,
         headers=reader.headers,
         rows=[_row(line, len(reader.headers)) for line in lines],

@@ -6,14 +6,14 @@ from typing import Annotated
 from fastapi import Request, Response
 from pydantic import BeforeValidator
 
-from leasewright.client.client import Client
-from leasewright.client.control_room import ControlRoom
+from leasewright.client.client import Client, backend_of
 from leasewright.client.jobs.filters import job_filter
-from leasewright.client.mending import Mending
+from leasewright.client.jobs.mending import standing_of
 from leasewright.model import declared, routes
 from leasewright.model.job_options import JobFilter, JobOptions, Placement
 from leasewright.model.records import State, TaskRecord
 from leasewright.model.values import clip, moment
+from leasewright.store.views import job_views, overview
 from leasewright.tasks.app import registry_of
 from leasewright.web.api.common import Cursor, JobId, TheClient, from_query
 from leasewright.web.dashboard import task_form
@@ -50,7 +50,9 @@ def jobs_page(
     before: Cursor = None,
 ) -> Response:
     chosen = job_filter(wanted, before) | {"backlog_of": clip(backlog_of) or None}
-    found = ControlRoom(client).job_page(chosen, PAGE + 1)
+    if backlog_of:
+        client.profiles.get(clip(backlog_of))
+    found = backend_of(client).db.read(overview.job_page, chosen, PAGE + 1)
     return render(
         request,
         "jobs.html",
@@ -69,11 +71,11 @@ def new_job_page(
     request: Request, client: TheClient, task: str = "", profile: str = "", copy_of: Cursor = None
 ) -> Response:
     # In this order, so that the form is refused if the job changes in between.
-    standing = None if copy_of is None else Mending(client).standing(copy_of)
+    standing = None if copy_of is None else standing_of(backend_of(client), copy_of)
     original = None if copy_of is None else client.jobs.get(copy_of)
     tasks = known_tasks(request, client)
     chosen = tasks.get(original.task if original else task or next(iter(tasks), ""))
-    profiles = ControlRoom(client).profile_page(limit=SUGGESTIONS)
+    profiles = backend_of(client).db.read(overview.profile_page, limit=SUGGESTIONS)
     target = "profile", profile or (profiles[0].name if len(profiles) == 1 else "")
     return render(
         request,
@@ -103,8 +105,9 @@ def job_page(
     events: Cursor = None,
 ) -> Response:
     """The cursors say where each of its lists begins."""
-    room, job = ControlRoom(client), client.jobs.get(id)
-    history, now = room.job_history(id, _EVENTS_READ)
+    backend, job = backend_of(client), client.jobs.get(id)
+    read = backend.db.read
+    history, _, now = read(overview.job_history, id, _EVENTS_READ)
     drawn = timeline.build(history, moment(now))
     newest_first = history[::-1]
     undecided = job.reason == "needs_decision"
@@ -112,15 +115,17 @@ def job_page(
         request,
         "job.html",
         job=job,
-        standing=Mending(client).standing(id) if job.final else None,
+        standing=standing_of(backend, id) if job.final else None,
         chart=chart.draw(drawn, waits=first_waits(client, drawn, history)) if drawn.bars else None,
         recovers=undecided
         and (task := known_tasks(request, client).get(job.task))
         and task.recovers,
-        receipt_by_hand=room.has_receipt_by_hand(job),
+        receipt_by_hand=read(overview.has_receipt_by_hand, job),
         traced=any(event.kind == "traced" for event in history),
-        upstream=room.upstream(id, upstream or 0, _NEIGHBOURS + 1) if job.after else [],
-        downstream=room.downstream(id, downstream or 0, _NEIGHBOURS + 1),
+        upstream=read(job_views.awaited_by, id, upstream or 0, _NEIGHBOURS + 1)
+        if job.after
+        else [],
+        downstream=read(job_views.waiting_for, id, downstream or 0, _NEIGHBOURS + 1),
         cursors={"upstream": upstream, "downstream": downstream},
         most_neighbours=_NEIGHBOURS,
         artifacts=sliced(job.artifacts, artifacts),

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from leasewright import system
-from leasewright.client.client import Client
-from leasewright.client.control_room import ControlRoom
+from leasewright.client.client import Client, backend_of
 from leasewright.errors import (
     Conflict,
     Hint,
@@ -31,7 +31,9 @@ from leasewright.model.rows import Counts
 from leasewright.model.values import check_name, count, quoted, safe_file_name
 from leasewright.model.work import NO_ROUTE
 from leasewright.sheets.sending import json_lines
+from leasewright.sheets.sending.memory import Memory
 from leasewright.sheets.sending.preview import Choices, Preview, Row
+from leasewright.store.views import batch_views, overview
 from leasewright.web import limits as web_limits
 from leasewright.web.api import uploads
 from leasewright.web.api.batch_file import BatchOptions, enqueue_upload
@@ -90,13 +92,12 @@ class _Findings:
 def new_batch_page(
     request: Request, client: TheClient, batch: str = "", task: str = ""
 ) -> Response:
-    room = ControlRoom(client)
     return render(
         request,
         "new_batch.html",
         tasks=[*known_tasks(request, client)],
-        profiles=room.profile_page(limit=SUGGESTIONS),
-        route=_usual_route(room, batch and check_name("batch", batch), task),
+        profiles=backend_of(client).db.read(overview.profile_page, limit=SUGGESTIONS),
+        route=_usual_route(client, batch and check_name("batch", batch), task),
         most_in_trial=limits.BATCH_JOBS,
         batch=batch,
         task=task,
@@ -145,21 +146,23 @@ def _preview(request: Request, client: Client, draft: Draft, path: Path) -> dict
 def _check(request: Request, client: Client, draft: Draft, path: Path, found: _Findings) -> None:
     given = dict(draft.options)
     _look_up_batch(client, found, chosen=given["batch"] is not None)
-    room, options = ControlRoom(client), draft.options.model_copy(update={"batch": found.name})
+    backend, options = backend_of(client), draft.options.model_copy(update={"batch": found.name})
     if (task := known_tasks(request, client).get(options.task)) is None:
         raise InvalidInput(f"No worker has offered the task {quoted(options.task)}.")
     # With a name that cannot be used, the columns are still shown. The dry run then refuses it.
-    earlier = room.remembered(found.name if found.batch else None, task.name)
+    earlier = Memory(backend, found.name if found.batch else None, task.name)
     model = found.name if found.batch else draft.like
-    found.route = kind, route = _usual_route(room, model, task.name)
+    found.route = kind, route = _usual_route(client, model, task.name)
     if route and not (found.batch or any(given[each] for each in ROUTE_FIELDS)):
         options = options.model_copy(update={kind: route})
     if path.suffix.lower() not in json_lines.SUFFIXES:
-        found.table = table = room.preview(
-            task,
+        found.table = table = Preview(
+            backend,
+            task.name,
+            task.arguments,
             path,
             earlier,
-            Choices(draft.columns, draft.key_column, room.remembered(model, task.name).columns),
+            Choices(draft.columns, draft.key_column, Memory(backend, model, task.name).columns),
             encoding=options.encoding,
             sheet=options.sheet,
             prefer_sheet=earlier.sheet,
@@ -179,7 +182,8 @@ def _check(request: Request, client: Client, draft: Draft, path: Path, found: _F
 
 
 def _look_up_batch(client: Client, found: _Findings, *, chosen: bool) -> None:
-    room = ControlRoom(client)
+    is_taken = partial(backend_of(client).db.read, batch_views.is_name_taken)
+
     try:
         found.batch = client.batches.get(found.name)
         found.name, found.undecided = found.batch.name, not chosen
@@ -188,9 +192,9 @@ def _look_up_batch(client: Client, found: _Findings, *, chosen: bool) -> None:
         return
     except NotFound:
         pass
-    if found.undecided or (not found.batch and room.is_batch_name_taken(found.name)):
+    if found.undecided or (not found.batch and is_taken(found.name)):
         numbered = (f"{_as_a_name(found.name)}-{number}" for number in itertools.count(2))
-        found.other_name = next(name for name in numbered if not room.is_batch_name_taken(name))
+        found.other_name = next(name for name in numbered if not is_taken(name))
 
 
 def _as_a_name(text: str) -> str:
@@ -201,11 +205,11 @@ def _as_a_name(text: str) -> str:
     return re.sub(r"^\W+", "", name)[:_SUGGESTED_LENGTH].rstrip("-.") or "batch"
 
 
-def _usual_route(room: ControlRoom, batch: str | None, task: str) -> tuple[str, str]:
+def _usual_route(client: Client, batch: str | None, task: str) -> tuple[str, str]:
     """Where the batch's jobs run or, for a new one, the only profile that there is."""
-    if (earlier := room.remembered(batch, task)).exists:
+    if (earlier := Memory(backend_of(client), batch, task)).exists:
         return routes.split_route(earlier.route) if earlier.route else (routes.PROFILE, "")
-    profiles = room.profile_page(limit=2)
+    profiles = backend_of(client).db.read(overview.profile_page, limit=2)
     return routes.PROFILE, profiles[0].name if len(profiles) == 1 else ""
 
 

@@ -4,9 +4,10 @@ from typing import Literal
 
 from fastapi import Request, Response
 
-from leasewright.client.control_room import ControlRoom
+from leasewright.client.client import backend_of
 from leasewright.model.profile_settings import SETTINGS
 from leasewright.model.values import clip
+from leasewright.store.views import overview
 from leasewright.web.api.common import TheClient
 from leasewright.web.dashboard.rendering import PAGE, page_router, render
 
@@ -27,8 +28,12 @@ def profiles_page(
     search: str = "",
     after: str = "",
 ) -> Response:
-    found = ControlRoom(client).profile_page(
-        show=show, search=clip(search.strip()), after=clip(after), limit=PAGE + 1
+    found = backend_of(client).db.read(
+        overview.profile_page,
+        show=show,
+        search=clip(search.strip()),
+        after=clip(after),
+        limit=PAGE + 1,
     )
     return render(
         request,

@@ -5,11 +5,13 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request
 
-from leasewright.client.control_room import ControlRoom
+from leasewright.client.client import Client, backend_of
+from leasewright.client.jobs import actions
 from leasewright.errors import Conflict
 from leasewright.model import routes
 from leasewright.model.records import ProfileRecord
 from leasewright.model.values import count
+from leasewright.store.views import overview
 from leasewright.web.api.common import TheClient
 from leasewright.web.api.jobs import BatchCause, Chosen
 from leasewright.web.dashboard.profile_pages import left_views
@@ -31,7 +33,9 @@ class Question:
 def ask_about_jobs(
     client: TheClient, verb: Literal["cancel", "retry"], wanted: Chosen, cause: BatchCause = None
 ) -> Question:
-    if not (number := ControlRoom(client).count(verb, wanted, cause)):
+    db = backend_of(client).db
+    ids = actions.to_cancel(db, wanted) if verb == "cancel" else actions.to_retry(db, wanted, cause)
+    if not (number := len(ids)):
         which = "is unfinished" if verb == "cancel" else "can be retried"
         raise Conflict(f"None of these jobs {which}.")
     effect = {
@@ -51,10 +55,10 @@ def ask_about_profile(
     account: str | None = None,
     tags: Annotated[str | None, Query(description="Separated by spaces or commas.")] = None,
 ) -> Question:
-    room, profile = ControlRoom(client), client.profiles.get(name)
+    profile = client.profiles.get(name)
     if verb == "change":
-        return _about_change(request, room, profile, account, tags)
-    impact = room.impact([name])
+        return _about_change(request, client, profile, account, tags)
+    impact = backend_of(client).db.read(overview.impact_of_losing, [name])
     effects = _effects(impact.blocked, impact.elsewhere, "until then" if verb != "remove" else "")
     if verb != "remove":
         effects += _about_running(impact.running)
@@ -73,7 +77,9 @@ def ask_about_profile(
 
 @router.get("/accounts/{name}/pause")
 def ask_about_account(client: TheClient, name: str) -> Question:
-    impact = ControlRoom(client).impact(client.accounts.get(name).profiles)
+    impact = backend_of(client).db.read(
+        overview.impact_of_losing, client.accounts.get(name).profiles
+    )
     effects = _effects(impact.blocked, impact.elsewhere, "until then") + _about_running(
         impact.running
     )
@@ -83,7 +89,7 @@ def ask_about_account(client: TheClient, name: str) -> Question:
 
 def _about_change(
     request: Request,
-    room: ControlRoom,
+    client: Client,
     profile: ProfileRecord,
     account: str | None,
     tags: str | None,
@@ -93,7 +99,8 @@ def _about_change(
     keeping = [routes.route(kind, name) for kind in (routes.PROFILE, routes.SUBMITTED)]
     keeping.append(routes.route(routes.ACCOUNT, account))
     kept_tags = profile.tags if tags is None else tags.replace(",", " ").split()
-    impact = room.impact([name], keeping + [routes.route(routes.TAG, tag) for tag in kept_tags])
+    keeping += [routes.route(routes.TAG, tag) for tag in kept_tags]
+    impact = backend_of(client).db.read(overview.impact_of_losing, [name], keeping)
     effects = _effects(impact.blocked, impact.elsewhere, "for want of that tag or account")
     wait = _wait_for_holder(request, profile) if account != profile.account else None
     effects += [wait] if wait else []

@@ -2,10 +2,11 @@
 
 from fastapi import Request, Response
 
-from leasewright.client.control_room import ControlRoom
+from leasewright.client.client import backend_of
 from leasewright.errors import NotFound
 from leasewright.model.access import Role
 from leasewright.model.values import quoted
+from leasewright.store.views import attention
 from leasewright.web.api.common import Cursor, TheClient
 from leasewright.web.dashboard.rendering import STATIC, page_router, render, sliced
 
@@ -25,7 +26,7 @@ async def static_file(name: str) -> Response:
 
 @router.get("/")
 def overview_page(request: Request, client: TheClient) -> Response:
-    found = ControlRoom(client).attention()
+    found = backend_of(client).db.read(attention.read)
     return render(request, "overview.html", found=found, recent=client.jobs.list(limit=8))
 
 

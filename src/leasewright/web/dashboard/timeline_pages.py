@@ -4,12 +4,12 @@ import contextlib
 
 from fastapi import Request, Response
 
-from leasewright.client.client import Client
-from leasewright.client.control_room import ControlRoom
+from leasewright.client.client import Client, backend_of
 from leasewright.client.jobs.filters import Filter
 from leasewright.errors import NotFound
 from leasewright.model.records import Event
 from leasewright.model.values import moment
+from leasewright.store.views import overview
 from leasewright.web.api.common import Cursor, TheClient
 from leasewright.web.dashboard.rendering import SUGGESTIONS, page_router, render
 from leasewright.web.timeline import chart, timeline, waits
@@ -23,14 +23,14 @@ router = page_router()
 def timeline_page(
     request: Request, client: TheClient, account: str = "", before: Cursor = None
 ) -> Response:
-    room = ControlRoom(client)
-    accounts = sorted({profile.account for profile in room.profile_page(limit=SUGGESTIONS)})
+    read = backend_of(client).db.read
+    accounts = sorted({each.account for each in read(overview.profile_page, limit=SUGGESTIONS)})
     if not accounts:
         return render(request, "timeline.html", account=None)
     name = account.strip() or _last_at_work(client.events(limit=500), accounts)
     record = client.accounts.get(name)
-    history, now = room.account_history(name, before, _BARS)
-    whole = timeline.build(history.events, moment(now))
+    history = read(overview.account_history, name, before, _BARS)
+    whole = timeline.build(history.events, moment(history.now))
     drawn = chart.latest_stretch(whole)
     earlier = history.earlier
     shown = {bar.job for bar in drawn.bars}
@@ -52,13 +52,13 @@ def first_waits(
     client: Client, drawn: timeline.Timeline, events: list[Event]
 ) -> dict[int, list[timeline.Segment]]:
     """By job, what it waited for before its bar begins."""
-    room, bars = ControlRoom(client), {bar.job: bar for bar in drawn.bars}
-    jobs = room.job_page(Filter(ids=[*bars]), len(bars))
+    read, bars = backend_of(client).db.read, {bar.job: bar for bar in drawn.bars}
+    jobs = read(overview.job_page, Filter(ids=[*bars]), len(bars))
     claims = sorted((each for each in events if each.kind == "claimed"), key=lambda each: -each.id)
     first = {claim.job: claim for claim in claims}
     began = [event for event in events if event.kind == "enqueued"] + [*first.values()]
     accounts = {str(claim.account) for claim in first.values()}
-    around = room.before_starts(accounts, began, waits.ACCOUNT_KINDS, waits.STORE_KINDS)
+    around = read(overview.before_starts, accounts, began, waits.ACCOUNT_KINDS, waits.STORE_KINDS)
     paces = {}
     for name in {claim.account for claim in first.values()}:
         with contextlib.suppress(NotFound):

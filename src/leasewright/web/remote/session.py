@@ -10,10 +10,10 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from leasewright.browser.bounded import in_background
-from leasewright.client.client import Client
-from leasewright.client.services import Services
+from leasewright.client.client import Client, backend_of
 from leasewright.errors import Forbidden, InvalidInput, LeaseLost, LeasewrightError, without_hint
 from leasewright.lease.active_lease import ActiveLease
+from leasewright.lease.standalone import hold_profile
 from leasewright.model.access import TokenRecord
 from leasewright.model.records import ProfileRecord
 from leasewright.model.values import clip, count
@@ -172,8 +172,8 @@ class RemoteSession:
     async def _hold(self) -> None:
         explaining = in_background(self._explain_wait())
         try:
-            async with Services(self._client).hold(
-                self.name, "remote sign-in", timeout=None
+            async with hold_profile(
+                backend_of(self._client), self.name, "remote sign-in", timeout=None
             ) as held:
                 explaining.cancel()
                 self._move_to(Status.WAITING, "Starting the browser.")

@@ -18,14 +18,13 @@ from leasewright.blobs.disk import disk_errors
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
 from leasewright.model.artifact_names import ArtifactNames, hidden_tag, plain_name
-from leasewright.model.job_options import JobOptions, TaskLike
+from leasewright.model.job_options import JobOptions, TaskLike, task_name
 from leasewright.model.records import Artifact
 from leasewright.model.references import Followup, StoredFile
 from leasewright.model.values import check_name, clip, quoted
 from leasewright.store.db import stalls
 from leasewright.store.runs import artifacts, runs
 from leasewright.tasks.job import JobFile, JobLog, job_file
-from leasewright.tasks.spec import task_name
 from leasewright.worker.containment.scope import GRACE
 from leasewright.worker.evidence import LockTimeout
 from leasewright.worker.execution import followups

@@ -13,12 +13,11 @@ from typing import Any, Unpack
 from leasewright.blobs.files import digest_file
 from leasewright.errors import InvalidInput
 from leasewright.model.artifact_names import ArtifactNames
-from leasewright.model.job_options import JobOptions, TaskLike
+from leasewright.model.job_options import JobOptions, TaskLike, task_name
 from leasewright.model.records import Artifact
 from leasewright.model.references import Followup
 from leasewright.system import files
 from leasewright.tasks.job import JobFile, JobLog, job_file
-from leasewright.tasks.spec import task_name
 from leasewright.worker.execution.base_job import NO_LOCK_IN_A_FLOW, BaseJob, Done
 from leasewright.worker.execution.executor import PhaseExecutor
 

@@ -25,7 +25,8 @@ from leasewright.store.changes import foreground
 from leasewright.store.jobs import enqueue
 from leasewright.store.profiles import profile_states
 from leasewright.tasks.app import App
-from leasewright.tasks.spec import Options, TaskSpec
+from leasewright.tasks.options import Options
+from leasewright.tasks.spec import TaskSpec
 from leasewright.worker.checking import readiness_of
 from leasewright.worker.containment.preemption import Preemption
 from leasewright.worker.execution.locks import Locks
