@@ -4,13 +4,10 @@ import os
 import subprocess
 import sys
 
-import pytest
-
-from benchmarks.releases import source_of
 from leasewright import App, Client
+from tests.support.releases import source_or_skip
 from tests.support.stores import drain
 
-RELEASE_1_1 = "dc19290"
 PROGRAM = """
 import asyncio
 from leasewright import App, Client, Fail, Worker, result_of
@@ -41,11 +38,7 @@ with Client() as client:
 
 
 async def test_a_job_that_needs_a_masked_result_fails_and_can_be_mended(tmp_path):
-    try:
-        source = source_of(tmp_path / "released", RELEASE_1_1)
-    except subprocess.CalledProcessError:
-        pytest.skip("This copy of the source has no history to take release 1.1 from.")
-    released = os.environ | {"PYTHONPATH": str(source)}
+    released = os.environ | {"PYTHONPATH": str(source_or_skip(tmp_path / "released", "dc19290"))}
     subprocess.run([sys.executable, "-c", PROGRAM], env=released, check=True)  # noqa: ASYNC221
     app, paid = App(), []
 

@@ -8,9 +8,9 @@ from leasewright import Client
 from leasewright.client.callers import Callers
 from leasewright.model.access import Role, TokenRecord
 from tests.compatibility.test_stored_formats import released_store
-from tests.compatibility.test_upgrade import released_source
+from tests.support.releases import source_or_skip
 
-__all__ = ["released_source", "released_store"]
+__all__ = ["released_store"]
 
 HISTORY = """
 import asyncio
@@ -50,9 +50,9 @@ def test_a_recorded_store_s_jobs_stay_when_their_profile_changes_hands(released_
     assert (seen(client, "pool"), seen(client, "other")) == ([1, 2, 3, 4, 5], [])
 
 
-def test_what_changed_before_the_upgrade_shows_nobody_more(released_source, db_url, monkeypatch):
+def test_what_changed_before_the_upgrade_shows_nobody_more(db_url, tmp_path, monkeypatch):
     monkeypatch.setenv("LEASEWRIGHT_DB", db_url)
-    old = os.environ | {"PYTHONPATH": str(released_source)}
+    old = os.environ | {"PYTHONPATH": str(source_or_skip(tmp_path / "released", "68d8f97"))}
     subprocess.run([sys.executable, "-c", HISTORY], env=old, check=True, timeout=120)
     with Client() as client:
         assert [seen(client, tag) for tag in ("hr", "shops", "nightly")] == [[1, 2], [4], [1, 2, 4]]

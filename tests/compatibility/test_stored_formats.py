@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.releases import unpack
 from leasewright import Client
 from leasewright.profiles.leased import hold_profile
 from tests.compatibility.sample_store import KEY, PROXY, app, remember
+from tests.support.releases import unpack
 from tests.support.stores import drain
 
 

@@ -40,17 +40,12 @@ class Terms(NamedTuple):
 NO_TERMS = Terms()
 
 
-def lane(task: str, region: str | None, terms: Terms | None = None) -> str:
-    """A worker of release 1.0 reads a lane with terms, even empty ones, as an unknown task."""
-    if terms is not None:
+def lane(task: str, region: str | None, terms: Terms = NO_TERMS) -> str:
+    """Without terms it is part of a job's stored digest, so that form cannot change."""
+    if terms != NO_TERMS:
         task = f"{task}/{terms.batch}/{'trial' * terms.trial}/{terms.after_batch}"
         task += f"/{terms.begun_on}" if terms.begun_on else ""
     return f"{task} {(region or '').casefold()}"
-
-
-def with_terms(text: str) -> str:
-    """The same lane, out of the reach of release 1.0."""
-    return lane(*split_lane(text), terms_of(text))
 
 
 def begun_on(text: str, profile: str) -> str:

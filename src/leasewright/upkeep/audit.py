@@ -152,15 +152,15 @@ def _shared_receipt(found: tuple[Entry, int]) -> Breach:
 def _overlapping_leases(first: Entry, second: Entry) -> Breach:
     used = second.token <= first.token
     message = (
-        f"{second.worker} took account {second.account} with token {second.token} "
-        f"{'after' if used else 'while'} {first.worker} held it with token {first.token}."
+        f"{second.holder_name} took account {second.account} with token {second.token} "
+        f"{'after' if used else 'while'} {first.holder_name} held it with token {first.token}."
     )
     return _breach(BreachKind.OVERLAPPING_LEASES, message, first, second)
 
 
 def _stale_write(lease: Entry, entry: Entry) -> Breach:
     message = (
-        f"The store accepted a write ({entry.kind}) from {entry.worker} on account "
+        f"The store accepted a write ({entry.kind}) from {entry.holder_name} on account "
         f"{entry.account} after its lease with token {entry.token} had ended."
     )
     return _breach(BreachKind.STALE_WRITE, message, lease, entry)

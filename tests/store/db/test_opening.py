@@ -4,6 +4,7 @@ import asyncio
 import subprocess
 import sys
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -16,6 +17,8 @@ from leasewright import App, Client
 from leasewright.errors import LeasewrightError, NotFound, StorageError
 from leasewright.store.db import migrate, schema
 from leasewright.store.db.database import Database
+from leasewright.store.leases import leases, workers
+from tests.store.harness import TTL
 from tests.support.servers import free_port
 from tests.support.stores import drain
 
@@ -93,6 +96,39 @@ def test_a_stranger_is_refused_and_leaves_nothing_behind(store, tmp_path):
     assert not home.exists()
     assert not (tmp_path / "absent").exists()
     assert store.dump() == before
+
+
+@pytest.fixture
+def upgrade(store, monkeypatch):
+    """Opens the store as a later release would, whose revision changes nothing."""
+    monkeypatch.setattr(migrate, "REVISIONS", (*migrate.REVISIONS, "next"))
+    return lambda: migrate.migrate(store.db)
+
+
+def test_whoever_may_hold_a_lease_prevents_an_upgrade_for_that_long(store, upgrade):
+    script, _ = store.worker("script"), store.worker("idle")
+    store.clock.advance(TTL / 2)
+    store.lease(by=script)
+    before = store.dump()
+    with pytest.raises(StorageError, match=r"it: idle \(process 1 on here\), script \("):
+        upgrade()
+    store.clock.advance(TTL / 2)
+    with pytest.raises(StorageError, match=r"it: script \(process 1 on here\)\. .* within \d+ s"):
+        upgrade()
+    assert store.dump() == before
+    store.clock.advance(TTL / 2)
+    upgrade()
+
+
+@pytest.mark.parametrize("db_url", ["postgresql"], indirect=True)
+def test_an_upgrade_sees_a_worker_that_starts_at_that_moment(store, upgrade):
+    facts = {"host": "here", "pid": 1, "browsers": 1, "concurrency": 1}
+    with ThreadPoolExecutor(1) as thread:
+        with store.uncommitted(workers.register, leases.HolderId("id", "late", 600), facts):
+            upgrading = thread.submit(upgrade)
+            store.until_blocked()
+        with pytest.raises(StorageError, match="it: late"):
+            upgrading.result()
 
 
 TEXT = "Größe 名前 🙂"

@@ -36,7 +36,6 @@ _SIZES = select(jobs.c.id, reduce(add, _lengths)).where(_these)
 _READ = (
     select(
         jobs.c.route,
-        jobs.c.lane,
         *job_rows.REQUEST,
         *jobs.c["state", "pruned", "intent_at", "restored", "unmet", "fingerprint", "edited"],
         *jobs.c["workspace", "edit_lost", "batch", "row", "parent", "replaced_by"],
@@ -155,7 +154,7 @@ def edit(tx: Tx, ids: Sequence[int], change: Change, strict: bool) -> Edited:
             tx.emit("edited", row.id, names=names)
         hidden = secret_arguments.of_jobs(tx, [new for _, _, new, _ in edited])
         changed = [
-            _columns(tx, row, old, new, names) | secret_arguments.columns(tx, new, row.lane, hidden)
+            _columns(tx, row, old, new, names) | {"args": secret_arguments.stored(tx, new, hidden)}
             for row, old, new, names in edited
         ]
         job_rows.change(tx, changed)

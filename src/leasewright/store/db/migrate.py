@@ -1,5 +1,6 @@
 """Brings a database to this release's schema, however many processes start at once."""
 
+import math
 import threading
 from pathlib import Path
 
@@ -7,8 +8,9 @@ from sqlalchemy import column, func, select, table, text
 from sqlalchemy.exc import DBAPIError
 
 from leasewright.errors import StorageError
+from leasewright.store.db import meta
 from leasewright.store.db.database import Database
-from leasewright.store.db.schema import VERSION_TABLE
+from leasewright.store.db.schema import VERSION_TABLE, accounts, workers
 from leasewright.store.db.transaction import Tx
 
 # Oldest first. Listed here so that a current database is recognised without loading Alembic.
@@ -24,7 +26,7 @@ _alembic = threading.Lock()
 def migrate(db: Database) -> None:
     if db.path:
         _prepare_file(db, db.path)
-    if not db.read(_is_current, db):
+    if db.read(_revision, db) != REVISIONS[-1]:
         db.write(_upgrade, db)
 
 
@@ -45,7 +47,7 @@ def _prepare_file(db: Database, path: Path) -> None:
         raise db.explain(error) from None
 
 
-def _is_current(tx: Tx, db: Database) -> bool:
+def _revision(tx: Tx, db: Database) -> str | None:
     exists = (
         "SELECT to_regclass(:name) IS NOT NULL"
         if tx.postgresql
@@ -53,14 +55,14 @@ def _is_current(tx: Tx, db: Database) -> bool:
     )
     if not tx.scalar(text(exists), name=VERSION_TABLE):
         _check_encoding(tx, db)
-        return False
-    found = tx.scalar(select(column("version_num")).select_from(table(VERSION_TABLE)))
+        return None
+    found: str | None = tx.scalar(select(column("version_num")).select_from(table(VERSION_TABLE)))
     if found is not None and found not in REVISIONS:
         raise StorageError(
             f"The database {db} was written by a newer release of Leasewright (schema {found}; "
             f"this release knows up to {REVISIONS[-1]}). Upgrade Leasewright on this machine."
         )
-    return bool(found == REVISIONS[-1])
+    return found
 
 
 def _check_encoding(tx: Tx, db: Database) -> None:
@@ -79,8 +81,14 @@ def _upgrade(tx: Tx, db: Database) -> None:
         tx.run(text("SET LOCAL idle_in_transaction_session_timeout = '120s'"))
         tx.run(text("SET LOCAL lock_timeout = 0"))
         tx.run(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
-    if _is_current(tx, db):
+    if (found := _revision(tx, db)) == REVISIONS[-1]:
         return
+    if found:
+        # First without the locks, so that a refusal holds up nobody's heartbeat.
+        _refuse_if_in_use(tx, db)
+        if tx.postgresql:
+            tx.run(text(f"LOCK TABLE {workers.name}, {accounts.name}"))
+            _refuse_if_in_use(tx, db)
     from alembic import command
     from alembic.config import Config
 
@@ -88,3 +96,23 @@ def _upgrade(tx: Tx, db: Database) -> None:
     config.set_main_option("script_location", "leasewright.store.db:migrations")
     with _alembic:
         command.upgrade(config, "head")
+
+
+def _refuse_if_in_use(tx: Tx, db: Database) -> None:
+    """Whoever is there has opened the old schema, and so is of an older release."""
+    if meta.read(tx).get(meta.IDENTITY) not in (None, meta.identity(tx)):
+        return  # A copy has the rows of the original's workers.
+    alive, last = [], tx.now
+    # A lease that was taken since its holder's last heartbeat outlasts the holder's row.
+    lease = select(func.max(accounts.c.expires_at)).where(accounts.c.holder == workers.c.id)
+    holders = select(*workers.c["name", "pid", "host", "expires_at"], lease.scalar_subquery())
+    for name, pid, host, seen_until, held_until in tx.all(holders.order_by(workers.c.name)):
+        if (until := max(seen_until, held_until or 0)) > tx.now:
+            alive.append(f"{name} (process {pid} on {host})")
+            last = max(last, until)
+    if alive:
+        raise StorageError(
+            f"The database {db} cannot be upgraded while an older release of Leasewright works on "
+            f"it: {', '.join(alive)}. Nothing was changed. Stop each one, and try again. If they "
+            f"have died, their leases end within {math.ceil(last - tx.now)} s."
+        )

@@ -287,7 +287,7 @@ jobs = Table(
     Column(
         "unmet",
         Integer,
-        # Whatever process writes here, of whatever release, cannot make such a job claimable.
+        # No statement can make such a job claimable by mistake.
         CheckConstraint(
             "unmet = 0 OR (due_at IS NULL AND wake_at IS NULL)", name="leasewright_jobs_in_order"
         ),
@@ -463,7 +463,7 @@ events = Table(
     Column("account", Name),
     Column("profile", Name),
     Column("token", BigInteger),
-    Column("worker", Text),
+    Column("holder_name", Text),
     Column("data", Text),
     # The name of the access token that it was done with.
     Column("actor", Text),
@@ -480,7 +480,7 @@ workers = Table(
     Column("name", Text, nullable=False),
     Column("host", Text, nullable=False),
     Column("pid", Integer, nullable=False),
-    Column("tasks", Text),
+    Column("task_flags", Text),
     Column("browsers", Integer, nullable=False),
     Column("concurrency", Integer, nullable=False),
     _flag("stopping"),

@@ -65,7 +65,7 @@ _AWAITED_IN_VAIN = _AWAITED_AND_FINAL.where(jobs.c.state != State.SUCCEEDED.valu
 OVERDUE = select(jobs.c.id).where(
     jobs.c.awaited.is_(True), jobs.c.result.is_not(None), jobs.c.state + "" == State.SUCCEEDED.value
 )
-"""Jobs with very many dependents, and those that a worker of release 1.0 finished."""
+"""Jobs that succeeded with more dependents than one commit meets."""
 
 IS_BLOCKED = jobs.c.id.in_(select(sql.rows("blocked", id=Id)))
 """Give it what `blocked` returns."""

@@ -191,15 +191,14 @@ def columns(
     """In the order of `_COLUMNS`."""
     kind, name = routes.split_route(job.route)
     later = job.run_at is not None and job.run_at > tx.now
-    stored = secret_arguments.columns(tx, job, job.lane, hidden)
     return {
         "task": job.task,
-        "args": stored["args"],
+        "args": secret_arguments.stored(tx, job, hidden),
         "files": describe_files(job, sent),
         "from_table": job.from_table,
         "target": job.route,
         "route": job.route,
-        "lane": stored["lane"],
+        "lane": job.lane,
         "region": job.region,
         "key": job.key,
         "fingerprint": None if job.key is None else job.fingerprint(sent.digests, tx.cipher),

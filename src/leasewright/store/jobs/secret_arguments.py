@@ -10,7 +10,6 @@ from typing import Any
 from sqlalchemy import Row, select, update
 
 from leasewright.errors import InvalidInput
-from leasewright.model import routes
 from leasewright.model import secret_arguments as secrets
 from leasewright.model.secrets import MASK
 from leasewright.model.work import NewJob
@@ -50,19 +49,16 @@ def _may_have_text(args: str) -> bool:
     return ':"' in args or "[" in args
 
 
-def columns(
-    tx: Tx, job: NewJob, lane: str, by_task: Mapping[str, Collection[str]]
-) -> dict[str, str]:
-    """A worker of release 1.0 would give the site the encrypted text, so it gets no such job."""
+def stored(tx: Tx, job: NewJob, by_task: Mapping[str, Collection[str]]) -> str:
+    """The job's arguments, with its secrets encrypted."""
     if not ((names := by_task.get(job.task, ())) or job.carried):
-        return {"args": job.args, "lane": lane}
+        return job.args
     _refuse_mask(job, names)
-    args = secrets.sealed(tx.cipher, job.task, job.args, names, job.carried)
-    return {"args": args, "lane": routes.with_terms(lane)}
+    return secrets.sealed(tx.cipher, job.task, job.args, names, job.carried)
 
 
 def refuse_masks(tx: Tx, new: Sequence[NewJob]) -> None:
-    """As `columns` would, with no write."""
+    """As `stored` would, with no write."""
     masked = [job for job in new if MASK in job.args]
     declared = {task: of_task(tx, task) for task in {job.task for job in masked}}
     for job in masked:
@@ -95,7 +91,7 @@ def _declare(tx: Tx, task: str, name: str) -> None:
 def _sweep(tx: Tx, task: str, name: str, after: int) -> int | None:
     """Returns where to go on, or None at the end."""
     turns.take(tx)
-    later = select(*jobs.c["id", "args", "lane", "batch", "row"]).where(
+    later = select(*jobs.c["id", "args", "batch", "row"]).where(
         jobs.c.task == task, jobs.c.id > after, jobs.c.pruned.is_(False)
     )
     page = tx.all(later.order_by(jobs.c.id).limit(_AT_A_TIME).with_for_update(key_share=True))
@@ -104,8 +100,7 @@ def _sweep(tx: Tx, task: str, name: str, after: int) -> int | None:
         values = secrets.values_of(job.args, [name])
         if all(value is None or secrets.is_sealed(value) for value in values):
             continue
-        args = secrets.sealed(tx.cipher, task, job.args, [name])
-        changed.append({"id": job.id, "args": args, "lane": routes.with_terms(job.lane)})
+        changed.append({"id": job.id, "args": secrets.sealed(tx.cipher, task, job.args, [name])})
         if job.batch:
             _mask_row(tx, job, name)
     job_rows.change(tx, changed)

@@ -10,7 +10,7 @@ import hashlib
 import secrets
 from pathlib import Path
 
-from sqlalchemy import delete, func, select, text
+from sqlalchemy import delete, func, select
 
 from leasewright.errors import Conflict
 from leasewright.model.records import OPEN_STATES
@@ -22,7 +22,6 @@ from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import restored
 
 _ID = "store_id"
-_IDENTITY = "database_identity"
 _SUSPICION = "suspicion"
 _DISTRUSTED = "distrusted_tokens"
 _ADVICE = (
@@ -34,8 +33,8 @@ _ADVICE = (
 
 def check(db: Database, home: Path) -> str | None:
     """What is wrong with the database, if anything. The home remembers how far it has come."""
-    known, identity = db.read(lambda tx: (meta.read(tx), _identity(tx)))
-    if _SUSPICION not in known and known.get(_IDENTITY) != identity:
+    known, identity = db.read(lambda tx: (meta.read(tx), meta.identity(tx)))
+    if _SUSPICION not in known and known.get(meta.IDENTITY) != identity:
         known = db.write(_adopt_unless_risky)
     if _SUSPICION not in known and (suspicion := _went_back(db, known[_ID], home)):
         known = db.write(_suspect, known[_ID], suspicion)
@@ -55,33 +54,23 @@ def start_anew(tx: Tx) -> None:
     access_tokens.trust_again(tx, meta.read(tx).get(_DISTRUSTED, "").split())
     tx.run(delete(schema.meta).where(schema.meta.c.name.in_([_SUSPICION, _DISTRUSTED])))
     tx.put(schema.meta, name=_ID, value=secrets.token_hex(16))
-    tx.put(schema.meta, name=_IDENTITY, value=_identity(tx))
+    tx.put(schema.meta, name=meta.IDENTITY, value=meta.identity(tx))
 
 
 def _complaint(known: dict[str, str]) -> str | None:
     return f"{known[_SUSPICION]} {_ADVICE}" if _SUSPICION in known else None
 
 
-def _identity(tx: Tx) -> str:
-    """A number that a rename, an upgrade or a physical replica keeps, and a copy does not."""
-    if tx.postgresql:
-        return str(tx.scalar(text(f"SELECT CAST(CAST('{jobs.name}' AS regclass) AS oid)")))
-    # An open database goes on working when its file is moved or deleted.
-    with contextlib.suppress(OSError):
-        return str(Path(str(tx.connection.engine.url.database)).stat().st_ino)
-    return meta.read(tx).get(_IDENTITY, "")
-
-
 def _adopt_unless_risky(tx: Tx) -> dict[str, str]:
-    identity = _identity(tx)
+    identity = meta.identity(tx)
     meta.settle(tx, _ID, secrets.token_hex(16))
-    if meta.settle(tx, _IDENTITY, identity) != identity:
+    if meta.settle(tx, meta.IDENTITY, identity) != identity:
         _distrust_tokens(tx)
         unfinished = jobs.c.state.in_([state.value for state in OPEN_STATES])
         if tx.first(select(jobs.c.id).where(unfinished, ~restored.IS_REPEATABLE).limit(1)):
             meta.settle(tx, _SUSPICION, "The database is a copy, and has unfinished jobs.")
         else:
-            tx.put(schema.meta, name=_IDENTITY, value=identity)
+            tx.put(schema.meta, name=meta.IDENTITY, value=identity)
     return meta.read(tx)
 
 

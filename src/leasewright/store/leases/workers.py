@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     from leasewright.store.leases.leases import HolderId
 _LIVE = select(workers).where(
     (workers.c.expires_at > bindparam("now")) | sql.among(workers.c.id, "noted"),
-    workers.c.tasks.is_not(None),
+    workers.c.task_flags.is_not(None),
 )
-_CLAIMING = _LIVE.with_only_columns(workers.c.tasks).where(~workers.c.stopping)
+_CLAIMING = _LIVE.with_only_columns(workers.c.task_flags).where(~workers.c.stopping)
 
 
 def register(tx: Tx, holder_id: HolderId, facts: dict[str, Any]) -> float:
@@ -44,7 +44,7 @@ def offer(tx: Tx, worker: str, known: Sequence[tuple[TaskRecord, TaskFlags]]) ->
             kind = {"flow": task.flow, "recovers": task.recovers, "once": own.once}
             tx.put(tasks, name=task.name, **kind, **described)
     flags = json.dumps({task.name: flags._asdict() for task, flags in known})
-    tx.run(update(workers).where(workers.c.id == worker).values(tasks=flags))
+    tx.run(update(workers).where(workers.c.id == worker).values(task_flags=flags))
 
 
 def mark_stopping(tx: Tx, worker: str) -> None:
@@ -62,9 +62,9 @@ def _alive(tx: Tx) -> dict[str, Any]:
 def known_tasks(tx: Tx) -> dict[str, TaskFlags]:
     """The tasks of the workers that still claim jobs."""
     return {
-        name: TaskFlags(*(flags.get(field, False) for field in TaskFlags._fields))
+        name: TaskFlags(**flags)
         for worker in tx.direct(_CLAIMING, **_alive(tx))
-        for name, flags in json.loads(worker.tasks).items()
+        for name, flags in json.loads(worker.task_flags).items()
     }
 
 
@@ -90,7 +90,7 @@ def listed(tx: Tx) -> list[WorkerRecord]:
             seen_at=moment(worker.seen_at),
         )
         for worker in tx.all(_LIVE.order_by(workers.c.started_at), **_alive(tx))
-        for known in [sorted(json.loads(worker.tasks))]
+        for known in [sorted(json.loads(worker.task_flags))]
     ]
 
 

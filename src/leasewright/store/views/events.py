@@ -64,7 +64,7 @@ def record(row: Row[Any]) -> Event:
         account=row.account,
         profile=row.profile,
         token=row.token,
-        worker=row.worker,
+        worker=row.holder_name,
         data=json.loads(row.data) if row.data else {},
         actor=row.actor,
     )

@@ -22,7 +22,7 @@ class Entry(NamedTuple):
     job: int | None
     account: str
     token: int
-    worker: str
+    holder_name: str
     data: str | None
     """JSON text."""
 

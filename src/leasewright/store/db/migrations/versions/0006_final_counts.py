@@ -1,4 +1,4 @@
-"""Counts of final jobs. Triggers keep them, so they are right whichever release writes."""
+"""Counts of final jobs. Triggers keep them, so no statement that changes jobs can forget to."""
 
 import sqlalchemy as sa
 from alembic import op

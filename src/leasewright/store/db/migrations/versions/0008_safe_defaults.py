@@ -31,6 +31,11 @@ UPDATE leasewright_jobs SET ran_tags = '( '
     ), '') || ')'
 WHERE started_at IS NOT NULL
 """
+# Release 1.1 gave some lanes empty terms. Such a job now stands in line with the rest of its task.
+_LANES = """
+UPDATE leasewright_jobs SET lane = task || substr(lane, length(task) + 4)
+WHERE substr(lane, 1, length(task) + 4) = task || '/// '
+"""
 _ROWS = "leasewright_batch_rows"
 _ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
@@ -90,3 +95,9 @@ def upgrade() -> None:
     op.create_index("leasewright_workbooks_blob", "leasewright_workbooks", ["blob"])
     op.execute(_REMOVED_PROFILES)
     op.execute(_OWNERS)
+    op.execute(_LANES)
+    # An older process may have slept through the upgrade, or have only just connected. Under these
+    # names it cannot start as a worker, nor record an event, as each lease and job must.
+    op.execute("DELETE FROM leasewright_workers")
+    op.execute("ALTER TABLE leasewright_workers RENAME COLUMN tasks TO task_flags")
+    op.execute("ALTER TABLE leasewright_events RENAME COLUMN worker TO holder_name")
