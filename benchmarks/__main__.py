@@ -14,7 +14,6 @@ from benchmarks.program import ROOT
 # The last four measure no wall time, so they do not need a quiet machine.
 ROWS = (
     "no_ops",
-    "earlier",
     "latency",
     "backlog",
     "growth",

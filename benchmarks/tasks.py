@@ -33,8 +33,7 @@ async def wait(seconds: float):
     await asyncio.sleep(seconds)
 
 
-# Release 1.0 loads this file too, and does not know the option.
-@app.task(**{"reuse_tab": True} if PLAN.get("reuse_tab") else {})
+@app.task(reuse_tab=PLAN.get("reuse_tab", False))
 async def balance(page, number: int):
     return await steps.read_balance(page, PLAN["site"], number)
 
@@ -100,3 +99,11 @@ class PendingRender(Flow):
 
     async def poll(self, request, receipt):
         return await steps.is_ready(request, receipt)
+
+
+@app.task(name="pending_in_browser", poll_every=7200, lock=None)
+class PendingInBrowser(PendingRender):
+    """The same request, from a poll that asks for a tab and so needs the browser."""
+
+    async def poll(self, page, receipt):
+        return await steps.is_ready(page.request, receipt)

@@ -10,10 +10,9 @@ from benchmarks.__main__ import ROWS, main
 from benchmarks.bench import Bench, WrongWork
 from benchmarks.figures import Figure, Target
 from benchmarks.queueing import leasewright_rate
-from benchmarks.rows import earlier
+from benchmarks.rows import polling
 from benchmarks.store import Store, with_history
 from leasewright.demo.site import DemoSite, routes
-from tests.support.releases import source_or_skip
 
 
 @pytest.fixture(scope="module")
@@ -74,11 +73,9 @@ def test_copied_history_reads_as_real_jobs_and_takes_new_ones(bench):
     assert leasewright_rate(bench, store) > 0
 
 
-def test_the_release_that_we_compare_with_runs_our_tasks(bench):
-    source_or_skip(bench.folder())
-    figure = next(earlier.measure(bench))
-    assert figure.peer == "release 1.0"
-    assert min(figure.theirs) > 0
+def test_the_polling_row_measures_polls_with_and_without_a_browser(bench):
+    launches, _ = polling.measure(bench)
+    assert (launches.ours, launches.theirs) == ([0], [4])
 
 
 @pytest.mark.parametrize("side", [[generating.by_leasewright], [generating.by_peer, "script"]])

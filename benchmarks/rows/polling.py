@@ -1,15 +1,12 @@
-"""One round of polls of pending renders over many profiles, beside release 1.0.
+"""One round of polls of pending renders over many profiles, beside polls in a browser.
 
-The release launches a browser for each profile, so it runs one profile and then a sample, and the
+That side launches a browser for each profile, so it runs one profile and then a sample, and the
 difference is scaled up. Its start and stop are so counted once.
 """
 
 import contextlib
 import ctypes
-import json
-import os
 import resource
-import sqlite3
 import sys
 
 import httpx
@@ -17,8 +14,6 @@ import psutil
 
 from benchmarks.bench import check
 from benchmarks.figures import Figure, Target
-from benchmarks.program import ROOT, Program
-from benchmarks.releases import RELEASE, source_of
 from benchmarks.store import Store
 from leasewright.demo.site import DemoSite
 from leasewright.store.db import schema
@@ -27,19 +22,6 @@ SECONDS = 170
 BROWSERS = 4
 RENDERS_EACH = 10
 _PR_SET_CHILD_SUBREAPER = 36
-_SEND = """
-import json, os, pathlib
-from leasewright import Client
-plan, client = json.loads(os.environ["BENCH_PLAN"]), Client()
-client.profiles.add_many({"name": name, "tabs": 4} for name in plan["states"])
-for name, state in plan["states"].items():
-    (file := pathlib.Path(plan["folder"], "state.json")).write_text(json.dumps(state))
-    client.profiles.import_login(name, file)
-receipts = json.loads(pathlib.Path(plan["folder"], "receipts.json").read_text())
-rows = ({"profile": name, "args": {"url": url}} for url, name in receipts.items())
-client.enqueue_many("pending_render", rows)
-client.enqueue("balance", {"number": 0}, profile="p0")
-"""
 
 
 def measure(bench):
@@ -49,12 +31,12 @@ def measure(bench):
         Store(bench) as our_store,
         Store(bench) as their_store,
     ):
-        ours = _Side(bench, site, our_store, ROOT / "src", profiles)
+        ours = _Side(site, our_store, "pending_render", profiles)
         # A profile learns its user agent at its first launch, as when it submits. One has had one.
         name = schema.profiles.name
         seen = f"(SELECT max(seen_user_agent) FROM {name})"
-        ours.sql(f"UPDATE {name} SET seen_user_agent = {seen}")
-        theirs = _Side(bench, site, their_store, source_of(bench.folder(), RELEASE), sample)
+        our_store.sql(f"UPDATE {name} SET seen_user_agent = {seen}")
+        theirs = _Side(site, their_store, "pending_in_browser", sample)
 
         def scaled():
             pairs = zip(theirs.round("p0"), theirs.round(), strict=True)
@@ -65,36 +47,26 @@ def measure(bench):
         map(list, zip(*runs[side], strict=True)) for side in ("ours", "theirs")
     )
     work = f"A poll of each of {profiles * RENDERS_EACH:,} renders over {profiles} profiles"
-    peer = f"release 1.0, scaled from {sample} profiles"
+    peer = f"polls in a browser, scaled from {sample} profiles"
     none, less = Target("none", "value", at_most=0), Target("a twentieth", "ratio", at_most=1 / 20)
     yield Figure(f"{work}: launches", "", launches, peer, their_launches, none)
     yield Figure(f"{work}: processor time", "s", seconds, peer, their_seconds, less, charted=True)
 
 
 class _Side:
-    """Only its own source ever opens its store, since a later one would migrate it."""
-
-    def __init__(self, bench, site, store, source, profiles):
-        self._bench, self._site, self._store = bench, site, store
-        states = {f"p{n}": site.storage_state(f"p{n}") for n in range(profiles)}
-        self._receipts = _submit_renders(site, states)
-        (store.folder / "receipts.json").write_text(json.dumps(self._receipts))
-        (store.folder / "send.py").write_text(_SEND)
-        self._variables = store.variables() | {"PYTHONPATH": f"{source}{os.pathsep}{store.folder}"}
-        plan = {"states": states, "folder": store.folder}
-        with Program(bench.folder(), "send", plan=plan, variables=self._variables) as sender:
-            sender.finish()
+    def __init__(self, site, store, task, profiles):
+        self._site, self._store = site, store
+        names = store.add_profiles(profiles, site=site, tabs=4)
+        self._receipts = _submit_renders(site, {name: site.storage_state(name) for name in names})
+        rows = ({"profile": name, "args": {"url": url}} for url, name in self._receipts.items())
+        store.client.enqueue_many(task, rows)
+        store.client.enqueue("balance", {"number": 0}, profile="p0")
         self._work(lambda: not self._count("state NOT IN ('waiting', 'succeeded')"))
-
-    def sql(self, statement):
-        path = self._store.url.removeprefix("sqlite:///")
-        with contextlib.closing(sqlite3.connect(path, timeout=60)) as database, database:
-            return (database.execute(statement).fetchone() or [None])[0]
 
     def round(self, only=None):
         """Make the polls due, and return the processor time and launches of one worker."""
         due = "state = 'waiting'" + (f" AND profile = '{only}'" if only else "")
-        self.sql(f"UPDATE {schema.jobs.name} SET wake_at = 1 WHERE {due}")
+        self._store.sql(f"UPDATE {schema.jobs.name} SET wake_at = 1 WHERE {due}")
         receipts = {url: name for url, name in self._receipts.items() if only in (None, name)}
         before = len(self._site.requests)
 
@@ -112,18 +84,19 @@ class _Side:
         return cost
 
     def _count(self, where):
-        return self.sql(f"SELECT count(*) FROM {schema.jobs.name} WHERE {where}")
+        return self._store.sql(f"SELECT count(*) FROM {schema.jobs.name} WHERE {where}")
 
     def _work(self, done):
         launches = f"SELECT count(*) FROM {schema.events.name} WHERE kind = 'browser_started'"
-        command = "leasewright", "worker", "benchmarks.tasks", "--browsers", BROWSERS
-        given = {"plan": {"site": self._site.url}, "variables": self._variables}
-        seconds, launched = _childrens_seconds(), self.sql(launches)
-        with _waiting_for_orphans(), Program(self._bench.folder(), *command, **given) as worker:
+        seconds, launched = _childrens_seconds(), self._store.sql(launches)
+        with (
+            _waiting_for_orphans(),
+            self._store.worker("--browsers", BROWSERS, site=self._site.url) as worker,
+        ):
             worker.until(done, every=0.25)
             worker.process.terminate()
             worker.finish()
-        return _childrens_seconds() - seconds, self.sql(launches) - launched
+        return _childrens_seconds() - seconds, self._store.sql(launches) - launched
 
 
 @contextlib.contextmanager

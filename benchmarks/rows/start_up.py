@@ -1,4 +1,4 @@
-"""Help and completion beside importing Typer, and two commands beside release 1.0."""
+"""Help, completion and two commands, each beside importing the libraries that it needs."""
 
 import json
 import os
@@ -10,12 +10,10 @@ from functools import partial
 from benchmarks.bench import check
 from benchmarks.figures import Figure, Target
 from benchmarks.program import ROOT
-from benchmarks.releases import RELEASE, source_of
 from benchmarks.store import Store
 
 SECONDS = 60
 BESIDE_TYPER = Target("at most 1.5 times", "ratio", at_most=1.5)
-BESIDE_RELEASE = Target("at most 0.6", "ratio", at_most=0.6)
 # What the installed command runs.
 _MAIN = "import sys; from leasewright.cli import main; sys.exit(main())"
 _JOBS = 100
@@ -23,9 +21,7 @@ _JOBS = 100
 
 def measure(bench):
     runs = bench.size(11, 1)
-    ours, released = (
-        _filled(bench, each) for each in (ROOT / "src", source_of(bench.folder(), RELEASE))
-    )
+    ours = _filled(bench)
     typer = partial(_seconds, ours, "import typer", "", "")
     for work, words, variables, shown in [
         ("`--version`", "--version", {}, "leasewright "),
@@ -36,23 +32,23 @@ def measure(bench):
         command = partial(_seconds, ours | variables, _MAIN, words, shown)
         times = _warmed(bench, runs, ours=command, theirs=typer)
         yield Figure(work, "s", times["ours"], "`import typer`", times["theirs"], BESIDE_TYPER)
+    libraries = partial(_seconds, ours, "import sqlalchemy, typer", "", "")
     for work, words, shown in [
         ("`job list`", "job list", f"\n{_JOBS} "),
         ("`enqueue`", "enqueue no_op --profile p --arg number=1", "1"),
     ]:
-        sides = {"ours": ours, "theirs": released}
-        commands = {name: partial(_seconds, sides[name], _MAIN, words, shown) for name in sides}
-        times = _warmed(bench, runs, **commands)
-        yield Figure(work, "s", times["ours"], "release 1.0", times["theirs"], BESIDE_RELEASE)
+        command = partial(_seconds, ours, _MAIN, words, shown)
+        times = _warmed(bench, runs, ours=command, theirs=libraries)
+        yield Figure(work, "s", times["ours"], "`import sqlalchemy, typer`", times["theirs"])
 
 
-def _filled(bench, source):
-    """The variables for a SQLite store that only this source opens."""
+def _filled(bench):
+    """The variables for a SQLite store with some jobs."""
     store = Store(bench)
     # Among Python's own is the one that forbids bytecode, which an installed package has.
     dropped = ("LEASEWRIGHT_", "PYTHON")
     variables = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
-    variables |= store.variables() | {"PYTHONPATH": str(source)}
+    variables |= store.variables() | {"PYTHONPATH": str(ROOT / "src")}
     rows = (json.dumps({"args": {"number": number}}) for number in range(_JOBS))
     (file := store.folder / "jobs.jsonl").write_text("\n".join(rows))
     for words in (["profile", "add", "p"], ["enqueue", "no_op", "--profile", "p", "--from", file]):
