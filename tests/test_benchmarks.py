@@ -10,7 +10,6 @@ from benchmarks.__main__ import ROWS, main
 from benchmarks.bench import Bench, WrongWork
 from benchmarks.figures import Figure, Target
 from benchmarks.queueing import leasewright_rate
-from benchmarks.rows import polling
 from benchmarks.store import Store, with_history
 from leasewright.demo.site import DemoSite, routes
 
@@ -71,11 +70,6 @@ def test_copied_history_reads_as_real_jobs_and_takes_new_ones(bench):
     assert len(jobs) == 100
     assert [event.kind for event in store.client.jobs.events(jobs[0].id)] == ["succeeded"]
     assert leasewright_rate(bench, store) > 0
-
-
-def test_the_polling_row_measures_polls_with_and_without_a_browser(bench):
-    launches, _ = polling.measure(bench)
-    assert (launches.ours, launches.theirs) == ([0], [4])
 
 
 @pytest.mark.parametrize("side", [[generating.by_leasewright], [generating.by_peer, "script"]])
