@@ -4,8 +4,10 @@ A manual names a flag or a field, and leaves to its prose what has it. The relea
 """
 
 import dataclasses
+import functools
 import inspect
 import re
+import sys
 import tempfile
 import typing
 
@@ -80,7 +82,7 @@ def of_function(place, function):
             inner = [each for part in typing.get_args(annotation) for each in classes_in(part)]
             return [annotation, *inner] if inspect.isclass(annotation) else inner
         found = [
-            getattr(scope.get(module) or leasewright, word, scope.get(word))
+            getattr(scope.get(module), word, None) or scope.get(word) or defined(word)
             for module, word in re.findall(r"(?:(\w+)\.)?(\w+)", annotation)
         ]
         return [*filter(inspect.isclass, found)]
@@ -95,6 +97,13 @@ def of_function(place, function):
                 yield f"{place} takes as argument {number} {each.name}"
     for record in filter(dataclasses.is_dataclass, classes_in(signature.return_annotation)):
         yield from (f"{place} returns {name}" for name in members(record))
+
+
+@functools.cache
+def defined(name):
+    """Our class of that name, for an annotation whose import only a type checker makes."""
+    ours = [module for path, module in sys.modules.items() if path.startswith("leasewright")]
+    return next((vars(each)[name] for each in ours if inspect.isclass(vars(each).get(name))), None)
 
 
 def fields(place, schema, named, within=()):

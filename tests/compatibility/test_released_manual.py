@@ -51,6 +51,8 @@ def test_each_name_flag_route_and_field_that_it_shows_is_where_it_was(release):
     text = "".join(page.read_text() for page in manual.pages(release))
     code = " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))
     words = {*re.findall(r"\w+", code), *re.findall(r"[\w-]+", code)}
+    # It says that keywords are named as the options are.
+    words |= {word.lstrip("-").replace("-", "_") for word in words}
     env = os.environ | {"PYTHONPATH": str(release / "src")}
     command = [sys.executable, "-m", "tests.compatibility.offered"]
     then = subprocess.check_output(command, env=env, cwd=ROOT, text=True).splitlines()
