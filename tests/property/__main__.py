@@ -10,10 +10,10 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.releases import source_of
 from tests.property.stories import KINDS, STEPS, play, read, report, shorten, story_of
 from tests.property.ways import OF_FILES, OF_ROWS
 from tests.support.postgres import Postgres
+from tests.support.releases import source_of
 
 
 def main():

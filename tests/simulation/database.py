@@ -91,7 +91,9 @@ class Database:
         return self.now() / 86400 + _JULIAN_1970
 
     def _trace_events(self):
-        query = f"SELECT id, kind, job, profile, worker, data FROM {source.EVENTS} WHERE id > ?"
+        query = (
+            f"SELECT id, kind, job, profile, holder_name, data FROM {source.EVENTS} WHERE id > ?"
+        )
         rows = self._connection.execute(query, [self._traced]).fetchall()
         for id, kind, job, profile, worker, data in rows:
             self._traced = id

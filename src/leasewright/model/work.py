@@ -87,10 +87,8 @@ class NewJob:
 
     @property
     def lane(self) -> str:
-        if self.batch or self.after_batch or self.after or self.notation:
-            terms = routes.Terms(self.batch or "", self.trial, self.after_batch or "")
-            return routes.lane(self.task, self.region, terms)
-        return routes.lane(self.task, self.region)
+        terms = routes.Terms(self.batch or "", self.trial, self.after_batch or "")
+        return routes.lane(self.task, self.region, terms)
 
     def fingerprint(self, digests: Mapping[InputFile, str], cipher: Sealer | None) -> str:
         """Equal for two requests that may share a key. Priority and time are not part of it."""
