@@ -105,7 +105,7 @@ def test_a_harmed_snapshot_is_reported_and_rollback_mends_it(fleet, site, harm):
     assert (blocked.reason, blocked.attempts) == ("needs_review", 0)
     review = client.profiles.get("studio").review
     assert harm in review
-    assert "leasewright profile rollback studio" in review
+    assert "leasewright profile rollback studio" in blocked.hint
     until(lambda: client.profiles.get("studio").holder is None, what="the lease to be released")
     assert site.requests == []
     assert client.profiles.snapshots("studio") == snapshots

@@ -29,6 +29,7 @@ from leasewright.lease.saved_folder import SavedFolder
 from leasewright.lease.saved_login import SavedLogin
 from leasewright.lease.writer import FencedWriter
 from leasewright.model.masking import Mask
+from leasewright.model.profile_state import Review
 from leasewright.model.proxy import Proxy
 from leasewright.model.secrets import SHORTEST_SECRET
 from leasewright.store.leases.leases import Launch
@@ -159,15 +160,15 @@ class ProfileBrowser:
             or not self._whole
         )
 
-    @property
-    def session_storage_advice(self) -> str:
-        """What to add to the reason why the profile is signed out. It is often empty."""
+    def signed_out(self, why: str) -> Review:
+        """The reason why the profile is signed out, with a likely cause if there is one."""
         if self.login.facts.carries_session_storage or not self.login.session_storage:
-            return ""
-        return (
-            ". The last sign-in left data in session storage, which a new tab does not get. If the "
-            "site keeps its login there, carry it over with the profile's session storage option "
-            f"(leasewright profile set {self._name} --session-storage), and approve the profile"
+            return Review(why)
+        return Review(
+            f"{why}. The last sign-in left data in session storage, which a new tab does not get. "
+            "If the site keeps its login there, carry it over with the profile's session storage "
+            "option, and approve the profile",
+            f"Set that with: leasewright profile set {self._name} --session-storage",
         )
 
     @property

@@ -99,6 +99,6 @@ class SavedFolder:
             yield
         except DamagedData as error:
             raise DamagedData(
-                f"The saved login of profile {self._name} cannot be restored. {error} "
-                f"To go back to an earlier one: leasewright profile rollback {self._name}"
+                f"The saved login of profile {self._name} cannot be restored. {error}",
+                hint=f"To go back to an earlier one: leasewright profile rollback {self._name}",
             ) from None

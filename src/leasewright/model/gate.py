@@ -40,7 +40,7 @@ def check(profile: ProfileState, region: str, now: float, submitted: bool = Fals
             f"Resume it with: leasewright profile resume {name}",
         )
     if profile.review is not None:
-        return in_review(name, profile.review)
+        return in_review(name, profile.review, profile.review_hint)
     if block := check_egress(profile, region):
         return block
     if (until := profile.silent_until if submitted else profile.cooldown_until) > now:
@@ -52,11 +52,13 @@ def check(profile: ProfileState, region: str, now: float, submitted: bool = Fals
     return None
 
 
-def in_review(name: str, why: str) -> Block:
+def in_review(name: str, why: str, hint: str) -> Block:
+    # A review with a hint of its own is not mended by a sign-in alone.
+    sign_in = f"{hint}. Then, if need be, sign in" if hint else "Sign in"
     return Block(
         BlockReason.NEEDS_REVIEW,
         f"profile {name} needs review: {why.rstrip('.')}",
-        f"Sign in with: leasewright profile login {name}, "
+        f"{sign_in} with: leasewright profile login {name}, "
         f"or clear it with: leasewright profile approve {name}",
     )
 
@@ -166,10 +168,6 @@ def awaited_batch(route: str, lane: str, batches: Mapping[str, BatchState]) -> s
     """The batch whose unfinished jobs a lane's jobs wait for."""
     name = routes.terms_of(lane).after_batch
     return name if name and not routes.is_submitted(route) and batches[name].unfinished else None
-
-
-def batch_admits(route: str, lane: str, batches: Mapping[str, BatchState]) -> bool:
-    return not (check_batch(route, lane, batches) or awaited_batch(route, lane, batches))
 
 
 class TaskState(NamedTuple):

@@ -8,6 +8,13 @@ from typing import NamedTuple
 from leasewright.model import routes
 
 
+class Review(NamedTuple):
+    """Why a profile needs a person, and the command that would help."""
+
+    why: str
+    hint: str = ""
+
+
 class ProfileState(NamedTuple):
     """One profile's row joined with its account's."""
 
@@ -49,6 +56,7 @@ class ProfileState(NamedTuple):
     wanted_by: str | None
     wanted_until: float
     identity_learned: bool = False
+    review_hint: str = ""
 
     @property
     def set_identity(self) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 from playwright.async_api import Page
 
 from leasewright.client.client import AsyncClient, Client, backend_of
-from leasewright.errors import InvalidInput
+from leasewright.errors import InvalidInput, with_hint
 from leasewright.lease.standalone import hold_profile
 from leasewright.model.job_options import task_name
 from leasewright.model.values import check_name, check_seconds, quoted
@@ -67,8 +67,9 @@ async def probe_page(
                 signed_in = await readiness.signed_in(hook)
             except NotReady as cause:
                 raise Inconclusive(f"The profile is not ready: {cause}") from None
-            if not signed_in and (advice := held.browser.session_storage_advice):
-                raise Inconclusive(f"The check says that the profile is signed out{advice}.")
+            why, hint = held.browser.signed_out("The check says that the profile is signed out")
+            if not signed_in and hint:
+                raise Inconclusive(with_hint(why, hint))
             return signed_in
 
         return await experiment.probe_page(

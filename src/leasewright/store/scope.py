@@ -131,6 +131,7 @@ def as_told(tx: Tx, found: list[ProfileState]) -> list[ProfileState]:
 def _without_words(profile: ProfileState) -> ProfileState:
     return profile._replace(
         review=profile.review and _WITHHELD,
+        review_hint="",
         trouble=profile.trouble and f"{_WITHHELD}.",
         route_error=profile.route_error and _WITHHELD,
     )

@@ -14,7 +14,7 @@ from typing import Any, Self, Unpack
 from leasewright.client.client import Client
 from leasewright.client.connection import run_blocking
 from leasewright.client.jobs import settled
-from leasewright.errors import Conflict, InvalidInput
+from leasewright.errors import Conflict, InvalidInput, with_hint
 from leasewright.model import limits
 from leasewright.model.job_options import ROUTE_FIELDS, JobOptions, TaskLike, task_name
 from leasewright.model.records import Event, JobRecord, Phase, State
@@ -255,7 +255,7 @@ class Sandbox:
             job = self.run(app, task, args, crash_at=crash_at)
             stored = [event.kind for event in self.client.jobs.events(job.id)].count("intent")
             if job.state != State.SUCCEEDED:
-                why = job.error.message if job.error else job.detail
+                why = with_hint(job.error.message, job.error.hint) if job.error else job.detail
                 raise AssertionError(f"Job {job.id}, {story}, is {job.state}: {why}")
             if crash_at and stored != intents:
                 raise AssertionError(f"Job {job.id}, {story}, {mistake}.")

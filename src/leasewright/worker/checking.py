@@ -45,7 +45,7 @@ async def signed_in_browser(registry: Registry, held: ActiveLease) -> AsyncItera
                     f"Profile {held.lease.profile} is not ready: {str(cause).rstrip('.')}. "
                     "Try again later."
                 ) from None
-            block = gate.in_review(held.lease.profile, readiness.review)
+            block = gate.in_review(held.lease.profile, *readiness.review)
             raise NeedsReview(f"P{str(block)[1:]}") from None
         yield browser
         # Or the third script in a year to need the login hook would be refused it.

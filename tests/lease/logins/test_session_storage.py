@@ -70,24 +70,24 @@ async def test_a_sign_in_is_noted_without_the_option_until_a_check_passes(client
     client.profiles.add("studio")
     async with lease() as held:
         await open_tab(held, "sessionStorage.draft = 'a fox'")
-        assert held.browser.session_storage_advice == ""
+        assert held.browser.signed_out("out").hint == ""
         await open_tab(held, f"sessionStorage.token = '{TOKEN}'", signs_in=True)
         assert await open_tab(held) == {}
-        assert "profile set studio --session-storage" in held.browser.session_storage_advice
+        assert "profile set studio --session-storage" in held.browser.signed_out("out").hint
         assert TOKEN not in held.redact(f"It sent {TOKEN}")
     assert not any(TOKEN.encode() in path.read_bytes() for path in tmp_path.glob("home/*.db*"))
 
     client.profiles.set("studio", session_storage=True)
     async with lease() as held:
         assert await open_tab(held) == {"token": TOKEN}
-        assert held.browser.session_storage_advice == ""
+        assert held.browser.signed_out("out").hint == ""
 
     client.profiles.set("studio", session_storage=False)
     async with lease() as held:
         await held.browser.open()
         held.browser.signed_in = True
         await held.browser.save()
-        assert held.browser.session_storage_advice == ""
+        assert held.browser.signed_out("out").hint == ""
 
 
 def test_the_option_can_be_set_from_everywhere(client, cli, folder):

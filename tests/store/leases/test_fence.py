@@ -7,6 +7,7 @@ import pkgutil
 import pytest
 
 import leasewright.store
+from leasewright.model.profile_state import Review
 from leasewright.model.records import Phase
 from leasewright.model.work import AttemptOutcome
 from leasewright.store import fence
@@ -59,7 +60,7 @@ def every_write(store, held):
         logins.roll_back: (1,),
         secrets.use_code: ("totp", 30, 60),
         health.send_to_review: ("why", True),
-        health.revise_review: ("another reason",),
+        health.revise_review: (Review("another reason"),),
         health.approve: (),
         health.cool_down: (10,),
         health.record_egress: (0, "refused", None),

@@ -146,7 +146,7 @@ async def test_the_first_name_is_the_identity_until_a_person_changes_it(
     client.profiles.approve("studio")
     await drain(app)
     assert billed(site) == ["ann"]
-    assert "profile set studio --clear identity" in client.profiles.get("studio").review
+    assert "profile set studio --clear identity" in client.profiles.get("studio").hint
 
     client.profiles.set("studio", identity=None)
     await drain(app)
@@ -190,7 +190,7 @@ async def test_one_user_under_two_accounts_goes_to_review_once(app, client, site
         assert await run_on(app, client, "old", "spare", "elsewhere") == ["succeeded"] * 3
 
     assert [each.name for each in client.profiles.list() if each.review] == ["new"]
-    assert "profile set new --account old" in client.profiles.get("new").review
+    assert "profile set new --account old" in client.profiles.get("new").hint
     client.profiles.approve("new")
     assert await run_on(app, client, "new") == ["succeeded"]
 

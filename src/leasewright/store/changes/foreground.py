@@ -61,7 +61,7 @@ def _revive(tx: Tx, id: int) -> None:
     """Make a stored job due now, whatever time it was set to wait for."""
     (job,) = decisions.lock(tx, [id])
     if job.state in (State.RUNNING, State.SUCCEEDED):
-        raise Conflict(f"A worker took job {id} first. See: leasewright job show {id}")
+        raise Conflict(f"A worker took job {id} first.", hint=f"See: leasewright job show {id}")
     _refuse_if_not_free(job)
     if job.finished_at is not None or job.reason == NEEDS_DECISION:
         decisions.retry(tx, [id])
@@ -74,4 +74,4 @@ def _refuse_if_not_free(job: Row[Any]) -> None:
     decisions.refuse_closed(job)
     if job.unmet:
         see = f"See which: leasewright job show {job.id}"
-        raise Conflict(f"Job {job.id} waits for other jobs. {see}")
+        raise Conflict(f"Job {job.id} waits for other jobs.", hint=see)

@@ -146,6 +146,7 @@ profiles = Table(
     Column("site", Text),
     # It has been to review for having the user of another account, which happens once.
     _flag("twin_reviewed"),
+    Column("review_hint", Text, nullable=False, server_default=""),
 )
 _index(profiles, "folded_name", profiles.c.folded_name, unique=True)
 _index(profiles, "account", profiles.c.account)

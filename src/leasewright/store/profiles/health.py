@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import select, update
 
 from leasewright.model import limits
-from leasewright.model.profile_state import ProfileState
+from leasewright.model.profile_state import ProfileState, Review
 from leasewright.store.db.schema import accounts, profiles
 from leasewright.store.fence import FencedTx
 from leasewright.store.profiles import profile_states
@@ -17,24 +17,24 @@ def _change(fenced: FencedTx, **columns: Any) -> None:
     fenced.tx.run(update(profiles).where(profiles.c.name == fenced.lease.profile).values(columns))
 
 
-def send_to_review(fenced: FencedTx, why: str, by_check: bool = False) -> None:
+def send_to_review(fenced: FencedTx, why: str, by_check: bool = False, hint: str = "") -> None:
     if profile_states.one(fenced.tx, fenced.lease.profile).review is None:
-        _change(fenced, review=why, review_by_check=by_check)
+        _change(fenced, review=why, review_hint=hint, review_by_check=by_check)
         fenced.emit("needs_review", why=why)
     elif not by_check:
         _change(fenced, review_by_check=False)
 
 
-def revise_review(fenced: FencedTx, why: str | None) -> bool:
+def revise_review(fenced: FencedTx, review: Review | None) -> bool:
     """Give a review that the check caused its latest reason, or none. Returns whether it ended."""
     ours = (profiles.c.name == fenced.lease.profile, profiles.c.review_by_check)
     if fenced.tx.scalar(select(profiles.c.review).where(*ours)) is None:
         return False
-    if why is None:
+    if review is None:
         approve(fenced, signed_in=True)
     else:
-        _change(fenced, review=why)
-    return why is None
+        _change(fenced, review=review.why, review_hint=review.hint)
+    return review is None
 
 
 def record_check(fenced: FencedTx, signed_in: bool) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Row, func, select, update
 
+from leasewright.model.profile_state import Review
 from leasewright.store.db.schema import profiles
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import FencedTx
@@ -13,7 +14,7 @@ from leasewright.store.profiles import profiles as profile_store
 from leasewright.store.profiles.identity import User
 
 
-def record_answer(fenced: FencedTx, user: User | None) -> str | None:
+def record_answer(fenced: FencedTx, user: User | None) -> Review | None:
     """The check says "signed in". Returns why that user will not do, or else remembers them."""
     tx, name = fenced.tx, fenced.lease.profile
     profile = profile_states.one(tx, name)
@@ -33,7 +34,7 @@ def twins(tx: Tx, user: User) -> list[str]:
     return [each.name for each in _apart(_profiles_of(tx, user))]
 
 
-def review_twin(tx: Tx, name: str, user: User) -> str | None:
+def review_twin(tx: Tx, name: str, user: User) -> Review | None:
     """Send one of `twins` to review, unless it has been. Returns that review while it lasts.
 
     The name is committed first, so of two profiles that are checked at the same moment, at least
@@ -44,11 +45,12 @@ def review_twin(tx: Tx, name: str, user: User) -> str | None:
     row = next((each for each in _apart(known) if each.name == name), None)
     # A review for another cause is not overwritten. The check after its end comes back here.
     if row is None or row.twin_reviewed or not (row.review is None or row.review_by_check):
-        return profile.review if (profile.review or "").startswith(identity.TWIN) else None
-    why = identity.twin(name, known[0].name, known[0].account, user.shown)
-    columns = {"review": why, "review_by_check": False, "twin_reviewed": True}
+        why = profile.review or ""
+        return Review(why, profile.review_hint) if why.startswith(identity.TWIN) else None
+    why, hint = identity.twin(name, known[0].name, known[0].account, user.shown)
+    columns = {"review": why, "review_hint": hint, "review_by_check": False, "twin_reviewed": True}
     profile_store.record_change(tx, profile, columns, "needs_review", why=why)
-    return why
+    return Review(why, hint)
 
 
 def _profiles_of(tx: Tx, user: User) -> Sequence[Row[Any]]:

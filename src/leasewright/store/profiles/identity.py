@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from leasewright.model import limits
+from leasewright.model.profile_state import Review
 from leasewright.model.secrets import MASK
 from leasewright.model.values import quoted
 
@@ -41,7 +42,9 @@ def named_by(
     return User(text, hidden, text if plain and redact(answer) == answer else hidden, site)
 
 
-def objection(profile: str, identity: str | None, learned: bool, user: User | None) -> str | None:
+def objection(
+    profile: str, identity: str | None, learned: bool, user: User | None
+) -> Review | None:
     """Why a check's answer of "signed in" is not enough."""
     if identity is None or (user.has(identity) if user else learned):
         return None
@@ -49,35 +52,38 @@ def objection(profile: str, identity: str | None, learned: bool, user: User | No
         return _unproven(profile, identity, "the check does not say who is. Have the check return")
     why = f"{WRONG_USER}{identity!r}, and is signed in as {user.shown!r}. "
     if not learned:
-        return (
-            f"{why}If that is now the right user, change the profile's identity. "
-            f"Run: leasewright profile set {profile} --identity NAME"
+        return Review(
+            f"{why}If that is now the right user, change the profile's identity.",
+            f"Run: leasewright profile set {profile} --identity NAME",
         )
-    return (
+    return Review(
         f"{why}If that is now the right user, clear the profile's identity, which is the first "
         "name that the check returned. If the text changes by itself, have the check return only "
-        f"the user's name, or True. To clear it: leasewright profile set {profile} --clear identity"
+        "the user's name, or True.",
+        f"To clear it: leasewright profile set {profile} --clear identity",
     )
 
 
-def unchecked(profile: str, identity: str) -> str:
+def unchecked(profile: str, identity: str) -> Review:
     return _unproven(
         profile, identity, "the app has no check for it. Add an @app.check that returns"
     )
 
 
-def twin(profile: str, older: str, account: str, identity: str) -> str:
-    return (
+def twin(profile: str, older: str, account: str, identity: str) -> Review:
+    return Review(
         f"{TWIN}{older}, {quoted(identity)} on the same site, but in another account, so their "
         f"jobs would run side by side. Give it the account {account}, or approve it if they are "
-        f"two users. To join them: leasewright profile set {profile} --account {account}"
+        "two users.",
+        f"To join them: leasewright profile set {profile} --account {account}",
     )
 
 
-def _unproven(profile: str, identity: str, trouble: str) -> str:
-    return (
+def _unproven(profile: str, identity: str, trouble: str) -> Review:
+    return Review(
         f"{WRONG_USER}{quoted(identity)}, and {trouble} the user's name as text, "
-        f"or do without: leasewright profile set {profile} --clear identity"
+        "or clear the profile's identity.",
+        f"To clear it: leasewright profile set {profile} --clear identity",
     )
 
 

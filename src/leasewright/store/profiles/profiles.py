@@ -181,7 +181,11 @@ def set_paused(tx: Tx, name: str, paused: bool) -> None:
 
 def send_to_review(tx: Tx, name: str, why: str) -> None:
     record_change(
-        tx, lock(tx, name), {"review": why, "review_by_check": False}, "needs_review", why=why
+        tx,
+        lock(tx, name),
+        {"review": why, "review_hint": "", "review_by_check": False},
+        "needs_review",
+        why=why,
     )
 
 

@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -182,7 +181,8 @@ def _check(request: Request, client: Client, draft: Draft, path: Path, found: _F
 
 
 def _look_up_batch(client: Client, found: _Findings, *, chosen: bool) -> None:
-    is_taken = partial(backend_of(client).db.read, batch_views.is_name_taken)
+    def is_taken(name: str) -> bool:
+        return backend_of(client).db.read(batch_views.is_name_taken, name)
 
     try:
         found.batch = client.batches.get(found.name)

@@ -271,6 +271,6 @@ async def _doubt(readiness: Readiness, check: Step | None) -> str | None:
         if check is None or await readiness.signed_in(check):
             return None
     except LeasewrightError as cause:
-        return f"Nothing was approved: {clip(held.redact(str(cause))).rstrip('.')}."
-    advice = held.browser.session_storage_advice
-    return f"The check says that it is still signed out{advice}. Nothing was approved."
+        return f"Nothing was approved: {clip(held.redact(for_a_page(cause))).rstrip('.')}."
+    why, _ = held.browser.signed_out("The check says that it is still signed out")
+    return f"{why}. Nothing was approved."

@@ -23,9 +23,11 @@ from leasewright.errors import (
     LeasewrightError,
     NeedsReview,
     StorageError,
+    message_of,
 )
 from leasewright.lease.active_lease import ActiveLease
 from leasewright.model import limits
+from leasewright.model.profile_state import Review
 from leasewright.model.values import clip
 from leasewright.store.profiles import health, identity
 from leasewright.tasks.app import Registry
@@ -97,7 +99,7 @@ class Readiness:
         """The last setback was an outage."""
         self.who: str | None = None
         """Who the last check found signed in, if it said."""
-        self.review: str | None = None
+        self.review: Review | None = None
         """Why the profile was last sent to review under this lease."""
         self.held = held
         self.trace: Trace | None = None
@@ -189,7 +191,8 @@ class Readiness:
         # A challenge for a person often comes with 429. No person can mend a 502.
         if outage and outage.certain and outage.status != outages.TOO_MANY_REQUESTS:
             return str(await self._wait_out(outage))
-        return await self._send_to_review(str(signal) or "a task asked for a person", by_check)
+        review = Review(str(signal) or "a task asked for a person")
+        return str(await self._send_to_review(review, by_check))
 
     async def set_back(self, why: str, outage: Outage | None = None) -> None:
         why = clip(self.held.redact(why))
@@ -239,8 +242,8 @@ class Readiness:
                 await browser.lingering.wait()
                 await self.held.browser.save(storage=False)
             elif expected := self.held.profile.set_identity:
-                why = identity.unchecked(self.held.lease.profile, expected)
-                raise NotReady(await self._send_to_review(why, by_check=True))
+                review = identity.unchecked(self.held.lease.profile, expected)
+                raise await self._send_to_review(review, by_check=True)
             else:
                 self._checks_begun += 1
         except NotReady as error:
@@ -254,7 +257,7 @@ class Readiness:
         try:
             browser = await self.held.browser.open()
         except DamagedData as error:
-            raise NotReady(await self._send_to_review(str(error))) from None
+            raise await self._send_to_review(Review(message_of(error), error.hint)) from None
         except (BrowserError, StorageError) as error:
             await self.set_back(str(error))
             raise NotReady(str(error)) from None
@@ -296,10 +299,8 @@ class Readiness:
             return verdict.signed_in
         # No login follows: a person must find out what else was done on that account.
         if verdict.in_review:
-            self.review = verdict.objection
-            log.warning("Profile %s needs review: %s", self.held.lease.profile, self.review)
-            raise NotReady(self.review)
-        raise NotReady(await self._send_to_review(verdict.objection, by_check=True))
+            raise self._in_review(verdict.objection)
+        raise await self._send_to_review(verdict.objection, by_check=True)
 
     async def _sign_in(self, check: Step, browser: Browser) -> None:
         self._had_trouble = True
@@ -326,8 +327,7 @@ class Readiness:
                 raise
             except Exception as error:
                 why = f"the login hook failed: {summary(error)}"
-        why += self.held.browser.session_storage_advice
-        raise NotReady(await self._send_to_review(why, by_check=True))
+        raise await self._send_to_review(self.held.browser.signed_out(why), by_check=True)
 
     async def _run_hook(
         self, hook: Step, browser: Browser, watch: OutageWatch, timeout: float, *, signs_in: bool
@@ -373,8 +373,13 @@ class Readiness:
         await self.set_back(f"The site is down: {outage.cause}.", outage)
         return SiteDown(f"the site is down: {outage.cause}")
 
-    async def _send_to_review(self, why: str, by_check: bool = False) -> str:
-        why = self.review = clip(self.held.redact(why))
-        log.warning("Profile %s needs review: %s", self.held.lease.profile, why)
-        await self.held.writer.write(health.send_to_review, why, by_check)
-        return why
+    async def _send_to_review(self, review: Review, by_check: bool = False) -> NotReady:
+        why = clip(self.held.redact(review.why))
+        error = self._in_review(Review(why, review.hint))
+        await self.held.writer.write(health.send_to_review, why, by_check, review.hint)
+        return error
+
+    def _in_review(self, review: Review) -> NotReady:
+        self.review, error = review, NotReady(review.why, hint=review.hint)
+        log.warning("Profile %s needs review: %s", self.held.lease.profile, error)
+        return error

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from leasewright.browser.outages import OutageWatch
 from leasewright.lease.active_lease import ActiveLease
 from leasewright.model.origins import origin_of
+from leasewright.model.profile_state import Review
 from leasewright.store.profiles import health, identities, identity
 from leasewright.tasks.supply import Step
 
@@ -20,7 +21,7 @@ class Verdict(NamedTuple):
 
     signed_in: bool
     who: str | None = None
-    objection: str | None = None
+    objection: Review | None = None
     """Why the profile may not be used although someone is signed in."""
     in_review: bool = False
     """The objection is already stored as its review."""
