@@ -24,9 +24,9 @@ from .lease.lending.contexts import AsyncLeasedContext as AsyncLeasedContext
 from .lease.lending.contexts import LeasedContext as LeasedContext
 from .model.access import Role as Role
 from .model.access import TokenRecord as TokenRecord
+from .model.job_options import FileOptions as FileOptions
 from .model.job_options import JobFilter as JobFilter
 from .model.job_options import JobOptions as JobOptions
-from .model.job_options import SharedOptions as SharedOptions
 from .model.job_options import TaskLike as TaskLike
 from .model.profile_settings import ProfileSettings as ProfileSettings
 from .model.records import AccountRecord as AccountRecord

@@ -10,7 +10,7 @@ from leasewright import App, AsyncClient, InvalidInput
 from leasewright.cli import main
 from leasewright.cli.app import load_command
 from leasewright.model.declared import fields
-from leasewright.model.job_options import JobFilter, JobOptions, Placement, SharedOptions
+from leasewright.model.job_options import FileOptions, JobFilter, JobOptions, Placement
 from tests.support.stores import drain
 from tests.web.serving import body, serving
 
@@ -55,7 +55,8 @@ def test_every_field_is_in_the_commands_the_schema_and_the_forms(api, client):
     of_file = upload["multipart/form-data"]["schema"]["properties"]["options"]["contentSchema"]
     assert options <= schemas["JobRequest"]["properties"].keys()
     assert options <= schemas["JobRow"]["properties"].keys()
-    assert fields(SharedOptions).keys() <= of_file["properties"].keys()
+    assert fields(FileOptions).keys() <= parameters(load_command("enqueue"))
+    assert fields(FileOptions).keys() <= of_file["properties"].keys()
     assert fields(Placement).keys() <= schemas["JobChanges"]["properties"].keys()
     assert options <= controls(api, "/new-job")
 

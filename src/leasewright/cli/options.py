@@ -26,17 +26,6 @@ LogFormat = Annotated[
     Literal["text", "json"],
     typer.Option("--log-format", help="Log lines as text, or as one JSON object a line."),
 ]
-Encoding = Annotated[
-    str | None,
-    typer.Option("--encoding", metavar="NAME", help="The file's encoding, if it is not UTF-8."),
-]
-Sheet = Annotated[
-    str | None, typer.Option("--sheet", metavar="NAME", help="The sheet of an Excel file.")
-]
-HiddenRows = Annotated[
-    Literal["skip", "send"] | None,
-    typer.Option("--hidden-rows", help="What to do with rows that are hidden or filtered out."),
-]
 
 
 def group(help: str, *, completion: bool = False) -> typer.Typer:
@@ -77,14 +66,18 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
     return gathering
 
 
+def flag_of(name: str, option: Option) -> str:
+    return option.flag or f"--{name.replace('_', '-')}"
+
+
 def _parameter(name: str, option: Option) -> inspect.Parameter:
-    flag = option.flag or f"--{name.replace('_', '-')}"
-    if option.plain in (bool, bool | None):
+    flag = flag_of(name, option)
+    if option.plain in (bool, bool | None) and not option.flag:
         flag += f"/--no-{flag[2:]}"
     shown = typer.Option(
         flag, metavar=option.metavar, help=option.help, rich_help_panel=option.panel
     )
-    annotation: Any = Annotated[option.plain | None, shown]
+    annotation: Any = Annotated[(option.typed or option.plain) | None, shown]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )

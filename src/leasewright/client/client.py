@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -16,8 +16,8 @@ from leasewright.client.leasing import AsyncLeasing, Leasing
 from leasewright.client.profiles import AsyncProfiles, Profiles
 from leasewright.client.tokens import AsyncTokens, Tokens
 from leasewright.errors import Conflict, InvalidInput, NotFound
-from leasewright.model import declared, limits
-from leasewright.model.job_options import JobOptions, SharedOptions, TaskLike, task_name
+from leasewright.model import limits
+from leasewright.model.job_options import FileOptions, JobOptions, TaskLike, task_name
 from leasewright.model.records import Event, JobRecord, TaskRecord, WorkerRecord
 from leasewright.model.values import check_integer, check_name, clip
 from leasewright.model.work import new_job
@@ -133,45 +133,18 @@ class Client(Leasing):
         path: str | os.PathLike[str],
         *,
         args: Mapping[str, Any] | None = None,
-        map: Mapping[str, str] | None = None,
-        keep: Collection[str] = (),
-        keep_extra: bool = False,
-        key_column: str | None = None,
-        file_columns: Collection[str] = (),
-        dates: str | None = None,
-        decimal: str | None = None,
-        trial: int | None = None,
-        encoding: str | None = None,
-        sheet: str | None = None,
-        hidden_rows: str | None = None,
         app: App | None = None,
-        skip_sent: bool = False,
-        dry_run: bool = False,
-        **options: Unpack[SharedOptions],
+        **options: Unpack[FileOptions],
     ) -> list[BatchRow]:
         """Add a job for each row of a .jsonl, CSV, TSV or Excel file: all of them, or none.
 
-        `args` and `options` apply to rows that do not give their own. The rest are the flags of
+        `args` apply to rows that do not give their own. The options are the flags of
         `leasewright enqueue --from`, and `map` goes from a column to its argument.
         """
-        from leasewright.sheets.sending import columns, from_file, sending
+        from leasewright.sheets.sending import from_file, sending
 
-        declared.checked(SharedOptions, options)
-        defaults = {"args": args, **options}
-        how = from_file.FileOptions(
-            columns=columns.column_options(map, keep, keep_extra, key_column, file_columns),
-            encoding=encoding,
-            sheet=sheet,
-            hidden_rows=hidden_rows,
-            dates=dates,
-            decimal=decimal,
-            app=app,
-            trial=trial,
-            skip_sent=skip_sent,
-            dry_run=dry_run,
-        )
-        backend = self._connection.backend()
-        sent = from_file.enqueue_file(backend, task_name(task), Path(path), defaults, how)
+        backend, sender = self._connection.backend(), from_file.Sender(app)
+        sent = from_file.enqueue_file(backend, task_name(task), Path(path), args, options, sender)
         if sent.left:
             sending.log.warning("%s", from_file.describe_left(sent.left))
         if sent.held:

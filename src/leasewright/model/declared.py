@@ -22,7 +22,9 @@ class Option(NamedTuple):
     plain: Any = None
     """Its type on the command line and in JSON, if Python takes more than they can spell."""
     flag: str | None = None
-    """Its spelling on the command line, if that is not its name with hyphens."""
+    """Its spelling on the command line. By default it has hyphens, and a switch has `--no-` too."""
+    typed: Any = None
+    """Its type on the command line, if that cannot spell the plain one either."""
     panel: str | None = None
     """The heading that it stands under in a command's help."""
 

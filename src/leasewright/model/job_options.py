@@ -3,10 +3,10 @@
 The client, the command line, the HTTP API and the control room's forms are made from these.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime
 from functools import partial
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
@@ -90,6 +90,73 @@ class JobOptions(SharedOptions, total=False):
             partial(check_line, "key", length=limits.KEY_LENGTH),
         ),
     ]
+
+
+class TableOptions(TypedDict, total=False):
+    """How to read a table, whether it has jobs or profiles."""
+
+    encoding: Annotated[str | None, Option("The file's encoding, if it is not UTF-8.", "NAME")]
+    sheet: Annotated[str | None, Option("The sheet of an Excel file.", "NAME")]
+    hidden_rows: Annotated[
+        str | None,
+        Option(
+            "What to do with rows that are hidden or filtered out.", plain=Literal["skip", "send"]
+        ),
+    ]
+
+
+class _ColumnOptions(TypedDict, total=False):
+    file_columns: Annotated[
+        Collection[str],
+        Option(
+            "A column that holds paths of files. Several may be given.",
+            "NAME",
+            plain=list[str],
+            flag="--file-column",
+        ),
+    ]
+    map: Annotated[
+        Mapping[str, str] | None,
+        Option(
+            "The argument that a column is for. Several may be given.",
+            "COLUMN=ARGUMENT",
+            plain=dict[str, str],
+            typed=list[str],
+        ),
+    ]
+    keep: Annotated[
+        Collection[str],
+        Option(
+            "Only carry this column to the export. Several may be given.", "COLUMN", plain=list[str]
+        ),
+    ]
+    keep_extra: Annotated[
+        bool, Option("Keep every column that the task does not take.", flag="--keep-extra")
+    ]
+    key_column: Annotated[str | None, Option("Names each row within its batch.", "COLUMN")]
+
+
+class FileOptions(SharedOptions, _ColumnOptions, TableOptions, total=False):
+    """The keywords of `enqueue_file`. Those of a job apply to rows that do not give their own."""
+
+    dates: Annotated[
+        str | None,
+        Option("How to read a date such as 03/04/2026.", plain=Literal["day-first", "month-first"]),
+    ]
+    decimal: Annotated[
+        str | None,
+        Option("The decimal mark, for a number such as 1.200.", plain=Literal["point", "comma"]),
+    ]
+    trial: Annotated[
+        int | None, Option("Run the first N rows, and the rest once the batch is resumed.", "N")
+    ]
+    skip_sent: Annotated[
+        bool, Option("Add no second job for a row that was sent before.", flag="--skip-sent")
+    ]
+    dry_run: Annotated[bool, Option("Check and show the jobs, and add none.", flag="--dry-run")]
+
+
+COLUMN_FIELDS = (*_ColumnOptions.__annotations__,)
 
 
 class JobFilter(TypedDict, total=False):

@@ -6,24 +6,23 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
 from leasewright.cli import output
 from leasewright.cli.jobs import job
 from leasewright.cli.options import (
-    Encoding,
-    HiddenRows,
-    Sheet,
     connect,
+    flag_of,
     load,
     loading,
     seconds,
     with_options,
 )
 from leasewright.errors import InvalidInput
-from leasewright.model.job_options import ROUTE_FIELDS, JobOptions, SharedOptions
+from leasewright.model.declared import fields
+from leasewright.model.job_options import ROUTE_FIELDS, FileOptions, JobOptions
 from leasewright.model.references import file_of, result_of
 from leasewright.model.values import count, quoted
 
@@ -41,10 +40,14 @@ File = Annotated[
 ]
 
 
+class _Options(FileOptions, JobOptions):
+    pass
+
+
 @with_options
 def command(
     task: Annotated[str, typer.Argument(metavar="TASK", help="The task's name.")],
-    options: JobOptions,
+    options: _Options,
     arg: Arg = None,
     args: Args = None,
     file: File = None,
@@ -69,48 +72,9 @@ def command(
             "--from",
             metavar="FILE",
             help="A job for each row of a .jsonl, CSV, TSV or Excel file: all, or none. "
-            "The options above then apply to rows that do not give their own.",
+            "A job's options then apply to rows that do not give their own.",
         ),
     ] = None,
-    file_column: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="A column that holds paths of files. Repeatable."),
-    ] = None,
-    mapped: Annotated[
-        list[str] | None,
-        typer.Option("--map", metavar="COLUMN=ARGUMENT", help="What a column is for. Repeatable."),
-    ] = None,
-    keep: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLUMN", help="Only carry it to the batch's export. Repeatable."),
-    ] = None,
-    keep_extra: Annotated[
-        bool, typer.Option("--keep-extra", help="Keep every column that the task does not take.")
-    ] = False,
-    key_column: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Names each row within its batch.")
-    ] = None,
-    dates: Annotated[
-        Literal["day-first", "month-first"] | None,
-        typer.Option(help="How to read a date such as 03/04/2026."),
-    ] = None,
-    decimal: Annotated[
-        Literal["point", "comma"] | None,
-        typer.Option(help="The decimal mark, for a number such as 1.200."),
-    ] = None,
-    trial: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Run the first N rows, and the rest on `batch resume`."),
-    ] = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    hidden_rows: HiddenRows = None,
-    skip_sent: Annotated[
-        bool, typer.Option("--skip-sent", help="Add no second job for a row that was sent before.")
-    ] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Check and show the jobs, and add none.")
-    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print a dry run as JSON.")] = False,
     wait: Annotated[
         bool, typer.Option("--wait", help="Wait for the jobs. Exits 1 unless all succeeded.")
@@ -124,18 +88,13 @@ def command(
         from leasewright.sheets.sending import sending
         from leasewright.sheets.sending.batch_rows import send_one
 
+    said = {name: value for name, value in options.items() if value is not False}
+    dry_run, trial = bool(said.pop("dry_run", False)), options.get("trial")
+    of_file = [
+        flag_of(name, fields(FileOptions)[name]) for name in said if name not in fields(JobOptions)
+    ]
     for misused, complaint in (
-        (
-            source is None and (file_column or encoding or sheet or hidden_rows or skip_sent),
-            "--file-column, --encoding, --sheet, --hidden-rows and --skip-sent go with --from.",
-        ),
-        (
-            source is None
-            and (
-                mapped or keep or keep_extra or key_column or dates or decimal or trial is not None
-            ),
-            "--map, --keep, --key-column, --dates, --decimal and --trial go with --from FILE.",
-        ),
+        (source is None and of_file, f"These go with --from FILE: {', '.join(of_file)}."),
         (
             source is None and options.keys().isdisjoint(ROUTE_FIELDS),
             "Say where the job runs, with --profile, --account or --tag.",
@@ -153,28 +112,12 @@ def command(
     code = None if app is None else load(app)
     with connect() as client:
         if source is None:
-            (one,) = sending.gather([new_job(task, given, **options)], code)
+            (one,) = sending.gather([new_job(task, given, **cast(JobOptions, said))], code)
             rows = [send_one(backend_of(client), one, dry_run=dry_run)]
         else:
+            said |= {"map": _mapping(cast(list[str], said.get("map", []))), "dry_run": dry_run}
             rows = client.enqueue_file(
-                task,
-                source,
-                args=given,
-                **cast(SharedOptions, options),
-                map=_mapping(mapped or []),
-                keep=keep or (),
-                keep_extra=keep_extra,
-                key_column=key_column,
-                file_columns=file_column or (),
-                dates=dates,
-                decimal=decimal,
-                trial=trial,
-                encoding=encoding,
-                sheet=sheet,
-                hidden_rows=hidden_rows,
-                app=code,
-                skip_sent=skip_sent,
-                dry_run=dry_run,
+                task, source, args=given, app=code, **cast(FileOptions, said)
             )
         if dry_run:
             (output.print_json if as_json else _print_rehearsal)(rows)

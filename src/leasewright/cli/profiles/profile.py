@@ -11,11 +11,8 @@ from leasewright.cli import output
 from leasewright.cli.options import (
     LEASE_WAIT,
     AsJson,
-    Encoding,
-    HiddenRows,
     LeaseWait,
     ProfileName,
-    Sheet,
     connect,
     group,
     seconds,
@@ -25,6 +22,7 @@ from leasewright.cli.profiles import check, login, secrets
 from leasewright.cli.standard_input import StandardInput
 from leasewright.errors import InvalidInput
 from leasewright.model.declared import fields
+from leasewright.model.job_options import TableOptions
 from leasewright.model.profile_settings import FROM_STDIN, SETTINGS, ProfileSettings
 
 if TYPE_CHECKING:
@@ -54,9 +52,7 @@ def add(
         Path | None,
         typer.Option("--from", metavar="FILE", help="A CSV, TSV or Excel file with a name column."),
     ] = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    hidden_rows: HiddenRows = None,
+    reading: TableOptions,
     as_json: AsJson = False,
 ) -> None:
     """Add profiles: all of them, or none."""
@@ -64,16 +60,14 @@ def add(
         raise InvalidInput(
             "Give either names or --from FILE, as in: leasewright profile add studio"
         )
-    if source is None and (encoding or sheet or hidden_rows):
+    if source is None and reading:
         raise InvalidInput("--encoding, --sheet and --hidden-rows go with --from FILE.")
     settings = _with_secrets(given, client_key, client_passphrase)
     with connect() as client:
         if source is None:
             added = client.profiles.add_many({"name": name} | settings for name in names or ())
         else:
-            added = client.profiles.add_from_file(
-                source, encoding=encoding, sheet=sheet, hidden_rows=hidden_rows, **settings
-            )
+            added = client.profiles.add_from_file(source, **reading, **settings)
     if as_json:
         output.print_json(added)
         return

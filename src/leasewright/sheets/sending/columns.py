@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from leasewright.errors import InvalidInput
 from leasewright.model import declared
-from leasewright.model.job_options import Placement
+from leasewright.model.job_options import FileOptions, Placement
 from leasewright.model.rows import all_of
 from leasewright.model.values import check_line
 from leasewright.sheets.tables import Table, column_name, quote, unguarded
@@ -35,22 +35,17 @@ class ColumnOptions:
     """The task was unknown at the first send, so it gets the key column only if it takes it."""
 
 
-def column_options(
-    map: Mapping[str, str] | None,
-    keep: Collection[str],
-    keep_extra: bool,
-    key_column: str | None,
-    file_columns: Collection[str],
-) -> ColumnOptions:
+def column_options(given: FileOptions) -> ColumnOptions:
     """One name may stand for a list of them."""
-    kept, files = ((each,) if isinstance(each, str) else (*each,) for each in (keep, file_columns))
-    for argument in (map or {}).values():
+    lists = given.get("keep") or (), given.get("file_columns") or ()
+    kept, files = ((each,) if isinstance(each, str) else (*each,) for each in lists)
+    for argument in (mapped := dict(given.get("map") or {})).values():
         check_line("argument that a column is mapped to", argument)
     return ColumnOptions(
-        map=dict(map or {}),
+        map=mapped,
         keep=kept,
-        keep_extra=keep_extra,
-        key_column=key_column,
+        keep_extra=bool(given.get("keep_extra")),
+        key_column=given.get("key_column"),
         file_columns=files,
     )
 

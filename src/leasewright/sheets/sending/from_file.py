@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from leasewright.backend import Backend
 from leasewright.errors import InvalidInput
-from leasewright.model import routes, rows
-from leasewright.model.job_options import ROUTE_FIELDS
+from leasewright.model import declared, routes, rows
+from leasewright.model.job_options import ROUTE_FIELDS, FileOptions, SharedOptions
 from leasewright.model.references import InputFile
 from leasewright.model.values import check_name, count
 from leasewright.model.work import NewJob, map_files, new_job
 from leasewright.sheets.sending import json_lines, memory, sending
 from leasewright.sheets.sending.batch_rows import BatchRow, told, with_stored_names
-from leasewright.sheets.sending.columns import ColumnOptions, Columns
+from leasewright.sheets.sending.columns import ColumnOptions, Columns, column_options
 from leasewright.sheets.sending.conventions import Conventions, refuse_open_cells
 from leasewright.sheets.sending.input_files import InputFiles
 from leasewright.sheets.sending.table_jobs import TableJobs
@@ -28,18 +28,8 @@ from leasewright.store.sheets.sheet import FileFacts
 from leasewright.tasks.app import App, registry_of
 
 
-@dataclass(frozen=True, kw_only=True)
-class FileOptions:
-    columns: ColumnOptions
-    encoding: str | None = None
-    sheet: str | None = None
-    hidden_rows: str | None = None
-    dates: str | None = None
-    decimal: str | None = None
+class Sender(NamedTuple):
     app: App | None = None
-    trial: int | None = None
-    skip_sent: bool = False
-    dry_run: bool = False
     uploads: Mapping[str, InputFile] | None = None
     """For a file that came over HTTP: by name, the only files that its rows can have."""
     vet: Callable[[NewJob], None] | None = None
@@ -59,28 +49,32 @@ class Sent(NamedTuple):
 
 
 def enqueue_file(
-    backend: Backend, task: str, path: Path, given: Mapping[str, Any], options: FileOptions
+    backend: Backend,
+    task: str,
+    path: Path,
+    args: Mapping[str, Any] | None,
+    options: FileOptions,
+    sender: Sender,
 ) -> Sent:
-    """`given` has the fields of a row, for rows that leave them out."""
-    given = _checked(task, given, options)
+    given, trial = _defaults(task, args, options), options.get("trial")
     earlier = memory.Memory(backend, given.get("batch"), task)
-    with closing(InputFiles(path, options.uploads, may_lack=earlier.exists)) as files:
-        jobs, file = _read(backend, task, path, given, options, earlier, files)
+    with closing(InputFiles(path, sender.uploads, may_lack=earlier.exists)) as files:
+        jobs, file = _read(backend, task, path, given, options, sender, earlier, files)
         if not jobs:
             raise InvalidInput(f"{path} has no rows, so there is nothing to enqueue.")
         sent = sending.send_rows(
             backend,
             with_stored_names(backend, jobs),
             file=file,
-            trial=options.trial,
-            skip_sent=options.skip_sent,
-            dry_run=options.dry_run,
+            trial=trial,
+            skip_sent=bool(options.get("skip_sent")),
+            dry_run=bool(options.get("dry_run")),
         )
     each = [
         replace(row, files=map_files(row.files, files.lasting)) if row.files else row
         for row in told(sent)
     ]
-    return Sent(each, sent.had, sent.left, sent.held and options.trial is None)
+    return Sent(each, sent.had, sent.left, sent.held and trial is None)
 
 
 def describe_left(left: Sequence[int]) -> str:
@@ -92,14 +86,16 @@ def describe_left(left: Sequence[int]) -> str:
     )
 
 
-def _checked(task: str, given: Mapping[str, Any], options: FileOptions) -> dict[str, Any]:
-    """A bad default is not the fault of the first row that uses it."""
-    given = {name: value for name, value in given.items() if value is not None}
+def _defaults(task: str, args: Mapping[str, Any] | None, options: FileOptions) -> dict[str, Any]:
+    """The fields for rows that leave them out. A bad one is not the first such row's fault."""
+    declared.checked(FileOptions, options)
+    shared = {name: options.get(name) for name in declared.fields(SharedOptions)}
+    given: dict[str, Any] = {k: v for k, v in {"args": args, **shared}.items() if v is not None}
     if isinstance(given.get("after"), Iterator):
         given["after"] = list(given["after"])
     _bare_job(check_name("task", task), given)
-    sending.check_trial(options.trial, given.get("batch"))
-    if options.columns.key_column and "batch" not in given:
+    sending.check_trial(options.get("trial"), given.get("batch"))
+    if options.get("key_column") and "batch" not in given:
         raise InvalidInput("A key column names a row within its batch.", hint="Add --batch NAME.")
     return given
 
@@ -117,32 +113,38 @@ def _read(
     path: Path,
     given: dict[str, Any],
     options: FileOptions,
+    sender: Sender,
     earlier: memory.Memory,
     files: InputFiles,
 ) -> tuple[list[NewJob], FileFacts]:
     defaults = earlier.defaults(given, files)
-    said = {name: getattr(options, name) for name in ("dates", "decimal", "hidden_rows")}
+    said: dict[str, Any] = {name: options.get(name) for name in ("dates", "decimal", "hidden_rows")}
     reading = {**earlier.reading, **{name: value for name, value in said.items() if value}}
     conventions = Conventions(reading.get("dates"), reading.get("decimal"))
-    check = None if options.app is None else sending.checker(options.app)
+    check = None if sender.app is None else sending.checker(sender.app)
     table = workbook = None
+    meanings, encoding, sheet = (
+        column_options(options),
+        options.get("encoding"),
+        options.get("sheet"),
+    )
     if path.suffix.lower() in json_lines.SUFFIXES:
-        if options.columns != ColumnOptions() or options.sheet is not None:
+        if meanings != ColumnOptions() or sheet is not None:
             raise InvalidInput(
                 f"{path} has no columns or sheets. Name a row's files in its files field, and "
                 "its identity in key."
             )
-        each = json_lines.read(task, path, defaults, options.encoding, conventions, files)
+        each = json_lines.read(task, path, defaults, encoding, conventions, files)
     else:
-        columns = Columns(task, options.columns, earlier.columns, _schema(backend, task, options))
+        columns = Columns(task, meanings, earlier.columns, _schema(backend, task, sender.app))
         table = TableJobs(
             task,
             path,
             columns,
             existing=backend.db.read(profiles.route_spellings),
             files=files,
-            encoding=options.encoding,
-            sheet=options.sheet,
+            encoding=encoding,
+            sheet=sheet,
             prefer_sheet=earlier.sheet,
             hidden_rows=reading.get("hidden_rows"),
         )
@@ -151,7 +153,7 @@ def _read(
             workbook = WorkbookCopy(backend, path, table, columns, reading.get("hidden_rows"))
         each = table.read(defaults, conventions)
         check = check or partial(refuse_open_cells, columns.kind_of)
-    read = sending.within_limits(_vetted(each, options.vet) if options.vet else each)
+    read = sending.within_limits(_vetted(each, sender.vet) if sender.vet else each)
     jobs = [job for job in read if isinstance(job, NewJob)]
     if "batch" in given:
         jobs = backend.db.read(corrections.with_secrets_back, jobs)
@@ -163,7 +165,7 @@ def _read(
     return jobs, FileFacts(
         layout=table.layout if table else None,
         columns=earlier.in_columns(table.layout) if table else None,
-        expect=options.expect,
+        expect=sender.expect,
         restated=memory.restated(given),
         absent=files.absent,
         defaults=_bare_job(task, defaults),
@@ -182,8 +184,8 @@ def _vetted(each: Iterable[sending.Read], vet: Callable[[NewJob], None]) -> Iter
             yield rows.BadRow.of(str(job.source), error)
 
 
-def _schema(backend: Backend, task: str, options: FileOptions) -> Mapping[str, Any] | None:
-    if options.app is not None:
-        return registry_of(options.app).find(task).arguments.schema()
+def _schema(backend: Backend, task: str, app: App | None) -> Mapping[str, Any] | None:
+    if app is not None:
+        return registry_of(app).find(task).arguments.schema()
     offered = backend.db.read(workers.described_tasks)
     return {each.name: each.arguments for each in offered}.get(task)

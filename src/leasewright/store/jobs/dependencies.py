@@ -9,7 +9,7 @@ import json
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     Select,
@@ -29,7 +29,6 @@ from leasewright.store.db import sql, turns
 from leasewright.store.db.schema import Id, dependencies, jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import job_rows
-from leasewright.store.jobs.explain import Awaited
 
 # Heartbeats may be waiting for the commit. Maintenance meets the rest.
 MET_AT_ONCE = 20_000
@@ -69,6 +68,14 @@ OVERDUE = select(jobs.c.id).where(
 
 IS_BLOCKED = jobs.c.id.in_(select(sql.rows("blocked", id=Id)))
 """Give it what `blocked` returns."""
+
+
+class Awaited(NamedTuple):
+    jobs: list[int]
+    """The first few."""
+    total: int
+    failed: tuple[int, str] | None
+    """A job that it waits for, directly or through others, that failed or was cancelled."""
 
 
 def add(tx: Tx, added: Sequence[tuple[int, NewJob]], ids: Mapping[Any, int]) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from leasewright.model import gate, routes
 from leasewright.model.profile_state import AccountQuota, ProfileState, TaskFlags
+from leasewright.model.values import spell_time
 
 _ASK_AGAIN_IN = 1.0
 
@@ -18,6 +19,8 @@ class Obstacle(NamedTuple):
     hint: str = ""
     until: float | None = None
     """When to ask again, if it passes by itself."""
+    awaited: str = ""
+    """What `job show` says that the job is waiting for."""
 
     def __str__(self) -> str:
         return f"{self.cause}. {self.hint}".rstrip()
@@ -100,13 +103,15 @@ def of_account(
     """The limit that a start would break. A job that is submitted has been counted already."""
     if quota.admits(flags) or routes.is_submitted(route):
         return None
+    account = f"account {profile.account}"
     if flags.flow and quota.flows <= 0:
-        return Obstacle(
-            f"account {profile.account} is at its max_pending of {profile.max_pending}",
-            "Let a worker finish those jobs first.",
-        )
+        full = f"is at its max_pending of {profile.max_pending}"
+        hint = "Let a worker finish those jobs first."
+        return Obstacle(f"{account} {full}", hint, awaited=f"room in {account}, which {full}.")
     until = quota.paced_at or now + _ASK_AGAIN_IN
-    return Obstacle(f"the pace of account {profile.account} allows no start", "", until)
+    when = f" until {spell_time(until)}" if quota.paced_at else ""
+    awaited = f"the pace of {account}, whose rate limit or gap allows no start{when}."
+    return Obstacle(f"the pace of {account} allows no start", "", until, awaited)
 
 
 def _of_settings(profile: ProfileState, revision: int) -> Obstacle | None:

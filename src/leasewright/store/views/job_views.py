@@ -34,11 +34,11 @@ from leasewright.store.db import schema, sql
 from leasewright.store.db.schema import HAS_FAILED, Id, Name, final_counts, jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches, dependencies, task_pauses
-from leasewright.store.jobs.explain import JobSituation, describe
 from leasewright.store.jobs.job_rows import no_job
 from leasewright.store.leases import workers
 from leasewright.store.profiles import profile_states
 from leasewright.store.views import queue_scan, search
+from leasewright.store.views.explain import JobSituation, describe
 
 _BY_ID = select(jobs).where(sql.among(jobs.c.id, "ids"))
 _GATED = (State.QUEUED, State.WAITING)

@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
-from pydantic import Field
 
 from leasewright.client.client import Client
 from leasewright.errors import Conflict, InvalidInput, NotFound, message_of
+from leasewright.model import job_options
 from leasewright.model.records import ProfileRecord
 from leasewright.web.api import uploads
 from leasewright.web.api.artifacts import send_file
 from leasewright.web.api.batch_file import BatchOptions, enqueue_upload
-from leasewright.web.api.common import TheClient
+from leasewright.web.api.common import TheClient, with_fields
 from leasewright.web.api.enqueueing import Check, app_with
 from leasewright.web.api.jobs import Filter
 from leasewright.web.api.profiles import ProfileSettings
@@ -25,12 +25,9 @@ from leasewright.web.api.profiles import ProfileSettings
 router = APIRouter()
 
 
+@with_fields(job_options.TableOptions)
 class TableOptions(ProfileSettings):
     """The settings fill empty cells."""
-
-    encoding: str | None = None
-    sheet: str | None = Field(default=None, description="Of an Excel file.")
-    hidden_rows: Literal["skip", "send"] | None = None
 
 
 @dataclass

@@ -23,7 +23,7 @@ from leasewright.errors import (
     StorageError,
 )
 from leasewright.model import limits, routes
-from leasewright.model.job_options import ROUTE_FIELDS
+from leasewright.model.job_options import COLUMN_FIELDS, ROUTE_FIELDS
 from leasewright.model.records import BatchRecord
 from leasewright.model.references import StoredFile
 from leasewright.model.rows import Counts
@@ -42,7 +42,6 @@ from leasewright.web.dashboard.job_pages import known_tasks
 from leasewright.web.dashboard.rendering import SUGGESTIONS, page_router, render
 from leasewright.web.problems import for_a_page
 
-_COLUMN_OPTIONS = ("map", "keep", "keep_extra", "key_column", "file_columns")
 # Room for a number after it, in bytes as well as letters.
 _SUGGESTED_LENGTH = 50
 
@@ -162,12 +161,12 @@ def _check(request: Request, client: Client, draft: Draft, path: Path, found: _F
             path,
             earlier,
             Choices(draft.columns, draft.key_column, Memory(backend, model, task.name).columns),
-            encoding=options.encoding,
-            sheet=options.sheet,
+            encoding=given["encoding"],
+            sheet=given["sheet"],
             prefer_sheet=earlier.sheet,
-            hidden_rows=options.hidden_rows or earlier.reading.get("hidden_rows"),
+            hidden_rows=given["hidden_rows"] or earlier.reading.get("hidden_rows"),
         )
-        said = {name: getattr(table.options, name) for name in _COLUMN_OPTIONS}
+        said = {name: getattr(table.options, name) for name in COLUMN_FIELDS}
         options = options.model_copy(update={**said, "sheet": table.table.chosen})
     app = app_with(request, task.name, offered=True)
     rehearsal = options.model_copy(update={"dry_run": True})

@@ -8,6 +8,8 @@ from leasewright.model import gate, routes
 from leasewright.model.profile_state import UNLIMITED, AccountQuota, ProfileState, TaskFlags
 from leasewright.model.records import NEEDS_DECISION, BlockReason, Boundary, Cause, Failure, State
 from leasewright.model.values import count, spell_time
+from leasewright.store.jobs.dependencies import Awaited
+from leasewright.store.runs import admission
 
 _WHERE = {
     Boundary.TASK: "",
@@ -25,17 +27,9 @@ class JobSituation(NamedTuple):
     tasks: Mapping[str, TaskFlags]
     """Those that a live worker knows."""
     batches: Mapping[str, gate.BatchState]
-    awaited: Mapping[int, "Awaited"]
+    awaited: Mapping[int, Awaited]
     """For each job with upstream jobs that have yet to succeed."""
     pauses: Mapping[str, gate.TaskState]
-
-
-class Awaited(NamedTuple):
-    jobs: list[int]
-    """The first few."""
-    total: int
-    failed: tuple[int, str] | None
-    """A job that it waits for, directly or through others, that failed or was cancelled."""
 
 
 class StoredJob(Protocol):
@@ -183,12 +177,10 @@ def _obstacle(
     quota = scene.quotas.get(profile.account, UNLIMITED)
     if profile.trouble:
         return f"another try, since profile {profile.name} is backing off: {profile.trouble}"
-    if job.intent_at is None:
-        if quota.flows <= 0 and (flags is None or flags.flow):
-            return f"room in {account}, which is at its max_pending of {profile.max_pending}."
-        if quota.paced <= 0 and (flags is None or flags.paced):
-            until = f" until {spell_time(quota.paced_at)}" if quota.paced_at else ""
-            return f"the pace of {account}, whose rate limit or gap allows no start{until}."
+    # Until a worker knows the task, any limit may be the one that holds it back.
+    limited = flags or TaskFlags(flow=True, paced=True, browser=True)
+    if found := admission.of_account(job.route, limited, profile, quota, scene.now):
+        return found.awaited or f"its turn, since {found.cause}."
     if flags and profile.leased(scene.now):
         return f"its turn on {account}, which {profile.holder_name} holds."
     return None
