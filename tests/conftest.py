@@ -30,11 +30,17 @@ def pytest_configure():
     os.environ.setdefault("NODE_COMPILE_CACHE", str(Path(sys.prefix, "node-cache")))
 
 
+def pytest_collection():
+    # What is imported stays for good, so looking through it for garbage is wasted.
+    gc.disable()
+
+
 def pytest_collection_finish():
     # The libraries that the tests import would be gone through at every full collection.
     gc.collect()
     gc.freeze()
     gc.set_threshold(20_000)
+    gc.enable()
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -55,9 +61,10 @@ def quick_means_no_browser_or_server(request, monkeypatch):
 def quick_new_stores(request, monkeypatch):
     """Except in the tests of opening and upgrading a store."""
     if not request.node.nodeid.startswith(("tests/store/db/", "tests/compatibility/")):
-        from tests.support import migrations
+        from tests.support import migrations, statements
 
         monkeypatch.setattr("alembic.command.upgrade", migrations.upgrade)
+        monkeypatch.setattr("leasewright.store.db.database.create_engine", statements.create_engine)
 
 
 @pytest.fixture(autouse=True)
