@@ -125,7 +125,9 @@ class Chromium(ServerProcess):
         return self.send("Storage.getCookies")["cookies"]
 
     def _get(self, path):
-        return httpx.get(f"{self.url}/json/{path}", timeout=60, trust_env=False).json()
+        # Without TLS there is nothing to verify, and each look would load the certificates.
+        url = f"{self.url}/json/{path}"
+        return httpx.get(url, timeout=60, trust_env=False, verify=False).json()
 
 
 class ChromiumWithExtension(Chromium):

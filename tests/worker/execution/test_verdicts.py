@@ -42,9 +42,15 @@ async def test_a_sign_in_page_is_no_empty_history(
     async def believe(*_, **__):
         pass
 
+    @app.task(name="generate", settle=0, poll_every=0.05)
+    class Impatient(AnswerLost):
+        async def configure(self, page, job):
+            await page.goto(f"{self.site}/compose?workspace={job.workspace}")
+            # The sign-in page will never have the field.
+            await page.fill("#prompt", self.prompt, timeout=50 if "/login" in page.url else None)
+
     if not guarded:
         monkeypatch.setattr(phases, "_confirm_verdict", believe)
-    app.task(name="generate", settle=0, poll_every=0.05)(AnswerLost)
     site.sign_out_at("/history")
     job = studio("a fox")
     await drain(app)
