@@ -30,4 +30,8 @@ def upgrade(config, revision):
             _upgrade(config, revision)
         finally:
             event.remove(connection, "before_cursor_execute", note)
+        if dialect == "sqlite":
+            # It reads the whole schema again at each ALTER TABLE, so a dump is quicker to replay.
+            dump = connection.connection.driver_connection.iterdump()
+            seen = [(each, ()) for each in dump if not each.startswith(("BEGIN", "COMMIT"))]
         _statements[dialect] = seen
