@@ -34,7 +34,6 @@ ROWS = (
     "waiting",
     "memory",
 )
-CHART = ROOT / "docs" / "images" / "performance.png"
 
 
 def main(argv=None, folder=ROOT / "benchmarks"):
@@ -56,8 +55,8 @@ def main(argv=None, folder=ROOT / "benchmarks"):
     if options.quick:
         print("\nThese are tiny sizes, run once: the figures mean nothing.")
     elif options.report and any(figure.charted for figure in found):
-        import_module("benchmarks.chart").draw(found, CHART)
-        print(f"Drew {CHART}", file=sys.stderr)
+        import_module("benchmarks.chart").draw(found, chart := folder / "results.png")
+        print(f"Drew {chart}", file=sys.stderr)
     if failed or not found:
         print(f"No figures for: {', '.join(failed or names)}.", file=sys.stderr)
         return 1
