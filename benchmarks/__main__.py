@@ -71,7 +71,9 @@ def _parse(argv):
     parser.add_argument(
         "--report", action="store_true", help="print the stored table, and draw the chart"
     )
-    parser.add_argument("--no-targets", action="store_true", help="leave the targets out of the table")
+    parser.add_argument(
+        "--no-targets", action="store_true", help="leave the targets out of the table"
+    )
     options = parser.parse_args(argv)
     if unknown := [name for name in options.names if name not in ROWS]:
         parser.error(f"there is no row {unknown[0]}. The rows are: {', '.join(ROWS)}")

@@ -33,11 +33,14 @@ class Hint(str):
 def with_hint(message: str, hint: str | None) -> str:
     if not hint:
         return message
-    return f"{message}{'' if message.endswith(('.', '?', '!')) else '.'} {hint}"
+    stop = "" if message.endswith((".", "?", "!")) else "."
+    # After a list of rows, it would read as a part of the last one.
+    gap = "\n" if "\n" in message else " "
+    return f"{message}{stop}{gap}{hint}"
 
 
 def without_hint(text: str, hint: str | None) -> str:
-    return text.removesuffix(f" {hint}") if hint else text
+    return text.removesuffix(hint).rstrip() if hint else text
 
 
 class LeasewrightError(Exception):

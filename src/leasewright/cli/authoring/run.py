@@ -10,7 +10,7 @@ import typer
 from leasewright.cli import logs, output
 from leasewright.cli.exit_codes import FAILED, INTERRUPTED
 from leasewright.cli.options import connect, seconds
-from leasewright.errors import InvalidInput
+from leasewright.errors import InvalidInput, with_hint
 from leasewright.model import limits
 from leasewright.model.records import State
 
@@ -105,7 +105,8 @@ def _report_rehearsal(client: "Client", found: "Rehearsed") -> bool:
     files = failure_report.save(client, "rehearsal", found.screenshot, found.evidence)
     with contextlib.redirect_stdout(sys.stderr):
         if found.failure:
-            output.say(f"The rehearsal failed in {found.failure.phase}: {found.failure.summary}\n")
+            why = with_hint(found.failure.summary, found.failure.hint)
+            output.say(f"The rehearsal failed in {found.failure.phase}: {why}\n")
             failure_report.print_failure(found.failure, found.evidence, files)
             return False
         output.say("The rehearsal stopped before submit. Nothing was submitted.")

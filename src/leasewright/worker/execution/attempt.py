@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import cast
 
 from leasewright.browser.trace import Trace
-from leasewright.errors import InvalidInput, LeaseLost, LeasewrightError, StorageError
+from leasewright.errors import InvalidInput, LeaseLost, LeasewrightError, StorageError, with_hint
 from leasewright.model import limits
 from leasewright.model.gate import Mode
 from leasewright.model.records import Cause, State
@@ -197,7 +197,8 @@ class Attempt:
             level = logging.DEBUG if polled_again else logging.INFO
         if log.isEnabledFor(level):
             profile = run.held.lease.profile
-            why = f": {ending.why}" if ending else ""
+            hint = ending.failure.hint if ending and ending.failure else None
+            why = f": {with_hint(ending.why, hint)}" if ending else ""
             facts = {"job": run.id, "task": run.spec.name, "profile": profile, "state": state.value}
             log.log(level, "Job %d (%s on %s) %s%s", *facts.values(), why, extra=facts)
 
