@@ -19,6 +19,7 @@ from sqlalchemy import (
     Text,
     false,
     literal_column,
+    text,
 )
 
 VERSION_TABLE = "leasewright_version"
@@ -146,7 +147,7 @@ profiles = Table(
     Column("site", Text),
     # It has been to review for having the user of another account, which happens once.
     _flag("twin_reviewed"),
-    Column("review_hint", Text, nullable=False, server_default=""),
+    Column("review_hint", Text, nullable=False, server_default=text("''")),
 )
 _index(profiles, "folded_name", profiles.c.folded_name, unique=True)
 _index(profiles, "account", profiles.c.account)

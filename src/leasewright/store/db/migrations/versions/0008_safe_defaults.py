@@ -48,7 +48,7 @@ def upgrade() -> None:
     op.add_column("leasewright_profiles", _flag("identity_learned"))
     op.add_column("leasewright_profiles", sa.Column("site", sa.Text))
     op.add_column("leasewright_profiles", _flag("twin_reviewed"))
-    hint = sa.Column("review_hint", sa.Text, nullable=False, server_default="")
+    hint = sa.Column("review_hint", sa.Text, nullable=False, server_default=sa.text("''"))
     op.add_column("leasewright_profiles", hint)
     op.add_column("leasewright_jobs", sa.Column("ran_tags", sa.Text))
     op.add_column("leasewright_jobs", sa.Column("result_sealed", sa.LargeBinary))
