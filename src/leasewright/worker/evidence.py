@@ -17,6 +17,7 @@ from leasewright.errors import (
     TimedOut,
     hint_of,
     message_of,
+    with_hint,
 )
 from leasewright.lease.active_lease import ActiveLease
 from leasewright.model import causes, limits
@@ -45,7 +46,7 @@ class LockTimeout(TimedOut):
 
 
 def summary(error: BaseException) -> str:
-    return _message(error).partition("\n")[0]
+    return with_hint(_message(error).partition("\n")[0], hint_of(error))
 
 
 def timed_out(error: BaseException) -> bool:

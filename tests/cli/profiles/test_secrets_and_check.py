@@ -112,7 +112,7 @@ def test_a_passing_check_ends_only_the_review_that_it_caused(cli, client, site, 
     cli("profile check studio tasks.py").refused("no check")
 
     assert cli("profile check studio hooks.py").code == 1
-    assert "profile secret set studio pw" in client.profiles.get("studio").review
+    assert "profile secret set studio pw" in client.profiles.get("studio").detail
 
     client.profiles.set_secret("studio", "pw", "wrong")
     failed = cli("profile check studio --app hooks.py --json")

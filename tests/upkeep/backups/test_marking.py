@@ -124,7 +124,7 @@ def test_a_receipt_for_a_job_of_a_tag_needs_its_profile(store):
     job = store.enqueue("flow", tag="pool")
     store.client.mark_restored(settle=0)
     for wrong in (None, "studio"):
-        with pytest.raises(InvalidInput, match=r"--profile.*a, b"):
+        with pytest.raises(InvalidInput, match=r"a, b.*--profile"):
             store.db.write(decisions.resolve, job, '"found"', wrong)
     store.db.write(decisions.resolve, job, '"found"', "b")
     assert store.lease("a").claim() == []

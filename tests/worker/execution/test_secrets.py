@@ -206,7 +206,7 @@ async def test_a_change_reaches_the_next_job_of_a_running_lease(app, each_client
 
     assert seen == ["first", "first", "first", "second"]
     assert client.jobs.get(ids[-2]).error.message == "RuntimeError: ***"
-    assert "leasewright profile secret set ann password" in last.error.message
+    assert "leasewright profile secret set ann password" in last.detail
     assert (client.profiles.get("ann").token, len(reads)) == (1, 3)
 
 

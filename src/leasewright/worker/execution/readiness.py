@@ -23,7 +23,9 @@ from leasewright.errors import (
     LeasewrightError,
     NeedsReview,
     StorageError,
+    hint_of,
     message_of,
+    without_hint,
 )
 from leasewright.lease.active_lease import ActiveLease
 from leasewright.model import limits
@@ -305,7 +307,7 @@ class Readiness:
     async def _sign_in(self, check: Step, browser: Browser) -> None:
         self._had_trouble = True
         self._note_incident("the profile was signed out")
-        login = self._registry.logins.find(self.held.for_user_code.tags)
+        login, hint = self._registry.logins.find(self.held.for_user_code.tags), ""
         if login is None:
             why = "the check says that it is signed out"
         elif not await self.held.writer.write(health.count_login, _LOGINS_WITHOUT_PROGRESS):
@@ -326,8 +328,10 @@ class Readiness:
             except NotReady:
                 raise
             except Exception as error:
-                why = f"the login hook failed: {summary(error)}"
-        raise await self._send_to_review(self.held.browser.signed_out(why), by_check=True)
+                hint = hint_of(error)
+                why = f"the login hook failed: {without_hint(summary(error), hint)}"
+        review = Review(why, hint) if hint else self.held.browser.signed_out(why)
+        raise await self._send_to_review(review, by_check=True)
 
     async def _run_hook(
         self, hook: Step, browser: Browser, watch: OutageWatch, timeout: float, *, signs_in: bool
@@ -374,9 +378,9 @@ class Readiness:
         return SiteDown(f"the site is down: {outage.cause}")
 
     async def _send_to_review(self, review: Review, by_check: bool = False) -> NotReady:
-        why = clip(self.held.redact(review.why))
-        error = self._in_review(Review(why, review.hint))
-        await self.held.writer.write(health.send_to_review, why, by_check, review.hint)
+        why, hint = (clip(self.held.redact(each)) for each in review)
+        error = self._in_review(Review(why, hint))
+        await self.held.writer.write(health.send_to_review, why, by_check, hint)
         return error
 
     def _in_review(self, review: Review) -> NotReady:
