@@ -123,8 +123,9 @@ def test_all_bad_rows_are_named_at_once(send, client, tmp_path):
     (tmp_path / "rows.csv").write_text(text)
     with pytest.raises(InvalidInput) as caught:
         client.enqueue_file("book", tmp_path / "rows.csv", app=app)
-    heading, soon, nobody, never = str(caught.value).splitlines()
+    heading, soon, nobody, never, hint = str(caught.value).splitlines()
     assert heading == "3 rows cannot be sent, so none was."
+    assert "leasewright profile list" in hint
     assert "row 2" in soon and "row 4" in nobody and "'never'" in never and "'many'" in never
 
 
