@@ -103,6 +103,8 @@ class Chaos:
             self._strike_all()
             self._enqueue_up_to(self.options.generations)
             self._wait(self._all_settled, "every job to finish")
+            # A folder that was kept through an outage is stored once its account is free.
+            self._wait(lambda: not self._kept_folders(), "the kept folders to be stored")
             found += self._shut_down()
         except CutShort as why:
             found.append(str(why))
@@ -176,6 +178,9 @@ class Chaos:
     def _all_settled(self):
         healed = all(machine.healthy and machine.worker.is_ready for machine in self.machines)
         return healed and not self._unsettled()
+
+    def _kept_folders(self):
+        return [each for each in self.fleet.leftovers() if "/unsaved-" in each]
 
     def _enqueue_up_to(self, total):
         for number in range(len(self.orders), total):
