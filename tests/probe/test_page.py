@@ -2,6 +2,7 @@ import asyncio
 import json
 
 import pytest
+from playwright.async_api import Page
 
 from leasewright.errors import InvalidInput
 from leasewright.probe import probe_page, scripts, tab
@@ -114,6 +115,18 @@ async def test_a_late_redirect_is_noticed(probe, query, verdict):
     report = await probe(f"moves_late{query}")
     assert report.verdict == verdict
     assert {move.tab for move in report.redirects if move.late} == {"A", "B", "C"}
+
+
+async def test_tabs_close_although_chromium_forgets_the_request(probe, context, monkeypatch):
+    """It does so now and then, if the request meets a redirect."""
+
+    async def check(page):
+        return True
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Page, "close", lambda page: page.wait_for_event("close", timeout=0))
+        report = await probe("nothing", check=check)
+    assert (report.verdict, context.pages) == ("isolated", [])
 
 
 @pytest.mark.parametrize(

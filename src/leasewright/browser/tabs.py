@@ -124,7 +124,7 @@ class Tabs:
 
     def _adopt(self, root: Page, page: Page) -> None:
         if root not in self._families:
-            in_background(_close(page))
+            in_background(close_surely(page))
             return
         self._families[root].append(page)
         page.on("popup", lambda popup: self._adopt(root, popup))
@@ -135,7 +135,9 @@ class Tabs:
         try:
             if self._window:
                 await succeeds(self._keep_window_open(), _CLOSE_TIMEOUT)
-            closed = await asyncio.gather(*(succeeds(_close(p), _CLOSE_TIMEOUT) for p in pages))
+            closed = await asyncio.gather(
+                *(succeeds(close_surely(p), _CLOSE_TIMEOUT) for p in pages)
+            )
             return all(closed)
         finally:
             self._closing.difference_update(pages)
@@ -201,7 +203,7 @@ async def new_window(context: BrowserContext) -> Page:
         in_background(session.detach())
 
 
-async def _close(page: Page) -> None:
+async def close_surely(page: Page) -> None:
     closing = in_background(page.close())
     # Chromium can forget a request to close that meets a navigation's commit.
     while not (await asyncio.wait([closing], timeout=_CLOSE_AGAIN_AFTER))[0]:
@@ -227,4 +229,4 @@ async def _await_or_close(opening: asyncio.Task[Page]) -> Page:
 
 
 async def _close_when_open(opening: asyncio.Task[Page]) -> None:
-    await _close(await opening)
+    await close_surely(await opening)

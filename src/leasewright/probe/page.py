@@ -19,6 +19,8 @@ from urllib.parse import urlsplit
 
 from playwright.async_api import BrowserContext, Cookie, Error, Page
 
+from leasewright.browser.bounded import succeeds
+from leasewright.browser.tabs import close_surely
 from leasewright.errors import InvalidInput
 from leasewright.probe import scripts
 from leasewright.probe.markers import holds, new_marker
@@ -172,15 +174,17 @@ class _Experiment:
     async def _check_signed_in(self) -> None:
         if self._check is None:
             return
-        async with await self._context.new_page() as page:
-            try:
-                signed_in = await self._check(page)
-            except Inconclusive:
-                raise
-            except Exception as error:  # It means "unknown", and the markers must still go.
-                raise Inconclusive(
-                    f"The check raised {type(error).__name__}, so the profile may be signed out."
-                ) from None
+        page = await self._context.new_page()
+        try:
+            signed_in = await self._check(page)
+        except Inconclusive:
+            raise
+        except Exception as error:  # It means "unknown", and the markers must still go.
+            raise Inconclusive(
+                f"The check raised {type(error).__name__}, so the profile may be signed out."
+            ) from None
+        finally:
+            await succeeds(close_surely(page), self._plan.timeout)
         if not signed_in:
             raise Inconclusive("The check says that the profile is signed out. Sign it in.")
 

@@ -13,6 +13,7 @@ from playwright.async_api import TimeoutError as PlaywrightTimeout
 
 from leasewright.browser.bounded import succeeds
 from leasewright.browser.frames import ask_frames
+from leasewright.browser.tabs import close_surely
 from leasewright.errors import InvalidInput
 from leasewright.probe import scripts
 from leasewright.probe.markers import holds, marked_file, spellings
@@ -143,8 +144,7 @@ class Tab:
                 return await self.page.evaluate(script, argument)
 
     async def close(self) -> None:
-        with suppress(Error):
-            await self.page.close()
+        await succeeds(close_surely(self.page), self._plan.timeout)
         await self.traffic.close()
 
     def note_late_move(self) -> None:
