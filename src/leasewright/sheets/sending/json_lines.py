@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from leasewright.errors import InvalidInput
+from leasewright.errors import InvalidInput, placed
 from leasewright.model import values
 from leasewright.model.references import InputFile
 from leasewright.model.rows import BadRow
@@ -35,7 +35,7 @@ def read(
         try:
             return files.find(written)
         except InvalidInput as error:
-            raise InvalidInput(f"{source}: {error}") from None
+            raise placed(source, error) from None
 
     def job_of(number: int, line: str) -> NewJob:
         source = f"{path}, line {number}"

@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Row, select, update
 
-from leasewright.errors import InvalidInput
+from leasewright.errors import InvalidInput, placed
 from leasewright.model import secret_arguments as secrets
 from leasewright.model.secrets import MASK
 from leasewright.model.work import NewJob
@@ -69,7 +69,7 @@ def _refuse_mask(job: NewJob, names: Collection[str]) -> None:
     try:
         secrets.refuse_mask(job.args, names)
     except InvalidInput as error:
-        raise InvalidInput(job.complaint(str(error))) from None
+        raise placed(job.source, error) from None
 
 
 def protect(db: Database, by_task: Mapping[str, Collection[str]]) -> None:
