@@ -8,6 +8,7 @@ from .client.client import AsyncClient as AsyncClient
 from .client.client import Client as Client
 from .client.schedule_list import ScheduleRecord as ScheduleRecord
 from .errors import BrowserError as BrowserError
+from .errors import Busy as Busy
 from .errors import Conflict as Conflict
 from .errors import Cooldown as Cooldown
 from .errors import Fail as Fail
@@ -17,7 +18,9 @@ from .errors import LeasewrightError as LeasewrightError
 from .errors import NeedsReview as NeedsReview
 from .errors import NotFound as NotFound
 from .errors import NotSubmitted as NotSubmitted
+from .errors import OutOfCredit as OutOfCredit
 from .errors import ReceiptError as ReceiptError
+from .errors import Resubmit as Resubmit
 from .errors import StorageError as StorageError
 from .errors import TimedOut as TimedOut
 from .lease.lending.contexts import AsyncLeasedContext as AsyncLeasedContext
@@ -28,6 +31,8 @@ from .model.job_options import FileOptions as FileOptions
 from .model.job_options import JobFilter as JobFilter
 from .model.job_options import JobOptions as JobOptions
 from .model.job_options import TaskLike as TaskLike
+from .model.money import Amount as Amount
+from .model.money import BudgetLike as BudgetLike
 from .model.profile_settings import ProfileSettings as ProfileSettings
 from .model.records import AccountRecord as AccountRecord
 from .model.records import Artifact as Artifact
@@ -47,6 +52,7 @@ from .model.records import Phase as Phase
 from .model.records import ProfileRecord as ProfileRecord
 from .model.records import SnapshotRecord as SnapshotRecord
 from .model.records import State as State
+from .model.records import Submission as Submission
 from .model.records import TaskRecord as TaskRecord
 from .model.records import WorkerRecord as WorkerRecord
 from .model.references import Followup as Followup

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from types import MappingProxyType
 from typing import Self
 
@@ -119,7 +120,30 @@ class LeaseLost(BaseException):
 
 
 class Fail(LeasewrightError):
-    """Raise it in a task to fail the job with no retry."""
+    """Raise it in a task to fail the job with no retry.
+
+    After the receipt, `refunded=True` says that the site has given the price back.
+    """
+
+    refunded = False
+
+    def __init__(self, *args: object, refunded: bool = False, hint: str = "") -> None:
+        super().__init__(*args, hint=hint)
+        self.refunded = refunded
+
+
+class Resubmit(LeasewrightError):
+    """Raise it in `poll` or `collect` when the site has ended the submission with no result.
+
+    The job spends an attempt, and submits and pays again. With `refunded=True`, the site has given
+    the price of this submission back.
+    """
+
+    refunded = False
+
+    def __init__(self, why: str = "the site gave no result", refunded: bool = False) -> None:
+        super().__init__(why)
+        self.refunded = refunded
 
 
 class NeedsReview(LeasewrightError):
@@ -128,6 +152,51 @@ class NeedsReview(LeasewrightError):
 
 class NotSubmitted(LeasewrightError):
     """Raise it in `submit` or `recover` when the site surely did not take the submission."""
+
+
+def _wait(name: str, given: float | timedelta | str | None) -> float | None:
+    """Text may be a Retry-After header, or the site's words in place of a time."""
+    if isinstance(given, str):
+        return float(given) if given.strip().isdecimal() else None
+    seconds = given.total_seconds() if isinstance(given, timedelta) else given
+    if seconds is not None and not (isinstance(seconds, int | float) and 0 <= seconds < math.inf):
+        raise InvalidInput(f"{name} takes a number of seconds from 0 up, not {given!r}.")
+    return seconds
+
+
+def _refusal(said: str, given: object, seconds: float | None) -> str:
+    if seconds is not None:
+        return f"{said} for {seconds:g} s"
+    return f"{said}: {given}" if given else said
+
+
+class Busy(NotSubmitted):
+    """Raise it before the receipt when the site took nothing, and says "not now".
+
+    The account submits nothing for so many seconds, or else backs off. No attempt is spent.
+    """
+
+    def __init__(self, seconds: float | timedelta | str | None = None) -> None:
+        super().__init__(seconds)
+        self.seconds = _wait("Busy", seconds)
+
+    def __str__(self) -> str:
+        return _refusal("the site is busy", self.args[0], self.seconds)
+
+
+class OutOfCredit(NotSubmitted):
+    """Raise it before the receipt when the site took nothing, since the account cannot pay.
+
+    The job goes to another account if it can, or waits for credit, which may be known to come in
+    `resets_in` seconds. No attempt is spent.
+    """
+
+    def __init__(self, resets_in: float | timedelta | str | None = None) -> None:
+        super().__init__(resets_in)
+        self.resets_in = _wait("OutOfCredit", resets_in)
+
+    def __str__(self) -> str:
+        return _refusal("the account is out of credit", self.args[0], self.resets_in)
 
 
 class Cooldown(LeasewrightError):

@@ -22,16 +22,17 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from leasewright.errors import InvalidInput, ReceiptError
+from leasewright.errors import Busy, InvalidInput, OutOfCredit, ReceiptError
 from leasewright.model import causes
-from leasewright.model.url_patterns import REDIRECTS, Pattern, address, matched_part, shown
+from leasewright.model.url_patterns import READS, REDIRECTS, Pattern, address, matched_part, shown
 from leasewright.tasks import missing_button
 from leasewright.tasks.blocking import also_blocking
 
 if TYPE_CHECKING:
-    from playwright.async_api import Frame, Locator, Page, Request, Response
+    from playwright.async_api import Frame, Locator, Page, Request, Response, Route
 
     _Action: TypeAlias = Locator | Callable[[], Awaitable[object]]
 
@@ -40,6 +41,7 @@ __all__ = ["from_element", "from_redirect", "from_response"]
 # The lock is still held while we listen for a second match, so this stays short.
 _SECOND_MATCH_SECONDS = 0.1
 _POLL_SECONDS = 0.02
+_RENEWAL_SECONDS = 5
 
 _FIND_MARKED = r"""(elements, {marker, attribute, wholePage}) => {
     const escaped = marker.replace(/[.*+?^${}()|[\]\\]/g, "\\$&");
@@ -64,6 +66,26 @@ _FIND_MARKED = r"""(elements, {marker, attribute, wholePage}) => {
         return [...new Set(holders.map(read))];
     });
 }"""
+
+
+# Once a helper has returned in a phase, a later refusal does not say that the site took nothing.
+_has_returned = ContextVar("has_returned", default=False)
+
+
+class _Busy(Busy, ReceiptError):
+    """After the receipt it is no more than a `ReceiptError`, and so is the next."""
+
+
+class _OutOfCredit(OutOfCredit, ReceiptError):
+    pass
+
+
+class _Unauthorized(ReceiptError):
+    pass
+
+
+_UNAUTHORIZED = 401
+_REFUSALS: dict[int, Callable[[str], Exception]] = {402: _OutOfCredit, 429: _Busy}
 
 
 @also_blocking
@@ -110,6 +132,7 @@ async def from_redirect(
     [(part, url)] = found.items()
     if (status := statuses.get(url.partition("#")[0], 200)) >= 400:
         raise ReceiptError(f"No receipt: {address(url)} answered with HTTP {status}.")
+    _has_returned.set(True)
     return part if isinstance(pattern, re.Pattern) and pattern.groups else url
 
 
@@ -127,6 +150,8 @@ async def from_response(
 
     `field` picks a value from it, such as "event_id" or "data.jobs.0.id". `method` leaves out
     other requests to the same address. The browser hands over a body only if the page reads it.
+
+    If the request writes, the status 429 raises `Busy`, and 402 raises `OutOfCredit`.
     """
     await _wait_for_button(action, timeout)
     answers: list[asyncio.Task[Any]] = []
@@ -137,6 +162,12 @@ async def from_response(
             # Read at once: the browser drops the body when the page moves on.
             answers.append(asyncio.create_task(_json_answer(request)))
 
+    def is_the_url(candidate: str) -> bool:
+        return matched_part(url, candidate) is not None
+
+    async def stop(route: Route) -> None:
+        await (route.fallback() if route.request.method in READS else route.abort())
+
     try:
         with _listening(page, request=on_request):
             await _perform(action)
@@ -145,13 +176,29 @@ async def from_response(
                 raise ReceiptError(
                     f"No receipt: the page {what} like {shown(url)} {_wait_ended(page, timeout)}."
                 )
+            if all(map(_was_unauthorized, answers)):
+                # Such a page may renew its token, and send the request again.
+                if await _until(page, lambda: len(answers) > 1, min(timeout, _RENEWAL_SECONDS)):
+                    del answers[0]
+                    await _until(page, answers[0].done, timeout)
+            if refused := any(
+                a.done() and isinstance(a.exception(), Busy | OutOfCredit) for a in answers
+            ):
+                # The page may try again by itself, and the site would take what we call refused.
+                await page.route(is_the_url, stop)
             await asyncio.sleep(_SECOND_MATCH_SECONDS)
         if len(answers) > 1:
             raise ReceiptError(
                 f"No receipt: the page sent {len(answers)} requests like {shown(url)}. "
                 "Narrow the pattern, or name the method."
             )
-        return _pick(answers[0].result(), field, url)
+        if not answers[0].done():
+            raise ReceiptError(f"No receipt: the page read no answer {_wait_ended(page, timeout)}.")
+        if refused and _has_returned.get():
+            raise ReceiptError(f"No receipt: {answers[0].exception()}.")
+        value = _pick(answers[0].result(), field, url)
+        _has_returned.set(True)
+        return value
     finally:
         for answer in answers:
             answer.cancel()
@@ -216,6 +263,7 @@ async def from_element(
             f"No receipt: the element with the job's marker has {len(values)} values for "
             f"{attribute or 'its text'}, not one. Narrow the locator, or name another attribute."
         )
+    _has_returned.set(True)
     return values[0]
 
 
@@ -286,6 +334,10 @@ async def _until(page: Page, condition: Callable[[], bool], timeout: float) -> b
     return True
 
 
+def _was_unauthorized(answer: asyncio.Task[Any]) -> bool:
+    return answer.done() and isinstance(answer.exception(), _Unauthorized)
+
+
 async def _json_answer(request: Request) -> Any:
     from playwright.async_api import Error
 
@@ -300,8 +352,16 @@ async def _json_answer(request: Request) -> Any:
                 await asyncio.sleep(_POLL_SECONDS)
         if response is None:
             raise ReceiptError(f"{subject} never came, because the request failed.")
+        # After a redirect that turned the request into a read, the site may well have taken it.
+        if response.request.method not in READS and response.status in _REFUSALS:
+            said = f"{address(request.url)} answered HTTP {response.status}"
+            wait = response.headers.get("retry-after", "").strip()
+            raise _REFUSALS[response.status](wait if wait.isdecimal() else said)
         if not response.ok:
-            raise ReceiptError(f"{subject} is HTTP {response.status}.")
+            unsent = response.status == _UNAUTHORIZED and response.request is request
+            raise (_Unauthorized if unsent else ReceiptError)(
+                f"{subject} is HTTP {response.status}."
+            )
         return await response.json()
     except ValueError:
         raise ReceiptError(f"{subject} is not JSON.") from None

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, TextIO
 from leasewright.client.connection import Connection, Patience, threaded
 from leasewright.model import limits
 from leasewright.model.gate import Mode
+from leasewright.model.money import BudgetLike, check_budgets
 from leasewright.model.records import BatchProblem, BatchRecord, State
 from leasewright.model.values import check_integer, check_name
 from leasewright.sheets.export import DEFAULT_PATTERN
@@ -69,6 +70,15 @@ class Batches:
             time.sleep(patience.pause(_not_finished(found)))
         return found
 
+    def set(self, batch: str, *, budget: BudgetLike | None) -> BatchRecord:
+        """Change its budget in the units that are given, or with None lift it in all.
+
+        A budget is for all that the batch spends, what it has spent already included.
+        """
+        given = None if budget is None else check_budgets(budget, periodic=False)
+        self._connection.db.write(batches.set_budget, _name(batch), given)
+        return self.get(batch)
+
     def pause(self, batch: str) -> None:
         """Let no further job start or submit. Those that are submitted still poll and collect."""
         self._connection.db.write(batches.set_mode, _name(batch), Mode.PAUSED)
@@ -124,6 +134,7 @@ class AsyncBatches:
     get = threaded(Batches.get)
     list = threaded(Batches.list)
     show = threaded(Batches.show)
+    set = threaded(Batches.set)
     pause = threaded(Batches.pause)
     resume = threaded(Batches.resume)
     cancel = threaded(Batches.cancel)

@@ -15,13 +15,15 @@ from leasewright.lease.vault import Vault
 from leasewright.lease.writer import FencedWriter
 from leasewright.model import gate
 from leasewright.model.masking import Mask
+from leasewright.model.money import Cost
 from leasewright.model.secrets import redact
 from leasewright.model.values import clip
 from leasewright.store.leases import leases
+from leasewright.store.money import charges
 from leasewright.store.profiles import health
 from leasewright.store.runs import runs
 from leasewright.store.runs.admission import Obstacle
-from leasewright.tasks.job import Profile, with_secrets
+from leasewright.tasks.job import Job, Profile, with_secrets
 
 log = logging.getLogger("leasewright.lease")
 
@@ -74,9 +76,15 @@ class ActiveLease:
     async def approve(self) -> None:
         await self.writer.write(health.approve, self.browser.signed_in or None)
 
-    async def admit_unstored(self, task: str, workspace: str, paced: bool) -> Obstacle | None:
+    async def admit_unstored(
+        self, task: str, job: Job, paced: bool, cost: Cost | None
+    ) -> Obstacle | None:
         """For the probe: count a submission, or return why it must not be made now."""
-        return await self.writer.write(runs.admit_unstored, self.revision, task, workspace, paced)
+        facts = task, job.id, job.workspace, paced, cost
+        return await self.writer.write(runs.admit_unstored, self.revision, *facts)
+
+    async def void_unstored(self, job: Job) -> None:
+        await self.writer.write(charges.void, [job.id])
 
     @property
     def mask(self) -> Mask:

@@ -1,6 +1,6 @@
 """The readiness gate. `blocked` is never stored: it is derived from profile, batch and task."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -19,9 +19,20 @@ class Block(NamedTuple):
     reason: BlockReason
     cause: str
     hint: str
+    batch: str | None = None
+    account: str | None = None
+    """This or `batch` is the one that cannot pay."""
 
     def __str__(self) -> str:
         return f"{self.cause}. {self.hint}"
+
+
+Unpaid = Callable[[ProfileState], Block | None]
+"""Why a profile's account cannot pay for a lane's jobs. See `Funds.on`."""
+
+
+def free(_: ProfileState) -> None:
+    return None
 
 
 def check(profile: ProfileState, region: str, now: float, submitted: bool = False) -> Block | None:
@@ -95,7 +106,9 @@ def _region_mismatch(profile: ProfileState, needed: str) -> str | None:
     return f"it needs region {needed.upper()}, and profile {profile.name} {where}"
 
 
-def check_any(route: str, lane: str, profiles: Sequence[ProfileState], now: float) -> Block | None:
+def check_any(
+    route: str, lane: str, profiles: Sequence[ProfileState], now: float, unpaid: Unpaid = free
+) -> Block | None:
     """Why none of the profiles on a route can take a lane's jobs, or None if one can."""
     if not profiles:
         kind, name = routes.split_route(route)
@@ -109,7 +122,7 @@ def check_any(route: str, lane: str, profiles: Sequence[ProfileState], now: floa
     region = routes.split_lane(lane)[1]
     blocks = []
     for profile in profiles:
-        block = check(profile, region, now, routes.is_submitted(route))
+        block = check(profile, region, now, routes.is_submitted(route)) or unpaid(profile)
         if block is None:
             return None
         blocks.append((_region_mismatch(profile, region) is not None, block))
@@ -118,7 +131,7 @@ def check_any(route: str, lane: str, profiles: Sequence[ProfileState], now: floa
 
 
 def keeper(
-    route: str, lane: str, profiles: Iterable[ProfileState], now: float
+    route: str, lane: str, profiles: Iterable[ProfileState], now: float, unpaid: Unpaid = free
 ) -> ProfileState | None:
     """The profile on which a lane's jobs have begun, for as long as it can run them.
 
@@ -129,14 +142,15 @@ def keeper(
     if found is None or route not in found.routes:
         return None
     gave_up = found.trouble and found.setbacks >= SETBACKS_TO_GIVE_UP
-    return None if gave_up or check(found, routes.split_lane(lane)[1], now) else found
+    refused = found.busy_until > now or unpaid(found)
+    return None if gave_up or refused or check(found, routes.split_lane(lane)[1], now) else found
 
 
 def takers(
-    route: str, lane: str, profiles: Sequence[ProfileState], now: float
+    route: str, lane: str, profiles: Sequence[ProfileState], now: float, unpaid: Unpaid
 ) -> Sequence[ProfileState]:
     """Of the profiles on a route, those that a lane's jobs may go to."""
-    return [found] if (found := keeper(route, lane, profiles, now)) else profiles
+    return [found] if (found := keeper(route, lane, profiles, now, unpaid)) else profiles
 
 
 class Mode(StrEnum):
@@ -151,17 +165,31 @@ class BatchState(NamedTuple):
     mode: str
     unfinished: bool
     """Worked out only for a batch that a lane waits for."""
+    unmatched_unit: str | None = None
+    """It has a budget in this unit, and no task has a cost in it."""
 
 
 def check_batch(route: str, lane: str, batches: Mapping[str, BatchState]) -> Block | None:
     """Why its batch keeps a lane's jobs from starting. Those that are submitted go on."""
     name, trial, *_ = routes.terms_of(lane)
-    mode = batches[name].mode if name and not routes.is_submitted(route) else Mode.OPEN
-    if mode == Mode.OPEN or (mode == Mode.TRIAL and trial):
+    if not name or routes.is_submitted(route):
         return None
+    mode, _, unit = batches[name]
+    if mode == Mode.OPEN or (mode == Mode.TRIAL and trial):
+        return _unmatched(name, unit) if unit else None
     why = "is paused" if mode == Mode.PAUSED else "runs only the rows of its trial"
     hint = f"Let the rest run with: leasewright batch resume {name}"
     return Block(BlockReason.BATCH_PAUSED, f"batch {name} {why}", hint)
+
+
+def _unmatched(name: str, unit: str) -> Block:
+    return Block(
+        BlockReason.OVER_BUDGET,
+        f"batch {name} has a budget in {unit}, which cannot be kept: no task has a cost in {unit}",
+        "Give the flow a cost and start its worker again, "
+        f"or lift the budget with: leasewright batch set {name} --clear budget",
+        batch=name,
+    )
 
 
 def awaited_batch(route: str, lane: str, batches: Mapping[str, BatchState]) -> str | None:

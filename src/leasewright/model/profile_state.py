@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -57,6 +58,13 @@ class ProfileState(NamedTuple):
     wanted_until: float
     identity_learned: bool = False
     review_hint: str = ""
+    max_pending_by_task: str | None = None
+    """JSON text."""
+    busy_until: float = 0
+    busy_pause: float = 0
+    """How long it last backed off, unless the site named the time or has taken a job since."""
+    dry: str | None = None
+    """See `funds.dry_units`."""
 
     @property
     def set_identity(self) -> str | None:
@@ -93,6 +101,10 @@ class TaskFlags(NamedTuple):
     """Once submitted, it needs a browser only when its result is ready or its poll fails."""
     once: bool = False
     """It is a plain task with one attempt, so only a person starts its code a second time."""
+    unit: str | None = None
+    """That of its cost, if it has one."""
+    price: int | None = None
+    """Its cost, if that is the same for every job."""
 
 
 class AccountQuota(NamedTuple):
@@ -102,12 +114,14 @@ class AccountQuota(NamedTuple):
     paced: float = math.inf
     paced_at: float | None = None
     """When the pace next allows a start, if only time stands in the way."""
+    by_task: Mapping[str, int] = {}
 
-    def admits(self, flags: TaskFlags) -> bool:
-        return (self.flows > 0 or not flags.flow) and (self.paced > 0 or not flags.paced)
-
-    def less(self, flags: TaskFlags) -> "AccountQuota":
-        return AccountQuota(self.flows - flags.flow, self.paced - flags.paced, self.paced_at)
+    def less(self, task: str, flags: TaskFlags) -> "AccountQuota":
+        by_task = self.by_task
+        if flags.flow and task in by_task:
+            by_task = {**by_task, task: by_task[task] - 1}
+        flows, paced = self.flows - flags.flow, self.paced - flags.paced
+        return AccountQuota(flows, paced, self.paced_at, by_task)
 
 
 UNLIMITED = AccountQuota()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from decimal import Decimal
 from enum import StrEnum
 from typing import Any
 
@@ -39,6 +40,8 @@ class BlockReason(StrEnum):
     BATCH_PAUSED = "batch_paused"
     TASK_PAUSED = "task_paused"
     UPSTREAM_FAILED = "upstream_failed"
+    OVER_BUDGET = "over_budget"
+    OUT_OF_CREDIT = "out_of_credit"
     BACKING_OFF = "backing_off"
     """Only a profile has this. Its jobs stay `queued`, since they need nobody."""
 
@@ -94,6 +97,12 @@ class Cause(StrEnum):
     """It was submitted with arguments that a restored backup may not have."""
     REFUSED = "refused"
     """It is a follow-up that could not be enqueued as its parent asked for it."""
+    NO_RESULT = "no_result"
+    """It raised `Resubmit`."""
+    INVALID_COST = "invalid_cost"
+    """Its `cost` raised, or gave no amount."""
+    WRONG_PHASE = "wrong_phase"
+    """It raised an exception that means nothing in that phase."""
 
 
 # The `reason` of a job in doubt that no worker will look at again.
@@ -156,6 +165,24 @@ class Artifact:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Submission:
+    """This is one time that a job gave its work to the site, or may have."""
+
+    profile: str
+    workspace: str
+    receipt: Any
+    cost: Decimal | None
+    """This is what the site took and kept, or may have. It is None if the flow has no cost."""
+    unit: str | None
+    refunded: bool
+    intent_at: datetime
+    end: str | None
+    """This is `no_result` after `Resubmit`, or else a final state. It is None until then."""
+    why: str | None
+    """This is what the flow said, if the site ended it with no result."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class JobRecord:
     """This is a job as it was when it was read. Call `client.jobs.get` to read it again."""
 
@@ -212,6 +239,11 @@ class JobRecord:
     """That job was sent in its place, so this one can no longer be retried or edited."""
     hint: str | None = None
     """If `detail` ends with a command or an option that would help, this is that part."""
+    cost: Decimal | None = None
+    """This is what its submissions have cost, or may have. It is None until it has a price."""
+    unit: str | None = None
+    submissions: list[Submission] = field(default_factory=list)
+    """The oldest comes first. One that the site surely did not take is left out."""
 
     @property
     def final(self) -> bool:
@@ -248,6 +280,10 @@ class BatchRecord:
     """This many jobs have lately finished in a minute."""
     seconds_left: float | None
     created_at: datetime
+    spent: dict[str, Decimal] = field(default_factory=dict)
+    """This is what its jobs have cost, or may have, by unit."""
+    budget: dict[str, Decimal] = field(default_factory=dict)
+    budget_left: dict[str, Decimal] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -377,6 +413,21 @@ class AccountRecord:
     leased_profile: str | None
     token: int
     lease_expires_at: datetime | None
+    max_pending_by_task: dict[str, int] = field(default_factory=dict)
+    busy_until: datetime | None = None
+    """The site has said "not now", so nothing is submitted until then."""
+    spent: dict[str, Decimal] = field(default_factory=dict)
+    """This is all that its jobs have ever cost, or may have, by unit."""
+    budget: dict[str, str] = field(default_factory=dict)
+    """Each is an amount with its period, such as `200/1d`."""
+    budget_left: dict[str, Decimal] = field(default_factory=dict)
+    """This is what each budget allows now."""
+    balance: dict[str, Decimal] = field(default_factory=dict)
+    """This is what the balance hook last said, less what has been charged since."""
+    balance_error: str | None = None
+    """This says why the hook last gave no balance."""
+    out_of_credit: list[str] = field(default_factory=list)
+    """In these units the site has said that it is dry, or the balance is too low for a job."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -429,6 +480,10 @@ class TaskRecord:
     """The failures of these paused it. They have the evidence, and run again when it resumes."""
     recovers: bool = False
     """It is a flow that has `recover`."""
+    unit: str | None = None
+    """This is the unit of its cost, if it has one."""
+    cost: Decimal | None = None
+    """Each job costs this much. It is None if the cost depends on the job's arguments."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -2,8 +2,8 @@
 
 A *route* is `profile:NAME`, `account:NAME` or `tag:NAME`. From its intent on, a job has the route
 `submitted:PROFILE`. A *lane* is a task, a required region, the batches that the job is in or waits
-for, and the profile that it has begun on. Jobs with the same route and lane pass or fail the gate
-together, so the gate costs the same for one job as for a million.
+for, the profile that it has begun on, and a price that could not be paid. Jobs with the same route
+and lane pass or fail the gate together, so the gate costs the same for one job as for a million.
 """
 
 from typing import NamedTuple
@@ -35,6 +35,8 @@ class Terms(NamedTuple):
     after_batch: str = ""
     begun_on: str = ""
     """The profile on which its jobs last began, if their route has others."""
+    price: str = ""
+    """What its jobs turned out to cost when that could not be paid, as it is stored."""
 
 
 NO_TERMS = Terms()
@@ -44,12 +46,22 @@ def lane(task: str, region: str | None, terms: Terms = NO_TERMS) -> str:
     """Without terms it is part of a job's stored digest, so that form cannot change."""
     if terms != NO_TERMS:
         task = f"{task}/{terms.batch}/{'trial' * terms.trial}/{terms.after_batch}"
-        task += f"/{terms.begun_on}" if terms.begun_on else ""
+        task += f"/{terms.begun_on}/{terms.price}".rstrip("/")
     return f"{task} {(region or '').casefold()}"
 
 
 def begun_on(text: str, profile: str) -> str:
     return lane(*split_lane(text), terms_of(text)._replace(begun_on=profile))
+
+
+def priced(text: str, price: int | None) -> str:
+    return lane(*split_lane(text), terms_of(text)._replace(price=str(price or "")))
+
+
+def priced_lanes(text: str) -> tuple[str, str]:
+    """In byte order, the lanes that `priced` makes of this one lie between these two."""
+    start = priced(text, 1).partition(" ")[0].removesuffix("1")
+    return start, f"{start}:"
 
 
 def split_lane(text: str) -> tuple[str, str]:

@@ -298,6 +298,8 @@ class Claimed(NamedTuple):
     notation: str | None
     trace_next: bool
     restored: bool = False
+    row: int | None = None
+    price: int | None = None
 
     def first_phase(self, flow: bool) -> Phase:
         if self.receipt is not None:
@@ -333,6 +335,14 @@ class AttemptOutcome:
     """Its `enter` was cut off, so a request may still be on the wire."""
     no_retry: bool = False
     not_submitted: bool = False
+    turned_away: bool = False
+    """The site said that it is busy, or that the account is dry."""
+    unpaid: int | None = None
+    """It could not be paid for. This is its price, or 0 if that is the task's own."""
+    resubmit: bool = False
+    refunded: bool = False
+    under_way: bool = False
+    """A poll has just said that the site is still at work on it."""
     needs_decision: bool = False
     result_lost: bool = False
     """It was submitted, and its result was in the tab that it kept."""

@@ -128,12 +128,14 @@ class OrderRunner:
         finally:
             in_doubt = shown is None and not isinstance(job.error, NotSubmitted)
             self.submissions.append(Submission(job.name, job.workspace, shown, in_doubt))
+            if job.cost and isinstance(job.error, NotSubmitted):
+                await self._held.void_unstored(job)
         if not self._spec.options.keep_page:
             await job.executor.close_page(for_another=True)
 
     async def _wait_for_turn(self, job: ProbeJob) -> None:
         held, spec = self._held, self._spec
-        while obstacle := await held.admit_unstored(spec.name, job.workspace, spec.options.paced):
+        while obstacle := await held.admit_unstored(spec.name, job, spec.options.paced, job.cost):
             if obstacle.until is None:
                 why = obstacle.cause
                 raise Inconclusive(f"The probe stopped before its next submission: {why}")

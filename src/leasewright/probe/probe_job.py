@@ -21,7 +21,8 @@ class ProbeJob(UnstoredJob):
     ) -> None:
         self.executor = PhaseExecutor(spec, readiness, lambda _: self)
         super().__init__(self.executor, "probe", slot)
-        self.executor.bind(spec.arguments.validate(args))
+        self.executor.bind(flow := spec.arguments.validate(args))
+        self.cost = spec.cost_of(flow)
         self.name = name
         self.result: Any = None
         self.error: Exception | None = None

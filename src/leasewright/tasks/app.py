@@ -49,6 +49,9 @@ class Registry:
         self.tasks: dict[str, TaskSpec] = {}
         self.checks = Hooks("check")
         self.logins = Hooks("login")
+        self.balances = Hooks("balance")
+        self.units: set[str] = set()
+        """Those that the app's tasks have their costs in."""
 
     def find(self, name: str) -> TaskSpec:
         if name not in self.tasks:
@@ -97,7 +100,9 @@ class App:
                     f"This app already has a task named {chosen}. "
                     "Give one of them another name with @app.task(name=...)."
                 )
-            self._registry.tasks[chosen] = read_task(chosen, target, checked.for_target(target))
+            spec = read_task(chosen, target, checked.for_target(target))
+            self._registry.tasks[chosen] = spec
+            self._registry.units.update(filter(None, [spec.flags.unit]))
             return target
 
         return register if target is None else register(target)
@@ -124,6 +129,19 @@ class App:
     def login(self, hook: Any = None, /, *, tag: str | None = None) -> Any:
         """Register the hook that signs a profile in when the check says no."""
         return self._registry.logins.add(hook, tag)
+
+    @overload
+    def balance(self, hook: T, /) -> T: ...
+
+    @overload
+    def balance(self, /, *, tag: str | None = None) -> Callable[[T], T]: ...
+
+    def balance(self, hook: Any = None, /, *, tag: str | None = None) -> Any:
+        """Register the hook that returns an account's credit, as a number or a dict by unit.
+
+        No job then starts on an account that cannot pay for it.
+        """
+        return self._registry.balances.add(hook, tag)
 
 
 def registry_of(app: App) -> Registry:

@@ -7,17 +7,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import astuple
+from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self, Unpack
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, Unpack
 
 from leasewright.errors import NotFound
 from leasewright.model.job_options import JobOptions, TaskLike
+from leasewright.model.money import Amount
 from leasewright.model.records import Artifact
 from leasewright.model.references import Followup
 from leasewright.tasks.blocking import also_blocking
 
 if TYPE_CHECKING:
     from playwright.async_api import Locator
+
+
+T = TypeVar("T")
 
 
 class SecretSource(Protocol):
@@ -159,9 +164,14 @@ class Job(ABC):
     attempt: int
     """1 on the first try."""
     workspace: str
-    """Random, safe in a URL, and the same on every attempt: the marker to look for on the site."""
+    """The marker to look for on the site. It is safe in a URL, and new for each submission."""
     slot: int
     """A number from 0 that no other job running on this profile has."""
+    batch: str | None = None
+    row: int | None = None
+    """This is its row in the batch."""
+    intent_at: datetime | None = None
+    """Once `submit` has begun, the site cannot have taken this submission before then."""
 
     @property
     @abstractmethod
@@ -194,6 +204,17 @@ class Job(ABC):
     @abstractmethod
     def progress(self, fraction: float | None, text: str | None = None) -> Awaitable[None]:
         """Show how far along the job is, from 0 to 1. Awaiting this is optional."""
+
+    @abstractmethod
+    def set_cost(self, amount: Amount) -> Awaitable[None]:
+        """Correct the cost of this submission to what the site takes. Awaiting it is optional."""
+
+    @abstractmethod
+    async def unheld(self, receipts: Iterable[T]) -> list[T]:
+        """Return those receipts, in their order, that no job of the account has or has had.
+
+        It is for a `recover` that must find its submission in a history with no marker.
+        """
 
     @abstractmethod
     def enqueue(

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self, TypedDict, get_arg
 
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
+from leasewright.model.money import CREDITS, Amount, check_amount, check_unit
 from leasewright.model.records import Phase
 from leasewright.model.values import check_integer, check_name, check_seconds, quoted
 from leasewright.tasks.schedule import Schedule
@@ -61,6 +62,10 @@ def _trace(_: str, when: object) -> object:
     return when
 
 
+def _cost(_: str, cost: object) -> object:
+    return cost if cost is None or callable(cost) else check_amount("cost", cost)
+
+
 class TaskOptions(TypedDict, total=False):
     """The options of `@app.task`. Tasks can share a set of them, as in `@app.task(**slow)`.
 
@@ -102,6 +107,10 @@ class TaskOptions(TypedDict, total=False):
     """With "on-retry", the attempt after a failure keeps a Playwright trace."""
     reuse_tab: Annotated[bool, _Rule(False)]
     """If true, a job may get the tab of the job before it, which is quicker."""
+    cost: Annotated[Amount | Callable[[Any], Amount] | None, _Rule(None, _cost, for_flows=True)]
+    """The site takes this for one submission. It is a number, or a function of the flow."""
+    unit: Annotated[str, _Rule(CREDITS, lambda _, unit: check_unit(unit))]
+    """The cost is in this unit. The default is "credits"."""
 
 
 RULES: Mapping[str, _Rule] = {

@@ -8,6 +8,7 @@ from typing import Any
 
 from leasewright.errors import InvalidInput
 from leasewright.model.job_options import TASK_NAME
+from leasewright.model.money import Cost, check_amount, exact
 from leasewright.model.profile_state import TaskFlags
 from leasewright.model.records import AGENT_TAB, Phase, TaskRecord
 from leasewright.tasks import supply
@@ -34,14 +35,29 @@ class TaskSpec:
         browser = any(step.needs_browser for step in self.steps.values())
         poll = self.steps.get(Phase.POLL)
         by_request = poll is not None and "request" in poll.wants and "page" not in poll.wants
-        flow = Phase.SUBMIT in self.steps
+        flow, cost = Phase.SUBMIT in self.steps, self.options.cost
         return TaskFlags(
             flow=flow,
             paced=self.options.paced,
             browser=browser,
             browserless_poll=by_request and not self.options.keep_page,
             once=self.options.max_attempts == 1 and not (flow or self.name.startswith(AGENT_TAB)),
+            unit=self.options.unit if flow and cost is not None else None,
+            price=None if callable(cost) else cost,
         )
+
+    def cost_of(self, flow: Any) -> Cost | None:
+        """Of the job with these validated arguments. It raises `InvalidInput` if it cannot tell."""
+        if self.flags.unit is None:
+            return None
+        if self.flags.price is not None:
+            return Cost(self.flags.unit, self.flags.price)
+        what = f"The cost of task {self.name}"
+        try:
+            amount = self.options.cost(flow)
+        except Exception as error:
+            raise InvalidInput(f"{what} raised {type(error).__name__}: {error}") from error
+        return Cost(self.flags.unit, check_amount(what, amount))
 
     @property
     def sends_once(self) -> bool:
@@ -57,6 +73,8 @@ class TaskSpec:
             description=inspect.cleandoc(self.target.__doc__ or ""),
             arguments=self.arguments.schema(),
             recovers=Phase.RECOVER in self.steps,
+            unit=self.flags.unit,
+            cost=None if self.flags.price is None else exact(self.flags.price),
         )
 
 

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
+from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Unpack
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, Unpack
 
 from leasewright.model.job_options import JobOptions, TaskLike
+from leasewright.model.money import Amount
 from leasewright.model.references import Followup
 from leasewright.tasks.job import JobFile, JobLog, SyncProfile
 
 if TYPE_CHECKING:
     from playwright.sync_api import Locator
+
+
+T = TypeVar("T")
 
 
 class SyncJob(Protocol):
@@ -22,6 +27,9 @@ class SyncJob(Protocol):
     attempt: int
     workspace: str
     slot: int
+    batch: str | None
+    row: int | None
+    intent_at: datetime | None
     profile: SyncProfile
     log: JobLog
 
@@ -32,6 +40,10 @@ class SyncJob(Protocol):
     def save(self, name: str, data: bytes | str | Path, /) -> JobFile: ...
 
     def progress(self, fraction: float | None, text: str | None = None) -> None: ...
+
+    def set_cost(self, amount: Amount) -> None: ...
+
+    def unheld(self, receipts: Iterable[T]) -> list[T]: ...
 
     def enqueue(
         self, task: TaskLike, args: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]

@@ -13,6 +13,8 @@ from leasewright.errors import (
     Fail,
     LeasewrightError,
     NotSubmitted,
+    ReceiptError,
+    Resubmit,
     StorageError,
     TimedOut,
     hint_of,
@@ -130,7 +132,9 @@ def _cause(error: BaseException) -> Cause:
         return error.cause
     if isinstance(error, Fail):
         return Cause.GAVE_UP
-    if isinstance(error, NotSubmitted):
+    if isinstance(error, Resubmit):
+        return Cause.NO_RESULT
+    if isinstance(error, NotSubmitted) and not isinstance(error, ReceiptError):
         return Cause.NOT_SUBMITTED
     if isinstance(error, LockTimeout):
         return Cause.LOCK_TIMEOUT

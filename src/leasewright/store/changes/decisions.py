@@ -8,15 +8,17 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row, func, or_, select
 
 from leasewright.errors import Conflict, InvalidInput
-from leasewright.model import routes
+from leasewright.model import causes, routes
 from leasewright.model.gate import Mode
-from leasewright.model.records import FINAL_STATES, NEEDS_DECISION, Phase, State
+from leasewright.model.records import FINAL_STATES, NEEDS_DECISION, Cause, Phase, State
 from leasewright.model.values import clip
 from leasewright.store import scope
 from leasewright.store.db import sql, turns
 from leasewright.store.db.schema import events, jobs
 from leasewright.store.db.transaction import CHUNK, Tx
-from leasewright.store.jobs import job_rows, receipts, restored, task_pauses
+from leasewright.store.jobs import job_rows, receipts, restored, submissions, task_pauses
+from leasewright.store.money import charges
+from leasewright.store.money.charges import Charge
 from leasewright.store.profiles import profile_states
 from leasewright.store.runs import transitions
 
@@ -29,7 +31,8 @@ _LOCK = (
     .with_for_update(key_share=True)
 )
 _FRESH_START = {"failures": 0, "interruptions": 0, "foreground": False}
-_INTENT_KINDS = ("intent", "intent_cleared", "resolved")
+_NOT_RESTORED = {"restored": False, "uncounted": False}
+_INTENT_KINDS = ("intent", "intent_cleared", "resolved", submissions.EVENT)
 _RECEIPT_KINDS = ("receipt", "resolved")
 _PLACE = ("id", "state", "target", "profile", "account", "intent_at", "run_at")
 
@@ -60,8 +63,18 @@ def cancel(tx: Tx, ids: Sequence[int], only: Collection[State] = ()) -> int:
     return len(changed)
 
 
-def retry(tx: Tx, ids: Sequence[int], only: Collection[State] = (), *, trace: bool = False) -> int:
-    """Start again from what is stored: with a receipt, poll; with an intent alone, recover."""
+def retry(
+    tx: Tx,
+    ids: Sequence[int],
+    only: Collection[State] = (),
+    *,
+    trace: bool = False,
+    resubmit: bool = False,
+) -> int:
+    """Start again from what is stored: with a receipt, poll; with an intent alone, recover.
+
+    With `resubmit`, a job that failed after its receipt submits and pays again.
+    """
     locked, changed = scope.restartable(tx, lock(tx, ids, only), strict=not only), []
     profiles = profile_states.named(tx, {job.profile for job in locked if job.profile})
     for job in locked:
@@ -71,12 +84,15 @@ def retry(tx: Tx, ids: Sequence[int], only: Collection[State] = (), *, trace: bo
                 "Only a job that failed, was cancelled or is in doubt can be."
             )
         refuse_closed(job)
-        changes = transitions.resting_place(job, job.intent_at, job.receipt)
+        if again := resubmit and may_resubmit(job):
+            changes = start_over(tx, job)
+        else:
+            changes = transitions.resting_place(job, job.intent_at, job.receipt)
         changes |= _FRESH_START | {"trace_next": trace or job.trace_next}
         in_doubt = changes["state"] == State.IN_DOUBT
         if not job.unmet:
             changes |= transitions.due(tx, (job.settle_until if in_doubt else job.run_at) or 0)
-        if job.receipt is not None:
+        if job.receipt is not None and not again:
             changes |= {"polling_since": tx.now, "attempts": job.attempts + 1}
         # The profile may have moved to another account while the job was final.
         if profile := profiles.get(changes["profile"]):
@@ -84,7 +100,23 @@ def retry(tx: Tx, ids: Sequence[int], only: Collection[State] = (), *, trace: bo
         changed.append({"id": job.id} | changes)
         tx.emit("retried", job.id)
     job_rows.change(tx, changed)
+    restored.intercept(
+        tx, [job.id for job in locked if resubmit and job.restored and may_resubmit(job)]
+    )
     return len(changed)
+
+
+def may_resubmit(job: Any) -> bool:
+    return bool(job.state == State.FAILED and job.receipt is not None and not job.replaced_by)
+
+
+def start_over(tx: Tx, job: Row[Any]) -> dict[str, Any]:
+    """The columns of a job that a person pays for again, but for its place in line."""
+    failure = json.loads(job.error)
+    ending = Cause.NO_RESULT if job.reason == Cause.NO_RESULT else State.FAILED
+    submissions.end(tx, job, ending.value, causes.summary(failure["message"]), by_hand=True)
+    tx.emit(submissions.EVENT, job.id, by_hand=True)
+    return transitions.resting_place(job, None, None) | submissions.start_over(tx, job)
 
 
 def resume_task(tx: Tx, task: str, every: bool) -> None:
@@ -119,7 +151,7 @@ def resolve(tx: Tx, id: int, receipt: str | None, profile: str | None = None) ->
     refuse_closed(job)
     scope.refuse_leaving(tx, job)
     if receipt is None and _is_only_restored(job):
-        job_rows.change(tx, [{"id": id, "restored": False}])
+        job_rows.change(tx, [{"id": id} | _NOT_RESTORED])
         tx.emit("resolved", id, submitted=False)
         return
     if job.intent_at is None or job.receipt is not None:
@@ -135,10 +167,13 @@ def resolve(tx: Tx, id: int, receipt: str | None, profile: str | None = None) ->
     changes = transitions.resting_place(job, intent_at, receipt) | _FRESH_START
     changes["edit_lost"] = False
     if receipt is None:
-        changes["restored"] = False
+        changes |= _NOT_RESTORED
+        charges.void(tx, [id])
     else:
         changes |= _submitter(tx, job, profile)
         receipts.refuse_if_held(tx, job, str(changes["account"]), receipt)
+        if job.price is not None:
+            _confirm_charge(tx, job, str(changes["account"]))
         changes |= {
             "receipt": receipt,
             "submitted_at": job.intent_at,
@@ -151,6 +186,16 @@ def resolve(tx: Tx, id: int, receipt: str | None, profile: str | None = None) ->
         changes |= transitions.due(tx, tx.now)
     job_rows.change(tx, [{"id": id} | changes])
     tx.emit("resolved", id, submitted=receipt is not None)
+
+
+def _confirm_charge(tx: Tx, job: Row[Any], account: str) -> None:
+    taken_at = max(job.intent_at, job.settle_until or 0)
+    if account == job.account:
+        charges.confirm(tx, job.id, taken_at)
+        return
+    charges.void(tx, [job.id])
+    charge = Charge(job.id, job.resubmits, account, job.batch, job.unit, job.price, job.intent_at)
+    charges.add(tx, charge, "found", taken_at)
 
 
 def _is_only_restored(job: Row[Any]) -> bool:
@@ -232,6 +277,7 @@ def resolve_restored(tx: Tx, scope: Scope, not_submitted: bool) -> Resolved:
     resolved, after = 0, scope.after
     while page := tx.all(query.where(jobs.c.id > after)):
         job_rows.change(tx, [_verdict(tx, job, not_submitted) for job in page])
+        charges.void(tx, [job.id for job in page if not_submitted])
         tx.flush()
         resolved, after = resolved + len(page), page[-1].id
     tx.notify()
@@ -261,7 +307,7 @@ def _restored_doubts(scope: Scope) -> Iterator[Any]:
 def _verdict(tx: Tx, job: Row[Any], not_submitted: bool) -> dict[str, Any]:
     if not not_submitted:
         return transitions.cancel(tx, job, None)
-    changes = {"id": job.id, "restored": False}
+    changes: dict[str, Any] = {"id": job.id} | _NOT_RESTORED
     tx.emit("resolved", job.id, submitted=False)
     if job.intent_at is None:
         return changes

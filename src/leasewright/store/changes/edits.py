@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row, delete, func, select
 
 from leasewright.errors import Conflict
-from leasewright.model import limits
+from leasewright.model import limits, routes
 from leasewright.model.records import FINAL_STATES, OPEN_STATES, State
 from leasewright.model.rows import stored_identity
 from leasewright.model.work import NewJob, NewJobs, as_stored, stored_digests
@@ -36,6 +36,7 @@ _SIZES = select(jobs.c.id, reduce(add, _lengths)).where(_these)
 _READ = (
     select(
         jobs.c.route,
+        jobs.c.lane,
         *job_rows.REQUEST,
         *jobs.c["state", "pruned", "intent_at", "restored", "unmet", "fingerprint", "edited"],
         *jobs.c["workspace", "edit_lost", "batch", "row", "parent", "replaced_by"],
@@ -181,6 +182,7 @@ def _columns(tx: Tx, row: Row[Any], old: NewJob, new: NewJob, names: list[str]) 
         "files": enqueue.describe_files(new, _uploaded([new])),
         "refs": new.stored_references(lambda id: id),
         "notation": new.notation,
+        "lane": routes.priced(row.lane, None),
         "workspace": workspaces.after_edit(row.workspace),
         "fingerprint": f"{as_sent} {new.fingerprint(stored_digests(new), tx.cipher)}",
         "edited": json.dumps(sorted({*names, *json.loads(row.edited or "[]")})),

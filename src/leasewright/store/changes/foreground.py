@@ -15,6 +15,7 @@ from leasewright.store.db.schema import jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import FencedTx
 from leasewright.store.jobs import enqueue, job_rows
+from leasewright.store.money import purses
 from leasewright.store.runs import claims
 
 
@@ -44,7 +45,9 @@ def begin(
     else:
         _revive(tx, job)
     job_rows.change(tx, [{"id": job, "foreground": True}])
-    want = claims.ClaimRequest(1, tasks, revision, alone=True, idle=True, only=job)
+    want = claims.ClaimRequest(
+        1, tasks, revision, alone=True, idle=True, only=job, prices=purses.prices_of(tasks)
+    )
     (offer,) = claims.claim.work(tx, [(fenced, want)])
     if offer.contended:
         # The first claim of a restored flow only puts it in doubt.

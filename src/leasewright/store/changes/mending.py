@@ -190,5 +190,7 @@ def _insert(tx: Tx, job: NewJob) -> int:
 
 
 def _lane(old: Row[Any], job: NewJob) -> str:
-    """The old job's batch and trial, without the profile on which it had begun."""
-    return routes.lane(job.task, job.region, routes.terms_of(old.lane)._replace(begun_on=""))
+    """The old job's batch and trial, without its price or the profile on which it had begun."""
+    return routes.lane(
+        job.task, job.region, routes.terms_of(old.lane)._replace(begun_on="", price="")
+    )

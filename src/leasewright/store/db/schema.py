@@ -76,6 +76,12 @@ accounts = Table(
     _zero("wanted_until", Double),
     # Until then, its rest holds back submitted jobs too.
     _zero("silent_until", Double),
+    # A JSON object.
+    Column("max_pending_by_task", Text),
+    _zero("busy_until", Double),
+    _zero("busy_pause", Double),
+    # JSON: by unit, what the site has said of running out.
+    Column("dry", Text),
 )
 _index(accounts, "held", accounts.c.holder, where=accounts.c.holder.is_not(None))
 
@@ -316,6 +322,13 @@ jobs = Table(
     _flag("last_try"),
     # The job that a person sent in its place.
     Column("replaced_by", Id),
+    # The price of its latest submission or, while it runs before its intent, of its next.
+    Column("price", BigInteger),
+    Column("unit", Name),
+    # How many submissions it has left behind.
+    _zero("resubmits"),
+    # It has yet to show what it spent between the backup and the restore.
+    _flag("uncounted"),
     sqlite_autoincrement=True,
 )
 # With no parameter, or neither database could tell that an index below serves it.
@@ -353,6 +366,65 @@ _index(jobs, "failed", jobs.c.finished_at, where=HAS_FAILED)
 _awaited = jobs.c.awaited.is_(True)
 _index(jobs, "awaited_final", jobs.c.finished_at, where=_awaited & jobs.c.finished_at.is_not(None))
 _index(jobs, "awaited_succeeded", jobs.c.awaited, where=_awaited & jobs.c.result.is_not(None))
+
+IS_RESERVED = jobs.c.price.is_not(None) & jobs.c.intent_at.is_(None) & jobs.c.token.is_not(None)
+_index(jobs, "reserved", jobs.c.unit, where=IS_RESERVED)
+# One that has ended or waits for a person will show nothing more.
+IS_UNCOUNTED = (
+    jobs.c.uncounted.is_(True)
+    & jobs.c.intent_at.is_not(None)
+    & jobs.c.finished_at.is_(None)
+    & jobs.c.reason.is_(None)
+)
+_index(jobs, "uncounted", jobs.c.uncounted, where=IS_UNCOUNTED)
+
+# Those that have a cost, and those that the site has ended with no result. A row outlives its
+# pruned job, without the receipt, since budgets count it. Amounts are in millionths.
+submissions = Table(
+    "leasewright_submissions",
+    metadata,
+    Column("job", Id, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("account", Name, nullable=False),
+    Column("batch", Name),
+    Column("unit", Name),
+    _zero("cost", BigInteger),
+    Column("intent_at", Double, nullable=False),
+    Column("taken_at", Double),
+    # The rest is in the job's row until the submission has ended.
+    Column("ending", Text),
+    Column("why", Text),
+    Column("profile", Name),
+    Column("workspace", Text),
+    Column("receipt", Text),
+    _flag("refunded"),
+    # A person asked for the next one.
+    _flag("by_hand"),
+)
+_index(submissions, "period", *submissions.c["account", "unit", "taken_at", "cost"])
+_ended = submissions.c.receipt.is_not(None)
+_index(submissions, "receipt", submissions.c.receipt, where=_ended, postgresql_using="hash")
+
+# What a batch or an account has in one unit. `funds.Purse` explains the columns.
+purses = Table(
+    "leasewright_purses",
+    metadata,
+    Column("owner", Name, primary_key=True),
+    Column("unit", Name, primary_key=True),
+    Column("budget", BigInteger),
+    Column("period", Double),
+    # The budget named no unit, and no task has yet shown which it means.
+    _flag("unnamed"),
+    # It is a batch's budget, and no task has a cost in its unit.
+    _flag("unmatched"),
+    _zero("spent", BigInteger),
+    Column("balance", BigInteger),
+    _zero("read_at", Double),
+    _zero("check_at", Double),
+    _zero("pause", Double),
+    Column("trouble", Text),
+    _zero("short_of", BigInteger),
+)
 
 # How many unpruned jobs are final: the sum of the rows with one state and reason. Only triggers on
 # `jobs` write here. Revision 0006 made them, and one that rebuilds that table must make them again.
@@ -503,6 +575,9 @@ tasks = Table(
     _flag("recovers"),
     # It is a plain task with one attempt.
     _flag("once"),
+    # That of its cost, and the cost itself if every job has the same.
+    Column("unit", Name),
+    Column("price", BigInteger),
 )
 
 # Once an argument has been declared a secret it stays one. The name is as `header_key` gives it.

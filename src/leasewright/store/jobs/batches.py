@@ -5,21 +5,28 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Row, case, exists, insert, select, true, update
+from sqlalchemy import Row, case, exists, func, insert, literal_column, select, true, update
 
 from leasewright.errors import Forbidden, InvalidInput, NotFound
-from leasewright.model import limits, routes
+from leasewright.model import funds, limits, routes
 from leasewright.model.gate import BatchState, Mode
+from leasewright.model.money import Budget
 from leasewright.model.values import quoted
 from leasewright.model.work import NewJob
 from leasewright.store import scope
 from leasewright.store.db import sql
-from leasewright.store.db.schema import batch_rows, batches, jobs, row_aliases
+from leasewright.store.db.schema import Name, batch_rows, batches, jobs, purses, row_aliases
 from leasewright.store.db.transaction import Tx
+from leasewright.store.money import budgets
 
 _UNFINISHED = exists().where(jobs.c.batch == batches.c.name, jobs.c.finished_at.is_(None))
+_its_purse = purses.c.owner == literal_column(f"'{funds.of_batch('')}'", Name) + batches.c.name
+_UNMATCHED = select(func.min(purses.c.unit)).where(_its_purse, purses.c.unmatched).scalar_subquery()
 _STATES = select(
-    batches.c.name, batches.c.mode, case((sql.among(batches.c.name, "awaited"), _UNFINISHED))
+    batches.c.name,
+    batches.c.mode,
+    _UNMATCHED,
+    case((sql.among(batches.c.name, "awaited"), _UNFINISHED)),
 ).where(sql.among(batches.c.name, "names"))
 _SPELLED = select(batches.c.folded_name, batches.c.name).where(
     sql.among(batches.c.folded_name, "names")
@@ -37,7 +44,9 @@ def states(tx: Tx, lanes: Iterable[str]) -> dict[str, BatchState]:
     if not (names := awaited | {each.batch for each in terms if each.batch}):
         return {}
     found = tx.all(_STATES, names=sql.pack_each(names), awaited=sql.pack_each(awaited))
-    return {name: BatchState(mode, bool(unfinished)) for name, mode, unfinished in found}
+    return {
+        name: BatchState(mode, bool(unfinished), unit) for name, mode, unit, unfinished in found
+    }
 
 
 def spellings(tx: Tx, names: Iterable[str]) -> dict[str, str]:
@@ -95,6 +104,11 @@ def set_mode(tx: Tx, name: str, mode: Mode) -> None:
     kind = "batch_resumed" if mode is Mode.OPEN else "batch_paused"
     tx.emit(kind, batch=one(tx, name).name, trial=mode is Mode.TRIAL)
     tx.notify()
+
+
+def set_budget(tx: Tx, name: str, given: Sequence[Budget] | None) -> None:
+    """None lifts it in all units. A sender calls this last, since workers wait for its locks."""
+    budgets.set_batch(tx, one(tx, name).name, given)
 
 
 def restart_clock(tx: Tx, name: str) -> None:

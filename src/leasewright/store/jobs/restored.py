@@ -19,7 +19,7 @@ from leasewright.store.db import sql
 from leasewright.store.db.schema import events, jobs, tasks
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import FencedTx
-from leasewright.store.jobs import job_rows, workspaces
+from leasewright.store.jobs import job_rows, submissions, workspaces
 from leasewright.store.profiles import profile_states
 
 EVENT = "restored"
@@ -62,6 +62,7 @@ def _in_doubt_on(tx: Tx, profile: ProfileState, at: float) -> dict[str, Any]:
         "profile": profile.name,
         "account": profile.account,
         "pending": True,
+        "price": None,
         "settle_until": at,
         "due_at": tx.now if at <= tx.now else None,
         "wake_at": None if at <= tx.now else at,
@@ -102,7 +103,7 @@ def ask_next_profile(fenced: FencedTx, job: Row[Any]) -> bool:
     left = [each for each in possible_profiles(tx, job) if each.name not in asked]
     this = update(jobs).where(jobs.c.id == job.id)
     if not left:
-        tx.run(this.values(restored=False))
+        tx.run(this.values(restored=False, uncounted=False))
     if not left or job.cancel_requested:
         return False
     tx.run(this.values(_in_doubt_on(tx, left[0], tx.now) | {"token": None, "phase": None}))
@@ -114,9 +115,18 @@ def ask_next_profile(fenced: FencedTx, job: Row[Any]) -> bool:
 
 def _cleared_by(tx: Tx, job: int) -> list[str]:
     own = events.c.job == job
-    since = tx.scalar(select(func.max(events.c.id)).where(own, events.c.kind == EVENT)) or 0
+    began = events.c.kind.in_([EVENT, submissions.EVENT])
+    since = tx.scalar(select(func.max(events.c.id)).where(own, began)) or 0
     cleared = select(events.c.profile).where(own, events.c.kind == "intent_cleared")
     return [name for (name,) in tx.all(cleared.where(events.c.id > since))]
+
+
+def earliest_intent(tx: Tx, job: int | None) -> float:
+    """When it can first have submitted. A follow-up may have been made again since the restore."""
+    earliest = tx.now
+    while row := tx.first(select(*jobs.c["created_at", "parent"]).where(jobs.c.id == job)):
+        earliest, job = min(earliest, row.created_at), row.parent
+    return earliest
 
 
 def adopt(tx: Tx, parent: Row[Any], followups: NewJobs, added: Sequence[tuple[int, bool]]) -> None:
@@ -135,5 +145,5 @@ def adopt(tx: Tx, parent: Row[Any], followups: NewJobs, added: Sequence[tuple[in
         if new:
             # A plain task that enqueues itself for later would hand the flag on for ever.
             flag = parent.restored and not (job.run_at and job.task in plain)
-            changed.append({"id": id, "workspace": workspace, "restored": flag})
+            changed.append({"id": id, "workspace": workspace, "restored": flag, "uncounted": flag})
     job_rows.change(tx, changed)

@@ -40,6 +40,10 @@ def after_edit(workspace: str) -> str:
     return _EDITED + workspace[1:]
 
 
+def after_resubmit(workspace: str) -> str:
+    return _FIRST + _digest([workspace[1:], "again"])[:20]
+
+
 def is_edited(workspace: str) -> bool:
     return workspace.startswith(_EDITED)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import bindparam, delete, select, update
 
+from leasewright.model import money
 from leasewright.model.gate import Mode
 from leasewright.model.profile_state import TaskFlags
 from leasewright.model.records import AGENT_TAB, TaskRecord, WorkerRecord
@@ -19,6 +20,8 @@ from leasewright.store.db.schema import accounts, tasks, workers
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import task_pauses
 from leasewright.store.leases import continuity, renewal_notes
+from leasewright.store.money import balances, budgets
+from leasewright.store.runs import lanes
 
 if TYPE_CHECKING:
     from leasewright.store.leases.leases import HolderId
@@ -38,13 +41,25 @@ def register(tx: Tx, holder_id: HolderId, facts: dict[str, Any]) -> float:
 
 
 def offer(tx: Tx, worker: str, known: Sequence[tuple[TaskRecord, TaskFlags]]) -> None:
-    for task, own in sorted(known, key=lambda pair: pair[0].name):
-        if not task.name.startswith(AGENT_TAB):
-            described = {"description": task.description, "arguments": json.dumps(task.arguments)}
-            kind = {"flow": task.flow, "recovers": task.recovers, "once": own.once}
-            tx.put(tasks, name=task.name, **kind, **described)
+    describe(tx, known)
     flags = json.dumps({task.name: flags._asdict() for task, flags in known})
     tx.run(update(workers).where(workers.c.id == worker).values(task_flags=flags))
+
+
+def describe(tx: Tx, known: Sequence[tuple[TaskRecord, TaskFlags]], *, keep: bool = False) -> None:
+    """With `keep`, what workers have said of a task stands."""
+    for task, own in sorted(known, key=lambda pair: pair[0].name):
+        if not (task.name.startswith(AGENT_TAB) or (keep and _is_described(tx, task.name))):
+            described = {"description": task.description, "arguments": json.dumps(task.arguments)}
+            kind = {"flow": task.flow, "recovers": task.recovers, "once": own.once}
+            tx.put(tasks, name=task.name, unit=own.unit, price=own.price, **kind, **described)
+    budgets.match_all(tx)
+    balances.look_again(tx)
+    lanes.forget_prices(tx, {task.name for task, _ in known})
+
+
+def _is_described(tx: Tx, task: str) -> bool:
+    return tx.first(select(tasks.c.name).where(tasks.c.name == task)) is not None
 
 
 def mark_stopping(tx: Tx, worker: str) -> None:
@@ -103,6 +118,8 @@ def described_tasks(tx: Tx) -> list[TaskRecord]:
             description=task.description,
             arguments=json.loads(task.arguments),
             recovers=task.recovers,
+            unit=task.unit,
+            cost=None if task.price is None else money.exact(task.price),
         )
         for task in tx.all(select(tasks))
     }

@@ -11,6 +11,7 @@ from leasewright.store.fence import FencedTx
 from leasewright.store.profiles import profile_states
 
 _LONGEST_BACKOFF = 60.0
+_SHORTEST_BUSY, _FIRST_BUSY, _LONGEST_BUSY = 1.0, 2.0, 300.0
 
 
 def _change(fenced: FencedTx, **columns: Any) -> None:
@@ -59,6 +60,29 @@ def cool_down(fenced: FencedTx, seconds: float, silent: float = 0) -> None:
         longer = accounts.c.name == fenced.lease.account, column < until
         fenced.tx.run(update(accounts).where(*longer).values({column: until}))
     fenced.emit("cooldown", seconds=seconds)
+
+
+def back_off(fenced: FencedTx, seconds: float | None, everything: bool) -> None:
+    """The site is busy, so the account submits nothing, or starts nothing, for a time."""
+    tx, profile = fenced.tx, profile_states.one(fenced.tx, fenced.lease.profile)
+    if seconds is None and profile.busy_until > tx.now:
+        return  # Another tab has just been told the same.
+    recent = profile.busy_until > tx.now - _LONGEST_BUSY
+    pause = min(max(2 * profile.busy_pause * recent, _FIRST_BUSY), _LONGEST_BUSY)
+    wait = pause if seconds is None else min(max(seconds, _SHORTEST_BUSY), limits.SECONDS)
+    until = max(profile.busy_until, tx.now + wait)
+    busy = {"busy_until": until, "busy_pause": pause if seconds is None else 0}
+    tx.run(update(accounts).where(accounts.c.name == profile.account).values(busy))
+    fenced.emit("busy", seconds=wait)
+    if everything:
+        cool_down(fenced, wait)
+
+
+def end_back_off(fenced: FencedTx) -> None:
+    """The site has taken or finished a job, so it may have room. A time that it named stands."""
+    guessed = accounts.c.name == fenced.lease.account, accounts.c.busy_pause > 0
+    fenced.tx.run(update(accounts).where(*guessed).values(busy_until=0, busy_pause=0))
+    fenced.tx.notify()
 
 
 def record_egress(

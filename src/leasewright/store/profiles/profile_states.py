@@ -1,5 +1,6 @@
 """Loads what the gate needs: profiles with their accounts, and the room left in each account."""
 
+import json
 import math
 from collections.abc import Collection, Iterable
 
@@ -30,6 +31,7 @@ _PENDING = (
     .where(jobs.c.pending.is_(True), sql.among(jobs.c.account, "names"))
     .group_by(jobs.c.account)
 )
+_PENDING_BY_TASK = _PENDING.add_columns(jobs.c.task).group_by(jobs.c.task)
 _STARTING = (
     select(jobs.c.account, func.count())
     .where(jobs.c.state == State.RUNNING.value, jobs.c.paced)
@@ -98,15 +100,29 @@ def pending(tx: Tx, account_names: Collection[str]) -> dict[str, int]:
 
 def quotas(tx: Tx, states: Iterable[ProfileState]) -> dict[str, AccountQuota]:
     """The room of each account that has a limit."""
-    limited = {each.account: each for each in states if each.max_pending or each.paced}
+    limited = {
+        each.account: each
+        for each in states
+        if each.max_pending or each.paced or each.max_pending_by_task
+    }
     taken = pending(tx, [name for name, each in limited.items() if each.max_pending])
     paces = _paces(tx, [each for each in limited.values() if each.paced])
+    by_task = _by_task(tx, [each for each in limited.values() if each.max_pending_by_task])
     return {
         name: paces.get(name, AccountQuota())._replace(
-            flows=each.max_pending - taken.get(name, 0) if each.max_pending else math.inf
+            flows=each.max_pending - taken.get(name, 0) if each.max_pending else math.inf,
+            by_task=by_task.get(name, {}),
         )
         for name, each in limited.items()
     }
+
+
+def _by_task(tx: Tx, limited: list[ProfileState]) -> dict[str, dict[str, int]]:
+    room = {each.account: json.loads(str(each.max_pending_by_task)) for each in limited}
+    for account, taken, task in tx.all(_PENDING_BY_TASK, names=sql.pack_each(room)) if room else ():
+        if task in room[account]:
+            room[account][task] -= taken
+    return room
 
 
 def _paces(tx: Tx, paced: list[ProfileState]) -> dict[str, AccountQuota]:

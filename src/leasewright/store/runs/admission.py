@@ -4,11 +4,12 @@
 to hold work back goes in one of its parts, which a scan also asks before it knows a holder.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from leasewright.model import gate, routes
-from leasewright.model.profile_state import AccountQuota, ProfileState, TaskFlags
+from leasewright.model.funds import NO_FUNDS, Funds
+from leasewright.model.profile_state import UNLIMITED, AccountQuota, ProfileState, TaskFlags
 from leasewright.model.values import spell_time
 
 _ASK_AGAIN_IN = 1.0
@@ -34,6 +35,7 @@ class Situation(NamedTuple):
     quota: AccountQuota
     batches: Mapping[str, gate.BatchState]
     pauses: Mapping[str, gate.TaskState]
+    funds: Funds = NO_FUNDS
 
 
 def obstacle(
@@ -51,13 +53,35 @@ def obstacle(
     of a batch or a task holds back a job that a person runs `by_hand`.
     """
     now, profile = at.now, at.profile
-    if block := gate.check(profile, routes.split_lane(lane)[1], now, routes.is_submitted(route)):
-        return Obstacle(block.cause, block.hint)
+    if shut := gate.check(profile, routes.split_lane(lane)[1], now, routes.is_submitted(route)):
+        return Obstacle(shut.cause, shut.hint)
     if found := of_lane(route, lane, at.batches, at.pauses, by_hand=by_hand, running=running):
         return found
     if running is not None:
-        return _of_settings(profile, at.revision)
-    return of_holder(profile, at.revision, now) or of_account(route, flags, profile, at.quota, now)
+        return _of_settings(profile, at.revision) or _of_busy(profile, now)
+    return (
+        of_holder(profile, at.revision, now)
+        or of_funds(route, lane, profile, at.funds, now)
+        or of_account(route, lane, flags, profile, at.quota, now)
+    )
+
+
+def block(
+    route: str,
+    lane: str,
+    profiles: Sequence[ProfileState],
+    batches: Mapping[str, gate.BatchState],
+    pauses: Mapping[str, gate.TaskState],
+    funds: Funds,
+    now: float,
+) -> gate.Block | None:
+    """Why a lane's jobs are shown as blocked. `profiles` are those on its route."""
+    return (
+        gate.check_task(route, lane, pauses)
+        or gate.check_batch(route, lane, batches)
+        or funds.check_lane(route, lane)
+        or gate.check_any(route, lane, profiles, now, funds.on(route, lane, now))
+    )
 
 
 def of_lane(
@@ -79,10 +103,10 @@ def of_lane(
         free = gate.task_admits(route, lane, pauses)
         if not (free if running is None else trial.trial_job == running):
             return Obstacle(f"another job of task {routes.split_lane(lane)[0]} tries first")
-    block = gate.check_task(route, lane, pauses)
-    if block is None and batches:
-        block = gate.check_batch(route, lane, batches)
-    return Obstacle(block.cause, block.hint) if block else None
+    shut = gate.check_task(route, lane, pauses)
+    if shut is None and batches:
+        shut = gate.check_batch(route, lane, batches)
+    return Obstacle(shut.cause, shut.hint) if shut else None
 
 
 def of_holder(profile: ProfileState, revision: int, now: float) -> Obstacle | None:
@@ -97,21 +121,42 @@ def of_holder(profile: ProfileState, revision: int, now: float) -> Obstacle | No
     return None
 
 
+def of_funds(
+    route: str, lane: str, profile: ProfileState, funds: Funds, now: float
+) -> Obstacle | None:
+    """It spares a job the claim. What decides is `payments`, which asks again under a lock."""
+    found = funds.check_lane(route, lane) or funds.on(route, lane, now, hopeful=True)(profile)
+    return found and Obstacle(found.cause, found.hint)
+
+
 def of_account(
-    route: str, flags: TaskFlags, profile: ProfileState, quota: AccountQuota, now: float
+    route: str, lane: str, flags: TaskFlags, profile: ProfileState, quota: AccountQuota, now: float
 ) -> Obstacle | None:
     """The limit that a start would break. A job that is submitted has been counted already."""
-    if quota.admits(flags) or routes.is_submitted(route):
+    if (quota is UNLIMITED and profile.busy_until <= now) or routes.is_submitted(route):
         return None
-    account = f"account {profile.account}"
-    if flags.flow and quota.flows <= 0:
-        full = f"is at its max_pending of {profile.max_pending}"
+    account, task = f"account {profile.account}", routes.split_lane(lane)[0]
+    if flags.flow and min(quota.flows, quota.by_task.get(task, 1)) <= 0:
+        limit = f"of {profile.max_pending}" if quota.flows <= 0 else f"for task {task}"
+        full = f"is at its max_pending {limit}"
         hint = "Let a worker finish those jobs first."
         return Obstacle(f"{account} {full}", hint, awaited=f"room in {account}, which {full}.")
+    if flags.flow and (busy := _of_busy(profile, now)):
+        return busy
+    if quota.paced > 0 or not flags.paced:
+        return None
     until = quota.paced_at or now + _ASK_AGAIN_IN
     when = f" until {spell_time(until)}" if quota.paced_at else ""
     awaited = f"the pace of {account}, whose rate limit or gap allows no start{when}."
     return Obstacle(f"the pace of {account} allows no start", "", until, awaited)
+
+
+def _of_busy(profile: ProfileState, now: float) -> Obstacle | None:
+    if (until := profile.busy_until) <= now:
+        return None
+    account = f"account {profile.account}"
+    awaited = f"{account}, whose site is busy, until {spell_time(until)}."
+    return Obstacle(f"the site of {account} is busy", "", until, awaited)
 
 
 def _of_settings(profile: ProfileState, revision: int) -> Obstacle | None:

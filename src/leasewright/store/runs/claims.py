@@ -7,6 +7,8 @@ from typing import NamedTuple
 from sqlalchemy import Boolean, Text, bindparam, case, func, literal_column, select, update
 
 from leasewright.model import access, gate, limits, routes
+from leasewright.model.funds import NO_FUNDS, Funds
+from leasewright.model.money import Price
 from leasewright.model.profile_state import UNLIMITED, ProfileState, TaskFlags
 from leasewright.model.records import Phase, State
 from leasewright.model.work import Claimed
@@ -15,6 +17,7 @@ from leasewright.store.db.schema import Id, Name, jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import BatchedWrite, FencedTx
 from leasewright.store.jobs import batches, restored, task_pauses
+from leasewright.store.money import purses
 from leasewright.store.profiles import profile_states
 from leasewright.store.runs import admission, lanes
 from leasewright.store.runs.admission import Obstacle, Situation
@@ -103,6 +106,8 @@ class ClaimRequest(NamedTuple):
     """The holder may start a browser. If not, it wants only the polls of tasks that use one."""
     polls_first: Container[str] = ()
     """The tasks whose submitted jobs go ahead of new work."""
+    prices: Mapping[str, Price] = {}
+    """Of all the worker's tasks that have a cost."""
 
 
 class ClaimResult(NamedTuple):
@@ -131,7 +136,14 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
     heads: dict[str, list[LaneHead]] = {}
     for head in found.admitted:
         heads.setdefault(head.route, []).append(head)
-    quotas = profile_states.quotas(tx, (profile for _, _, profile in asking.values()))
+    holders = [profile for _, _, profile in asking.values()]
+    quotas = profile_states.quotas(tx, holders)
+    funds = purses.for_lanes(
+        tx,
+        ((head.route, head.lane) for head in found.admitted),
+        [*holders, *keepers.values()],
+        calls[0][1].prices,
+    )
 
     taken: set[int] = set()
     held_back: set[int] = set()
@@ -144,13 +156,9 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
         lease = fenced.lease
         due = [head for route in profile.routes for head in heads.get(route, ())]
         if keepers and want.only is None:
-            due = [
-                head
-                for head in due
-                if gate.keeper(head.route, head.lane, keepers.values(), tx.now) in (None, profile)
-            ]
+            due = [head for head in due if _keeper(head, keepers, funds, tx.now) in (None, profile)]
         quota = quotas.get(lease.account, UNLIMITED)
-        at = Situation(tx.now, profile, want.revision, quota, batch_states, found.pauses)
+        at = Situation(tx.now, profile, want.revision, quota, batch_states, found.pauses, funds)
         chosen, obstacles[call] = _pick(due, taken, at, want)
         for head, flags in chosen:
             if head.interruptions >= limits.INTERRUPTIONS_IN_COMPANY and not want.alone:
@@ -159,8 +167,8 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
             if head.trace_next and (call in picks or not want.idle):
                 to_trace.add(call)
                 break
+            task = routes.split_lane(head.lane)[0]
             if trial := gate.on_trial(head.route, head.lane, found.pauses):
-                task = routes.split_lane(head.lane)[0]
                 if task in tried or not task_pauses.take_turn(tx, task, trial, head.id):
                     continue
                 tried.add(task)
@@ -168,8 +176,8 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
             if head.restored and (flags.flow or flags.once) and not routes.is_submitted(head.route):
                 doubted.append(head.id)
                 continue
-            if not routes.is_submitted(head.route):
-                quotas[lease.account] = quota = quota.less(flags)
+            if quota is not UNLIMITED and not routes.is_submitted(head.route):
+                quotas[lease.account] = quota = quota.less(task, flags)
             holder = lease.profile, lease.account, lease.token, lease.worker
             paced = flags.paced and profile.paced and not routes.is_submitted(head.route)
             rows.append(
@@ -219,6 +227,13 @@ def _due(
     return found, {}
 
 
+def _keeper(
+    head: LaneHead, keepers: Mapping[str, ProfileState], funds: Funds, now: float
+) -> ProfileState | None:
+    place = head.route, head.lane
+    return gate.keeper(*place, keepers.values(), now, funds.on(*place, now))
+
+
 def _may_claim(profile: ProfileState, want: ClaimRequest, now: float) -> bool:
     """Whether the queue is worth reading for this holder."""
     return want.only is not None or (
@@ -234,19 +249,22 @@ def _pick(
     picked: list[tuple[LaneHead, TaskFlags]] = []
     by_hand = want.only is not None
     for head in sorted(due, key=lambda head: head.order(at.now, want.polls_first)):
-        flags = want.tasks.get(routes.split_lane(head.lane)[0])
+        flags = want.tasks.get(task := routes.split_lane(head.lane)[0])
         if flags is None or head.id in taken:
             continue
         if by_hand and head.due_at > at.now:
             return [], Obstacle("", until=head.due_at)
-        if obstacle := admission.obstacle(at, head.route, head.lane, flags, by_hand=by_hand):
+        # A restored job's claim only puts it in doubt, which is how its cost comes to be counted.
+        here = at._replace(funds=NO_FUNDS) if head.restored else at
+        if obstacle := admission.obstacle(here, head.route, head.lane, flags, by_hand=by_hand):
             if by_hand:
                 return [], obstacle
             continue
         if not routes.is_submitted(head.route):
             if flags.browser and not want.browser:
                 continue
-            at = at._replace(quota=at.quota.less(flags))
+            if at.quota is not UNLIMITED:
+                at = at._replace(quota=at.quota.less(task, flags))
         taken.add(head.id)
         picked.append((head, flags))
         if len(picked) == want.jobs:

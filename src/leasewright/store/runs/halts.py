@@ -24,7 +24,13 @@ from leasewright.store.jobs import task_pauses
 
 _REMEMBERED = 3 * limits.HALT_AFTER
 # These say that one job is bad, and nothing of the task.
-_OF_THE_JOB = (Cause.GAVE_UP, Cause.INVALID_ARGUMENTS, Cause.EDIT_LOST)
+_OF_THE_JOB = (
+    Cause.GAVE_UP,
+    Cause.INVALID_ARGUMENTS,
+    Cause.EDIT_LOST,
+    Cause.INVALID_COST,
+    Cause.WRONG_PHASE,
+)
 
 
 def weigh(tx: Tx, job: Row[Any], ending: AttemptOutcome) -> AttemptOutcome:

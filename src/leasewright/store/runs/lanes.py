@@ -109,6 +109,18 @@ def all_heads(tx: Tx) -> list[LaneHead]:
     return _admitted(tx, tx.direct(_of_all(), depth=1)).admitted
 
 
+def forget_prices(tx: Tx, tasks: Container[str]) -> None:
+    """Have these tasks' jobs priced again, since their code may have changed."""
+    for head in (LaneHead._make(row[:-1]) for row in tx.direct(_of_all(), depth=1)):
+        if routes.terms_of(head.lane).price and routes.split_lane(head.lane)[0] in tasks:
+            due = jobs.alias()
+            free = select(due.c.id).where(
+                due.c.due_at.is_not(None), due.c.route == head.route, due.c.lane == head.lane
+            )
+            theirs = sql.one_of(jobs.c.id, free.with_for_update(key_share=True, skip_locked=True))
+            tx.run(jobs.update().where(theirs).values(lane=routes.priced(head.lane, None)))
+
+
 def _admitted(tx: Tx, rows: Sequence[Any]) -> Heads:
     """Without the lanes of a paused batch or task, and those that wait for a batch to finish."""
     found = [LaneHead._make(row[:-1]) for row in rows]

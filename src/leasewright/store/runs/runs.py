@@ -5,6 +5,8 @@ from typing import Any
 from sqlalchemy import bindparam, case, update
 
 from leasewright.model import routes
+from leasewright.model.gate import Block
+from leasewright.model.money import Cost
 from leasewright.model.profile_state import UNLIMITED, TaskFlags
 from leasewright.model.records import Phase
 from leasewright.model.work import StoredFile
@@ -12,8 +14,10 @@ from leasewright.store import files
 from leasewright.store.db.schema import jobs
 from leasewright.store.fence import FencedTx
 from leasewright.store.jobs import batches, receipts, task_pauses
+from leasewright.store.money import charges
+from leasewright.store.money.charges import Charge
 from leasewright.store.profiles import profile_states
-from leasewright.store.runs import admission, job_warnings, transitions
+from leasewright.store.runs import admission, job_warnings, payments, transitions
 from leasewright.store.runs.admission import Obstacle, Situation
 
 _CHANGE = update(jobs).where(
@@ -25,7 +29,7 @@ _CHANGE = update(jobs).where(
 _RECEIPT = (
     _CHANGE.where(jobs.c.intent_at.is_not(None), jobs.c.receipt.is_(None))
     .values(attempts=case((jobs.c.attempts == 0, 1), else_=jobs.c.attempts))
-    .returning(jobs.c.paced)
+    .returning(jobs.c.paced, jobs.c.price)
 )
 _FLOW = TaskFlags(flow=True, paced=True, browser=True)
 
@@ -59,8 +63,13 @@ def begin_last_try(fenced: FencedTx, job: int) -> None:
     _change(fenced, job, last_try=True)
 
 
-def store_intent(fenced: FencedTx, job: int, revision: int, settle: float) -> str | None:
-    """Record that the job is about to submit, or return why it must not."""
+def store_intent(
+    fenced: FencedTx, job: int, revision: int, settle: float, cost: Cost | None = None
+) -> str | Block | None:
+    """Record and charge that the job is about to submit, or return why it must not.
+
+    A `Block` says that it cannot be paid for.
+    """
     tx, name = fenced.tx, fenced.lease.profile
     row = transitions.running(fenced, job)
     if row is None or row.intent_at is not None:
@@ -74,6 +83,8 @@ def store_intent(fenced: FencedTx, job: int, revision: int, settle: float) -> st
         at, row.route, row.lane, _FLOW, by_hand=row.foreground, running=job
     ):
         return obstacle.cause
+    if unpaid := payments.refusal(tx, row.task, row.batch, profile, cost):
+        return unpaid
     _change(
         fenced,
         job,
@@ -83,6 +94,8 @@ def store_intent(fenced: FencedTx, job: int, revision: int, settle: float) -> st
         route=routes.route(routes.SUBMITTED, name),
     )
     fenced.emit("intent", job)
+    if cost:
+        payments.pay(fenced, row, cost)
     return None
 
 
@@ -108,6 +121,8 @@ def store_receipt(fenced: FencedTx, job: int, receipt: str, shown: Any, recovere
     ).first()
     if stored is None:
         return
+    if stored.price is not None:
+        charges.confirm(fenced.tx, job, now)
     if stored.paced:
         _change(fenced, job, paced=False)
         transitions.count_start(fenced, now)
@@ -115,21 +130,26 @@ def store_receipt(fenced: FencedTx, job: int, receipt: str, shown: Any, recovere
 
 
 def store_recovered_receipt(fenced: FencedTx, job: int, receipt: str, shown: Any) -> int | None:
-    """As `store_receipt`, unless another job of the task and account has it: then that job."""
+    """As `store_receipt`, unless a job of the task and account has or had it: then that job."""
     row = transitions.running(fenced, job)
     if row is None:
         return None
-    alike = jobs.c.task == row.task, jobs.c.account == row.account
-    if owner := receipts.holder(fenced.tx, job, receipt, *alike):
+    if owner := receipts.holder(fenced.tx, job, receipt, row.account, row.task):
         return int(owner.id)
     store_receipt(fenced, job, receipt, shown, True)
     return None
 
 
 def admit_unstored(
-    fenced: FencedTx, revision: int, task: str, workspace: str, paced: bool
+    fenced: FencedTx,
+    revision: int,
+    task: str,
+    job: int,
+    workspace: str,
+    paced: bool,
+    cost: Cost | None,
 ) -> Obstacle | None:
-    """Count a submission of the probe's, or return why it must not be made now."""
+    """Count and charge a submission of the probe's, or return why it must not be made now."""
     tx = fenced.tx
     profile = profile_states.one(tx, fenced.lease.profile)
     quota = profile_states.quotas(tx, [profile]).get(profile.account, UNLIMITED)
@@ -137,6 +157,10 @@ def admit_unstored(
     place = routes.route(routes.PROFILE, profile.name), routes.lane(task, None)
     if obstacle := admission.obstacle(at, *place, _FLOW._replace(paced=paced), by_hand=True):
         return obstacle
+    if unpaid := payments.refusal(tx, task, None, profile, cost):
+        return Obstacle(unpaid.cause, unpaid.hint)
+    if cost:
+        charges.add(fenced, Charge(job, 0, profile.account, None, *cost, tx.now), "intent", tx.now)
     if profile.paced and paced:
         transitions.count_start(fenced, tx.now)
     fenced.emit("probe_submitted", task=task, workspace=workspace)

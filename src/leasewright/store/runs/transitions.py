@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 from sqlalchemy import Row, Text, bindparam, delete, insert, select, update
@@ -25,7 +25,15 @@ from leasewright.store.db import sql
 from leasewright.store.db.schema import Id, Name, accounts, jobs, starts
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import BatchedWrite, FencedTx
-from leasewright.store.jobs import dependencies, enqueue, job_rows, restored, workspaces
+from leasewright.store.jobs import (
+    dependencies,
+    enqueue,
+    job_rows,
+    restored,
+    submissions,
+    workspaces,
+)
+from leasewright.store.money import charges
 from leasewright.store.runs import followups, halts, job_warnings
 
 _FIRST_RUN = (Phase.RUN, Phase.CONFIGURE, Phase.ENTER, Phase.SUBMIT)
@@ -148,11 +156,18 @@ def end_all(fenced: FencedTx, ending: AttemptOutcome) -> None:
 def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
     tx = fenced.tx
     last_try = job.last_try and ending.begun
+    if job.receipt is not None and (ending.resubmit or ending.refunded):
+        _end_submission(fenced, job, ending)
+        if ending.resubmit and _may_resubmit(tx, job, ending):
+            return _resubmit(fenced, job, ending)
+        ending = replace(ending, no_retry=True, result_lost=True)
     ending = halts.weigh(tx, job, ending)
     intent_at = job.intent_at
     if ending.not_submitted and intent_at is not None and job.receipt is None:
         intent_at = None
         fenced.emit("intent_cleared", job.id)
+        if job.price is not None:
+            charges.void(fenced, [job.id])
         if job.restored and restored.ask_next_profile(fenced, job):
             return State.IN_DOUBT
     resting = resting_state(intent_at, job.receipt)
@@ -184,6 +199,7 @@ def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
         "interruptions": interruptions,
         "settle_until": settle_until,
         "last_try": last_try,
+        "uncounted": job.uncounted and intent_at is not None and not ending.under_way,
     }
     if failure:
         changes["error"] = json.dumps(asdict(failure))
@@ -196,6 +212,8 @@ def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
         changes["attempts"] = job.attempts - 1
     if ending.begun and job.phase in _FIRST_RUN and not job.target.startswith(routes.PROFILE):
         changes["lane"] = routes.begun_on(job.lane, job.profile)
+    if ending.unpaid is not None:
+        changes["lane"] = routes.priced(routes.begun_on(job.lane, ""), ending.unpaid)
 
     if job.cancel_requested:
         changes |= final(tx, State.CANCELLED)
@@ -208,7 +226,7 @@ def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
         changes |= _failed(tx, job, changes.get("error", job.error))
     elif resting is State.QUEUED and (job.foreground or _is_lost_tab(job, ending)):
         changes |= final(tx, State.CANCELLED)
-    elif not ending.delay and (ending.interrupted or ending.stopped or ending.not_submitted):
+    elif not ending.delay and (ending.interrupted or ending.stopped or _was_not_taken(ending)):
         # Not every excused job: one that always sets off a cooldown would hold up all the rest.
         changes |= job_rows.first_place(tx, job)
     else:
@@ -228,6 +246,40 @@ def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
     if state is State.QUEUED:
         tx.notify()
     return state
+
+
+def _was_not_taken(ending: AttemptOutcome) -> bool:
+    """A job that the site itself turned away may be the one that it always turns away."""
+    return ending.not_submitted and not ending.turned_away
+
+
+def _end_submission(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> None:
+    how = Cause.NO_RESULT if ending.resubmit else State.FAILED
+    submissions.end(fenced.tx, job, how.value, ending.why, refunded=ending.refunded)
+    if ending.refunded:
+        charges.correct(fenced, job.id, job.resubmits, 0, "refunded")
+
+
+def _may_resubmit(tx: Tx, job: Row[Any], ending: AttemptOutcome) -> bool:
+    """A retry gives a job its attempts back, but never more submissions."""
+    spent = max(job.failures + 1, submissions.made(tx, job))
+    return spent < ending.max_attempts and not (ending.no_retry or job.cancel_requested)
+
+
+def _resubmit(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
+    tx = fenced.tx
+    assert ending.failure
+    changes = resting_place(job, None, None) | submissions.start_over(tx, job)
+    changes |= {"failures": job.failures + 1, "error": json.dumps(asdict(ending.failure))}
+    tx.run(_CHANGE_JOB, job=job.id, **changes | job_rows.first_place(tx, job))
+    files.set_only(tx, job.id, files.SCREENSHOT, ending.screenshot)
+    files.set_only(tx, job.id, files.EVIDENCE, ending.evidence)
+    fenced.emit(submissions.EVENT, job.id, refunded=ending.refunded)
+    fenced.emit("requeued", job.id, why=ending.why, phase=job.phase, cause=ending.failure.cause)
+    tx.notify()
+    # It may have come this far before the restore too.
+    restored.intercept(tx, [job.id] if job.restored else [])
+    return State.QUEUED
 
 
 def _is_lost_tab(job: Row[Any], ending: AttemptOutcome) -> bool:
@@ -295,7 +347,7 @@ def resting_place(job: Row[Any], intent_at: float | None, receipt: str | None) -
         "due_at": None,
         "wake_at": None,
         "finished_at": None,
-    }
+    } | ({} if submitted else {"price": None})
 
 
 def due(tx: Tx, at: float) -> dict[str, Any]:

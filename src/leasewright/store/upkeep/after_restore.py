@@ -11,6 +11,7 @@ from leasewright.store.db.schema import accounts, events, jobs, schedules, start
 from leasewright.store.db.transaction import CHUNK, Tx
 from leasewright.store.jobs import restored
 from leasewright.store.leases import continuity, leases
+from leasewright.store.money import balances
 
 # Other programs may hold ids and tokens that were given out in the lost time, so none is given out
 # again. The step grows with that time, which also parts two restores of one backup.
@@ -60,6 +61,7 @@ def mark(tx: Tx, settle: float) -> RestoreSummary:
 
     _flag_jobs(tx)
     _doubt_flows(tx, until)
+    balances.forget(tx)
     continuity.start_anew(tx)
     access_tokens.distrust(tx)
     tx.emit("store_restored")
@@ -72,7 +74,7 @@ def _flag_jobs(tx: Tx) -> None:
     unfinished = and_(jobs.c.state != State.SUCCEEDED.value, ~jobs.c.pruned)
     unfinished &= jobs.c.replaced_by.is_(None)
     could_run = or_(func.coalesce(jobs.c.run_at, 0) <= tx.now, jobs.c.intent_at.is_not(None))
-    tx.run(update(jobs).where(unfinished, could_run).values(restored=True))
+    tx.run(update(jobs).where(unfinished, could_run).values(restored=True, uncounted=True))
     noted = select(literal(tx.now, Double), literal(restored.EVENT), jobs.c.id)
     noted = noted.where(unfinished, could_run).order_by(jobs.c.id)
     tx.run(insert(events).from_select(["at", "kind", "job"], noted))

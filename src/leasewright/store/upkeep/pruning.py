@@ -15,6 +15,7 @@ from leasewright.store.db.schema import (
     files,
     jobs,
     snapshots,
+    submissions,
     workbooks,
     workers,
 )
@@ -79,6 +80,8 @@ def remove_jobs(tx: Tx, before: float, ids: Sequence[int]) -> tuple[int, int]:
         tx.run(update(batch_rows).where(*rows), rows=numbers, cells=None, cells_digest=None)
     tx.run(delete(dependencies).where(sql.among(dependencies.c.job, "ids")), ids=packed)
     tx.run(delete(files).where(sql.among(files.c.job, "ids")), ids=packed)
+    theirs = update(submissions).where(sql.among(submissions.c.job, "ids"))
+    tx.run(theirs.values(receipt=None, why=None), ids=packed)
     gone = tx.run(delete(events).where(sql.among(events.c.job, "ids")), ids=packed).rowcount
     # Spelled so that the index of keys cannot serve it.
     tx.run(delete(jobs).where(chosen, func.length(jobs.c.key).is_(None)), ids=packed)

@@ -157,6 +157,8 @@ def _cause(open_work: queue_scan.OpenWork, lane: queue_scan.OpenLane, block: gat
     words = block.cause
     if block.reason is BlockReason.UPSTREAM_FAILED:
         return Cause(words, "", None)
+    if block.batch or block.account:
+        return Cause(words, "", block.account, block.batch)
     if block.reason is BlockReason.BATCH_PAUSED:
         return Cause(words, "", None, routes.terms_of(lane.lane).batch)
     task, region = routes.split_lane(lane.lane)

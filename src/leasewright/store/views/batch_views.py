@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Row, Select, exists, false, func, select, tuple_
 
 from leasewright.errors import with_hint
-from leasewright.model import causes
+from leasewright.model import causes, funds, money
 from leasewright.model.gate import Mode
 from leasewright.model.records import (
     FINAL_STATES,
@@ -31,6 +31,7 @@ from leasewright.store.db.schema import IS_REPLACED, batch_rows, jobs
 from leasewright.store.db.schema import batches as batch_table
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches, dependencies
+from leasewright.store.money import purses
 from leasewright.store.views import job_views, queue_scan
 from leasewright.store.views.queue_scan import OpenLane, OpenWork
 
@@ -90,14 +91,20 @@ def _lanes(tx: Tx, batch: str, blocked: str) -> OpenWork:
 def _record(tx: Tx, batch: Row[Any], blocked: str) -> BatchRecord:
     work = _lanes(tx, batch.name, blocked)
     counts: Counter[State] = Counter()
-    pending = moving = 0
+    pending = moving = unpaid = 0
     for lane in work.lanes:
         state, reason = work.shown(lane)
         counts[state] += lane.jobs
         left_out_of_trial = reason == BlockReason.BATCH_PAUSED and batch.mode == Mode.TRIAL
-        if not (is_settled(state, reason) or left_out_of_trial):
+        if reason == BlockReason.OVER_BUDGET and (block := work.block(lane)) and block.batch:
+            unpaid += lane.jobs
+        elif not (is_settled(state, reason) or left_out_of_trial):
             pending += lane.jobs
             moving += lane.jobs * (state is not State.BLOCKED)
+    # PostgreSQL reads the budget after the jobs, and one of them may have started in between.
+    if unpaid and not pending and {*_lanes(tx, batch.name, blocked).lanes} != {*work.lanes}:
+        pending = unpaid
+    own = [*purses.read(tx, [funds.of_batch(batch.name)]).values()]
     rate = _rate(tx, batch) if moving else None
     # A trial that holds nothing back and has nothing left to run is over, until more rows come.
     trial = batch.mode == Mode.TRIAL and not counts.keys() <= set(FINAL_STATES)
@@ -112,6 +119,9 @@ def _record(tx: Tx, batch: Row[Any], blocked: str) -> BatchRecord:
         per_minute=rate and rate * 60,
         seconds_left=rate and pending / rate,
         created_at=moment(batch.created_at),
+        spent=purses.spent(own),
+        budget={each.unit: money.exact(each.budget) for each in own if each.budget is not None},
+        budget_left=purses.left(own),
     )
 
 

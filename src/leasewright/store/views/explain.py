@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from leasewright.model import gate, routes
+from leasewright.model.funds import NO_FUNDS, Funds
 from leasewright.model.profile_state import UNLIMITED, AccountQuota, ProfileState, TaskFlags
 from leasewright.model.records import NEEDS_DECISION, BlockReason, Boundary, Cause, Failure, State
 from leasewright.model.values import count, spell_time
@@ -19,6 +20,9 @@ _WHERE = {
 }
 
 
+_ENDED_BY_THE_SITE = (Cause.NO_RESULT, Cause.GAVE_UP)
+
+
 class JobSituation(NamedTuple):
     now: float
     profiles: Mapping[str, list[ProfileState]]
@@ -30,6 +34,7 @@ class JobSituation(NamedTuple):
     awaited: Mapping[int, Awaited]
     """For each job with upstream jobs that have yet to succeed."""
     pauses: Mapping[str, gate.TaskState]
+    funds: Funds = NO_FUNDS
 
 
 class StoredJob(Protocol):
@@ -83,10 +88,9 @@ def _block(job: StoredJob, scene: JobSituation) -> gate.Block | None:
             f"it needs job {id}, which {'failed' if state == State.FAILED else 'was cancelled'}",
             f"Run that again with: leasewright job retry {id}",
         )
-    return (
-        gate.check_task(job.route, job.lane, scene.pauses)
-        or gate.check_batch(job.route, job.lane, scene.batches)
-        or gate.check_any(job.route, job.lane, scene.profiles.get(job.route, []), scene.now)
+    on_route = scene.profiles.get(job.route, [])
+    return admission.block(
+        job.route, job.lane, on_route, scene.batches, scene.pauses, scene.funds, scene.now
     )
 
 
@@ -120,7 +124,9 @@ def _detail(job: StoredJob, state: State, error: Failure | None, scene: JobSitua
         return Detail(f"Job {job.id} has not run. {error.message}", retry)
     if state is State.FAILED and error:
         where = f"{error.phase}{_WHERE[error.boundary]}"
-        return Detail(f"Job {job.id} failed in {where}: {error.summary}", error.hint)
+        ended = job.receipt is not None and error.cause in _ENDED_BY_THE_SITE
+        again = f"To pay for it again: leasewright job retry {job.id} --resubmit" if ended else None
+        return Detail(f"Job {job.id} failed in {where}: {error.summary}", error.hint or again)
     if state is State.CANCELLED and job.receipt is not None:
         return Detail(
             f"Job {job.id} was cancelled after the site took it. A retry polls for its result."
@@ -158,9 +164,14 @@ def _awaited(job: StoredJob, scene: JobSituation) -> Detail:
         )
     flags = scene.tasks.get(job.task)
     region = routes.split_lane(job.lane)[1]
-    takers = gate.takers(job.route, job.lane, scene.profiles[job.route], scene.now)
+    unpaid = scene.funds.on(job.route, job.lane, scene.now)
+    takers = gate.takers(job.route, job.lane, scene.profiles[job.route], scene.now, unpaid)
     submitted = routes.is_submitted(job.route)
-    fitting = [each for each in takers if not gate.check(each, region, scene.now, submitted)]
+    fitting = [
+        each
+        for each in takers
+        if not (gate.check(each, region, scene.now, submitted) or unpaid(each))
+    ]
     obstacles = [_obstacle(job, profile, flags, scene) for profile in fitting]
     if all(obstacles):
         return Detail(obstacles[0])
@@ -179,7 +190,7 @@ def _obstacle(
         return f"another try, since profile {profile.name} is backing off: {profile.trouble}"
     # Until a worker knows the task, any limit may be the one that holds it back.
     limited = flags or TaskFlags(flow=True, paced=True, browser=True)
-    if found := admission.of_account(job.route, limited, profile, quota, scene.now):
+    if found := admission.of_account(job.route, job.lane, limited, profile, quota, scene.now):
         return found.awaited or f"its turn, since {found.cause}."
     if flags and profile.leased(scene.now):
         return f"its turn on {account}, which {profile.holder_name} holds."

@@ -4,7 +4,7 @@ import heapq
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from operator import add
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import Row, Select, func, literal, or_, select, tuple_
 
 from leasewright.errors import with_hint
-from leasewright.model import gate, limits, references, routes
+from leasewright.model import gate, limits, money, references, routes
 from leasewright.model.job_options import JobFilter
 from leasewright.model.records import (
     FINAL_STATES,
@@ -33,9 +33,10 @@ from leasewright.store import files, scope, tenures
 from leasewright.store.db import schema, sql
 from leasewright.store.db.schema import HAS_FAILED, Id, Name, final_counts, jobs
 from leasewright.store.db.transaction import Tx
-from leasewright.store.jobs import batches, dependencies, task_pauses
+from leasewright.store.jobs import batches, dependencies, submissions, task_pauses
 from leasewright.store.jobs.job_rows import no_job
 from leasewright.store.leases import workers
+from leasewright.store.money import purses
 from leasewright.store.profiles import profile_states
 from leasewright.store.views import queue_scan, search
 from leasewright.store.views.explain import JobSituation, describe
@@ -230,6 +231,7 @@ def records(tx: Tx, rows: Sequence[Row[Any]]) -> list[JobRecord]:
     scene = JobSituation(tx.now, {}, {}, {}, {}, {}, {})
     if resting:
         profiles = scope.as_told(tx, profile_states.serving(tx, resting))
+        queued = ((row.route, row.lane) for row in rows if row.state == State.QUEUED)
         scene = JobSituation(
             tx.now,
             gate.by_route(profiles),
@@ -238,11 +240,16 @@ def records(tx: Tx, rows: Sequence[Row[Any]]) -> list[JobRecord]:
             batches.states(tx, {row.lane for row in rows}),
             dependencies.awaited_by(tx, [row.id for row in rows if row.unmet]),
             task_pauses.states(tx),
+            purses.for_lanes(tx, queued, profiles),
         )
     started = [row.id for row in rows if row.started_at is not None]
     artifacts = files.of_jobs(tx, started, files.ARTIFACT) if started else {}
     after = dependencies.upstream_of(tx, [row.id for row in rows if row.unmet is not None])
-    return [_record(row, artifacts.get(row.id, []), after.get(row.id, []), scene) for row in rows]
+    made = submissions.of_jobs(tx, rows)
+    return [
+        _record(row, artifacts.get(row.id, []), after.get(row.id, []), made.get(row.id, {}), scene)
+        for row in rows
+    ]
 
 
 def _load(text: str | None) -> Any:
@@ -250,11 +257,16 @@ def _load(text: str | None) -> Any:
 
 
 def _record(
-    job: Row[Any], artifacts: list[StoredFile], after: list[int], scene: JobSituation
+    job: Row[Any],
+    artifacts: list[StoredFile],
+    after: list[int],
+    made: Mapping[int, Row[Any]],
+    scene: JobSituation,
 ) -> JobRecord:
     error = failure(job.error)
     state, reason, (detail, hint) = describe(job, error, scene)
     kind, target = routes.split_route(job.target)
+    paid = sum(each.cost for each in made.values() if each.unit == job.unit)
     return JobRecord(
         id=job.id,
         task=job.task,
@@ -298,6 +310,9 @@ def _record(
         restored=job.restored,
         edited=_load(job.edited) or [],
         replaced_by=job.replaced_by,
+        cost=money.exact(paid) if job.unit else None,
+        unit=job.unit,
+        submissions=submissions.records(job, made),
         batch=job.batch,
         row=job.row,
         after=after,

@@ -1,5 +1,6 @@
 """A worker's look at the whole queue, and the maintenance that any worker does for all."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -17,6 +18,8 @@ from sqlalchemy import (
 )
 
 from leasewright.model import gate, routes
+from leasewright.model.funds import Funds
+from leasewright.model.money import Price
 from leasewright.model.profile_state import AccountQuota, ProfileState
 from leasewright.model.records import OPEN_STATES, BlockReason, State
 from leasewright.store import scope
@@ -24,8 +27,9 @@ from leasewright.store.db import sql
 from leasewright.store.db.schema import HAS_UNMET, accounts, jobs
 from leasewright.store.db.transaction import CHUNK, Tx
 from leasewright.store.jobs import batches, dependencies, task_pauses
+from leasewright.store.money import purses
 from leasewright.store.profiles import profile_states
-from leasewright.store.runs import lanes
+from leasewright.store.runs import admission, lanes
 from leasewright.store.runs.lanes import LaneHead
 
 _TIMES = select(
@@ -73,9 +77,12 @@ class QueueScan(NamedTuple):
     cancelled: list[int]
     maintenance_at: float | None
     """When a sleeping job next wakes, a lease next expires, or dependencies are to be met."""
+    funds: Funds
 
 
-def scan(tx: Tx, held: list[str], running: list[int]) -> QueueScan:
+def scan(
+    tx: Tx, held: list[str], running: list[int], prices: Mapping[str, Price] | None = None
+) -> QueueScan:
     heads = lanes.all_heads(tx)
     wanted = {head.route for head in heads} | {routes.route(routes.PROFILE, name) for name in held}
     profiles = profile_states.serving(tx, wanted)
@@ -88,6 +95,7 @@ def scan(tx: Tx, held: list[str], running: list[int]) -> QueueScan:
         profile_states.quotas(tx, profiles),
         [id for (id,) in cancelled],
         min(times, default=None),
+        purses.for_lanes(tx, ((head.route, head.lane) for head in heads), profiles, prices),
     )
 
 
@@ -125,16 +133,16 @@ class OpenWork(NamedTuple):
     blocked: str
     """The parameter of `dependencies.IS_BLOCKED`."""
     pauses: dict[str, gate.TaskState]
+    funds: Funds
 
     def block(self, lane: OpenLane) -> gate.Block | None:
         if lane.state not in (State.QUEUED, State.WAITING):
             return None
         if lane.reason == BlockReason.UPSTREAM_FAILED:
             return _UPSTREAM_FAILED
-        return (
-            gate.check_task(lane.route, lane.lane, self.pauses)
-            or gate.check_batch(lane.route, lane.lane, self.batches)
-            or gate.check_any(lane.route, lane.lane, self.profiles.get(lane.route, []), self.now)
+        on_route = self.profiles.get(lane.route, [])
+        return admission.block(
+            lane.route, lane.lane, on_route, self.batches, self.pauses, self.funds, self.now
         )
 
     def shown(self, lane: OpenLane) -> tuple[State, str | None]:
@@ -196,4 +204,6 @@ def at_the_gate(tx: Tx, found: list[OpenLane], blocked: str) -> OpenWork:
     quotas = profile_states.quotas(tx, profiles)
     states = batches.states(tx, {lane.lane for lane in found})
     served, pauses = gate.by_route(profiles), task_pauses.states(tx)
-    return OpenWork(tx.now, found, served, quotas, states, blocked, pauses)
+    queued = ((lane.route, lane.lane) for lane in found if lane.state == State.QUEUED)
+    funds = purses.for_lanes(tx, queued, profiles)
+    return OpenWork(tx.now, found, served, quotas, states, blocked, pauses, funds)

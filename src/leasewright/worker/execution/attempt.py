@@ -136,14 +136,23 @@ class Attempt:
         self._job.flush()
         if isinstance(outcome, AttemptOutcome):
             outcome = dataclasses.replace(
-                outcome, halt_after=run.options.halt_after, begun=run.begun
+                outcome,
+                halt_after=run.options.halt_after,
+                begun=run.begun,
+                unpaid=run.payment.unpaid,
             )
+            if outcome.resubmit:
+                await run.reach("before_resubmit", done=True)
+            if run.receipt and (outcome.resubmit or outcome.no_retry):
+                run.payment.end_back_off()
             if outcome.failure and outcome.halt_after and run.receipt:
                 self._unproven.add(run.spec.name)
             ended = writer.submit(transitions.end, run.id, outcome, job=run.id)
             self._free()
             if state := await ended:
                 self._report(state, outcome)
+                if outcome.resubmit:
+                    await run.reach("after_resubmit", done=True)
                 if outcome.failure and outcome.halt_after:
                     await self._report_pause()
             return
@@ -156,6 +165,7 @@ class Attempt:
         self.succeeded = True
         self._unproven.discard(run.spec.name)
         run.readiness.note_progress()
+        run.payment.end_back_off()
         if outcome.followups:
             self._free()
         else:

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import secrets
 from abc import abstractmethod
-from collections.abc import Generator
+from collections.abc import Awaitable, Generator, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from leasewright.blobs.disk import disk_errors, remove
 from leasewright.errors import InvalidInput, LeasewrightError
-from leasewright.model.values import quoted
-from leasewright.tasks.job import Job, JobFile, Profile
+from leasewright.model import limits
+from leasewright.model.money import Amount, Cost, check_amount
+from leasewright.model.values import quoted, to_json
+from leasewright.store.jobs.receipts import unheld
+from leasewright.tasks.job import Job, JobFile, Profile, T
 from leasewright.worker.execution.executor import PhaseExecutor
 
 if TYPE_CHECKING:
@@ -91,6 +95,24 @@ class BaseJob(Job):
             return await self._keep(path, str(name), given=True, replace=True)
         finally:
             remove(path)
+
+    def set_cost(self, amount: Amount) -> Awaitable[None]:
+        spec = self._executor.spec
+        if not spec.flags.flow:
+            raise InvalidInput("job.set_cost is for flows. Write the task as a Flow, with a cost.")
+        self._set_cost(Cost(spec.options.unit, check_amount("The cost", amount)))
+        return Done()
+
+    def _set_cost(self, cost: Cost) -> None:
+        """Only a stored job has a cost to correct."""
+
+    async def unheld(self, receipts: Iterable[T]) -> list[T]:
+        if isinstance(receipts, str | bytes | Mapping):
+            raise InvalidInput(f"job.unheld takes a list of receipts, not {quoted(receipts)}.")
+        held, given = self._executor.held, [*receipts]
+        texts = (to_json("A receipt", each, limits.RECEIPT_BYTES) for each in given)
+        stored = [held.vault.seal_receipt(text, self._executor.mask) for text in texts]
+        return [*itertools.compress(given, await held.writer.write(unheld, stored))]
 
     async def _confirm_page(self) -> None:
         """Or a download would wait out its whole timeout for a link that cannot come."""

@@ -2,9 +2,19 @@
 
 import dataclasses
 
-from leasewright.browser.outages import LONGEST_WAIT
-from leasewright.errors import Cooldown, Fail, NeedsReview, NotSubmitted
+from leasewright.browser.outages import LONGEST_WAIT, TOO_MANY_REQUESTS
+from leasewright.errors import (
+    Busy,
+    Cooldown,
+    Fail,
+    NeedsReview,
+    NotSubmitted,
+    OutOfCredit,
+    ReceiptError,
+    Resubmit,
+)
 from leasewright.model.records import Cause, Phase
+from leasewright.model.values import clip
 from leasewright.model.work import AttemptOutcome
 from leasewright.worker import delays, evidence
 from leasewright.worker.evidence import Failed
@@ -17,7 +27,8 @@ from leasewright.worker.page_capture import PageCapture
 async def diagnose(run: JobRun, error: BaseException) -> AttemptOutcome:
     """The ending for a run that raised. Its tab is already closed."""
     ending, options = await _diagnose(run, error), run.options
-    result_lost = options.keep_page and run.receipt is not None
+    result_lost = options.keep_page and run.receipt is not None and not ending.resubmit
+
     if result_lost and not ending.no_retry:
         lost = error if ending.spends_attempt else phases.page_lost()
         ending = await _blame(run, lost, no_retry=True)
@@ -51,6 +62,17 @@ async def _diagnose(run: JobRun, error: BaseException) -> AttemptOutcome:
         await readiness.set_back(str(error))
         return dataclasses.replace(await _blame(run, error), excused=True)
 
+    refusal = isinstance(error, Busy | OutOfCredit) and run.receipt is None and not recovering
+    if refusal:
+        run.payment.heed(error)
+        # The site's own status needs no check, which a busy site might turn away as well.
+        if isinstance(error, ReceiptError) or (outage and outage.status == TOO_MANY_REQUESTS):
+            return await _turned_away(run, error)
+    if recovering and isinstance(error, Busy):
+        return AttemptOutcome(
+            why=str(error), excused=True, delay=_recover_delay(run, error.seconds)
+        )
+
     excuse = await _excuse(run, error)
     # What `submit` read off a sign-in page or an error page is no proof. `recover` can find some.
     misread = (excuse is not None or outage is not None) and Phase.RECOVER in run.spec.steps
@@ -59,20 +81,65 @@ async def _diagnose(run: JobRun, error: BaseException) -> AttemptOutcome:
     if excuse:
         return dataclasses.replace(excuse, not_submitted=not_submitted)
 
+    if refusal and (not_submitted or not run.has_intent):
+        return await _turned_away(run, error)
+    if phases.is_misplaced(run, error):
+        return await _blame(run, _wrong_phase(run, error), no_retry=True, needs_decision=recovering)
+    if isinstance(error, Resubmit):
+        return await _blame(run, error, resubmit=True, refunded=bool(error.refunded))
     if recovering and outage:
-        doubted_for = run.held.lease.now() - (run.claimed.intent_at or 0)
-        delay = max(delays.recover_delay(doubted_for), outage.retry_after)
-        return await _blame(run, error, delay=delay)
-    if recovering or isinstance(error, Fail):
-        return await _blame(run, error, no_retry=isinstance(error, Fail), needs_decision=recovering)
+        return await _blame(run, error, delay=_recover_delay(run, outage.retry_after))
+    if isinstance(error, Fail):
+        refunded = bool(error.refunded)
+        return await _blame(run, error, no_retry=True, needs_decision=recovering, refunded=refunded)
+    if recovering:
+        return await _blame(run, error, needs_decision=True)
     if run.phase is Phase.POLL:
         return await _after_failed_poll(run, error)
     delay = max(delays.retry_delay(run.claimed.failures), outage.retry_after if outage else 0)
-    return await _blame(run, error, spends_attempt=True, not_submitted=not_submitted, delay=delay)
+    return await _blame(
+        run, error, spends_attempt=not refusal, not_submitted=not_submitted, delay=delay
+    )
+
+
+def _recover_delay(run: JobRun, at_least: float | None) -> float:
+    doubted_for = run.held.lease.now() - (run.claimed.intent_at or 0)
+    return max(delays.recover_delay(doubted_for), min(at_least or 0, LONGEST_WAIT))
+
+
+async def _turned_away(run: JobRun, error: BaseException) -> AttemptOutcome:
+    if isinstance(error, OutOfCredit):
+        await run.payment.read_balance()
+    why = clip(run.held.redact(str(error)))
+    return AttemptOutcome(why=why, excused=True, turned_away=True, not_submitted=run.has_intent)
+
+
+def _wrong_phase(run: JobRun, error: BaseException) -> Failed:
+    name = type(error).__name__
+    if run.phase is Phase.RUN:
+        advice = "is for flows. Raise any other error to try again, or Fail to give up"
+    elif run.phase is Phase.RECOVER:
+        advice = "says nothing of the submission. Return its receipt, or raise NotSubmitted"
+    elif run.receipt is None:
+        advice = (
+            "is for poll and collect. If the site took nothing, raise NotSubmitted, Busy or "
+            "OutOfCredit"
+        )
+    else:
+        advice = (
+            "says that the site took nothing, but the job has its receipt. Raise Resubmit to "
+            "submit and pay again, Fail to give up, or Cooldown to rest the account"
+        )
+    said = f" ({error})" if str(error) else ""
+    return Failed(Cause.WRONG_PHASE, f"{run.phase} raised {name}{said}. {name} {advice}.")
 
 
 async def _obey(run: JobRun, signal: NeedsReview | Cooldown) -> AttemptOutcome:
     outage, recovering = run.outages.outage, run.phase is Phase.RECOVER
+    if isinstance(signal, Cooldown) and run.phase is Phase.SUBMIT:
+        run.warn(
+            "Cooldown in submit leaves the job in doubt. If the site took nothing, raise Busy."
+        )
     why = await run.readiness.obey(signal, outage, submitted=run.receipt is not None)
     # A rest that is asked for before the receipt does not hold back a job in doubt.
     delay = min(signal.seconds, LONGEST_WAIT) if recovering and isinstance(signal, Cooldown) else 0

@@ -5,17 +5,22 @@ configure | lock: enter, store intent, submit, store receipt | waiting, poll ...
 
 import asyncio
 import contextlib
+import dataclasses
 from typing import Any, NamedTuple
 
 from leasewright.browser import lookout, outages
 from leasewright.browser.lookout import Lookout, Sign
 from leasewright.errors import (
+    Busy,
     Cooldown,
     DamagedData,
     Fail,
     LeasewrightError,
     NeedsReview,
     NotSubmitted,
+    OutOfCredit,
+    ReceiptError,
+    Resubmit,
     StorageError,
 )
 from leasewright.model.records import Cause, Phase
@@ -29,7 +34,9 @@ from leasewright.worker.execution.locks import LockHold
 from leasewright.worker.execution.readiness import NotReady
 from leasewright.worker.execution.run import JobRun
 
-_UNAUTHORIZED = 401
+_FIRST_ERROR, _UNAUTHORIZED = 400, 401
+# A site may answer with these about a submission that has failed, and not about the visitor.
+_SAYS_IT_HAS_ENDED = (400, 404, 409, 410, 422, 424, 451)
 
 
 class UnreadHistory(LeasewrightError):
@@ -76,16 +83,17 @@ async def perform(run: JobRun) -> Result | AttemptOutcome:
         browserless = run.spec.flags.browserless_poll and _waited(run) < run.options.poll_timeout
         ready = await run.poll_browserless() if browserless else None
         if as_usual := ready is None:
-            ready = await run.call(Phase.POLL)
+            ready = await _call_submitted(run, Phase.POLL)
         await run.reach("after_poll")
         if not ready:
             if as_usual:
                 check_poll_timeout(run)
-            return wait_for_next_poll(run)
+            return dataclasses.replace(wait_for_next_poll(run), under_way=True)
     return await _collect(run)
 
 
 async def _submit(run: JobRun) -> None:
+    await run.reserve()
     await run.reach("before_configure")
     await run.call(Phase.CONFIGURE)
     await run.prepare(Phase.ENTER)
@@ -134,11 +142,14 @@ async def call_submit(run: PhaseExecutor, *, checked: bool) -> Any:
 
 async def _recover(run: JobRun) -> AttemptOutcome | None:
     """Store the receipt, or say how the attempt ends without one."""
+    await run.widen_intent()
     await run.prepare(Phase.RECOVER)
     watch = Lookout(run.outages.pages, checked=run.readiness.checks, submitting=False)
     async with watch.watching(run.browser.context if run.browser else None):
         try:
             receipt, found = await run.call(Phase.RECOVER), True
+        except (Busy, OutOfCredit):
+            raise  # They are about the look at the history, and say nothing of the submission.
         except NotSubmitted:
             receipt, found = None, False
         sign = await watch.sign(found=found)
@@ -193,9 +204,45 @@ async def _confirm_result(run: JobRun) -> None:
     await run.confirm_signed_in()
 
 
-async def _collect(run: JobRun) -> Result:
+async def _call_submitted(run: JobRun, phase: Phase) -> Any:
+    """A sign-in page and an error page both read as a submission that the site has lost."""
     run.outages.last = None
-    result = await run.call(Phase.COLLECT)
+    try:
+        return await run.call(phase)
+    except (Resubmit, Fail) as verdict:
+        if (isinstance(verdict, Resubmit) or verdict.refunded) and (sign := await _misread(run)):
+            said = f"{phase} raised {type(verdict).__name__}"
+            raise _unbelieved(said, sign, checked=run.readiness.checks) from verdict
+        raise
+
+
+async def _misread(run: JobRun) -> Sign | None:
+    last = run.outages.last
+    if outage := run.outages.outage:
+        return Sign(outage.cause, broken=True)
+    if last and last.status >= _FIRST_ERROR and last.status not in _SAYS_IT_HAS_ENDED:
+        return Sign(f"{address(last.url)} answered {last.status}", broken=last.status >= 500)
+    if last and lookout.is_sign_in_address(last.url):
+        return Sign(f"it was sent to sign in at {address(last.url)}")
+    page = None if run.readiness.checks else run.page
+    if page and await lookout.has_password_field(page.main_frame):
+        return Sign(f"{address(page.url)} has a password field")
+    return None
+
+
+def is_misplaced(run: JobRun, error: BaseException) -> bool:
+    """Whether the flow raised what means nothing in its phase. A receipt helper cannot know it."""
+    if isinstance(error, Resubmit):
+        return run.receipt is None
+    if isinstance(error, ReceiptError):
+        return False
+    if run.phase is Phase.RECOVER:
+        return isinstance(error, OutOfCredit)
+    return isinstance(error, NotSubmitted) and run.receipt is not None
+
+
+async def _collect(run: JobRun) -> Result:
+    result = await _call_submitted(run, Phase.COLLECT)
     await _confirm_result(run)
     await run.reach("after_collect", done=True)
     return Result(result)
@@ -241,14 +288,14 @@ async def _finish_in_kept_page(run: JobRun) -> Result:
         last_error = None
         pause = delays.poll_interval(run.options, _waited(run))
         try:
-            ready = ready or await run.call(Phase.POLL)
+            ready = ready or await _call_submitted(run, Phase.POLL)
             await run.reach("after_poll")
             if ready:
                 return await _collect(run)
         except Exception as error:
             last_error = error
             excused = await _excuse_in_kept_page(run, error)
-            if isinstance(error, Fail) and not excused:
+            if not excused and (isinstance(error, Fail | Resubmit) or is_misplaced(run, error)):
                 raise
             if isinstance(error, Cooldown):
                 pause = error.seconds

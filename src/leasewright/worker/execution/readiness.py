@@ -171,6 +171,15 @@ class Readiness:
         await browser.lingering.wait()
         return signed_in
 
+    async def ask(self, hook: Step) -> Any:
+        """Run another hook as the check is run, in a browser that has passed the check."""
+        browser = await self.browser()
+        async with self._locks.hold(EVERY_LOCK, None):
+            # In a task of its own, since the hook's requests are not those of the job that asks.
+            return await asyncio.create_task(
+                self._run_hook(hook, browser, OutageWatch(), CHECK_TIMEOUT, signs_in=False)
+            )
+
     def check_soon(self) -> None:
         """A job has met an outage, which may be over by the time the job fails of it."""
         if self._ready and not self._ready.dead.is_set():

@@ -16,16 +16,20 @@ from leasewright.errors import DamagedData, InvalidInput, NotSubmitted, message_
 from leasewright.lease import log_masking
 from leasewright.model import secret_arguments
 from leasewright.model.masking import Mask
+from leasewright.model.money import Price
 from leasewright.model.records import AGENT_TAB, Cause, Phase, State
-from leasewright.model.values import clip
+from leasewright.model.values import clip, moment
 from leasewright.model.work import Claimed, NewJob
-from leasewright.store.jobs import workspaces
+from leasewright.store.jobs import restored, workspaces
+from leasewright.store.money import purses
 from leasewright.store.runs import references, runs, transitions
 from leasewright.tasks.app import Registry
 from leasewright.tasks.job import Job
 from leasewright.worker.evidence import Failed, LockTimeout, timed_out
+from leasewright.worker.execution.balance import BalanceReader
 from leasewright.worker.execution.executor import PhaseExecutor
 from leasewright.worker.execution.locks import Locks
+from leasewright.worker.execution.payment import Payment
 from leasewright.worker.execution.readiness import Readiness
 from leasewright.worker.tracing import Tracing
 
@@ -43,6 +47,8 @@ CHECKPOINTS = (
     "after_recover",
     "after_poll",
     "after_collect",
+    "before_resubmit",
+    "after_resubmit",
     "after_run",
 )
 CheckpointHook = Callable[[str, "JobRun"], Awaitable[None]]
@@ -61,6 +67,10 @@ class WorkerContext(NamedTuple):
     unproven: set[str]
     """The flows that can halt, and of which no job has succeeded here since the last one failed."""
 
+    @property
+    def prices(self) -> dict[str, Price]:
+        return purses.prices_of({name: spec.flags for name, spec in self.registry.tasks.items()})
+
 
 class LeaseContext(NamedTuple):
     """What the jobs of one lease share."""
@@ -68,6 +78,7 @@ class LeaseContext(NamedTuple):
     locks: Locks
     readiness: Readiness
     worker_context: WorkerContext
+    balance: BalanceReader | None = None
 
 
 class Interruption(NamedTuple):
@@ -112,6 +123,7 @@ class JobRun(PhaseExecutor):
         self.phase = claimed.first_phase(spec.flags.flow)
         self.has_intent = claimed.intent_at is not None
         self.receipt = claimed.receipt
+        self.payment = Payment(spec, self.held, self.id, lease_context.balance)
 
     @property
     def stopping(self) -> bool:
@@ -177,6 +189,33 @@ class JobRun(PhaseExecutor):
         if names:
             shown = secret_arguments.masked(json.loads(claimed.args), names).values()
             self._hide(secret_arguments.secret_texts(validated), {*map(str, shown)})
+        if self.spec.flags.unit and not (self.has_intent and claimed.price is not None):
+            self._work_out_cost(validated)
+
+    def _work_out_cost(self, flow: Any) -> None:
+        try:
+            self.payment.cost = self.spec.cost_of(flow)
+        except InvalidInput as error:
+            if not self.has_intent:
+                raise Failed(Cause.INVALID_COST, f"Nothing was submitted. {error}") from None
+            self.warn(f"No budget counts what it may have cost. {error}")
+        if self.has_intent:
+            # It was submitted before a restore, or before its task had a cost.
+            self.payment.store_cost()
+
+    async def reserve(self) -> None:
+        """Set its price aside, or raise `Interrupted`."""
+        if refusal := await self.payment.reserve():
+            self.interruption = self.interruption or Interruption(refusal)
+            raise Interrupted
+
+    async def widen_intent(self) -> None:
+        """After a restore, the stored time is not that of a submission which was lost."""
+        if self.claimed.restored:
+            db = self.held.resources.backend.db
+            self.job.intent_at = moment(
+                await asyncio.to_thread(db.read, restored.earliest_intent, self.id)
+            )
 
     def _hide(self, secrets: Iterable[str], shown: Container[str] = ()) -> None:
         for secret in secrets:
@@ -214,12 +253,14 @@ class JobRun(PhaseExecutor):
         self.protected = True
         # From here on the store may hold the intent, whatever we get to hear of it.
         self.has_intent, entering, self.phase = True, self.phase, Phase.SUBMIT
-        if refusal := await self.held.writer.write(
-            runs.store_intent, self.id, self.held.revision, self.options.settle, job=self.id
-        ):
+        facts = self.id, self.held.revision, self.options.settle, self.payment.cost
+        asked_at = self.held.lease.now()
+        if refusal := await self.held.writer.write(runs.store_intent, *facts, job=self.id):
             self.has_intent, self.phase = False, entering
-            self.interruption = self.interruption or Interruption(refusal)
+            why = refusal if isinstance(refusal, str) else self.payment.refused(refusal)
+            self.interruption = self.interruption or Interruption(why)
             raise Interrupted
+        self.job.intent_at = moment(asked_at)
 
     async def store_receipt(self, receipt: Any) -> None:
         text = self._receipt_text(receipt)
@@ -227,6 +268,7 @@ class JobRun(PhaseExecutor):
             runs.store_receipt, self.id, text, self._shown(text), False, job=self.id
         )
         self._start_polling(text)
+        self.payment.end_back_off()
         await stored
         self.protected = False
 
@@ -247,10 +289,12 @@ class JobRun(PhaseExecutor):
             runs.store_recovered_receipt, self.id, text, self._shown(text), job=self.id
         )
         if owner is not None:
+            whose = "this job's earlier submission" if owner == self.id else f"job {owner}"
             raise Failed(
                 Cause.ERROR,
-                f"recover returned the receipt of job {owner}, so it cannot tell the two apart. "
-                "Have it look for something that only this job submitted, such as job.workspace.",
+                f"recover returned the receipt of {whose}, so it cannot tell the two apart. "
+                "Have it look for something that only this job submitted, such as job.workspace, "
+                "or choose from job.unheld(receipts).",
             )
         self._start_polling(text)
 
@@ -263,6 +307,8 @@ class JobRun(PhaseExecutor):
 
     async def leave_lock(self, error: BaseException) -> None:
         """Close the tab before the lock is released: a pending click can still fire."""
+        # Before the next job in line can store its intent.
+        self.payment.heed(error)
         if self.has_intent:
             on_the_wire = not isinstance(error, NotSubmitted)
         else:

@@ -8,7 +8,7 @@ import logging
 import secrets
 import time
 import traceback
-from collections.abc import AsyncIterator, Awaitable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -19,12 +19,13 @@ from leasewright.errors import InvalidInput
 from leasewright.model import limits
 from leasewright.model.artifact_names import ArtifactNames, hidden_tag, plain_name
 from leasewright.model.job_options import JobOptions, TaskLike, task_name
+from leasewright.model.money import Cost
 from leasewright.model.records import Artifact
 from leasewright.model.references import Followup, StoredFile
-from leasewright.model.values import check_name, clip, quoted
+from leasewright.model.values import check_name, clip, moment_or_none, quoted
 from leasewright.store.db import stalls
 from leasewright.store.runs import artifacts, runs
-from leasewright.tasks.job import JobFile, JobLog, job_file
+from leasewright.tasks.job import JobFile, JobLog, T, job_file
 from leasewright.worker.containment.scope import GRACE
 from leasewright.worker.evidence import LockTimeout
 from leasewright.worker.execution import followups
@@ -58,6 +59,8 @@ class RunningJob(BaseJob):
         self.attempt = max(run.claimed.attempts, 1)
         self.workspace = run.claimed.workspace
         self.slot = run.slot
+        self.batch, self.row = run.claimed.batch, run.claimed.row
+        self.intent_at = moment_or_none(run.claimed.intent_at)
         self._run = run
         self._writer = run.held.writer
         self._loop = asyncio.get_running_loop()
@@ -99,6 +102,19 @@ class RunningJob(BaseJob):
         if latest is not None:
             self._progress_at = time.monotonic()
             self._writer.post(runs.set_progress, self.id, *latest, job=self.id)
+
+    def _set_cost(self, cost: Cost) -> None:
+        self._writer.validity.ensure()
+        self._run.payment.correct(cost)
+        if self._run.has_intent:
+            self._on_loop(self._run.payment.store_cost)
+
+    async def unheld(self, receipts: Iterable[T]) -> list[T]:
+        run = self._run
+        if run.options.lock and not run.locks.held_by(self.id):
+            # One of them may be that of a job which is submitting, and has yet to store it.
+            await run.locks.wait_out(run.options.lock, self.id)
+        return await super().unheld(receipts)
 
     def enqueue(
         self, task: TaskLike, args: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]

@@ -23,6 +23,8 @@ from leasewright.model.values import spell_time
 from leasewright.model.work import Claimed, NewJob, NewJobs
 from leasewright.store.changes import foreground
 from leasewright.store.jobs import enqueue
+from leasewright.store.leases import workers
+from leasewright.store.money import purses
 from leasewright.store.profiles import profile_states
 from leasewright.tasks.app import App
 from leasewright.tasks.options import Options
@@ -128,11 +130,26 @@ class Foreground(Worker):
                 "run. Write it as a Flow to rehearse it, or run it without --rehearse."
             )
         self._preflight(backend)
+        spec = self._registry.find(claimed.task)
+        # A rehearsal pays for nothing.
+        prices = {} if self._order.rehearse else purses.prices_of({spec.name: spec.flags})
+        if prices:
+            db.write(workers.describe, [(spec.record(), spec.flags)], keep=True)
         now, profiles = db.read(lambda tx: (tx.now, profile_states.serving(tx, [route])))
-        if block := gate.check_any(route, lane, [*map(gate.unchecked, profiles)], now):
+        funds = db.read(purses.for_lanes, [(route, lane)], profiles, prices)
+        unpaid = funds.on(route, lane, now, hopeful=True) if prices else gate.free
+        unchecked = [*map(gate.unchecked, profiles)]
+        block = funds.check_lane(route, lane) or gate.check_any(route, lane, unchecked, now, unpaid)
+        if block:
             raise Conflict(f"The job cannot start: {block}")
-        if keeper := gate.keeper(route, lane, profiles, now):
-            route = routes.route(routes.PROFILE, keeper.name)
+        chosen = gate.keeper(route, lane, profiles, now, unpaid)
+        if chosen is None and any(map(unpaid, profiles)):
+            able = (
+                each for each in unchecked if not gate.check_any(route, lane, [each], now, unpaid)
+            )
+            chosen = next(able)
+        if chosen:
+            route = routes.route(routes.PROFILE, chosen.name)
         return job, claimed, route, lane
 
     @contextlib.asynccontextmanager

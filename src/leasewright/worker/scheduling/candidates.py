@@ -1,10 +1,11 @@
 """Reads a scan: which profiles have work that this worker could run, and in what order."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from leasewright.model import gate, routes
-from leasewright.model.profile_state import UNLIMITED, AccountQuota, ProfileState, TaskFlags
+from leasewright.model.funds import NO_FUNDS, Funds
+from leasewright.model.profile_state import UNLIMITED, ProfileState, TaskFlags
 from leasewright.model.records import NEEDS_DECISION, State
 from leasewright.store.runs import admission
 from leasewright.store.views.queue_scan import OpenWork, QueueScan
@@ -58,7 +59,8 @@ def read(
     for head in scan.heads:
         task, region = routes.split_lane(head.lane)
         flags = tasks.get(task)
-        on_route = gate.takers(head.route, head.lane, served.get(head.route, ()), now)
+        funds = NO_FUNDS if head.restored else scan.funds
+        on_route = _takers(head.route, head.lane, served.get(head.route, ()), funds, now)
         submitted = routes.is_submitted(head.route)
         for profile in on_route:
             quota = scan.quotas.get(profile.account, UNLIMITED)
@@ -67,7 +69,7 @@ def read(
                 reading.times += [profile.retry_at, profile.cooldown_until, profile.silent_until]
             elif flags is None:
                 reading.foreign.setdefault(profile.account, set()).add(task)
-            elif limit := admission.of_account(head.route, flags, profile, quota, now):
+            elif limit := admission.of_account(head.route, head.lane, flags, profile, quota, now):
                 reading.times.append(limit.until or 0)
             else:
                 since = max(head.due_at, profile.served_at)
@@ -93,6 +95,21 @@ def read(
     return reading
 
 
+def _takers(
+    route: str, lane: str, profiles: Sequence[ProfileState], funds: Funds, now: float
+) -> Sequence[ProfileState]:
+    """Those that a lane's jobs may go to, and whose accounts may be able to pay."""
+    found = gate.takers(route, lane, profiles, now, funds.on(route, lane, now))
+    if not funds.purses and not any(each.dry for each in found):
+        return found
+    able = [each for each in found if not admission.of_funds(route, lane, each, funds, now)]
+    poor = [each for each in able if funds.is_poor(route, lane, each, now)]
+    region = routes.split_lane(lane)[1]
+    if any(each not in poor and not gate.check(each, region, now) for each in able):
+        return [each for each in able if each not in poor]
+    return able
+
+
 def still_to_do(
     open_work: OpenWork,
     tasks: Mapping[str, TaskFlags],
@@ -114,10 +131,13 @@ def still_to_do(
         if admission.of_lane(lane.route, lane.lane, open_work.batches, open_work.pauses):
             continue
         on_route = open_work.profiles.get(lane.route, ())
-        for profile in gate.takers(lane.route, lane.lane, on_route, open_work.now):
+        for profile in _takers(lane.route, lane.lane, on_route, open_work.funds, open_work.now):
+            quota = open_work.quotas.get(profile.account, UNLIMITED)
+            limit = admission.of_account(
+                lane.route, lane.lane, flags, profile, quota, open_work.now
+            )
             # A full account is not waited for as such: the jobs that fill it are, if they can move.
-            quota = AccountQuota(flows=open_work.quotas.get(profile.account, UNLIMITED).flows)
-            full = admission.of_account(lane.route, flags, profile, quota, open_work.now)
+            full = limit and limit.until is None
             if not full and gate.worth_leasing(
                 profile, region, open_work.now, started_at, routes.is_submitted(lane.route)
             ):

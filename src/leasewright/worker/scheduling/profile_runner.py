@@ -20,6 +20,7 @@ from leasewright.store.runs import claims
 from leasewright.store.runs.admission import Obstacle
 from leasewright.worker import delays
 from leasewright.worker.execution.attempt import Attempt
+from leasewright.worker.execution.balance import BalanceReader
 from leasewright.worker.execution.locks import Locks
 from leasewright.worker.execution.readiness import Readiness
 from leasewright.worker.execution.run import Interruption, LeaseContext, WorkerContext
@@ -88,7 +89,9 @@ class ProfileRunner:
             self._on_browser_death,
             lambda: scheduler.take_browser_slot(self),
         )
-        self._lease_context = LeaseContext(locks, self.readiness, worker_context)
+        balance = BalanceReader(self.readiness, worker_context.registry)
+        self._lease_context = LeaseContext(locks, self.readiness, worker_context, balance)
+        self._prices = worker_context.prices
         self._check_egress = only is None and gate.egress_check_at(held.profile) is not None
         self._stopping: Interruption | None = None
         self._idle_since = self.started
@@ -141,6 +144,7 @@ class ProfileRunner:
             # Or a whole backlog is paid for before anyone sees that `collect` is broken. Only
             # every other time, so that polls for slow results leave room for new work.
             polls_first=() if self._polled else frozenset(self._unproven),
+            prices=self._prices,
         )
         self.held.writer.submit(claims.claim, want).add_done_callback(self._on_answer)
 

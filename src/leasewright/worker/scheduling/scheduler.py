@@ -41,6 +41,7 @@ class Scheduler:
         self, holder: LeaseHolder, worker_context: WorkerContext, capacity: Capacity
     ) -> None:
         self.tasks = {name: spec.flags for name, spec in worker_context.registry.tasks.items()}
+        self.prices = worker_context.prices
         self.runners: dict[str, ProfileRunner] = {}
         """By account."""
         self.patience = capacity.turn * _PATIENCE

@@ -1,4 +1,6 @@
-"""Learned identities, whose a job is once it has run, whole results, new tokens, and rows."""
+"""Learned identities, whose a job is once it has run, whole results, new tokens, rows and money."""
+
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
@@ -38,10 +40,78 @@ WHERE substr(lane, 1, length(task) + 4) = task || '/// '
 """
 _ROWS = "leasewright_batch_rows"
 _ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+_NAME = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 
 def _flag(name: str) -> sa.Column[bool]:
     return sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
+
+
+def _zero(name: str, kind: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False, server_default="0")
+
+
+def _partial_index(table: str, name: str, columns: list[str], where: Any, **options: Any) -> None:
+    options |= {"sqlite_where": where, "postgresql_where": where}
+    op.create_index(f"{table}_{name}", table, columns, **options)
+
+
+def _add_money() -> None:
+    jobs, submissions = "leasewright_jobs", "leasewright_submissions"
+    op.add_column("leasewright_accounts", sa.Column("max_pending_by_task", sa.Text))
+    op.add_column("leasewright_accounts", _zero("busy_until", sa.Double))
+    op.add_column("leasewright_accounts", _zero("busy_pause", sa.Double))
+    op.add_column("leasewright_accounts", sa.Column("dry", sa.Text))
+
+    op.add_column("leasewright_tasks", sa.Column("unit", _NAME))
+    op.add_column("leasewright_tasks", sa.Column("price", sa.BigInteger))
+    op.add_column(jobs, sa.Column("price", sa.BigInteger))
+    op.add_column(jobs, sa.Column("unit", _NAME))
+    op.add_column(jobs, _zero("resubmits", sa.Integer))
+    op.add_column(jobs, _flag("uncounted"))
+    has_intent = sa.column("intent_at").is_not(None)
+    reserved = sa.column("price").is_not(None) & ~has_intent & sa.column("token").is_not(None)
+    _partial_index(jobs, "reserved", ["unit"], reserved)
+    moving = sa.column("finished_at").is_(None) & sa.column("reason").is_(None)
+    uncounted = sa.column("uncounted").is_(True) & has_intent & moving
+    _partial_index(jobs, "uncounted", ["uncounted"], uncounted)
+    op.create_table(
+        submissions,
+        sa.Column("job", _ID, primary_key=True),
+        sa.Column("number", sa.Integer, primary_key=True),
+        sa.Column("account", _NAME, nullable=False),
+        sa.Column("batch", _NAME),
+        sa.Column("unit", _NAME),
+        _zero("cost", sa.BigInteger),
+        sa.Column("intent_at", sa.Double, nullable=False),
+        sa.Column("taken_at", sa.Double),
+        sa.Column("ending", sa.Text),
+        sa.Column("why", sa.Text),
+        sa.Column("profile", _NAME),
+        sa.Column("workspace", sa.Text),
+        sa.Column("receipt", sa.Text),
+        _flag("refunded"),
+        _flag("by_hand"),
+    )
+    op.create_index(f"{submissions}_period", submissions, ["account", "unit", "taken_at", "cost"])
+    ended = sa.column("receipt").is_not(None)
+    _partial_index(submissions, "receipt", ["receipt"], ended, postgresql_using="hash")
+    op.create_table(
+        "leasewright_purses",
+        sa.Column("owner", _NAME, primary_key=True),
+        sa.Column("unit", _NAME, primary_key=True),
+        sa.Column("budget", sa.BigInteger),
+        sa.Column("period", sa.Double),
+        _flag("unnamed"),
+        _flag("unmatched"),
+        _zero("spent", sa.BigInteger),
+        sa.Column("balance", sa.BigInteger),
+        _zero("read_at", sa.Double),
+        _zero("check_at", sa.Double),
+        _zero("pause", sa.Double),
+        sa.Column("trouble", sa.Text),
+        _zero("short_of", sa.BigInteger),
+    )
 
 
 def upgrade() -> None:
@@ -55,46 +125,36 @@ def upgrade() -> None:
     op.add_column("leasewright_jobs", _flag("edit_lost"))
     op.add_column("leasewright_jobs", _flag("last_try"))
     op.add_column("leasewright_tasks", _flag("once"))
-    silent = sa.Column("silent_until", sa.Double, nullable=False, server_default="0")
-    op.add_column("leasewright_accounts", silent)
+    op.add_column("leasewright_accounts", _zero("silent_until", sa.Double))
     op.add_column("leasewright_access_tokens", _flag("unconfirmed"))
-    name = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
     op.create_table(
         "leasewright_tenures",
-        sa.Column("name", name, primary_key=True),
+        sa.Column("name", _NAME, primary_key=True),
         sa.Column("until", sa.Double, primary_key=True),
         sa.Column("since", sa.Double, nullable=False),
-        sa.Column("account", name, nullable=False),
+        sa.Column("account", _NAME, nullable=False),
         sa.Column("tags", sa.Text, nullable=False),
     )
     op.add_column("leasewright_jobs", sa.Column("replaced_by", _ID))
     where = sa.column("replaced_by").is_not(None)
-    op.create_index(
-        "leasewright_jobs_replaced",
-        "leasewright_jobs",
-        ["batch", "row"],
-        sqlite_where=where,
-        postgresql_where=where,
-    )
+    _partial_index("leasewright_jobs", "replaced", ["batch", "row"], where)
     op.add_column("leasewright_batches", sa.Column("defaults", sa.LargeBinary))
     op.create_index(f"{_ROWS}_fingerprint", _ROWS, ["fingerprint", "batch"])
-    where = sa.column("key").is_not(None)
-    op.create_index(
-        f"{_ROWS}_key", _ROWS, ["key", "batch"], sqlite_where=where, postgresql_where=where
-    )
+    _partial_index(_ROWS, "key", ["key", "batch"], sa.column("key").is_not(None))
     op.create_table(
         "leasewright_row_aliases",
-        sa.Column("digest", name, primary_key=True),
-        sa.Column("batch", name, primary_key=True),
+        sa.Column("digest", _NAME, primary_key=True),
+        sa.Column("batch", _NAME, primary_key=True),
         sa.Column("row", sa.Integer, primary_key=True),
     )
     op.create_index("leasewright_row_aliases_batch", "leasewright_row_aliases", ["batch"])
     op.create_table(
         "leasewright_workbooks",
-        sa.Column("batch", name, sa.ForeignKey("leasewright_batches.name"), primary_key=True),
-        sa.Column("blob", name, sa.ForeignKey("leasewright_blobs.key"), nullable=False),
+        sa.Column("batch", _NAME, sa.ForeignKey("leasewright_batches.name"), primary_key=True),
+        sa.Column("blob", _NAME, sa.ForeignKey("leasewright_blobs.key"), nullable=False),
     )
     op.create_index("leasewright_workbooks_blob", "leasewright_workbooks", ["blob"])
+    _add_money()
     op.execute(_REMOVED_PROFILES)
     op.execute(_OWNERS)
     op.execute(_LANES)
