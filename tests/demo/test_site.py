@@ -3,6 +3,7 @@ import os
 import shlex
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from decimal import Decimal
 
 import httpx
 import pytest
@@ -35,13 +36,13 @@ async def new_browser():
     """Returns a context in a browser of its own."""
     async with async_playwright() as playwright:
 
-        async def launch(site):
+        async def launch(site, app=False):
             browser = await playwright.chromium.launch(
                 executable_path=find_browser(os.environ.get("LEASEWRIGHT_BROWSER"), headless=True),
                 args=shlex.split(os.environ["LEASEWRIGHT_BROWSER_ARGS"]),
             )
             return await browser.new_context(
-                base_url=site.url, storage_state=site.storage_state("ann")
+                base_url=site.url, storage_state=site.storage_state("ann", app=app)
             )
 
         yield launch
@@ -194,3 +195,122 @@ def test_a_large_download_is_held_halfway(site, visitor):
         hold.release()
     assert not finished_early
     assert hashlib.sha256(answer.result().content).hexdigest() == large_digest(4)
+
+
+def bearer(site, client, user):
+    tokens = site.tokens(user)
+    client.headers["Authorization"] = f"Bearer {tokens['token']}"
+    return tokens
+
+
+def test_an_account_runs_dry_in_one_unit_until_it_is_topped_up(site, visitor):
+    site.set_price("video", 0.1, "video", per_second=True)
+    site.set_balance("ann", 0.5, "video")
+    ann = visitor("ann")
+    ann.post("/compose", data={"prompt": "a fox", "kind": "video", "seconds": "3"})
+    assert [ann.post("/submit").status_code for _ in range(2)] == [303, 402]
+    assert [(each.account, each.status) for each in site.refusals] == [("ann", 402)]
+    generate(ann, "an image")
+    assert (site.taken(unit="video"), site.taken("ann"), site.taken("bob")) == (
+        Decimal("0.3"),
+        1,
+        0,
+    )
+    ann.post("/billing", data={"unit": "video"})
+    assert site.balances("ann") == {"credits": 9999, "video": Decimal("100.2")}
+
+
+def test_a_balance_that_nobody_set_refuses_nothing(site, visitor):
+    ann = visitor("ann")
+    assert "Top up" not in ann.get("/billing").text
+    site.set_price("image", 10_001)
+    generate(ann, "a fox")
+    assert site.balance("ann") == -1
+
+
+def test_renders_in_progress_are_capped_by_account(site, visitor):
+    site.max_in_progress, site.retry_after = 1, 7
+    site.hold_renders()
+    ann = visitor("ann")
+    generate(ann, "a fox")
+    refused = ann.post("/submit")
+    assert (refused.status_code, refused.headers["retry-after"], site.taken()) == (429, "7", 1)
+    generate(visitor("bob"), "a fox")
+    site.release_renders(1)
+    assert [ann.post("/submit").status_code for _ in range(2)] == [303, 429]
+
+
+def test_a_refund_is_booked_once_when_the_render_ends(site, visitor):
+    site.banned_words.add("gore")
+    site.fail("flaky", times=1)
+    site.hold_renders()
+    ann = visitor("ann")
+    renders = [generate(ann, prompt) for prompt in ("flaky", "flaky", "Gore")]
+    assert (site.taken(), ann.get(f"{renders[0]}/status").json()["status"]) == (3, "rendering")
+    site.release_renders()
+    ends = [ann.get(f"{url}/status").json() for url in renders]
+    assert [(each["status"], each["ready"], each["refunded"]) for each in ends] == [
+        ("failed", False, True),
+        ("done", True, False),
+        ("moderated", False, False),
+    ]
+    assert [ann.get(f"{url}/download").status_code for url in renders] == [410, 200, 410]
+    assert [(each.kind, each.submission) for each in site.ledger[3:]] == [("refund", 1)]
+    assert site.taken() == 2
+
+
+def test_a_refund_that_nobody_looked_at_pays_for_the_next_render(site, visitor):
+    site.set_balance("ann", 1)
+    site.fail("doomed")
+    ann = visitor("ann")
+    generate(ann, "doomed")
+    assert ann.post("/submit").status_code == 303
+    assert site.taken() == 0
+
+
+def test_the_api_takes_only_a_live_token(site, visitor):
+    assert visitor("ann").get("/api/me").status_code == 401
+    ann, bob = visitor(), visitor()
+    tokens = bearer(site, ann, "ann")
+    bearer(site, bob, "bob")
+    for bad in ({}, [], {"prompt": "a", "seconds": -1}, {"prompt": "a", "kind": "song"}):
+        assert ann.post("/api/renders", json=bad).status_code == 400
+    render = ann.post("/api/renders", json={"prompt": "a fox"}).json()
+    assert site.requests[-1].account == "ann"
+    assert ann.get("/api/renders").json() == [render]
+    assert bob.get("/api/renders/1").status_code == 404
+    assert visitor().get(render["file"]).content == expected_image("a fox")
+    assert visitor().get("/files/1").status_code == 403
+    site.expire_tokens("ann")
+    assert ann.get("/api/me").status_code == 401
+    assert ann.post("/api/refresh", json=tokens).json()["refresh_token"] == tokens["refresh_token"]
+    site.rotate_tokens("ann")
+    renewed = ann.post("/api/refresh", json=tokens).json()
+    assert ann.post("/api/refresh", json=tokens).status_code == 401
+    site.sign_out("ann")
+    assert ann.post("/api/refresh", json=renewed).status_code == 401
+
+
+async def test_the_app_renews_its_token_and_shows_a_refusal(site, new_browser):
+    site.set_price("video", 2, "video", per_second=True)
+    site.set_balance("ann", 10, "video")
+    page = await (await new_browser(site, app=True)).new_page()
+    await page.goto("/app")
+    await page.fill("#prompt", "a fox")
+    await page.select_option("#kind", "video")
+    await page.fill("#seconds", "4")
+    site.rotate_tokens("ann")
+    await page.click("text=Generate")
+    await expect(page.locator("#balance-video")).to_have_text("2", timeout=60_000)
+    receipt = await page.get_attribute("#render-link", "href")
+    await page.click("text=Generate")
+    await expect(page.locator("#problem")).to_contain_text("Not enough video", timeout=60_000)
+    site.sign_out("ann")
+    await page.goto(receipt, wait_until="commit")
+    await page.fill("#username", "ann")
+    await page.fill("#password", PASSWORD)
+    await page.click("text=Sign in")
+    async with page.expect_download() as download:
+        await page.click("text=Download")
+    assert (await (await download.value).path()).read_bytes() == expected_image("a fox")
+    assert (site.taken(unit="video"), len(site.sign_ins)) == (8, 1)

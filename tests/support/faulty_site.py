@@ -61,7 +61,6 @@ class FaultySite(DemoSite):
         self._holds = {"before": [], "after": [], "halfway": [], "drop": [], "cut": [], "out": []}
         self._outage = None
         self._rotating = set()
-        self._unfinished = set()
         self._senders = Senders() if trace_browsers else None
 
     def __exit__(self, *exc_info):
@@ -109,13 +108,6 @@ class FaultySite(DemoSite):
             self.__enter__()
         self._outage = None
 
-    def hold_render(self, prompt):
-        """Keep renders of this prompt unfinished until `finish_render`."""
-        self._unfinished.add(prompt)
-
-    def finish_render(self, prompt):
-        self._unfinished.discard(prompt)
-
     def rotate_login(self, user):
         """Answer the user's next request with a new login cookie, and end the old ones."""
         self._rotating.add(user)
@@ -123,9 +115,6 @@ class FaultySite(DemoSite):
     def browser_of(self, visit):
         """Return the sender's process group: a browser's own, or for `request` its worker's."""
         return self._senders.groups[visit.connection]
-
-    def is_ready(self, submission):
-        return submission.prompt not in self._unfinished and super().is_ready(submission)
 
     def handle(self, request):
         if self._senders:

@@ -2,6 +2,10 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Literal
+
+Outcome = Literal["done", "failed", "moderated"]
 
 
 @dataclass
@@ -10,6 +14,8 @@ class Draft:
     prompt: str = ""
     reference: bytes = b""
     reference_name: str = ""
+    kind: str = "image"
+    seconds: int = 1
 
 
 @dataclass
@@ -51,6 +57,11 @@ class Submission:
     prompt: str
     reference: bytes = field(repr=False)
     reference_name: str
+    kind: str
+    seconds: int
+    cost: Decimal
+    unit: str
+    outcome: Outcome  # how it will end
 
     @property
     def reference_digest(self) -> str:
@@ -60,6 +71,32 @@ class Submission:
     def crossed(self) -> bool:
         """Whether a tab submitted another tab's input."""
         return self.tab != self.workspace
+
+
+@dataclass(frozen=True)
+class Booking:
+    """A line of the ledger. The amount of a refund is positive too."""
+
+    time: float
+    account: str
+    unit: str
+    amount: Decimal
+    submission: int
+    kind: Literal["charge", "refund"]
+
+    @property
+    def taken(self) -> Decimal:
+        return self.amount if self.kind == "charge" else -self.amount
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A submission that got 402 or 429."""
+
+    time: float
+    account: str
+    status: int
+    prompt: str
 
 
 @dataclass(frozen=True)

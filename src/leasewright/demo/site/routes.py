@@ -6,7 +6,6 @@ them twice, and a button comes before any text that a user wrote.
 
 import re
 import secrets
-import threading
 import time
 from collections.abc import Callable
 from http.cookies import SimpleCookie
@@ -15,17 +14,23 @@ from typing import Any, Self
 import pyotp
 from jinja2 import Environment, PackageLoader
 
+from leasewright.demo.site.api import Api
+from leasewright.demo.site.books import CREDITS, Price
 from leasewright.demo.site.images import expected_image
-from leasewright.demo.site.records import Account, Entry, SignIn, Submission, Visit
+from leasewright.demo.site.records import Account, Draft, Entry, SignIn, Submission, Visit
 from leasewright.demo.site.server import HOST, Request, Response, Server, as_json, redirect
+from leasewright.demo.site.studio import Refused, Studio, choose
 from leasewright.errors import InvalidInput
 
 PASSWORD = "demo"
 RESULT_NAME = "render.png"
 LOGIN_COOKIE = "studio_login"
-STARTING_CREDITS = 10_000
+TOP_UP = 100
 
 _RENDER_PATH = re.compile(r"/renders/([1-9][0-9]{0,8})(/status|/image|/download)?")
+_APP_PATH = re.compile(r"/app(/|/renders/[0-9]+)?")
+_FILE_PATH = re.compile(r"/files/([1-9][0-9]{0,8})")
+_WRONG_PASSWORD = "Wrong user name or password."
 _templates = Environment(
     loader=PackageLoader("leasewright.demo.site"), autoescape=True, auto_reload=False
 )
@@ -36,7 +41,7 @@ def _page(name: str, account: Account | None, status: int = 200, **values: objec
     return Response(html.encode(), status)
 
 
-class DemoSite:
+class DemoSite(Studio):
     """Serves at `url` for the length of a `with` block.
 
     Continue makes a workspace's draft the account's current one and redirects to `/submit`, where
@@ -45,6 +50,8 @@ class DemoSite:
 
     A user in `passwords` has that password, and one in `authenticators` is also asked for a
     one-time code, which works once.
+
+    `/app` is a single-page form of the site, whose login is a bearer token in local storage.
     """
 
     def __init__(
@@ -53,10 +60,8 @@ class DemoSite:
         port: int = 0,
         render_times: dict[str, float] | None = None,
     ) -> None:
-        self.render_seconds = render_seconds
-        self.render_times = dict(render_times or {})
+        super().__init__(render_seconds, render_times)
         self.port = port
-        self.submissions: list[Submission] = []
         self.entries: list[Entry] = []
         self.sign_ins: list[SignIn] = []
         self.requests: list[Visit] = []
@@ -66,12 +71,13 @@ class DemoSite:
         self._used_codes: set[tuple[str, str]] = set()
         self._accounts: dict[str, Account] = {}
         self._logins: dict[str, Account] = {}
-        self._lock = threading.RLock()
+        self._api = Api(self)
         self._routes: dict[tuple[str, str], Callable[[Request, Account], Response]] = {
             ("GET", "/"): lambda request, account: redirect("/account"),
             ("GET", "/account"): self._show_account,
             ("POST", "/logout"): self._log_out,
             ("GET", "/billing"): self._show_billing,
+            ("POST", "/billing"): self._top_up,
             ("GET", "/compose"): self._show_draft,
             ("POST", "/draft/prompt"): self._save_prompt,
             ("POST", "/draft/reference"): self._save_reference,
@@ -98,8 +104,14 @@ class DemoSite:
     def url(self) -> str:
         return f"http://{HOST}:{self.port}"
 
-    def storage_state(self, user: str) -> dict[str, Any]:
-        """Return a Playwright storage state that is signed in. It is not among `sign_ins`."""
+    def storage_state(self, user: str, *, app: bool = False) -> dict[str, Any]:
+        """Return a Playwright storage state that is signed in. It is not among `sign_ins`.
+
+        With `app`, it has the tokens of `/app` and no cookie.
+        """
+        if app:
+            items = [{"name": name, "value": value} for name, value in self.tokens(user).items()]
+            return {"cookies": [], "origins": [{"origin": self.url, "localStorage": items}]}
         cookie = {
             "name": LOGIN_COOKIE,
             "value": self._new_login(user),
@@ -116,14 +128,40 @@ class DemoSite:
         """Expire every login of this user."""
         with self._lock:
             self._logins = {key: who for key, who in self._logins.items() if who.name != user}
+            self._api.sign_out(user)
 
-    def is_ready(self, submission: Submission) -> bool:
-        return time.time() >= submission.ready_at
+    def tokens(self, user: str) -> dict[str, str]:
+        """Return a new `token` and `refresh_token` for the API."""
+        with self._lock:
+            self._accounts.setdefault(user, Account(user))
+            return self._api.issue(user)
+
+    def expire_tokens(self, user: str) -> None:
+        """End the user's bearer tokens. Their refresh tokens still give new ones."""
+        with self._lock:
+            self._api.expire(user)
+
+    def rotate_tokens(self, user: str) -> None:
+        """End the user's bearer tokens, and replace each refresh token when it is next used."""
+        with self._lock:
+            self._api.rotate(user)
+
+    def sign_in(self, user: str, password: str, code: str) -> None:
+        """Record a sign-in that gives everything at once, or raise `Refused`."""
+        if not self._accepts_password(user, password):
+            raise Refused(403, _WRONG_PASSWORD)
+        if user in self.authenticators and not self._accepts_code(user, code):
+            raise Refused(403, "The code is wrong, or was used before.")
+        self._accounts.setdefault(user, Account(user))
+        self.sign_ins.append(SignIn(time.time(), user))
 
     def handle(self, request: Request) -> Response:
         """Log a request as it arrives, and answer it."""
         with self._lock:
-            account = self._logins.get(login_of(request))
+            if request.path.startswith("/api/"):
+                account = self._accounts.get(self._api.user_of(request) or "")
+            else:
+                account = self._logins.get(login_of(request))
             self.requests.append(
                 Visit(
                     time=time.time(),
@@ -139,22 +177,52 @@ class DemoSite:
 
     def respond(self, request: Request, account: Account | None) -> Response:
         """Answer a request. Subclasses wrap this to add pages or faults."""
+        try:
+            with self._lock:
+                return self._route(request, account)
+        except Refused as refused:
+            if request.path.startswith("/api/"):
+                response = as_json({"error": str(refused)}, refused.status)
+            else:
+                response = _page("problem", account, refused.status, problem=str(refused))
+            response.headers.update(refused.headers)
+            return response
+
+    def _route(self, request: Request, account: Account | None) -> Response:
         method = "GET" if request.method == "HEAD" else request.method
-        with self._lock:
-            if request.path == "/login":
-                return self._log_in(request) if method == "POST" else _page("login", None)
-            if account is None:
-                if request.path.startswith(("/history", "/draft/")) or "/status" in request.path:
-                    return as_json({"error": "Sign in first."}, status=401)
-                return redirect("/login")
-            if route := self._routes.get((method, request.path)):
-                return route(request, account)
-            found = _RENDER_PATH.fullmatch(request.path)
-            if found and int(found[1]) <= len(self.submissions):
-                submission = self.submissions[int(found[1]) - 1]
-                if submission.account == account.name:
-                    return self._show_render(submission, found[2], account)
-        return _page("problem", account, status=404, problem="There is no such page.")
+        if request.path.startswith("/api/"):
+            return self._api.respond(method, request, account.name if account else None)
+        if _APP_PATH.fullmatch(request.path):
+            return _page("app", None, draft=Draft(""))
+        if found := _FILE_PATH.fullmatch(request.path):
+            submission = self.find(int(found[1]))
+            if not submission or request.query.get("signature") != self._api.signature(submission):
+                raise Refused(403, "The signature is wrong.")
+            return self._send_file(submission, "attachment")
+        if request.path == "/login":
+            return self._log_in(request) if method == "POST" else _page("login", None)
+        if account is None:
+            if request.path.startswith(("/history", "/draft/")) or "/status" in request.path:
+                return as_json({"error": "Sign in first."}, status=401)
+            return redirect("/login")
+        if route := self._routes.get((method, request.path)):
+            return route(request, account)
+        if found := _RENDER_PATH.fullmatch(request.path):
+            submission = self.find(int(found[1]))
+            if submission and submission.account == account.name:
+                return self._show_render(submission, found[2], account)
+        raise Refused(404, "There is no such page.")
+
+    def _accepts_password(self, user: str, password: str | None) -> bool:
+        return bool(user) and password == self.passwords.get(user, PASSWORD)
+
+    def _accepts_code(self, user: str, code: str) -> bool:
+        # As most sites do, it allows for a clock that is one period off.
+        valid = self.authenticators[user].verify(code, valid_window=1)
+        if not valid or (user, code) in self._used_codes:
+            return False
+        self._used_codes.add((user, code))
+        return True
 
     def _new_login(self, user: str) -> str:
         login = secrets.token_hex(16)
@@ -166,21 +234,17 @@ class DemoSite:
         if (ticket := request.form.get("ticket", "")) in self._awaiting_code:
             return self._verify_code(ticket, request.form.get("code", ""))
         user = request.form.get("username", "").strip()
-        if not user or request.form.get("password") != self.passwords.get(user, PASSWORD):
-            return _page("login", None, status=403, problem="Wrong user name or password.")
+        if not self._accepts_password(user, request.form.get("password")):
+            return _page("login", None, status=403, problem=_WRONG_PASSWORD)
         if user in self.authenticators:
             self._awaiting_code[ticket := secrets.token_hex(16)] = user
             return _page("code", None, ticket=ticket)
         return self._admit(user)
 
     def _verify_code(self, ticket: str, code: str) -> Response:
-        user = self._awaiting_code[ticket]
-        # As most sites do, it allows for a clock that is one period off.
-        valid = self.authenticators[user].verify(code, valid_window=1)
-        if not valid or (user, code) in self._used_codes:
+        if not self._accepts_code(self._awaiting_code[ticket], code):
             problem = f"The code {code} is wrong, or was used before."
             return _page("code", None, status=403, ticket=ticket, problem=problem)
-        self._used_codes.add((user, code))
         return self._admit(self._awaiting_code.pop(ticket))
 
     def _admit(self, user: str) -> Response:
@@ -191,19 +255,35 @@ class DemoSite:
         self._logins.pop(login_of(request), None)
         return redirect("/login")
 
-    def _submissions_of(self, account: Account) -> list[Submission]:
-        return [each for each in reversed(self.submissions) if each.account == account.name]
+    @property
+    def _priced(self) -> bool:
+        return any(price != Price() for price in self.prices.values())
 
     def _show_account(self, request: Request, account: Account) -> Response:
-        return _page("account", account, renders=len(self._submissions_of(account)))
+        return _page("account", account, renders=len(self._by_account[account.name]))
 
     def _show_billing(self, request: Request, account: Account) -> Response:
-        credits = STARTING_CREDITS - len(self._submissions_of(account))
-        currency = request.query.get("currency", "EUR")
-        return _page("billing", account, balance=f"{credits:.2f} {currency}")
+        balances = self.balances(account.name)
+        limited = any((account.name, unit) in self._books.limited for unit in balances)
+        return _page(
+            "billing",
+            account,
+            balance=f"{balances[CREDITS]:.2f} {request.query.get('currency', 'EUR')}",
+            balances=balances if limited or self._priced else {},
+            prices=self.prices if self._priced else {},
+            top_up=TOP_UP,
+        )
+
+    def _top_up(self, request: Request, account: Account) -> Response:
+        unit = request.form.get("unit", CREDITS)
+        if unit not in self.balances(account.name):
+            raise Refused(400, "There is no such unit.")
+        self.top_up(account.name, TOP_UP, unit)
+        return redirect("/billing")
 
     def _show_draft(self, request: Request, account: Account) -> Response:
-        return _page("compose", account, draft=account.draft(_workspace(request)))
+        draft = account.draft(_workspace(request))
+        return _page("compose", account, draft=draft, priced=self._priced)
 
     def _save_prompt(self, request: Request, account: Account) -> Response:
         account.draft(_workspace(request)).prompt = request.body.decode(errors="replace")
@@ -215,7 +295,9 @@ class DemoSite:
         return as_json({"saved": True})
 
     def _enter(self, request: Request, account: Account) -> Response:
-        draft = account.current = account.draft(_workspace(request))
+        draft = account.draft(_workspace(request))
+        choose(draft, request.form)
+        account.current = draft
         # Browsers send a form's line breaks as CRLF.
         draft.prompt = request.form.get("prompt", draft.prompt).replace("\r\n", "\n")
         self.entries.append(Entry(time.time(), account.name, draft.workspace))
@@ -224,25 +306,16 @@ class DemoSite:
     def _show_current_draft(self, request: Request, account: Account) -> Response:
         if account.current is None:
             return redirect("/compose")
-        return _page("submit", account, draft=account.current)
+        draft = account.current
+        price = self.prices[draft.kind]
+        cost = f"{price.of(draft.seconds):.2f}" + (f" {price.unit}" if self._priced else "")
+        return _page("submit", account, draft=draft, cost=cost)
 
     def _submit(self, request: Request, account: Account) -> Response:
         draft = account.current
         if draft is None:
             return _page("problem", account, status=409, problem="There is no draft to send.")
-        now = time.time()
-        submission = Submission(
-            id=len(self.submissions) + 1,
-            time=now,
-            ready_at=now + self.render_times.get(draft.prompt, self.render_seconds),
-            account=account.name,
-            workspace=draft.workspace,
-            tab=request.form.get("tab") or draft.workspace,
-            prompt=draft.prompt,
-            reference=draft.reference,
-            reference_name=draft.reference_name,
-        )
-        self.submissions.append(submission)
+        submission = self.take(account.name, draft, request.form.get("tab") or draft.workspace)
         return redirect(f"/renders/{submission.id}")
 
     def _list_history(self, request: Request, account: Account) -> Response:
@@ -254,23 +327,27 @@ class DemoSite:
                     "url": f"{self.url}/renders/{each.id}",
                     "workspace": each.workspace,
                     "prompt": each.prompt,
-                    "ready": self.is_ready(each),
+                    "ready": self.status_of(each) == "done",
                 }
-                for each in self._submissions_of(account)
+                for each in self.history(account.name)
                 if wanted in (None, each.workspace)
             ]
         )
 
     def _show_render(self, submission: Submission, part: str | None, account: Account) -> Response:
-        ready = self.is_ready(submission)
         if part is None:
-            return _page("render", account, render=submission, ready=ready)
+            return _page("render", account, render=submission, progress=self.progress(submission))
         if part == "/status":
-            return as_json({"ready": ready})
-        if not ready:
-            return _page("problem", account, status=409, problem="This render is not ready yet.")
+            return as_json(self.progress(submission))
+        return self._send_file(submission, "attachment" if part == "/download" else "inline")
+
+    def _send_file(self, submission: Submission, disposition: str) -> Response:
+        status = self.status_of(submission)
+        if status == "rendering":
+            raise Refused(409, "This render is not ready yet.")
+        if status != "done":
+            raise Refused(410, f"This render ended as {status}, and has no file.")
         image = expected_image(submission.prompt, submission.reference)
-        disposition = "attachment" if part == "/download" else "inline"
         headers = {"Content-Disposition": f'{disposition}; filename="{RESULT_NAME}"'}
         return Response(image, content_type="image/png", headers=headers)
 
