@@ -4,23 +4,25 @@ import hmac
 import json
 import re
 import secrets
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from leasewright.demo.site.books import as_number
 from leasewright.demo.site.records import Draft, Submission
 from leasewright.demo.site.server import Request, Response, as_json
-from leasewright.demo.site.studio import Refused, choose
-
-if TYPE_CHECKING:
-    from leasewright.demo.site.routes import DemoSite
+from leasewright.demo.site.studio import Refused, Studio, choose
 
 _RENDER_PATH = re.compile(r"/api/renders/([1-9][0-9]{0,8})")
 
 
 class Api:
-    def __init__(self, site: "DemoSite") -> None:
+    def __init__(
+        self, site: Studio, url: Callable[[], str], sign_in: Callable[[str, str, str], None]
+    ) -> None:
         self._site = site
+        self._url = url
+        self._sign_in = sign_in
         self._key = secrets.token_bytes(16)
         self._access: dict[str, str] = {}
         self._refresh: dict[str, str] = {}
@@ -74,7 +76,7 @@ class Api:
 
     def _log_in(self, body: dict[str, Any]) -> Response:
         user, password, code = (str(body.get(key, "")) for key in ("username", "password", "code"))
-        self._site.sign_in(user.strip(), password, code)
+        self._sign_in(user.strip(), password, code)
         return as_json(self.issue(user.strip()))
 
     def _renew(self, refresh_token: str) -> Response:
@@ -94,10 +96,10 @@ class Api:
 
     def _describe(self, submission: Submission) -> dict[str, Any]:
         progress = self._site.progress(submission)
-        file = f"{self._site.url}/files/{submission.id}?signature={self.signature(submission)}"
+        file = f"{self._url()}/files/{submission.id}?signature={self.signature(submission)}"
         return progress | {
             "id": submission.id,
-            "url": f"{self._site.url}/app/renders/{submission.id}",
+            "url": f"{self._url()}/app/renders/{submission.id}",
             "prompt": submission.prompt,
             "kind": submission.kind,
             "seconds": submission.seconds,

@@ -71,7 +71,7 @@ class DemoSite(Studio):
         self._used_codes: set[tuple[str, str]] = set()
         self._accounts: dict[str, Account] = {}
         self._logins: dict[str, Account] = {}
-        self._api = Api(self)
+        self._api = Api(self, lambda: self.url, self._sign_in)
         self._routes: dict[tuple[str, str], Callable[[Request, Account], Response]] = {
             ("GET", "/"): lambda request, account: redirect("/account"),
             ("GET", "/account"): self._show_account,
@@ -146,7 +146,7 @@ class DemoSite(Studio):
         with self._lock:
             self._api.rotate(user)
 
-    def sign_in(self, user: str, password: str, code: str) -> None:
+    def _sign_in(self, user: str, password: str, code: str) -> None:
         """Record a sign-in that gives everything at once, or raise `Refused`."""
         if not self._accepts_password(user, password):
             raise Refused(403, _WRONG_PASSWORD)
