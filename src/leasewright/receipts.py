@@ -176,11 +176,13 @@ async def from_response(
                 raise ReceiptError(
                     f"No receipt: the page {what} like {shown(url)} {_wait_ended(page, timeout)}."
                 )
-            if all(map(_was_unauthorized, answers)):
-                # Such a page may renew its token, and send the request again.
-                if await _until(page, lambda: len(answers) > 1, min(timeout, _RENEWAL_SECONDS)):
-                    del answers[0]
-                    await _until(page, answers[0].done, timeout)
+            # After a 401 the page may renew its token, and send the request again.
+            patience = min(timeout, _RENEWAL_SECONDS)
+            if _was_unauthorized(answers[0]) and await _until(
+                page, lambda: len(answers) > 1, patience
+            ):
+                del answers[0]
+                await _until(page, answers[0].done, timeout)
             if refused := any(
                 a.done() and isinstance(a.exception(), Busy | OutOfCredit) for a in answers
             ):

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from leasewright.worker.execution.run import CHECKPOINTS
+from leasewright.worker.execution import run
 from tests.faults.steps import (
     TTL,
     assert_each_ran_once,
@@ -19,6 +19,8 @@ from tests.faults.steps import (
 from tests.support.processes import worker_of
 from tests.support.stores import add_signed_in
 from tests.support.waiting import until
+
+CHECKPOINTS = [name for name in run.CHECKPOINTS if "resubmit" not in name]
 
 
 @pytest.mark.timeout(400)

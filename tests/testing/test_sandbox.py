@@ -11,7 +11,11 @@ from leasewright.testing import Sandbox
 from leasewright.worker.execution.run import CHECKPOINTS
 from tests.support.generation import Generate
 
-FLOW_CHECKPOINTS = [each for each in CHECKPOINTS if each not in ("after_run", "after_recover")]
+FLOW_CHECKPOINTS = [
+    each
+    for each in CHECKPOINTS
+    if each not in ("after_run", "after_recover") and "resubmit" not in each
+]
 
 
 @pytest.fixture

@@ -171,7 +171,9 @@ class Funds(NamedTuple):
     def check_batch(self, name: str | None, need: Need) -> Block | None:
         if name and (why := _over_budget(self.purse(of_batch(name), need.unit), need)):
             hint = f"Raise it with: leasewright batch set {name} --budget {need.unit}=AMOUNT"
-            return Block(BlockReason.OVER_BUDGET, f"batch {name} {why}", hint, batch=name)
+            return Block(
+                BlockReason.OVER_BUDGET, f"batch {name} {why}", hint, name, None, need.words
+            )
         return None
 
     def check_account(
@@ -191,7 +193,7 @@ class Funds(NamedTuple):
         if not why:
             return None
         why = "cannot pay for it" if name in self.withheld else why
-        return Block(reason, f"account {name} {why}", hint, account=name)
+        return Block(reason, f"account {name} {why}", hint, None, name, need.words if need else "")
 
 
 NO_FUNDS = Funds()

@@ -22,6 +22,14 @@ class Block(NamedTuple):
     batch: str | None = None
     account: str | None = None
     """This or `batch` is the one that cannot pay."""
+    of_job: str = ""
+    """The end of `cause`, if that differs between jobs that the same thing holds back."""
+
+    @property
+    def common_cause(self) -> str:
+        return (
+            self.cause.replace(self.of_job, ", which is too little") if self.of_job else self.cause
+        )
 
     def __str__(self) -> str:
         return f"{self.cause}. {self.hint}"

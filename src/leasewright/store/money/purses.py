@@ -4,7 +4,17 @@ from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import BigInteger, bindparam, case, cast, exists, func, literal_column, select
+from sqlalchemy import (
+    BigInteger,
+    bindparam,
+    case,
+    cast,
+    exists,
+    func,
+    literal_column,
+    select,
+    tuple_,
+)
 
 from leasewright.model import funds, money, routes
 from leasewright.model.funds import NO_FUNDS, Funds, Purse
@@ -43,10 +53,21 @@ _READ = select(
     case((purses.c.budget.is_not(None), _uncounted)),
 ).where(sql.among(purses.c.owner, "owners"))
 _PRICES = select(*tasks.c["name", "unit", "price"]).where(tasks.c.unit.is_not(None))
+_due = jobs.c.due_at.is_not(None), jobs.c.route == bindparam("route")
+_head = (
+    select(*jobs.c["priority", "due_at", "id"])
+    .where(*_due, jobs.c.lane == bindparam("own"))
+    .order_by(jobs.c.priority.desc(), jobs.c.due_at, jobs.c.id)
+    .limit(literal_column("1"))
+    .subquery()
+)
+_ahead = tuple_(_head.c.priority, jobs.c.due_at, jobs.c.id) < tuple_(
+    jobs.c.priority, _head.c.due_at, _head.c.id
+)
 _PASSED_OVER = (
     select(jobs.c.lane)
-    .where(jobs.c.due_at.is_not(None), jobs.c.route == bindparam("route"))
-    .where(jobs.c.lane > bindparam("first"), jobs.c.lane < bindparam("last"))
+    .join_from(_head, jobs, _ahead)
+    .where(*_due, jobs.c.lane > bindparam("first"), jobs.c.lane < bindparam("last"))
     .order_by(jobs.c.lane)
     .limit(literal_column(str(funds.LOOK_AHEAD)))
 )
@@ -106,7 +127,7 @@ def _passed_over(tx: Tx, route: str, lane: str) -> int | None:
     if routes.terms_of(lane).price:
         return None
     first, last = routes.priced_lanes(lane)
-    ahead = tx.direct(_PASSED_OVER, route=route, first=first, last=last)
+    ahead = tx.direct(_PASSED_OVER, route=route, own=lane, first=first, last=last)
     if len(ahead) < funds.LOOK_AHEAD:
         return None
     return min(int(routes.terms_of(each).price) for (each,) in ahead)

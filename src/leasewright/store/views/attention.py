@@ -154,7 +154,7 @@ def _first_of(tx: Tx, doubts: list[queue_scan.OpenLane]) -> list[JobRecord]:
 
 
 def _cause(open_work: queue_scan.OpenWork, lane: queue_scan.OpenLane, block: gate.Block) -> Cause:
-    words = block.cause
+    words = block.common_cause
     if block.reason is BlockReason.UPSTREAM_FAILED:
         return Cause(words, "", None)
     if block.batch or block.account:

@@ -222,8 +222,11 @@ def _hold_ups(tx: Tx, batch: str) -> Iterator[tuple[str, BatchProblem]]:
     query = query.where(jobs.c.batch == batch, jobs.c.finished_at.is_(None))
     for job in _each_job(tx, query, blocked=work.blocked):
         if block := blocks.get(job[:4]):
-            cause = f"{block.cause[0].upper()}{block.cause[1:]}."
-            yield str(block), _problem(job, State.BLOCKED, block.reason.value, cause, block.hint)
+            cause = f"{block.common_cause[0].upper()}{block.common_cause[1:]}."
+            yield (
+                f"{cause} {block.hint}",
+                _problem(job, State.BLOCKED, block.reason.value, cause, block.hint),
+            )
         elif job.reason == NEEDS_DECISION:
             yield _UNDECIDED, _problem(job, State(job.state), job.reason, _UNDECIDED, _DECIDE)
 
