@@ -20,7 +20,7 @@ from leasewright.store.views.history import Entry
 _EVERY_LOCK = "*"
 _LEASE_ENDS = ("lease_released", "lease_lost")
 _PUT_BACK = ("requeued", "waiting", "in_doubt", "failed", "cancelled", "needs_review")
-_SUBMISSION_KINDS = ("intent", "intent_cleared", "receipt", "resolved")
+_SUBMISSION_KINDS = ("intent", "intent_cleared", "receipt", "resolved", "resubmitted")
 _UNLOCKED_PHASES = (Phase.POLL, Phase.COLLECT)
 
 
@@ -136,6 +136,8 @@ def _check_submissions(entries: Iterable[Entry]) -> Iterator[Breach]:
                 message = f"Job {entry.job} began to submit again, though {what}."
                 yield _breach(BreachKind.SECOND_SUBMIT, message, earlier, entry)
             intent = entry
+        elif entry.kind == "resubmitted":
+            intent = receipt = None
         elif entry.kind == "receipt" or _data(entry).get("submitted"):
             receipt = entry
         else:
