@@ -18,6 +18,20 @@ async def no_op(number: int):
     ledger.note(number)
 
 
+@app.task(name="no_op_flow")
+class NoOpFlow(Flow):
+    number: int
+
+    async def submit(self):
+        ledger.note(self.number)
+        return self.number + 1
+
+
+if PLAN.get("costs"):
+    app.task(name="fixed_cost", cost=10)(NoOpFlow)
+    app.task(name="varying_cost", cost=lambda flow: flow.number)(NoOpFlow)
+
+
 @app.task
 async def echo(number: int):
     return number

@@ -36,6 +36,9 @@ class Hooks:
         self._by_tag[tag] = supply.read_closed_step(owner, function, ("page", "request", "profile"))
         return function
 
+    def __bool__(self) -> bool:
+        return bool(self._by_tag)
+
     def find(self, tags: Iterable[str]) -> Step | None:
         """The first hook that is for one of these tags, or else the one for all profiles."""
         has = set(tags)

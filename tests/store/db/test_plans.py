@@ -5,12 +5,19 @@ from functools import partial
 import pytest
 from sqlalchemy import text
 
+from leasewright import Failure
+from leasewright.model.money import Cost, Price
+from leasewright.store.jobs import receipts
+from leasewright.store.money import balances
+from leasewright.store.runs import claims, payments, runs
 from leasewright.store.views import job_views, queue_scan
-from tests.store.harness import TTL
+from tests.store.harness import SETTLE, TTL
 
 BACKLOG = 5_000
 # Rows and index entries on PostgreSQL; tens of virtual machine steps on SQLite.
 MOST_WORK = BACKLOG // 5
+
+NO_RESULT = Failure(phase="poll", boundary="after_receipt", cause="no_result", message="failed")
 
 _ROWS_READ = text(
     "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class "
@@ -91,6 +98,27 @@ class Meter:
         return result
 
 
+def paid_work(store, step, key):
+    cost, prices = Cost("credits", 1_000_000), {"flow": Price("credits", None)}
+    job = store.enqueue("flow", batch=f"{key}3", priority=1)
+    store.client.batches.set(f"{key}3", budget=5)
+    store.accounts.set("studio", budget="100/day")
+    held = store.lease()
+    step("survey with costs", store.db.read_indexed, queue_scan.scan, ["studio"], [], prices)
+    want = held.want(1)._replace(prices=prices)
+    for number in "12":
+        assert step("claim with costs", held.write, claims.claim, want).jobs[0].id == job
+        assert not step("reserve", held.write, payments.reserve, job, cost, False).refusal
+        assert not step("charge", held.write, runs.store_intent, job, 0, SETTLE, cost)
+        assert step("unheld", held.write, receipts.unheld, ['"free"']) == [True]
+        step("confirm", held.write, runs.store_recovered_receipt, job, f'"{key}{number}"', None)
+        step("balance", held.write, balances.record, job, balances.Reading(0, {"credits": 10**9}))
+        step("resubmit", held.end, job, resubmit=True, refunded=True, failure=NO_RESULT)
+    store.jobs.cancel(job)
+    step("show a paid job", store.jobs.get, job)
+    held.release()
+
+
 def a_days_work(store, step, key):
     job = step("enqueue", store.enqueue, "flow", key=key)
     step("enqueue a known key", store.enqueue, "flow", key=key)
@@ -125,6 +153,7 @@ def a_days_work(store, step, key):
     store.jobs.cancel_many(ids)
     step("list a batch", store.jobs.list, batch=key)
     step("pause a batch", store.client.batches.pause, "held")
+    paid_work(store, step, key)
     step("accounts", store.accounts.list)
     store.jobs.cancel(other)
     store.lease().claim(1)

@@ -7,24 +7,35 @@ import pkgutil
 import pytest
 
 import leasewright.store
+from leasewright.model.money import Cost
 from leasewright.model.profile_state import Review
 from leasewright.model.records import Phase
 from leasewright.model.work import AttemptOutcome
 from leasewright.store import fence
 from leasewright.store.changes import foreground
 from leasewright.store.db import schema
-from leasewright.store.jobs import restored
+from leasewright.store.jobs import receipts, restored
 from leasewright.store.leases import leases
+from leasewright.store.money import balances
 from leasewright.store.profiles import health, identities, logins, profiles, secrets
 from leasewright.store.profiles.logins import Sealed
-from leasewright.store.runs import artifacts, claims, job_warnings, references, runs, transitions
+from leasewright.store.runs import (
+    artifacts,
+    claims,
+    job_warnings,
+    payments,
+    references,
+    runs,
+    transitions,
+)
 from tests.store.harness import SETTLE, TASKS, TTL
 
 pytestmark = pytest.mark.quick
 
 # Steps of other writes, which no worker sends by themselves.
 PARTS = {transitions.running, transitions.count_start, job_warnings.add, restored.ask_next_profile}
-READS = {artifacts.stored, secrets.read}
+PARTS |= {payments.pay}
+READS = {artifacts.stored, secrets.read, receipts.unheld}
 
 
 def every_write(store, held):
@@ -38,12 +49,16 @@ def every_write(store, held):
     return {
         runs.note: (flow, "log", {}),
         runs.warn: (flow, "why"),
-        runs.admit_unstored: (0, "flow", "workspace", True),
+        runs.admit_unstored: (0, "flow", 0, "workspace", True, None),
         references.store: (flow, references.Resolved('{"n": 1}', None)),
         runs.set_phase: (flow, Phase.ENTER, SETTLE),
         runs.set_progress: (flow, 0.5, "half"),
         runs.begin_last_try: (plain,),
+        balances.record: (flow, balances.Reading(0, {"video": 5})),
+        balances.run_dry: ("other", "video", None, None),
+        payments.reserve: (flow, Cost("credits", 1), False),
         runs.store_intent: (flow, 0, SETTLE),
+        payments.set_cost: (doubted, Cost("credits", 2)),
         runs.store_receipt: (flow, "1", 1, False),
         runs.store_recovered_receipt: (doubted, "2", 2),
         artifacts.add: (flow, file, Phase.COLLECT, None),
@@ -63,6 +78,8 @@ def every_write(store, held):
         health.revise_review: (Review("another reason"),),
         health.approve: (),
         health.cool_down: (10,),
+        health.back_off: (None, False),
+        health.end_back_off: (),
         health.record_egress: (0, "refused", None),
         health.record_user_agent: ("Chrome",),
         health.record_setback: ("why",),

@@ -18,7 +18,9 @@ def begin(held, job):
 
 
 def probe(held):
-    return held.write(runs.admit_unstored, held.grant.profile.revision, "flow", "workspace", True)
+    return held.write(
+        runs.admit_unstored, held.grant.profile.revision, "flow", 0, "workspace", True, None
+    )
 
 
 def pause(store, held):

@@ -16,8 +16,10 @@ from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import FencedTx
 
 _KEYS_REORDERED = 5
-_EARLIER = select(jobs).join(
-    submissions, (submissions.c.job == jobs.c.id) & (submissions.c.number < jobs.c.resubmits)
+# By nothing but the receipt, so that no other index can seem the better one.
+_SAME, _ENDED = (
+    select(table).where(table.c.receipt.is_not(None), sql.among(table.c.receipt, "receipts"))
+    for table in (jobs, submissions)
 )
 
 
@@ -25,15 +27,15 @@ def holder(
     tx: Tx, job: int, receipt: str, account: str | None, task: str | None
 ) -> Row[Any] | None:
     """Another job with this receipt (JSON text), or any that had it before it submitted again."""
-    spellings = _spellings(receipt)
-    same = jobs.c.receipt.is_not(None), jobs.c.receipt.in_(spellings), jobs.c.id != job
-    had = submissions.c.receipt.is_not(None), submissions.c.receipt.in_(spellings)
-    past = _EARLIER.where(*had)
-    for query, table in ((select(jobs).where(*same), jobs), (past, submissions)):
-        alike = [table.c.account == account] if account else []
-        alike += [jobs.c.task == task] if task else []
-        if found := tx.run(query.where(*alike).limit(1)).first():
-            return found
+    spellings = sql.pack_each(_spellings(receipt))
+    for other in tx.all(_SAME, receipts=spellings):
+        if other.id != job and account in (None, other.account) and task in (None, other.task):
+            return other
+    for past in tx.all(_ENDED, receipts=spellings):
+        other = tx.run(select(jobs).where(jobs.c.id == past.job)).one()
+        earlier = past.number < other.resubmits
+        if earlier and account in (None, past.account) and task in (None, other.task):
+            return other
     return None
 
 
@@ -42,13 +44,12 @@ def unheld(fenced: FencedTx, receipts: Sequence[str]) -> list[bool]:
     tx, spellings = fenced.tx, [*map(_spellings, receipts)]
     held: set[str] = set()
     for part in sql.pack_in_parts((each,) for own in spellings for each in own):
-        for table in (jobs, submissions):
-            same = table.c.receipt.is_not(None), sql.among(table.c.receipt, "receipts")
-            # Spelled so that the index of receipts serves it.
-            query = select(table.c.receipt).where(
-                *same, table.c.account + "" == fenced.lease.account
+        for query in (_SAME, _ENDED):
+            found = tx.all(
+                query.with_only_columns(*query.selected_columns["receipt", "account"]),
+                receipts=part,
             )
-            held.update(tx.run(query, receipts=part).scalars())
+            held.update(receipt for receipt, account in found if account == fenced.lease.account)
     return [held.isdisjoint(own) for own in spellings]
 
 

@@ -40,7 +40,11 @@ class Scheduler:
     def __init__(
         self, holder: LeaseHolder, worker_context: WorkerContext, capacity: Capacity
     ) -> None:
-        self.tasks = {name: spec.flags for name, spec in worker_context.registry.tasks.items()}
+        registry = worker_context.registry
+        self.tasks = {name: spec.flags for name, spec in registry.tasks.items()}
+        # A job that has a cost may have to run the balance hook, which needs the browser.
+        for name in worker_context.prices if registry.balances else ():
+            self.tasks[name] = self.tasks[name]._replace(browser=True)
         self.prices = worker_context.prices
         self.runners: dict[str, ProfileRunner] = {}
         """By account."""

@@ -1,0 +1,89 @@
+"""What costs and budgets take from other work: with none in use, and behind a spent budget."""
+
+import json
+
+from benchmarks.bench import check
+from benchmarks.figures import Figure, Target
+from benchmarks.program import Program
+from benchmarks.queueing import (
+    CONCURRENCY,
+    KEYS,
+    gather_statistics,
+    jobs_in_a_run,
+    leasewright_rate,
+    rate,
+    starts,
+)
+from benchmarks.store import Store
+from tests.support.releases import source_of
+
+SECONDS = 420
+# The last commit that knew of no costs.
+BEFORE = "0021308"
+# The target is far finer than the machine's noise.
+PAIRS = 11
+
+
+def measure(bench):
+    waiting = bench.size(100_000, 1_000)
+    fixed, varying = (_over_budget(bench, task, waiting) for task in ("fixed_cost", "varying_cost"))
+    runs = bench.paired(
+        fixed=lambda: leasewright_rate(bench, Store(bench, template=fixed), costs=True),
+        clean=lambda: leasewright_rate(bench, Store(bench, postgres=True), costs=True),
+        varying=lambda: leasewright_rate(bench, Store(bench, template=varying), costs=True),
+    )
+    target = Target("at least 80%", "ratio", at_least=0.8)
+    for side in ("fixed", "varying"):
+        work = f"No-op jobs behind {waiting:,} with a {side} cost that are over budget"
+        yield Figure(work, "jobs/s", runs[side], "a clean store", runs["clean"], target)
+
+    before = {"PYTHONPATH": str(source_of(bench.folder(), BEFORE))}
+    target = Target("at least 97%", "ratio", at_least=0.97)
+    for task, words in [("no_op", "No-op jobs"), ("no_op_flow", "No-op flows")]:
+        runs = bench.paired(
+            bench.size(PAIRS, 1),
+            now=lambda task=task: _rate_by_commands(bench, task, {}),
+            before=lambda task=task: _rate_by_commands(bench, task, before),
+        )
+        work, peer = f"{words} with no cost", f"commit {BEFORE}"
+        yield Figure(work, "jobs/s", runs["now"], peer, runs["before"], target)
+
+
+def _over_budget(bench, task, jobs):
+    """On the profiles of the other work. Every job has a price of its own, and none fits."""
+    store = Store(bench, postgres=True)
+    client, profiles = store.client, store.add_profiles(KEYS)
+    rows = ({"profile": profiles[n % KEYS], "args": {"number": 10 + n}} for n in range(jobs))
+    client.enqueue_many(task, rows, batch="held")
+    client.batches.set("held", budget=5)
+    with store.worker("--drain", costs=True) as worker:
+        worker.finish()
+    check(client.batches.get("held").counts == {"blocked": jobs}, "Not every job is blocked.")
+    return store.seal()
+
+
+def _rate_by_commands(bench, task, source):
+    """So that each side makes its store with its own code."""
+    jobs, folder, url = jobs_in_a_run(bench), bench.folder(), bench.postgres.create_database()
+    variables = source | {"LEASEWRIGHT_DB": url, "LEASEWRIGHT_HOME": str(folder / "home")}
+    variables["LEASEWRIGHT_KEY"] = "a key for benchmarks, which guards nothing"
+    profiles, rows, ledger = folder / "profiles.csv", folder / "rows.jsonl", folder / "ledger"
+    profiles.write_text("name\n" + "".join(f"p{n}\n" for n in range(KEYS)))
+    lines = ({"profile": f"p{n % KEYS}", "args": {"number": n}} for n in range(jobs))
+    rows.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+
+    def command(*args, **plan):
+        return Program(bench.folder(), "leasewright", *args, plan=plan, variables=variables)
+
+    for args in [("profile", "add", "--from", profiles), ("enqueue", task, "--from", rows)]:
+        with command(*args) as program:
+            program.finish()
+    gather_statistics(url)
+    options = "--concurrency", CONCURRENCY, "--drain"
+    with command("worker", "benchmarks.tasks", *options, ledger=ledger, jobs=jobs) as worker:
+        worker.finish()
+        times = starts(worker, ledger, jobs)
+    with command("job", "list", "--state", "succeeded", "--limit", jobs, "--json") as listing:
+        check(len(json.loads(listing.finish())) == jobs, "Not every job has succeeded.")
+    bench.postgres.drop_database(url)
+    return rate(times)
