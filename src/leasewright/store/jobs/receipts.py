@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import Row, bindparam, select
 
 from leasewright.errors import Conflict
 from leasewright.model.values import to_json
@@ -18,9 +18,15 @@ from leasewright.store.fence import FencedTx
 _KEYS_REORDERED = 5
 # By nothing but the receipt, so that no other index can seem the better one.
 _SAME, _ENDED = (
-    select(table).where(table.c.receipt.is_not(None), sql.among(table.c.receipt, "receipts"))
-    for table in (jobs, submissions)
+    select(*table.c[names]).where(
+        table.c.receipt.is_not(None), sql.among(table.c.receipt, "receipts")
+    )
+    for table, names in [
+        (jobs, ("receipt", "account", "id", "task")),
+        (submissions, ("receipt", "account", "job", "number")),
+    ]
 )
+_JOB = select(jobs).where(jobs.c.id == bindparam("job"))
 
 
 def holder(
@@ -30,12 +36,12 @@ def holder(
     spellings = sql.pack_each(_spellings(receipt))
     for other in tx.all(_SAME, receipts=spellings):
         if other.id != job and account in (None, other.account) and task in (None, other.task):
-            return other
+            return tx.run(_JOB, job=other.id).first()
     for past in tx.all(_ENDED, receipts=spellings):
-        other = tx.run(select(jobs).where(jobs.c.id == past.job)).one()
-        earlier = past.number < other.resubmits
-        if earlier and account in (None, past.account) and task in (None, other.task):
-            return other
+        its = tx.run(_JOB, job=past.job).first()
+        alike = its and account in (None, past.account) and task in (None, its.task)
+        if its and alike and past.number < its.resubmits:
+            return its
     return None
 
 
@@ -45,11 +51,8 @@ def unheld(fenced: FencedTx, receipts: Sequence[str]) -> list[bool]:
     held: set[str] = set()
     for part in sql.pack_in_parts((each,) for own in spellings for each in own):
         for query in (_SAME, _ENDED):
-            found = tx.all(
-                query.with_only_columns(*query.selected_columns["receipt", "account"]),
-                receipts=part,
-            )
-            held.update(receipt for receipt, account in found if account == fenced.lease.account)
+            found = tx.all(query, receipts=part)
+            held.update(row.receipt for row in found if row.account == fenced.lease.account)
     return [held.isdisjoint(own) for own in spellings]
 
 
