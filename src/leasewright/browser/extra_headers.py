@@ -5,52 +5,116 @@ Playwright's own option sends them to every origin, and its routes keep them acr
 
 from __future__ import annotations
 
+import re
 import time
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin
 
-from playwright.async_api import BrowserContext, Error
+from playwright.async_api import BrowserContext, CDPSession, Error
 
-from leasewright.browser import playwright_internals
+from leasewright.browser import lookout, playwright_internals
 from leasewright.browser.bounded import in_background
+from leasewright.browser.logins.authorizations import UNAUTHORIZED
 from leasewright.browser.site_access import SiteAccess
 from leasewright.model.origins import origin_of
-from leasewright.model.url_patterns import REDIRECTS
+from leasewright.model.url_patterns import READS, REDIRECTS, address
 
 if TYPE_CHECKING:
     from playwright import async_api, sync_api
 
+# Marks a page's own request, which the driver sends in its place and takes this header off.
+FRAME_HEADER = "leasewright-frame"
 _MOST_REDIRECTS = 20
+# All that `fail_on_status_code` leaves of an answer.
+_RAISED_UNAUTHORIZED = re.compile(rf"(?:\S+: )?{UNAUTHORIZED}\b")
 _NO_BODY = dict.fromkeys(("data", "form", "multipart"))
 
 
 async def add_to_browser(context: BrowserContext, access: SiteAccess) -> None:
     """Interception is on the browser, so that it covers pop-ups, workers and downloads."""
-    if not access.extra_headers:
-        return
-    assert context.browser
-    session = await context.browser.new_browser_cdp_session()
+    if access.extra_headers:
+        assert context.browser
+        session = await context.browser.new_browser_cdp_session()
+        await _add(session, {each["origin"] for each in access.extra_headers}, access.headers_for)
+    add_to_requests(context.request, access)
 
+
+async def authorize_tab(session: CDPSession, url: str, header: str) -> None:
+    """Have a tab send that `Authorization` to the origin of the URL."""
+    origin = str(origin_of(url))
+    await _add(
+        session, [origin], lambda to: {"authorization": header} if origin_of(to) == origin else {}
+    )
+
+
+async def _add(
+    session: CDPSession, origins: Iterable[str], headers_for: Callable[[str], dict[str, str]]
+) -> None:
     def on_paused(event: dict[str, Any]) -> None:
         request = event["request"]
-        headers = _with(request["headers"], access.headers_for(request["url"]))
+        headers = _with(request["headers"], headers_for(request["url"]))
         # Chromium drops this change at a redirect, and pauses the next request anew.
         listed = [{"name": name, "value": value} for name, value in headers.items()]
         change = {"requestId": event["requestId"], "headers": listed}
         in_background(session.send("Fetch.continueRequest", change))
 
     session.on("Fetch.requestPaused", on_paused)
-    origins = {each["origin"] for each in access.extra_headers}
     await session.send("Fetch.enable", {"patterns": [{"urlPattern": f"{o}/*"} for o in origins]})
-    add_to_requests(context.request, access)
 
 
 def add_to_requests(
-    requests: async_api.APIRequestContext | sync_api.APIRequestContext, access: SiteAccess
+    requests: async_api.APIRequestContext | sync_api.APIRequestContext,
+    access: SiteAccess,
+    *,
+    browser: bool = True,
 ) -> None:
     if access.extra_headers:
         playwright_internals.wrap_fetch(requests, partial(_fetch, access))
+    playwright_internals.wrap_fetch(requests, partial(_authorized, access, browser))
+
+
+async def _authorized(
+    access: SiteAccess, browser: bool, send: playwright_internals.Fetch, call: dict[str, Any]
+) -> Any:
+    """Add the pages' `Authorization`, which whoever follows a redirect drops at another origin.
+
+    A site that takes its cookies too must not be lost to a token that has run out. So a read that
+    is refused is tried without it. A write is never repeated, but the next one goes without it.
+    """
+    url, given = call["url"], call["headers"] or {}
+    # A page's own request, as in `route.fetch`, goes as the page made it.
+    header = access.authorization_for(url) if isinstance(url, str) and not call["request"] else None
+    if header is None or {"authorization", FRAME_HEADER} & {name.lower() for name in given}:
+        return await send(call)
+    refusal: Any
+    try:
+        refusal = await send(call | {"headers": {**given, "authorization": header}})
+    except Error as error:
+        if not (call.get("fail_on_status_code") and _RAISED_UNAUTHORIZED.match(error.message)):
+            raise
+        refusal, challenge = error, ""
+    else:
+        if refusal.status != UNAUTHORIZED or origin_of(refusal.url) != origin_of(url):
+            return refusal
+        challenge = refusal.headers.get("www-authenticate", "")
+    if (call["method"] or "GET").upper() not in READS:
+        if browser:
+            access.authorizations.forget(header)
+    elif challenge.startswith("Basic") and access.basic_login_for(url):
+        return await send(call)  # The driver gives the password only if the call has no header.
+    # What a stranger is shown must not pass for the account's history. And without a browser,
+    # the refusal is what has the check run and the token renewed.
+    elif browser and lookout.current.get() is None:
+        answer = await send(call | {"fail_on_status_code": False})
+        if answer.ok and address(answer.url) == address(getattr(refusal, "url", url)):
+            access.authorizations.forget(header)
+            return answer
+        await answer.dispose()
+    if isinstance(refusal, Error):
+        raise refusal
+    return refusal
 
 
 def _with(headers: dict[str, str], extra: dict[str, str]) -> dict[str, str]:

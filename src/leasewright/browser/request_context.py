@@ -26,6 +26,7 @@ class RequestContext:
     def __init__(self, driver: RunningDriver, request: APIRequestContext) -> None:
         self.request = request
         self._driver = driver
+        self._state = request.storage_state
 
     @classmethod
     async def start(
@@ -51,7 +52,7 @@ class RequestContext:
         playwright_internals.wrap_fetch(
             request, lambda send, call: around(partial(send, call | {"max_redirects": 0}))
         )
-        extra_headers.add_to_requests(request, access)
+        extra_headers.add_to_requests(request, access, browser=False)
         return cls(running, request)
 
     @property
@@ -61,7 +62,7 @@ class RequestContext:
     async def cookies(self) -> Cookies:
         """Those that it was given, as answers have changed them."""
         try:
-            state = await self.request.storage_state()
+            state = await self._state()
         except Exception as error:
             raise BrowserError(f"The driver gave no cookies: {first_line(error)}") from None
         return cast(Cookies, state["cookies"])

@@ -2,11 +2,12 @@
 
 import base64
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
+from leasewright.browser.logins.authorizations import Authorizations
 from leasewright.model.origins import origin_of
 
 Entries = Sequence[Mapping[str, str]]
@@ -22,9 +23,18 @@ class SiteAccess:
     trusted_certificates: str = ""
     """As PEM."""
     ignore_https_errors: bool = False
+    authorizations: Authorizations = field(default_factory=Authorizations, compare=False)
+    """Unlike the rest, these are part of the login, and change as its pages run."""
 
     def headers_for(self, url: str) -> dict[str, str]:
         return {each["name"].lower(): each["value"] for each in _for(url, self.extra_headers)}
+
+    def authorization_for(self, url: str) -> str | None:
+        """What pages last sent there, unless the profile or the URL names another."""
+        header = self.authorizations.latest().get(_origin(url) or "")
+        if header is None or "@" in urlsplit(url).netloc:
+            return None
+        return None if "authorization" in self.headers_for(url) else header
 
     def basic_login_for(self, url: str) -> dict[str, str]:
         login = next(_for(url, self.http_credentials), None)
@@ -60,10 +70,13 @@ class SiteAccess:
         }
 
 
-def _for(url: str, entries: Entries) -> Iterator[Mapping[str, str]]:
-    origin = origin_of(url) if entries else None
+def _origin(url: str) -> str | None:
     # A browser ends the host at a backslash, and Python does not.
-    if origin and "\\" not in urlsplit(url).netloc:
+    return origin if (origin := origin_of(url)) and "\\" not in urlsplit(url).netloc else None
+
+
+def _for(url: str, entries: Entries) -> Iterator[Mapping[str, str]]:
+    if entries and (origin := _origin(url)):
         yield from (each for each in entries if each["origin"] == origin)
 
 

@@ -7,17 +7,21 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import json
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import urljoin
 
 from leasewright.browser.bounded import to_the_end
-from leasewright.browser.logins.login import Cookies
+from leasewright.browser.logins.login import Cookies, Login, as_storage_state
 from leasewright.browser.site_access import SiteAccess
 from leasewright.errors import BrowserError, LeasewrightError
 from leasewright.lease.drivers import Drivers
 from leasewright.lease.heartbeat import LeaseValidity
 from leasewright.lease.saved_login import SavedLogin
 from leasewright.model.proxy import Proxy
+from leasewright.model.url_patterns import address
 
 if TYPE_CHECKING:
     from playwright.async_api import APIRequestContext, APIResponse
@@ -30,6 +34,7 @@ REQUESTS_PER_CONTEXT = 2_000
 _REQUESTS_PER_TAB = 50
 _READ_TIMEOUT = 30.0
 _NOT_MODIFIED = 304
+TAKEN_OVER = "The profile's browser has taken over its cookies."
 
 
 class NeedsBrowser(LeasewrightError):
@@ -71,6 +76,7 @@ class Browserless:
         except BaseException:
             await to_the_end(self._let_go())
             raise
+        vars(self.request)["storage_state"] = self._storage_state
         return self
 
     @property
@@ -104,7 +110,7 @@ class Browserless:
     async def _send(self, send: Send) -> APIResponse:
         self._validity.ensure()
         if self._ending:
-            raise NeedsBrowser("The profile's browser has taken over its cookies.")
+            raise NeedsBrowser(TAKEN_OVER)
         self.sent += 1
         self._under_way += 1
         self._quiet.clear()
@@ -123,8 +129,20 @@ class Browserless:
             if not self._under_way:
                 self._quiet.set()
         if 300 <= response.status < 400 and response.status != _NOT_MODIFIED:
-            raise NeedsBrowser(f"The site answered with a redirect (HTTP {response.status}).")
+            to = address(urljoin(response.url, response.headers.get("location", "")))
+            raise NeedsBrowser(f"HTTP {response.status}, a redirect to {to}")
         return response
+
+    async def _storage_state(
+        self, *, indexed_db: bool = False, opfs: bool = False, path: str | Path | None = None
+    ) -> dict[str, Any]:
+        """The driver is not given the local storage, or each reading of cookies would carry it."""
+        if indexed_db or opfs:
+            raise NeedsBrowser("storage_state was asked for what only the browser's folder has")
+        state = as_storage_state(Login(await self._cookies(), self._login.local_storage, {}, {}))
+        if path:
+            await asyncio.to_thread(_write, Path(path), state)
+        return state
 
     async def _save(self) -> None:
         await self._login.save_cookies(self._cookies)
@@ -135,3 +153,8 @@ class Browserless:
                 return await self._context.cookies()
         except TimeoutError:
             raise BrowserError("The driver gave no cookies in time.") from None
+
+
+def _write(path: Path, state: dict[str, Any]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(state, indent=2), encoding="utf-8")

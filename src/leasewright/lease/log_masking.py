@@ -9,14 +9,29 @@ import logging
 import threading
 import traceback
 import weakref
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from leasewright.model.masking import Mask
-from leasewright.model.secrets import hide
+from leasewright.model.secrets import Span, hide, places
 
 # A mask lasts as long as any code that can still reach its profile.
 _masks: list[weakref.ref[Mask]] = []
 _lock = threading.Lock()
+
+
+class ChangingMask(Mask):
+    """For tokens that come and go, too many to compile each. They are masked only as they are."""
+
+    def __init__(self, present: Callable[[], Iterable[str]]) -> None:
+        super().__init__()
+        self._present = present
+
+    def __bool__(self) -> bool:
+        return any(self._present())
+
+    def spans(self, text: str) -> list[Span]:
+        return places(text, self._present())
 
 
 def watch(mask: Mask) -> None:

@@ -95,8 +95,6 @@ class ProfileBrowser:
         guard_driver: Callable[[bool], None],
     ) -> None:
         self.login = SavedLogin(resources.backend, writer)
-        self.signed_in: bool | None = None
-        """What the check last said."""
         self.tabs_opened = 0
         self.lent = False
         """Someone else's code has the context, and would see any tab that we open."""
@@ -104,6 +102,7 @@ class ProfileBrowser:
         """Someone may sign in, in any tab."""
         self.for_flows = False
         """A flow may submit in it, so it is started behind a tunnel."""
+        self._signed_in: bool | None = None
         self._resources = resources
         self._writer = writer
         self._launch = launch
@@ -114,6 +113,18 @@ class ProfileBrowser:
         self._browserless: Browserless | None = None
         self._guard_driver = guard_driver
         self._changing = asyncio.Lock()
+
+    @property
+    def signed_in(self) -> bool | None:
+        """What the check last said."""
+        return self._signed_in
+
+    @signed_in.setter
+    def signed_in(self, answer: bool | None) -> None:
+        self._signed_in = answer
+        if answer is False:
+            # They have run out or are another user's, and a sign-in must not carry them.
+            self.login.authorizations.replace({})
 
     @cached_property
     def folder(self) -> ProfileFolder:
@@ -137,7 +148,11 @@ class ProfileBrowser:
             for name in _SEALED_ACCESS
             if (data := getattr(self._launch, f"{name}_sealed"))
         }
-        access = SiteAccess(**sealed, ignore_https_errors=self._launch.ignore_https_errors)
+        access = SiteAccess(
+            **sealed,
+            ignore_https_errors=self._launch.ignore_https_errors,
+            authorizations=self.login.authorizations,
+        )
         # Playwright's errors list a request's headers, and any code may log one.
         for secret in access.secrets():
             if len(secret) >= SHORTEST_SECRET:
@@ -236,6 +251,7 @@ class ProfileBrowser:
                 await self._fill(folder, login.databases)
             self.login.cookies, self.login.storage = login.cookies, login.storage
             self.login.session_storage = login.session_storage
+            self.login.authorizations.replace(login.authorizations)
         await self.login.replace(folder, self._resources.scratch)
 
     async def _fill(self, folder: Path, databases: Databases) -> None:
@@ -296,6 +312,8 @@ class ProfileBrowser:
                 unsaved = await self.saved.store_unsaved()
                 folder = await asyncio.to_thread(self.saved.check_out, unsaved)
                 undo.push_async_callback(asyncio.to_thread, self.folder.discard, folder)
+            if self.for_person:
+                self.login.authorizations.expect_another_user()
             validity.ensure()
             browser = await Browser.start(
                 driver, folder, options, validity.guard, resources.scratch
@@ -394,6 +412,7 @@ class ProfileBrowser:
             await self._resources.drivers.give_back(driver, self.tabs_opened)
         if kept is not None:
             # The folder has its local storage, at least as new as ours.
+            self.login.copy_storage()
             overlay, self.login.storage = self.login.storage, {}
             try:
                 await self.saved.store(kept)

@@ -5,17 +5,20 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import itertools
+import json
 import logging
 import re
 import tempfile
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from leasewright.backend import Backend
 from leasewright.blobs.disk import disk_errors
 from leasewright.browser.chromium.archive import pack
+from leasewright.browser.logins.authorizations import Authorizations, token_in
 from leasewright.browser.logins.login import Cookies, Storage
+from leasewright.lease import log_masking
 from leasewright.lease.writer import FencedWriter
 from leasewright.model import limits
 from leasewright.model.work import StoredFile
@@ -30,6 +33,9 @@ if TYPE_CHECKING:
 log = logging.getLogger("leasewright.lease")
 
 _SHORTEST_STORED_TOKEN = 20
+# Part of the stored format: a key of the local storage that no origin can have.
+_IN_FOLDER = "in the folder"
+_MOST_COPIED = limits.LOGIN_BYTES // 4
 # Sign-in libraries keep their tokens inside JSON.
 _QUOTED = re.compile(r'"([^"]*)"')
 # A header or an old page shows a cookie's bytes that are not UTF-8 as letters.
@@ -42,9 +48,15 @@ class SavedLogin:
         """The blob of the folder. `cookies` and `storage` are laid over it."""
         self.cookies: Cookies | None = None
         self.storage: Storage = {}
+        self.in_folder: Storage = {}
+        """A copy of the folder's local storage as it was last seen, to read without a browser."""
         self.origins: set[str] = set()
+        self.authorizations = Authorizations()
         self.session_storage: Storage = {}
         self.facts = logins.Facts(False, 0.0, None, None, None)
+        self._stored_headers: dict[str, str] = {}
+        self._log_mask = log_masking.ChangingMask(self.authorizations.secrets)
+        log_masking.watch(self._log_mask)
         self._backend = backend
         self._writer = writer
         self._profile = writer.lease.profile
@@ -52,6 +64,10 @@ class SavedLogin:
         self._read_at: dict[str, int] = {}
         self._saving = asyncio.Lock()
         self._written: asyncio.Future[float] | None = None
+
+    @property
+    def local_storage(self) -> Storage:
+        return self.in_folder | self.storage
 
     async def flush(self) -> None:
         """Wait for a save that is on its way, or `load` would bring back older cookies."""
@@ -64,8 +80,13 @@ class SavedLogin:
         )
         self._written = None
         self.cookies = self._backend.unseal(sealed.cookies, self._purpose("cookies"))
-        self.storage = self._backend.unseal(sealed.storage, self._purpose("local storage")) or {}
-        self.origins = set(self._backend.unseal(sealed.origins, self._purpose("origins")) or ())
+        storage = self._backend.unseal(sealed.storage, self._purpose("local storage")) or {}
+        self.in_folder, self.storage = storage.pop(_IN_FOLDER, {}), storage
+        origins = self._backend.unseal(sealed.origins, self._purpose("origins")) or []
+        if isinstance(origins, list):
+            origins = {"origins": origins, "authorizations": {}}
+        self.origins, self._stored_headers = set(origins["origins"]), origins["authorizations"]
+        self.authorizations.replace(self._stored_headers)
         self.session_storage = (
             self._backend.unseal(sealed.session_storage, self._purpose("session storage")) or {}
         )
@@ -99,7 +120,7 @@ class SavedLogin:
         signed_in: bool | None = None,
         whole: bool = True,
     ) -> None:
-        """Store the cookies, session storage, and local storage of that page or all, if changed.
+        """Store what has changed, with the local storage of that page or of all.
 
         A browser whose folder is not `whole` may have forgotten items, so it can remove none.
         """
@@ -115,14 +136,17 @@ class SavedLogin:
             needless = bool(signed_in) and not self.facts.carries_session_storage
             session = await browser.session_storage([], forget=needless)
             changed = self._changed_storage(seen, read_at)
-            if cookies == self.cookies and not changed and session == self.session_storage:
+            self._forget_removed_tokens(changed)
+            headers = self.authorizations.latest()
+            stored = self.cookies, self.session_storage, self._stored_headers
+            if not changed and (cookies, session, headers) == stored:
                 return
             merged = self.storage | changed
             origins = self.origins | changed.keys()
             sealed = self._seal(
                 cookies,
                 merged if changed else None,
-                origins if changed else None,
+                origins if changed or headers != self._stored_headers else None,
                 session if session != self.session_storage else None,
             )
             if len(sealed.storage or b"") > limits.LOGIN_BYTES:
@@ -131,7 +155,7 @@ class SavedLogin:
                 sealed = sealed._replace(storage=None)
             self._written = self._writer.submit(logins.save_login, next(self._sequence), sealed)
             self.cookies, self.storage, self.origins = cookies, merged, origins
-            self.session_storage = session
+            self.session_storage, self._stored_headers = session, headers
             await asyncio.shield(self._written)
 
     async def save_cookies(self, read: Callable[[], Awaitable[Cookies]]) -> None:
@@ -149,25 +173,45 @@ class SavedLogin:
         """Make a closed browser's folder the snapshot, with our values over it. Gives its blob."""
         archive = await asyncio.to_thread(self._upload, folder, scratch, digest)
         origins = self.origins | self.storage.keys()
-        sealed = self._seal(
-            self.cookies, self.storage or None, origins, self.session_storage or None
-        )
+        storage = self.storage if self.local_storage else None
+        sealed = self._seal(self.cookies, storage, origins, self.session_storage or None)
         await self._writer.write(
             logins.save_snapshot, next(self._sequence), archive, sealed, signed_in
         )
         return archive.blob
 
+    def copy_storage(self) -> None:
+        """The folder is about to hold the local storage alone. The smallest origins are copied."""
+        known = self.local_storage
+        sizes = sorted((len(json.dumps(items)), origin) for origin, items in known.items() if items)
+        totals = itertools.accumulate(size for size, _ in sizes)
+        fitting = zip(sizes, totals, strict=True)
+        self.in_folder = {o: known[o] for (_, o), total in fitting if total <= _MOST_COPIED}
+
     def secrets(self) -> Iterator[str]:
+        yield from self.authorizations.secrets()
         for cookie in self.cookies or ():
             yield from {cookie["value"], cookie["value"].translate(_BYTES_AS_LATIN_1)}
         in_session = [v for items in self.session_storage.values() for v in items.values()]
         for value in itertools.chain(
-            *(items.values() for items in self.storage.values()),
+            *(items.values() for items in self.local_storage.values()),
             in_session,
             *map(_QUOTED.findall, in_session),
         ):
             if len(value) >= _SHORTEST_STORED_TOKEN and " " not in value:
                 yield value
+
+    def _forget_removed_tokens(self, changed: Storage) -> None:
+        """That is how many pages sign out, and the site may go on taking the token."""
+        if not changed:
+            return
+        before = self.local_storage
+        removed = [v for o in changed for k, v in before.get(o, {}).items() if k not in changed[o]]
+        left = [value for items in (before | changed).values() for value in items.values()]
+        for header in self.authorizations.latest().values():
+            token = token_in(header)
+            if any(token in each for each in removed) and not any(token in each for each in left):
+                self.authorizations.forget(header)
 
     def _changed_storage(self, seen: Storage, read_at: int) -> Storage:
         changed = {}
@@ -196,10 +240,15 @@ class SavedLogin:
         origins: set[str] | None,
         session: Storage | None,
     ) -> Sealed:
+        """The folder's copy goes with the storage, and the pages' headers with the origins."""
+        by_origin: dict[str, Any] | None = storage
+        if storage is not None and (rest := self.in_folder.keys() - storage.keys()):
+            by_origin = {**storage, _IN_FOLDER: {origin: self.in_folder[origin] for origin in rest}}
+        known = {"origins": sorted(origins or ()), "authorizations": self.authorizations.latest()}
         parts = {
             "cookies": cookies,
-            "local storage": storage,
-            "origins": None if origins is None else sorted(origins),
+            "local storage": by_origin,
+            "origins": None if origins is None else known,
             "session storage": session,
         }
         return Sealed(

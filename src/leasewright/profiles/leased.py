@@ -73,7 +73,8 @@ async def export_login(backend: Backend, name: str, target: Path, timeout: float
             session = saved.session_storage if saved.facts.carries_session_storage else {}
             databases = await read_databases(browser, origins)
             storage = await browser.all_local_storage(origins)
-            state = as_storage_state(Login(cookies, storage, session, databases))
+            headers = saved.authorizations.latest()
+            state = as_storage_state(Login(cookies, storage, session, databases, headers))
             held.writer.note("login_exported")
         draft = Path(temp, "state.json")
         draft.write_text(json.dumps(state, indent=2), encoding="utf-8")

@@ -270,6 +270,7 @@ class Browser:
                 self.tunnel.lead(await asyncio.to_thread(self._routes_of_driver))
         self.context.on("close", self._mark_dead)
         await extra_headers.add_to_browser(self.context, self.access)
+        self.access.authorizations.watch(self.context, self.guest.tabs if self.guest else None)
         await extensions.load(self.context, self._options.extensions, self._temp)
         executable, headless = self._options.executable, self._options.headless
         full = executable is not None and not is_shell(executable)

@@ -13,6 +13,7 @@ from urllib.parse import urldefrag, urljoin
 
 from playwright.async_api import Download, Frame, Locator, Page
 
+from leasewright.browser import extra_headers
 from leasewright.browser.bounded import first_line, in_background, succeeds, to_the_end
 from leasewright.browser.chromium.launch import Browser
 from leasewright.browser.downloads import shown
@@ -25,6 +26,7 @@ from leasewright.errors import BrowserError, InvalidInput, LeasewrightError, Sto
 from leasewright.model.origins import origin_of
 from leasewright.model.values import quoted
 
+_BAD_REQUEST = 400
 _NOT_ALLOWED = (401, 403)
 _NEARLY_FULL = 16 * 1024 * 1024
 # How long the link may take to appear, or the download to follow a page, before the check runs.
@@ -206,7 +208,7 @@ class _Transfer:
         own = frame if frame and origin_of(frame.url) == origin_of(url) else None
         served = own and own.page.context.service_workers
         try:
-            got = await self._in_new_tab(url, _referrer(frame, url))
+            got = await self._with_login(url, _referrer(frame, url))
         except DownloadFailed as refusal:
             worth = refusal.status in _NOT_ALLOWED or (served and refusal.status)
             if own and worth and (better := await self._as_page(own, url)):
@@ -244,13 +246,27 @@ class _Transfer:
             "the page has let go of that blob, or it is a stream that plays in pieces"
         )
 
-    async def _in_new_tab(self, url: str, referrer: str | None) -> Downloaded:
+    async def _with_login(self, url: str, referrer: str | None) -> Downloaded:
+        if authorization := self._browser.access.authorization_for(url):
+            try:
+                return await self._in_new_tab(url, referrer, authorization)
+            except DownloadFailed as refusal:
+                # Cookies may do where the token has run out, and a signed link may allow no token.
+                if refusal.status not in (_BAD_REQUEST, *_NOT_ALLOWED):
+                    raise
+        return await self._in_new_tab(url, referrer, None)
+
+    async def _in_new_tab(
+        self, url: str, referrer: str | None, authorization: str | None
+    ) -> Downloaded:
         tab = await self._browser.new_page()
         try:
             # What a service worker answers cannot be checked or turned into a download.
             session = await tab.context.new_cdp_session(tab)
             await session.send("Network.enable")
             await session.send("Network.setBypassServiceWorker", {"bypass": True})
+            if authorization:
+                await extra_headers.authorize_tab(session, url, authorization)
             async with watch_arrivals(tab, url, pages_too=True) as arrivals:
                 try:
                     await tab.goto(url, referer=referrer, wait_until="commit", timeout=0)

@@ -1,11 +1,14 @@
 """A login as JSON values, to and from Playwright's storage state."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
+from leasewright.browser.logins.authorizations import MOST_ORIGINS, is_reusable
 from leasewright.errors import InvalidInput
 from leasewright.model.origins import origin_of
 from leasewright.model.values import quoted
@@ -27,12 +30,20 @@ class Login(NamedTuple):
     storage: Storage
     session_storage: Storage
     databases: Databases
+    authorizations: Mapping[str, str] = MappingProxyType({})
+    """The header that pages last sent to each origin."""
 
 
 def _web_origin(url: str) -> str:
     if origin := origin_of(url):
         return origin
     raise ValueError("it should be an http or https origin")
+
+
+def _authorization(header: str) -> str:
+    if is_reusable(header):
+        return header
+    raise ValueError("it should be an Authorization header that any request may carry")
 
 
 class _Cookie(BaseModel):
@@ -58,6 +69,8 @@ class _Origin(BaseModel, extra="allow"):
     localStorage: list[_Item] = []
     sessionStorage: list[_Item] = []
     """Our addition, which Playwright ignores."""
+    authorization: Annotated[str, AfterValidator(_authorization)] | None = None
+    """Ours too."""
     indexedDB: list[dict[str, Any]] = []
     opfs: list[dict[str, Any]] = []
 
@@ -93,15 +106,25 @@ def read_storage_state(path: Path) -> tuple[Login, list[str]]:
         raise InvalidInput(f"{path} is not a storage state: it has no cookies or origins. {_MEND}")
     login = Login(
         [cookie.model_dump(by_alias=True, exclude_none=True) for cookie in state.cookies],
-        {o.origin: _by_name(o.localStorage) for o in state.origins},
+        # An API's origin has nothing to restore, which would cost a page load.
+        {
+            o.origin: _by_name(o.localStorage)
+            for o in state.origins
+            if o.localStorage or not o.authorization
+        },
         {o.origin: _by_name(o.sessionStorage) for o in state.origins if o.sessionStorage},
         {o.origin: held for o in state.origins if (held := _databases(o))},
+        {o.origin: o.authorization for o in state.origins if o.authorization},
     )
-    if len(login.session_storage) > MAX_SESSION_ORIGINS:
-        raise InvalidInput(
-            f"{path} has session storage for more than {MAX_SESSION_ORIGINS} origins. "
-            "Delete those that the login does not need."
-        )
+    for what, origins, most in (
+        ("session storage", login.session_storage, MAX_SESSION_ORIGINS),
+        ("an authorization", login.authorizations, MOST_ORIGINS),
+    ):
+        if len(origins) > most:
+            raise InvalidInput(
+                f"{path} has {what} for more than {most} origins. "
+                "Delete those that the login does not need."
+            )
     return login, _left_out(state)
 
 
@@ -126,8 +149,12 @@ def _left_out(state: _State) -> list[str]:
 
 def as_storage_state(login: Login) -> dict[str, Any]:
     origins = []
-    for origin in sorted({*login.storage, *login.session_storage, *login.databases}):
-        held = {"localStorage": _listed(login.storage, origin), **login.databases.get(origin, {})}
+    parts = login.storage, login.session_storage, login.databases, login.authorizations
+    for origin in sorted({origin for part in parts for origin in part}):
+        held: dict[str, Any] = {"localStorage": _listed(login.storage, origin)}
+        held |= login.databases.get(origin, {})
+        if header := login.authorizations.get(origin):
+            held["authorization"] = header
         if items := _listed(login.session_storage, origin):
             held["sessionStorage"] = items
         if any(held.values()):

@@ -19,6 +19,7 @@ from playwright.async_api import BrowserContext
 from leasewright.browser.bounded import in_background, succeeds
 from leasewright.browser.chromium.launch import Browser
 from leasewright.browser.chromium.watchdog_process import guard_flag
+from leasewright.browser.extra_headers import FRAME_HEADER
 from leasewright.browser.interceptor import Paused
 from leasewright.system import processes
 
@@ -49,7 +50,7 @@ async def send_from_driver(context: BrowserContext, request: Outgoing, paused: P
         request.url,
         method=request.method,
         # The driver takes this header off, and treats cookies as that frame would.
-        headers=request.headers | {"leasewright-frame": json.dumps(paused.sender)},
+        headers=request.headers | {FRAME_HEADER: json.dumps(paused.sender)},
         data=request.body or None,
         max_redirects=0,
         max_retries=0,

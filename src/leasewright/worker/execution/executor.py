@@ -27,7 +27,7 @@ from leasewright.tasks.spec import TaskSpec
 from leasewright.tasks.supply import Step
 from leasewright.worker import page_capture
 from leasewright.worker.containment.scope import Escaped, Scope
-from leasewright.worker.execution import coverage
+from leasewright.worker.execution import coverage, repeated_polls
 from leasewright.worker.execution.readiness import NotReady, Readiness
 from leasewright.worker.sync_code.stand_ins import SyncCaller
 
@@ -147,25 +147,23 @@ class PhaseExecutor:
         if self._browserless is None:
             return None
         outages.current.set(self.outages)
+        ready, raised = False, None
         try:
             ready = bool(await self.call(Phase.POLL))
-            trouble = self.outages.failed[-1] if self.outages.failed else None
         except (Cooldown, LeaseLost):
             raise
         except Exception as error:
-            trouble = type(error).__name__
+            raised = error
         finally:
             self._browserless = None
-        if trouble is None and ready and self.readiness.checks:
+        believed = raised is None and not self.outages.failed
+        if believed and ready and self.readiness.checks:
             # A sign-in page, or another account's, can read as "ready".
             await self.need_browser()
-            trouble = "it was signed out" if self.readiness.incidents != incidents else None
-        if trouble is None:
+            believed = self.readiness.incidents == incidents
+        if believed:
             return ready
-        profile = self.held.lease.profile
-        log.info(
-            "A poll on %s is made again in the browser: %s", profile, self.held.redact(trouble)
-        )
+        await repeated_polls.report(self.held, self.job.id, self.outages, raised, self.warn)
         self.outages.failed.clear()
         self.read_afresh()
         return None
