@@ -350,7 +350,7 @@ async def test_it_moves_and_goes_back_with_the_login(run, client, api, signed_in
     client.profiles.add("twin")
     client.profiles.import_login("twin", path)
     assert await asyncio.to_thread(in_a_script, "twin") == TWO
-    client.profiles.rollback("me")
+    client.profiles.rollback("me", client.profiles.snapshots("me")[-1].id)
     assert stored(client)["authorizations"] == {api.url: ONE}
     path.write_text('{"cookies": []}')
     client.profiles.import_login("me", path)
@@ -392,13 +392,13 @@ async def test_why_a_poll_was_made_again(app, client, api, signed_in, monkeypatc
     @app.task(poll_every=0.05)
     class Fussy(watching(api)):
         async def poll(self, request, receipt):
-            polls.append(launches(client))
+            polls.append(receipt)
             if len(polls) % 2 or not warnings:
-                raise error(polls[-1] + 1)
-            return polls[-1] > 3
+                raise error(len(polls) // 2 + 1)
+            return len(polls) == 8
 
     job = client.enqueue(Fussy, profile="me")
     async with running(app):
         job = await until_state(client, job, "succeeded" if warnings else "failed")
-    assert polls[:2] == [0, 1]
+    assert (len(polls), launches(client)) == ((8, 4) if warnings else (2, 1))
     assert [each.partition("browser: ")[2] for each in job.warnings] == warnings
