@@ -5,12 +5,14 @@ import json
 import logging
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
 from leasewright import Fail, Flow
 from leasewright.browser.logins import authorizations
+from leasewright.browser.send_once.senders import Outgoing, send_from_driver
 from leasewright.client.client import backend_of
 from leasewright.store.profiles import logins
 from tests.support.stores import drain, running, until_state
@@ -161,11 +163,14 @@ async def test_it_goes_with_every_method_to_that_origin_alone(run, api, other):
         assert other.seen == [(path, None) for path in ("/far", "/by-page", "/after", "/file.txt")]
 
         async def relay(route):
-            await route.fulfill(response=await route.fetch())
+            await route.fulfill(response=await route.fetch(url=route.request.url))
 
         await page.route("**/routed", relay)
         await page.evaluate("fetch('/routed').then(() => {})")
-        assert api.sent("/routed") == [None]
+        # As `send_once` sends a page's request where no tunnel can stand.
+        sent = Outgoing("POST", f"{api.url}/routed", {}, b"")
+        await send_from_driver(page.context, sent, SimpleNamespace(sender={}))
+        assert api.sent("/routed") == [None, None]
 
     await run(task)
 

@@ -86,7 +86,7 @@ class Authorizations:
         context.on("requestfailed", self._on_failure)
 
     def _on_request(self, request: Request, only: Container[Page] | None) -> None:
-        # A redirect shows the first request's headers, even those that the browser then drops.
+        # A redirect is the site's choice of an address, and not the page's.
         if request.resource_type not in ("xhr", "fetch") or request.redirected_from:
             return
         header = request.headers.get("authorization")
