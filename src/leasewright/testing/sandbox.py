@@ -17,7 +17,7 @@ from leasewright.client.jobs import settled
 from leasewright.errors import Conflict, InvalidInput, with_hint
 from leasewright.model import limits
 from leasewright.model.job_options import ROUTE_FIELDS, JobOptions, TaskLike, task_name
-from leasewright.model.records import Event, JobRecord, Phase, State
+from leasewright.model.records import BlockReason, Event, JobRecord, Phase, State
 from leasewright.model.references import Reference
 from leasewright.model.values import quoted, to_json
 from leasewright.sheets.sending.batch_rows import BatchRow
@@ -28,7 +28,7 @@ from leasewright.testing.lock_contract import LockHistory, LockWindow
 from leasewright.worker.evidence import missed_selector
 from leasewright.worker.execution.coverage import UNCOVERED
 from leasewright.worker.execution.run import CHECKPOINTS, JobRun
-from leasewright.worker.worker import Worker
+from leasewright.worker.foreground.hastened import HastenedWorker
 
 Arguments = Mapping[str, Any] | None
 Checkpoints = str | Sequence[str] | None
@@ -36,18 +36,20 @@ Checkpoints = str | Sequence[str] | None
 _TABS = 4
 _LAST_CHECKPOINTS = ("after_collect", "after_run")
 
-# Where each job crashes, and how many intents it stores if `recover` is right.
-_RECOVERY_TRIALS: list[tuple[Checkpoints, int, str, str]] = [
-    ((), 1, "the twin", ""),
+_VERDICTS = ("receipt", "intent_cleared")
+
+# Where each job crashes, and the verdict that follows if `recover` is right.
+_RECOVERY_TRIALS: list[tuple[Checkpoints, str, str, str]] = [
+    ((), "", "the twin", ""),
     (
         "after_intent",
-        2,
+        "intent_cleared",
         "which crashed before submit",
         "took its twin's submission for its own. recover must raise NotSubmitted here",
     ),
     (
         "after_submit",
-        1,
+        "receipt",
         "which crashed after submit",
         "was submitted again, because recover did not find the first submission",
     ),
@@ -60,6 +62,9 @@ class Sandbox:
     `poll_every` and `settle` stand in for the tasks' longer ones, and `timeout` bounds a run or a
     drain. They are seconds, and attributes that a test may change. So is `action_timeout`, which
     stands in for the 30 s that Playwright waits for an element.
+
+    `poll_every` also stands in for the wait after a flow's `Busy`. If ten such waits pass and no
+    job ends, the jobs are returned as they are. Each run or drain looks afresh for room and credit.
     """
 
     profile = "test"
@@ -86,6 +91,8 @@ class Sandbox:
             "blobs": str(self._folder / "blobs"),
             "key": secrets.token_hex(32),
         }
+        self._crashed_leases: dict[int, int] = {}
+        """By job, the token of the lease that it last crashed under."""
         self.client = Client(**self._store)
         self.client.profiles.add(self.profile, tabs=_TABS)
 
@@ -165,13 +172,15 @@ class Sandbox:
         """Do what `run` does, on the caller's event loop."""
         spec, crashes = registry_of(app).find(task_name(task)), _known_checkpoints(crash_at)
         for other in self._jobs():
-            if other.task == spec.name and not settled(other) and other.state != State.BLOCKED:
+            # The run looks for credit again.
+            stays = other.state == State.BLOCKED and other.reason != BlockReason.OUT_OF_CREDIT
+            if other.task == spec.name and not (settled(other) or stays):
                 raise Conflict(
                     f"Job {other.id} of task {spec.name} is {other.state}, and would run too. "
                     "Drain the sandbox or cancel that job first."
                 )
         job = self.enqueue(spec.name, args, **options)
-        await self._work(self._hastened(app, [spec]), crashes, only=job.id)
+        await self._work(app, [spec], crashes, only=job.id)
         return self.client.jobs.get(job.id)
 
     def drain(self, app: App, *, crash_at: Checkpoints = ()) -> list[JobRecord]:
@@ -181,7 +190,7 @@ class Sandbox:
     async def drain_async(self, app: App, *, crash_at: Checkpoints = ()) -> list[JobRecord]:
         """Do what `drain` does, on the caller's event loop."""
         specs = list(registry_of(app).tasks.values())
-        await self._work(self._hastened(app, specs), _known_checkpoints(crash_at))
+        await self._work(app, specs, _known_checkpoints(crash_at))
         return self._jobs()
 
     def read_artifact(self, job: JobRecord, name: str) -> bytes:
@@ -251,16 +260,22 @@ class Sandbox:
         if Phase.RECOVER not in registry_of(app).find(task_name(task)).steps:
             raise InvalidInput(f"Task {task_name(task)} has no recover phase to try.")
         jobs = []
-        for crash_at, intents, story, mistake in _RECOVERY_TRIALS:
+        for crash_at, right, story, mistake in _RECOVERY_TRIALS:
             job = self.run(app, task, args, crash_at=crash_at)
-            stored = [event.kind for event in self.client.jobs.events(job.id)].count("intent")
             if job.state != State.SUCCEEDED:
-                why = with_hint(job.error.message, job.error.hint) if job.error else job.detail
+                error = None if job.state == State.BLOCKED else job.error
+                why = with_hint(error.message, error.hint) if error else job.detail
                 raise AssertionError(f"Job {job.id}, {story}, is {job.state}: {why}")
-            if crash_at and stored != intents:
+            if crash_at and self._verdict_after_crash(job) != right:
                 raise AssertionError(f"Job {job.id}, {story}, {mistake}.")
             jobs.append(job)
         return jobs
+
+    def _verdict_after_crash(self, job: JobRecord) -> str:
+        """Only the first counts: `Busy` and `Resubmit` lead to more intents, and rightly so."""
+        crashed = self._crashed_leases[job.id]
+        later = (each for each in self.client.jobs.events(job.id) if (each.token or 0) > crashed)
+        return next((each.kind for each in later if each.kind in _VERDICTS), "")
 
     def _hastened(self, app: App, specs: list[TaskSpec]) -> App:
         """A copy of the app that knows these tasks, with short waits and no schedules."""
@@ -278,12 +293,16 @@ class Sandbox:
         quick._registry = registry_of(app).with_options(specs, changes)
         return quick
 
-    async def _work(self, app: App, crashes: list[str], only: int | None = None) -> None:
-        worker = Worker(app, name="sandbox", **self._store)
+    async def _work(
+        self, app: App, specs: list[TaskSpec], crashes: list[str], only: int | None = None
+    ) -> None:
+        quick, whole = self._hastened(app, specs), registry_of(app)
+        worker = HastenedWorker(quick, whole, self.poll_every, name="sandbox", **self._store)
 
         async def checkpoint(name: str, run: JobRun) -> None:
             if name in crashes:
                 crashes.remove(name)
+                self._crashed_leases[run.id] = run.held.lease.token
                 run.held.validity.end(f"the test crashed job {run.id} at {name}")
                 run.held.validity.ensure()
             if run.id == only and name in _LAST_CHECKPOINTS:

@@ -1,1 +1,1 @@
-"""`leasewright run`: one job, for a person who is watching, through the worker's own code."""
+"""Workers for someone who is waiting: that of `leasewright run`, and that of the test kit."""
