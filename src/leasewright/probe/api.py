@@ -22,6 +22,7 @@ from leasewright.probe.verifiers import Judge
 from leasewright.tasks.app import App, Registry, registry_of
 from leasewright.worker.checking import readiness_of
 from leasewright.worker.execution.readiness import NotReady, Readiness
+from leasewright.worker.foreground.prices import describe_prices
 
 LEASE_WAIT = 60.0
 
@@ -92,15 +93,16 @@ async def probe_flow(
 ) -> FlowReport:
     """Find the narrowest lock under which two jobs of a flow each keep their own input.
 
-    It makes real submissions, so without `submit=True` it only raises an error that says how many.
-    `judge` takes an `Outcome` and returns whether it belongs to its `args`. Without one, the probe
-    compares receipts, results and artifacts with those of each job run alone.
+    It makes real submissions, so without `submit=True` it only raises an error that says how many,
+    and what they cost. `judge` takes an `Outcome` and returns whether it belongs to its `args`.
+    Without one, the probe compares receipts, results and artifacts with those of each job alone.
     """
     registry = registry_of(app)
     probe = FlowProbe(registry.find(task_name(task)), first, second, judge)
     if submit is not True:
         raise InvalidInput(f"{probe.warning(profile)} To go ahead, pass submit=True.")
     async with _holding(client, profile, registry, lease_wait, headless) as readiness:
+        await asyncio.to_thread(describe_prices, readiness.held.resources.backend.db, registry)
         runner = OrderRunner(readiness, probe.spec, probe.args)
         try:
             return await probe.run(runner)

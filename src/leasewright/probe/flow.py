@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from leasewright.errors import InvalidInput
+from leasewright.model.money import Cost, spell
 from leasewright.model.records import Phase
 from leasewright.model.values import clip
 from leasewright.model.work import each_file, new_job
@@ -39,11 +40,12 @@ class FlowProbe:
             raise InvalidInput(f"Task {spec.name} is not a flow that uses a browser. Name one.")
         self.spec = spec
         self.args = {"A": dict(first), "B": dict(second)}
-        for args in self.args.values():
+        self._costs: dict[str, Cost | None] = {}
+        for name, args in self.args.items():
             for path in each_file(new_job(spec.name, args, profile="probe").files):
                 if not path.is_file():
                     raise InvalidInput(f"The input file {path} does not exist.")
-            spec.arguments.validate(args)
+            self._costs[name] = self._cost(args)
         varied = differences(first, second)
         if not varied:
             raise InvalidInput(
@@ -54,13 +56,35 @@ class FlowProbe:
         self._judge = judge
         # Mirrored, so that nothing which merely alternates or counts up passes for a sign.
         self._alone = "AB" if judge else "ABBA"
-        self._most_varied = len(varied) if len(varied) > 1 and not judge else 0
+        self._to_vary = varied if len(varied) > 1 and not judge else []
         self._orders = orders_for(spec.steps)
         self._receipts_differ = False
 
     def warning(self, profile: str) -> str:
-        most = len(self._alone) + self._most_varied + 2 * len(self._orders)
-        return f"Probing {self.spec.name} makes up to {most} real submissions as profile {profile}."
+        costs = [self._costs[name] for name in self._alone + "AB" * len(self._orders)]
+        most = len(costs) + len(self._to_vary)
+        said = f"Probing {self.spec.name} makes up to {most} real submissions as profile {profile}."
+        if not (unit := self.spec.flags.unit):
+            return said
+        costs += [
+            self._cost(mixed) for mixed in map(self._mixed, self._to_vary) if mixed is not None
+        ]
+        total = spell(sum(cost.amount for cost in costs if cost), unit)
+        return f"{said} They cost up to {total}, which counts against its account's budget."
+
+    def _cost(self, args: Mapping[str, Any]) -> Cost | None:
+        return self.spec.cost_of(self.spec.arguments.validate(args))
+
+    def _mixed(self, name: str) -> dict[str, Any] | None:
+        """Job A's arguments with one of job B's, or None if those make no job."""
+        a, b = self.args["A"], self.args["B"]
+        mixed = {n: value for n, value in a.items() if n != name}
+        mixed |= {name: b[name]} if name in b else {}
+        try:
+            self._cost(mixed)
+        except InvalidInput:
+            return None
+        return mixed
 
     async def run(self, runner: OrderRunner) -> FlowReport:
         trials: list[Trial] = []
@@ -87,15 +111,11 @@ class FlowProbe:
         self._receipts_differ = all(receipts.count(receipt) == 1 for receipt in receipts)
         if self._judge:
             return JudgeVerifier(self._judge, alone)
-        verifier, a, b = TraceVerifier(alone), self.args["A"], self.args["B"]
+        verifier = TraceVerifier(alone)
         for name in verifier.to_vary:
-            mixed = {n: value for n, value in a.items() if n != name}
-            mixed |= {name: b[name]} if name in b else {}
-            try:
-                self.spec.arguments.validate(mixed)
-            except InvalidInput:
-                continue  # It stays a doubt.
-            verifier.note_varied(name, await _run_one(runner, "A", mixed))
+            # Otherwise it stays a doubt.
+            if (mixed := self._mixed(name)) is not None:
+                verifier.note_varied(name, await _run_one(runner, "A", mixed))
         return verifier
 
     def _weigh(

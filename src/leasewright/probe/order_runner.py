@@ -7,7 +7,16 @@ import time
 from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any
 
-from leasewright.errors import Cooldown, Fail, NeedsReview, NotSubmitted, TimedOut
+from leasewright.errors import (
+    Busy,
+    Cooldown,
+    Fail,
+    NeedsReview,
+    NotSubmitted,
+    OutOfCredit,
+    Resubmit,
+    TimedOut,
+)
 from leasewright.model.records import Phase
 from leasewright.model.values import clip, to_json
 from leasewright.probe.flow_report import Submission
@@ -161,7 +170,7 @@ class OrderRunner:
                 if await job.executor.call(Phase.POLL):
                     return
                 errors = 0
-            except (Fail, NeedsReview, Cooldown):
+            except (Fail, Resubmit, NeedsReview, Cooldown):
                 raise
             except Exception:
                 # A worker would go on until poll_timeout. Here a person is waiting.
@@ -188,6 +197,10 @@ class OrderRunner:
             if not isinstance(error, Exception):
                 raise
             job.error = error
+            # It would count against the order of the steps, and so against the lock.
+            if isinstance(error, Busy | OutOfCredit):
+                why = self._held.redact(str(error))
+                raise Inconclusive(f"The site turned job {job.name} away: {why}") from None
 
 
 async def _until_held(sending: asyncio.Task[None], pause: SubmitPause | None) -> None:
