@@ -15,7 +15,16 @@ from leasewright.client.jobs import mending
 from leasewright.client.jobs.mending import Changes, left_out
 from leasewright.errors import Conflict, InvalidInput, LeasewrightError, NotFound
 from leasewright.model import limits
-from leasewright.model.records import NEEDS_DECISION, Boundary, Cause, JobRecord, State, is_settled
+from leasewright.model.money import spell
+from leasewright.model.records import (
+    NEEDS_DECISION,
+    BlockReason,
+    Boundary,
+    Cause,
+    JobRecord,
+    State,
+    is_settled,
+)
 from leasewright.tasks.app import App, registry_of
 from leasewright.tasks.arguments import takes_files
 from leasewright.tasks.spec import TaskSpec
@@ -33,6 +42,10 @@ _HOW = (
     "only for new work."
 )
 _NO_NEW_KEY = "Do not send it again under a new key, which could pay twice."
+_UNPAID: dict[str, str] = {
+    BlockReason.OVER_BUDGET: "the budget allows it, which only a person may raise",
+    BlockReason.OUT_OF_CREDIT: "a worker finds that the account has the credit",
+}
 
 
 class _Job(ToolArguments):
@@ -53,7 +66,7 @@ class TaskTools:
             name = re.sub(r"[^A-Za-z0-9_-]", "_", spec.name)
             while name in taken or any(name == each.name for each in found):
                 name = f"task_{name}"
-            description = f"{spec.record().description}\n\n{_HOW}".strip()
+            description = "\n\n".join(filter(None, [spec.record().description, _price(spec), _HOW]))
             run = partial(self._send, spec)
             found.append(
                 Tool(name, description, self._schema(spec), run, Effect.ACTS, spec.flags.flow)
@@ -133,10 +146,14 @@ class TaskTools:
     async def _follow(self, id: int, call: Call) -> Answer:
         async for job in self._jobs.watch(id, call):
             if needs_person(job) or job.reason == NEEDS_DECISION:
-                raise NeedsPerson(job, f"Afterwards, call get_job with id {id}. {_NO_NEW_KEY}")
+                then = f"Afterwards, call get_job with id {id}. {_NO_NEW_KEY}"
+                if when := _UNPAID.get(job.reason or ""):
+                    then = f"The job is kept, and runs by itself once {when}. {then}"
+                raise NeedsPerson(job, _paid(job) + then)
             if is_settled(job.state, job.reason):
                 return await asyncio.to_thread(self._outcome, job)
-        return {"job": id, "state": job.state, "detail": call.status, "next": "Call get_job."}
+        answer = {"job": id, "state": job.state, "detail": call.status, "next": "Call get_job."}
+        return answer | _cost(job)
 
     def _outcome(self, job: JobRecord) -> Answer:
         if job.replaced_by is not None:
@@ -145,12 +162,15 @@ class TaskTools:
             )
         if job.state is not State.SUCCEEDED:
             correct = "To correct it, call again with other arguments and the same key.\n"
+            retry = f"A person can run it again with: leasewright job retry {job.id}"
+            if job.state is State.FAILED and job.receipt is not None:
+                retry = "The site took it. Tell your user, who alone may have it submitted again."
             raise LeasewrightError(
                 f"{job.detail or f'Job {job.id} was {job.state}.'}\n"
                 f"{correct if job.key and _failed_unsent(job) else ''}"
-                f"A person can run it again with: leasewright job retry {job.id} {_NO_NEW_KEY}"
+                f"{_paid(job)}{retry} {_NO_NEW_KEY}"
             )
-        answer = {"job": job.id, "state": job.state, "result": job.result}
+        answer = {"job": job.id, "state": job.state, "result": job.result} | _cost(job)
         if job.artifacts and self._permissions.files:
             answer["files"] = [*map(str, self._jobs.save_files(job))]
         elif job.artifacts:
@@ -158,9 +178,35 @@ class TaskTools:
         return answer | ({"warnings": job.warnings} if job.warnings else {})
 
 
+def _price(spec: TaskSpec) -> str | None:
+    unit, price = spec.flags.unit, spec.flags.price
+    if unit is None:
+        return None
+    each = (
+        f"an amount of {unit} that depends on its arguments"
+        if price is None
+        else spell(price, unit)
+    )
+    return f"Each submission costs {each}. The job's answer has its cost."
+
+
+def _cost(job: JobRecord) -> Answer:
+    return {} if job.cost is None else {"cost": str(job.cost), "unit": job.unit}
+
+
+def _paid(job: JobRecord) -> str:
+    if job.cost:
+        doubt = job.intent_at and job.receipt is None
+        return f"It {'may have' if doubt else 'has'} cost {spell(job.cost, job.unit or '')}. "
+    if any(each.refunded for each in job.submissions):
+        return "The site gave its price back. "
+    return "Nothing has been paid for it. " if job.reason in _UNPAID and not job.submissions else ""
+
+
 def _failed_unsent(job: JobRecord) -> bool:
     """A plain task that has run may have done its work, and a person's cancel must stand."""
-    if job.state is not State.FAILED or job.error is None or job.intent_at or job.restored:
+    # After `Resubmit` a job has no intent, though it has been paid for.
+    if job.state is not State.FAILED or job.error is None or job.submissions or job.restored:
         return False
     return job.error.boundary is not Boundary.TASK or job.error.cause is Cause.INVALID_ARGUMENTS
 
