@@ -1,25 +1,32 @@
 """Finds the unfinished jobs that a worker with new code would refuse, before there is one."""
 
 import itertools
+import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from leasewright.errors import InvalidInput
+from leasewright.model import funds
 from leasewright.model.masking import Mask
 from leasewright.model.records import AGENT_TAB, FINAL_STATES
+from leasewright.model.secret_arguments import texts_in, values_of
 from leasewright.model.secrets import redact
 from leasewright.model.values import clip
 from leasewright.model.work import NewJob, map_files
 from leasewright.store.changes import edits
 from leasewright.store.db.database import Database
+from leasewright.store.db.transaction import Tx
 from leasewright.store.leases import workers
+from leasewright.store.money import purses
+from leasewright.store.profiles import accounts
 from leasewright.store.runs import references
-from leasewright.tasks.app import App, registry_of
+from leasewright.store.views import overview
+from leasewright.tasks.app import App, Registry, registry_of
 from leasewright.tasks.spec import TaskSpec
 
-Kind = Literal["invalid_arguments", "unknown_task", "no_longer_a_flow"]
+Kind = Literal["invalid_arguments", "unknown_task", "no_longer_a_flow", "invalid_cost"]
 
 # The worker validates before it fetches the files, so there too they do not exist yet.
 _NOT_FETCHED = Path("/leasewright-inputs")
@@ -51,12 +58,15 @@ class TaskCheck:
     problems: list[TaskProblem]
     elsewhere: dict[str, int]
     """How many jobs each task has that belongs to a live worker with another app."""
+    warnings: list[str] = field(default_factory=list)
+    """Each names a balance hook or a budget that would not work with the app's costs."""
 
 
 class Refusal(NamedTuple):
     message: str
     to_set: tuple[str, ...] = ()
     to_unset: tuple[str, ...] = ()
+    kind: Kind = "invalid_arguments"
 
 
 def check(db: Database, app: App) -> TaskCheck:
@@ -65,7 +75,7 @@ def check(db: Database, app: App) -> TaskCheck:
     others = [each.tasks for each in db.read(workers.listed) if specs.keys().isdisjoint(each.tasks)]
     elsewhere = dict.fromkeys(itertools.chain(*others), 0)
     problems: dict[Any, TaskProblem] = {}
-    checked = 0
+    checked, batches = 0, set()
     for row, job in each_stored(db, db.read_indexed(edits.unfinished)):
         if row.state in FINAL_STATES or job.task.startswith(AGENT_TAB):
             continue
@@ -73,14 +83,15 @@ def check(db: Database, app: App) -> TaskCheck:
         if job.task in elsewhere:
             elsewhere[job.task] += 1
             continue
-        kind, found = _judge(db, specs.get(job.task), row, job)
-        if found:
+        if row.batch and row.intent_at is None:
+            batches.add(row.batch)
+        if found := _judge(db, specs.get(job.task), row, job):
             submitted = row.intent_at is not None or row.restored
-            cause = job.task, kind, submitted, found.to_set, found.to_unset
+            cause = job.task, found.kind, submitted, found.to_set, found.to_unset
             if cause not in problems:
                 problems[cause] = TaskProblem(
                     task=job.task,
-                    kind=kind,
+                    kind=found.kind,
                     message=found.message,
                     submitted=submitted,
                     to_set=[*found.to_set],
@@ -91,7 +102,34 @@ def check(db: Database, app: App) -> TaskCheck:
     # The smallest edit first, so that a larger one meets only the jobs that need all of it.
     ordered = sorted(problems.values(), key=lambda p: (p.task, len(p.to_set) + len(p.to_unset)))
     waiting = {task: jobs for task, jobs in elsewhere.items() if jobs}
-    return TaskCheck(checked=checked, problems=ordered, elsewhere=waiting)
+    warnings = db.read(_money_warnings, registry_of(app), batches)
+    return TaskCheck(checked=checked, problems=ordered, elsewhere=waiting, warnings=warnings)
+
+
+def _money_warnings(tx: Tx, registry: Registry, batches: set[str]) -> list[str]:
+    found = []
+    tags = {tag for each in overview.profile_page(tx, limit=None) for tag in each.tags}
+    if registry.balances.find(tags) and not registry.units:
+        found.append(
+            "The app has a balance hook and no task with a cost, so the balance holds no job "
+            "back. Give the flow one, as in @app.task(cost=10)."
+        )
+    prices = purses.prices(tx)
+    kept = registry.units | {
+        unit for task, (unit, _) in prices.items() if task not in registry.tasks
+    }
+    # Until some task has a cost, a budget that names no unit has yet to get one.
+    gone = {unit for unit, _ in prices.values()} - kept
+    owners = {funds.of_account(each.name): f"Account {each.name}" for each in accounts.listed(tx)}
+    owners |= {funds.of_batch(name): f"Batch {name}" for name in batches}
+    for (owner, unit), purse in sorted(purses.read(tx, owners).items()):
+        if purse.budget is not None and (unit in gone or not kept):
+            then = "hold nothing back" if purse.period else "block all its jobs"
+            found.append(
+                f"{owners[owner]} has a budget in {unit}, and no task would have a cost in that. "
+                f"The budget would {then}."
+            )
+    return found
 
 
 def each_stored(db: Database, ids: Sequence[int]) -> Iterator[edits.Stored]:
@@ -102,14 +140,15 @@ def each_stored(db: Database, ids: Sequence[int]) -> Iterator[edits.Stored]:
         yield from page
 
 
-def _judge(
-    db: Database, spec: TaskSpec | None, row: Any, job: NewJob
-) -> tuple[Kind, Refusal | None]:
+def _judge(db: Database, spec: TaskSpec | None, row: Any, job: NewJob) -> Refusal | None:
     if spec is None:
-        return "unknown_task", Refusal(f"The app has no task {job.task}.")
+        return Refusal(f"The app has no task {job.task}.", kind="unknown_task")
     if row.intent_at is not None and not spec.flags.flow:
-        return "no_longer_a_flow", Refusal(f"Task {job.task} was a flow, and is now a plain task.")
-    return "invalid_arguments", refusal(db, spec, job, row.unmet)
+        changed = f"Task {job.task} was a flow, and is now a plain task."
+        return Refusal(changed, kind="no_longer_a_flow")
+    found = refusal(db, spec, job, row.unmet)
+    # A job that is submitted goes on, whatever its cost turns out to be.
+    return None if found and found.kind == "invalid_cost" and row.intent_at is not None else found
 
 
 def refusal(db: Database, spec: TaskSpec, job: NewJob, unmet: int | None) -> Refusal | None:
@@ -136,7 +175,7 @@ def _refusal(spec: TaskSpec, job: NewJob) -> Refusal | None:
         what = redact(f"{type(error).__name__}: {error}")
         return Refusal(clip(f"A validator of task {job.task} raised {what}"))
     if not problems:
-        return None
+        return _of_cost(spec, job)
     names = {str(place[0]) for place in problems if place}
     taken = {name for name in names if spec.arguments.takes(name)}
     # The advice on a sheet's columns is for one that is yet to be sent.
@@ -148,3 +187,17 @@ def _refusal(spec: TaskSpec, job: NewJob) -> Refusal | None:
     ]
     message = redact(str(spec.arguments.complaint(texts)))
     return Refusal(message, tuple(sorted(taken)), tuple(sorted(names - taken)))
+
+
+def _of_cost(spec: TaskSpec, job: NewJob) -> Refusal | None:
+    if job.references or not callable(spec.options.cost):
+        return None
+    given = json.loads(job.args) | dict(job.files)
+    try:
+        spec.cost_of(
+            spec.arguments.validate(given, from_table=job.from_table, notation=job.notation)
+        )
+    except InvalidInput as error:
+        hidden = Mask.of(texts_in(values_of(job.args, spec.arguments.secrets | job.secrets)))
+        return Refusal(clip(redact(hidden.text(str(error)))), kind="invalid_cost")
+    return None

@@ -12,10 +12,11 @@ from leasewright.cli.exit_codes import FAILED, INTERRUPTED
 from leasewright.cli.options import connect, seconds
 from leasewright.errors import InvalidInput, with_hint
 from leasewright.model import limits
-from leasewright.model.records import State
+from leasewright.model.records import Cause, JobRecord, State
 
 if TYPE_CHECKING:
     from leasewright.client.client import Client
+    from leasewright.tasks.app import App
     from leasewright.worker.foreground.rehearsal import Rehearsed
 
 
@@ -94,13 +95,14 @@ def command(
             well = _report_rehearsal(client, runner.rehearsed)
         else:
             ran = runner.job_id is not None and not rehearse
-            well = ran and _report_job(client, int(runner.job_id or 0), source)
+            well = ran and _report_job(client, int(runner.job_id or 0), source, app)
     if not well:
         raise typer.Exit(INTERRUPTED if stopped else FAILED)
 
 
 def _report_rehearsal(client: "Client", found: "Rehearsed") -> bool:
     from leasewright.cli.jobs import failure_report
+    from leasewright.model.money import exact, spell
 
     files = failure_report.save(client, "rehearsal", found.screenshot, found.evidence)
     with contextlib.redirect_stdout(sys.stderr):
@@ -110,15 +112,21 @@ def _report_rehearsal(client: "Client", found: "Rehearsed") -> bool:
             failure_report.print_failure(found.failure, found.evidence, files)
             return False
         output.say("The rehearsal stopped before submit. Nothing was submitted.")
-    output.print_json({"rehearsed": True, "url": found.url, **files._asdict()})
+        price = {}
+        if cost := found.cost:
+            output.say(f"Nothing was paid. The job would cost {spell(cost.amount, cost.unit)}.")
+            price = {"cost": str(exact(cost.amount)), "unit": cost.unit}
+    output.print_json({"rehearsed": True, "url": found.url, **files._asdict(), **price})
     return True
 
 
-def _report_job(client: "Client", id: int, source: str) -> bool:
+def _report_job(client: "Client", id: int, source: str, app: "App") -> bool:
     from leasewright.cli.jobs import failure_report
+    from leasewright.tasks.app import registry_of
 
     job = client.jobs.get(id)
     if job.state is State.SUCCEEDED:
+        _say_cost(job)
         if names := ", ".join(artifact.name for artifact in job.artifacts):
             output.note(f"It kept {names}. Get that with: leasewright job fetch {id}")
         output.print_json(job.result)
@@ -128,7 +136,36 @@ def _report_job(client: "Client", id: int, source: str) -> bool:
             output.say()
             failure_report.print_failure(job.error, *failure_report.fetch(client, job))
             output.say()
-        output.say(job.detail or f"Job {id} is {job.state}.")
-        also = "" if job.final else "A worker will go on with it. "
-        output.say(f"{also}To go on here: leasewright run {source} --job {id}")
+        output.say(job.detail or _why_unsent(client, job) or f"Job {id} is {job.state}.")
+        _say_cost(job)
+        if not job.submissions and registry_of(app).find(job.task).flags.unit:
+            output.say("Nothing was paid.")
+        if (
+            job.final
+            and job.receipt is not None
+            and job.error
+            and job.error.cause is Cause.NO_RESULT
+        ):
+            output.say("It was not submitted again, since run makes one attempt.")
+        else:
+            also = "" if job.final else "A worker will go on with it. "
+            output.say(f"{also}To go on here: leasewright run {source} --job {id}")
     return False
+
+
+def _why_unsent(client: "Client", job: JobRecord) -> str | None:
+    """A job that a worker would put back is cancelled, and only its history says why."""
+    last = client.jobs.events(job.id)[-1]
+    if job.intent_at or last.kind != State.CANCELLED or not (why := last.data.get("why")):
+        return None
+    return f"Job {job.id} was stopped, and no worker will run it: {why.rstrip('.')}."
+
+
+def _say_cost(job: JobRecord) -> None:
+    from leasewright.model.money import spell
+
+    if job.cost:
+        doubt = job.intent_at and job.receipt is None
+        output.note(f"It {'may have cost' if doubt else 'cost'} {spell(job.cost, job.unit or '')}.")
+    elif any(each.refunded for each in job.submissions):
+        output.note("The site gave its price back.")

@@ -1,6 +1,6 @@
 """`leasewright task`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -8,24 +8,28 @@ from leasewright.cli import output
 from leasewright.cli.authoring import task_check
 from leasewright.cli.options import AsJson, connect, group
 
+if TYPE_CHECKING:
+    from leasewright.model.records import TaskRecord
+
 app = group("Pause and resume tasks, and check new code against the jobs that wait.")
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The task.")]
 
 
 @app.command("list")
 def list_(as_json: AsJson = False) -> None:
-    """Show the tasks that workers have offered, and why any is paused."""
+    """Show the tasks that workers have offered, what they cost, and why any is paused."""
     with connect() as client:
         tasks = client.tasks()
     if as_json:
         output.print_json(tasks)
         return
     output.print_table(
-        ["Task", "Kind", "State", "Why"],
+        ["Task", "Kind", "Cost", "State", "Why"],
         (
             [
                 task.name,
                 "flow" if task.flow else "task" if task.arguments else None,
+                _cost(task),
                 output.state("paused" if task.paused else "trial" if task.trial else "ready"),
                 "One job tries before the rest." if task.trial else task.cause,
             ]
@@ -38,6 +42,14 @@ def list_(as_json: AsJson = False) -> None:
         if task.failed_jobs:
             output.note(f"See what the page showed: leasewright job show {task.failed_jobs[-1]}")
         output.note(f"Go on with: leasewright task resume {task.name}")
+
+
+def _cost(task: "TaskRecord") -> str | None:
+    from leasewright.model.money import spell
+
+    if task.unit is None:
+        return None
+    return f"varies, in {task.unit}" if task.cost is None else spell(task.cost, task.unit)
 
 
 @app.command()

@@ -40,6 +40,8 @@ def check(
             output.say(f"  {_advice(problem, source, app)}\n")
         for task, jobs in found.elsewhere.items():
             output.say(f"Not checked: {count(jobs, 'job')} of task {task}, which another app runs.")
+        for warning in found.warnings:
+            output.say(f"Warning: {warning}")
         refused = sum(len(problem.jobs) for problem in found.problems)
         checked = count(found.checked - sum(found.elsewhere.values()), "unfinished job")
         output.say(f"{source} would refuse {f'{refused:,}' if refused else 'none'} of {checked}.")
@@ -69,4 +71,5 @@ def _advice(problem: "TaskProblem", source: str, app: "App") -> str:
         words += ["--file", f"{name}=PATH"] if takes_files(name) else ["--arg", f"{name}=VALUE"]
     for name in problem.to_unset:
         words += ["--unset", name]
-    return f"Mend with: leasewright job edit {shlex.join([*words, '--app', source])}"
+    mend = "Mend the task's cost, or the jobs" if problem.kind == "invalid_cost" else "Mend"
+    return f"{mend} with: leasewright job edit {shlex.join([*words, '--app', source])}"

@@ -18,7 +18,7 @@ from leasewright.cli.options import (
     seconds,
     with_options,
 )
-from leasewright.cli.profiles import check, login, secrets
+from leasewright.cli.profiles import check, credit, login, secrets
 from leasewright.cli.standard_input import StandardInput
 from leasewright.errors import InvalidInput
 from leasewright.model.declared import fields
@@ -26,7 +26,8 @@ from leasewright.model.job_options import TableOptions
 from leasewright.model.profile_settings import FROM_STDIN, SETTINGS, ProfileSettings
 
 if TYPE_CHECKING:
-    from leasewright.model.records import ProfileRecord
+    from leasewright.client.client import Client
+    from leasewright.model.records import AccountRecord, ProfileRecord
 
 app = group("Add browser profiles, sign them in and look after them.")
 
@@ -68,10 +69,10 @@ def add(
             added = client.profiles.add_many({"name": name} | settings for name in names or ())
         else:
             added = client.profiles.add_from_file(source, **reading, **settings)
-    if as_json:
-        output.print_json(added)
-        return
-    _print_profiles(added)
+        if as_json:
+            output.print_json(added)
+            return
+        _print_profiles(client, added)
     if unattached := [profile.name for profile in added if not profile.cdp_url]:
         output.note(f"\nSign in with: leasewright profile login {unattached[0]} URL")
 
@@ -100,7 +101,7 @@ def set_(
         raise InvalidInput("Say what to change. See the settings with: leasewright profile set -h")
     with connect() as client:
         profile = client.profiles.set(name, **changes, timeout=seconds("--timeout", timeout))
-    _print_profile(profile, as_json)
+        _print_profile(client, profile, as_json)
 
 
 @app.command("list")
@@ -114,19 +115,19 @@ def list_(
     """Show every profile, and whether it is ready."""
     with connect() as client:
         profiles = client.profiles.list(account=account, tag=tag)
-    if as_json:
-        output.print_json(profiles)
-    elif profiles:
-        _print_profiles(profiles)
-    else:
-        output.note("No profiles found. Add one with: leasewright profile add NAME")
+        if as_json:
+            output.print_json(profiles)
+        elif profiles:
+            _print_profiles(client, profiles)
+        else:
+            output.note("No profiles found. Add one with: leasewright profile add NAME")
 
 
 @app.command()
 def show(name: ProfileName, as_json: AsJson = False) -> None:
     """Show a profile's settings, state and lease."""
     with connect() as client:
-        _print_profile(client.profiles.get(name), as_json)
+        _print_profile(client, client.profiles.get(name), as_json)
 
 
 @app.command()
@@ -221,20 +222,23 @@ def _read_secret(stdin: StandardInput, setting: str, what: str) -> str:
     return line
 
 
-def _state(profile: "ProfileRecord") -> output.Styled:
+def _state(profile: "ProfileRecord", account: "AccountRecord | None") -> output.Styled:
     if profile.retry_at:
         return output.state("blocked")._replace(text="backing off")
-    return output.state(profile.reason or "ready")
+    held = credit.state(account) if account and not profile.reason else None
+    return held or output.state(profile.reason or "ready")
 
 
-def _print_profiles(profiles: "list[ProfileRecord]") -> None:
+def _print_profiles(client: "Client", profiles: "list[ProfileRecord]") -> None:
+    theirs = {each.account for each in profiles}
+    accounts = {each.name: each for each in client.accounts.list() if each.name in theirs}
     output.print_table(
         ["Profile", "Account", "State", "Tabs", "Backlog", "Tags", "Region", "Proxy", "Held by"],
         (
             [
                 each.name,
                 each.account,
-                _state(each),
+                _state(each, accounts.get(each.account)),
                 f"{each.running} of {each.tabs}" if each.running else each.tabs,
                 each.backlog or None,
                 ", ".join(each.tags),
@@ -250,12 +254,16 @@ def _print_profiles(profiles: "list[ProfileRecord]") -> None:
             output.note(f"Profile {each.name} is backing off. {each.detail}")
         if each.unsaved:
             output.note(f"Profile {each.name} is not fully saved. {each.unsaved}")
+    for account in accounts.values():
+        for line in credit.explain(account):
+            output.note(line)
 
 
-def _print_profile(profile: "ProfileRecord", as_json: bool) -> None:
+def _print_profile(client: "Client", profile: "ProfileRecord", as_json: bool) -> None:
     if as_json:
         output.print_json(profile)
         return
+    account = client.accounts.get(profile.account)
     saved = output.local_time(profile.saved_at) or "never"
     learned = " (the first name that the check returned)" * profile.identity_learned
     settings = [
@@ -266,8 +274,10 @@ def _print_profile(profile: "ProfileRecord", as_json: bool) -> None:
     output.print_fields(
         [
             ("Profile", profile.name),
-            ("State", _state(profile)),
+            ("State", _state(profile, account)),
             ("Why", profile.detail),
+            *(("Paid work", line) for line in credit.explain(account)),
+            ("Balance", credit.amounts(account.balance)),
             *settings,
             ("Seen region", profile.seen_region),
             ("Lease", f"{profile.holder}, token {profile.token}" if profile.holder else "free"),

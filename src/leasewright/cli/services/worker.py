@@ -2,14 +2,20 @@
 
 import logging
 import sys
+from collections import Counter
 from contextlib import nullcontext
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from leasewright.cli import logs
 from leasewright.cli.options import LogFormat, connect, loading, seconds
 from leasewright.system import processes
+
+if TYPE_CHECKING:
+    from leasewright.client.client import Client
+
+_CAUSES_SHOWN = 10
 
 log = logging.getLogger("leasewright.worker")
 
@@ -76,5 +82,24 @@ def command(
         elif ended_by is None:
             ended = process.tally(worker)
             log.info("Worker %s is done. %s %s", worker.name, ended, what_remains(client))
+            _report_unpaid(client)
     if ended_by == "reload":
         reloader.restart()
+
+
+def _report_unpaid(client: "Client") -> None:
+    from leasewright.client.client import backend_of
+    from leasewright.model.records import BlockReason
+    from leasewright.model.values import count
+    from leasewright.store.views import queue_scan
+
+    work = backend_of(client).db.read(queue_scan.open_work)
+    causes: Counter[str] = Counter()
+    for lane in work.lanes:
+        block = work.block(lane)
+        if block and block.reason is BlockReason.OVER_BUDGET:
+            causes[f"{block.common_cause}. {block.hint}"] += lane.jobs
+        elif block and block.reason is BlockReason.OUT_OF_CREDIT:
+            causes[f"{block.common_cause}. The next worker looks for credit again."] += lane.jobs
+    for cause, jobs in causes.most_common(_CAUSES_SHOWN):
+        log.warning("%s cannot be paid for: %s", count(jobs, "job"), cause)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from leasewright.browser.lingering import Chain
 from leasewright.errors import Cooldown, LeasewrightError, NeedsReview
+from leasewright.model.money import Cost
 from leasewright.model.records import Evidence, Failure, Phase
 from leasewright.model.work import Claimed
 from leasewright.store.runs import references
@@ -26,6 +27,8 @@ class Rehearsed(NamedTuple):
     screenshot: bytes | None
     evidence: Evidence | None
     failure: Failure | None
+    cost: Cost | None
+    """What the submission would have cost."""
 
 
 class _ReachedIntent(BaseException):
@@ -83,7 +86,8 @@ async def rehearse(context: LeaseContext, claimed: Claimed) -> Rehearsed:
         await _excuse(run, error)
         failure = evidence.describe(held, run.phase, error, capture)
     url = capture.url and held.redact(capture.url)
-    return Rehearsed(url, capture.screenshot, capture.evidence(held.redact), failure)
+    shown = capture.evidence(held.redact)
+    return Rehearsed(url, capture.screenshot, shown, failure, run.payment.cost)
 
 
 async def _excuse(run: JobRun, error: Exception) -> None:

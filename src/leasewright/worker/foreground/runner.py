@@ -23,7 +23,6 @@ from leasewright.model.values import spell_time
 from leasewright.model.work import Claimed, NewJob, NewJobs
 from leasewright.store.changes import foreground
 from leasewright.store.jobs import enqueue
-from leasewright.store.leases import workers
 from leasewright.store.money import purses
 from leasewright.store.profiles import profile_states
 from leasewright.tasks.app import App
@@ -35,6 +34,7 @@ from leasewright.worker.execution.locks import Locks
 from leasewright.worker.execution.readiness import Readiness
 from leasewright.worker.execution.run import LeaseContext, WorkerContext
 from leasewright.worker.foreground import rehearsal
+from leasewright.worker.foreground.prices import describe_prices
 from leasewright.worker.scheduling.profile_runner import ProfileRunner
 from leasewright.worker.tracing import Tracing
 from leasewright.worker.worker import Worker
@@ -134,7 +134,7 @@ class Foreground(Worker):
         # A rehearsal pays for nothing.
         prices = {} if self._order.rehearse else purses.prices_of({spec.name: spec.flags})
         if prices:
-            db.write(workers.describe, [(spec.record(), spec.flags)], keep=True)
+            describe_prices(db, self._registry)
         now, profiles = db.read(lambda tx: (tx.now, profile_states.serving(tx, [route])))
         funds = db.read(purses.for_lanes, [(route, lane)], profiles, prices)
         unpaid = funds.on(route, lane, now, hopeful=True) if prices else gate.free
