@@ -2,7 +2,6 @@
 
 import logging
 import sys
-from collections import Counter
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated
 
@@ -89,17 +88,8 @@ def command(
 
 def _report_unpaid(client: "Client") -> None:
     from leasewright.client.client import backend_of
-    from leasewright.model.records import BlockReason
     from leasewright.model.values import count
-    from leasewright.store.views import queue_scan
+    from leasewright.worker.unpaid import unpaid_jobs
 
-    work = backend_of(client).db.read(queue_scan.open_work)
-    causes: Counter[str] = Counter()
-    for lane in work.lanes:
-        block = work.block(lane)
-        if block and block.reason is BlockReason.OVER_BUDGET:
-            causes[f"{block.common_cause}. {block.hint}"] += lane.jobs
-        elif block and block.reason is BlockReason.OUT_OF_CREDIT:
-            causes[f"{block.common_cause}. The next worker looks for credit again."] += lane.jobs
-    for cause, jobs in causes.most_common(_CAUSES_SHOWN):
+    for cause, jobs in unpaid_jobs(backend_of(client).db).most_common(_CAUSES_SHOWN):
         log.warning("%s cannot be paid for: %s", count(jobs, "job"), cause)
