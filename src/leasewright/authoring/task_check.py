@@ -22,7 +22,6 @@ from leasewright.store.leases import workers
 from leasewright.store.money import purses
 from leasewright.store.profiles import accounts
 from leasewright.store.runs import references
-from leasewright.store.views import overview
 from leasewright.tasks.app import App, Registry, registry_of
 from leasewright.tasks.spec import TaskSpec
 
@@ -108,8 +107,7 @@ def check(db: Database, app: App) -> TaskCheck:
 
 def _money_warnings(tx: Tx, registry: Registry, batches: set[str]) -> list[str]:
     found = []
-    tags = {tag for each in overview.profile_page(tx, limit=None) for tag in each.tags}
-    if registry.balances.find(tags) and not registry.units:
+    if registry.balances and not registry.units:
         found.append(
             "The app has a balance hook and no task with a cost, so the balance holds no job "
             "back. Give the flow one, as in @app.task(cost=10)."
