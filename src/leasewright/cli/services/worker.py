@@ -3,13 +3,18 @@
 import logging
 import sys
 from contextlib import nullcontext
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from leasewright.cli import logs
 from leasewright.cli.options import LogFormat, connect, loading, seconds
 from leasewright.system import processes
+
+if TYPE_CHECKING:
+    from leasewright.client.client import Client
+
+_CAUSES_SHOWN = 10
 
 log = logging.getLogger("leasewright.worker")
 
@@ -76,5 +81,15 @@ def command(
         elif ended_by is None:
             ended = process.tally(worker)
             log.info("Worker %s is done. %s %s", worker.name, ended, what_remains(client))
+            _report_unpaid(client)
     if ended_by == "reload":
         reloader.restart()
+
+
+def _report_unpaid(client: "Client") -> None:
+    from leasewright.client.client import backend_of
+    from leasewright.model.values import count
+    from leasewright.worker.unpaid import unpaid_jobs
+
+    for cause, jobs in unpaid_jobs(backend_of(client).db).most_common(_CAUSES_SHOWN):
+        log.warning("%s cannot be paid for: %s", count(jobs, "job"), cause)
