@@ -1,6 +1,7 @@
 """What costs and budgets take from other work: with none in use, and behind a spent budget."""
 
 import json
+import random
 
 from benchmarks.bench import check
 from benchmarks.figures import Figure, Target
@@ -53,7 +54,8 @@ def _over_budget(bench, task, jobs):
     """On the profiles of the other work. Every job has a price of its own, and none fits."""
     store = Store(bench, postgres=True)
     client, profiles = store.client, store.add_profiles(KEYS)
-    rows = ({"profile": profiles[n % KEYS], "args": {"number": 10 + n}} for n in range(jobs))
+    prices = enumerate(random.Random(1).sample(range(10, 10 + jobs), jobs))
+    rows = ({"profile": profiles[n % KEYS], "args": {"number": price}} for n, price in prices)
     client.enqueue_many(task, rows, batch="held")
     client.batches.set("held", budget=5)
     with store.worker("--drain", costs=True) as worker:

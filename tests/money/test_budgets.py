@@ -13,6 +13,7 @@ from leasewright.model.funds import LOOK_AHEAD
 from leasewright.model.money import Cost
 from leasewright.store import fence
 from leasewright.store.runs import payments, runs
+from leasewright.store.views import queue_scan
 from tests.money.shop import Shop, send, standing
 from tests.store.harness import SETTLE, Store, at_once
 from tests.support.stores import drain
@@ -64,6 +65,9 @@ async def test_a_job_that_fits_goes_past_those_that_do_not_and_a_backlog_is_left
     assert [problem.count for problem in one.batches.show("march").problems] == [301]
     touched = {event.job for event in one.events(limit=10_000) if event.kind == "claimed"}
     assert LOOK_AHEAD < len(touched) <= LOOK_AHEAD + 5
+
+    dear = one._connection.db.read(queue_scan.scan, [], []).heads
+    assert len(dear) <= 1 + one.profiles.get("a").tabs
 
     urgent = one.enqueue("buy", {"price": 1}, profile="a", batch="march", priority=1)
     one.jobs.edit(ids[0], {"price": 2})

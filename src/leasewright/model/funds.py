@@ -1,9 +1,9 @@
 """Whether a job can be paid for: by its batch's budget, its account's, and the balance.
 
 As at the gate, the answer is derived for a whole lane. Only a worker can work out a price that
-differs from job to job. So a job that turns out not to fit moves to a lane that has its price, and
-the next is tried. Once `LOOK_AHEAD` jobs wait in that way, the rest are taken to cost as much as
-the cheapest of them, and a backlog of any length costs no more writes than that.
+differs from job to job. So a job that turns out not to fit is passed over: it moves to a lane that
+has the least price of such jobs, and the next is tried. Once `LOOK_AHEAD` jobs wait in that way,
+the rest are taken to cost as much, so a backlog of any length costs no more writes than that.
 """
 
 import json
@@ -129,8 +129,9 @@ class Funds(NamedTuple):
         price = self.prices.get(routes.split_lane(lane)[0])
         if price is None or routes.is_submitted(route):
             return None
-        if known := routes.terms_of(lane).price:
-            return need_of(price.unit, int(known))
+        known = int(routes.terms_of(lane).price or 0)
+        if known > (price.amount or 0):
+            return Need(price.unit, known, f", and the job costs {spell(known)} or more")
         if price.amount is not None:
             return need_of(price.unit, price.amount)
         if least := self.passed_over.get((route, lane)):

@@ -36,7 +36,7 @@ class Terms(NamedTuple):
     begun_on: str = ""
     """The profile on which its jobs last began, if their route has others."""
     price: str = ""
-    """What its jobs turned out to cost when that could not be paid, as it is stored."""
+    """Its jobs could not be paid for, and cost at least this amount, as it is stored."""
 
 
 NO_TERMS = Terms()

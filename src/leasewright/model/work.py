@@ -337,8 +337,8 @@ class AttemptOutcome:
     not_submitted: bool = False
     turned_away: bool = False
     """The site said that it is busy, or that the account is dry."""
-    unpaid: int | None = None
-    """It could not be paid for. This is its price, or 0 if that is the task's own."""
+    unpaid: bool = False
+    """It could not be paid for on this account."""
     resubmit: bool = False
     refunded: bool = False
     under_way: bool = False

@@ -47,9 +47,9 @@ def offer(tx: Tx, worker: str, known: Sequence[tuple[TaskRecord, TaskFlags]]) ->
 
 
 def describe(tx: Tx, known: Sequence[tuple[TaskRecord, TaskFlags]], *, keep: bool = False) -> None:
-    """With `keep`, what workers have said of a task stands."""
+    """With `keep`, what workers have said of a task stands, unless its cost is in a new unit."""
     for task, own in sorted(known, key=lambda pair: pair[0].name):
-        if not (task.name.startswith(AGENT_TAB) or (keep and _is_described(tx, task.name))):
+        if not (task.name.startswith(AGENT_TAB) or (keep and _is_described(tx, task))):
             described = {"description": task.description, "arguments": json.dumps(task.arguments)}
             kind = {"flow": task.flow, "recovers": task.recovers, "once": own.once}
             tx.put(tasks, name=task.name, unit=own.unit, price=own.price, **kind, **described)
@@ -58,8 +58,9 @@ def describe(tx: Tx, known: Sequence[tuple[TaskRecord, TaskFlags]], *, keep: boo
     lanes.forget_prices(tx, {task.name for task, _ in known})
 
 
-def _is_described(tx: Tx, task: str) -> bool:
-    return tx.first(select(tasks.c.name).where(tasks.c.name == task)) is not None
+def _is_described(tx: Tx, task: TaskRecord) -> bool:
+    same = tasks.c.name == task.name, tasks.c.unit == task.unit
+    return tx.first(select(tasks.c.name).where(*same)) is not None
 
 
 def mark_stopping(tx: Tx, worker: str) -> None:

@@ -64,13 +64,13 @@ _head = (
 _ahead = tuple_(_head.c.priority, jobs.c.due_at, jobs.c.id) < tuple_(
     jobs.c.priority, _head.c.due_at, _head.c.id
 )
-_PASSED_OVER = (
+_PRICED_LANES = (
     select(jobs.c.lane)
-    .join_from(_head, jobs, _ahead)
     .where(*_due, jobs.c.lane > bindparam("first"), jobs.c.lane < bindparam("last"))
     .order_by(jobs.c.lane)
     .limit(literal_column(str(funds.LOOK_AHEAD)))
 )
+_PASSED_OVER = _PRICED_LANES.join_from(_head, jobs, _ahead)
 
 
 def read(tx: Tx, owners: Iterable[str]) -> dict[tuple[str, str], Purse]:
@@ -121,6 +121,12 @@ def for_lanes(
     }
     foreign = (each.account for each in profiles if tx.scope and each.name not in tx.scope.profiles)
     return Funds(known, found, passed_over, frozenset(foreign))
+
+
+def passed_over_prices(tx: Tx, route: str, lane: str) -> set[int]:
+    first, last = routes.priced_lanes(lane)
+    found = tx.direct(_PRICED_LANES, route=route, first=first, last=last)
+    return {int(routes.terms_of(each).price) for (each,) in found}
 
 
 def _passed_over(tx: Tx, route: str, lane: str) -> int | None:

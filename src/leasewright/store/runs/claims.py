@@ -108,6 +108,8 @@ class ClaimRequest(NamedTuple):
     """The tasks whose submitted jobs go ahead of new work."""
     prices: Mapping[str, Price] = {}
     """Of all the worker's tasks that have a cost."""
+    unpaid: frozenset[tuple[str, str]] = frozenset()
+    """The routes with lanes that nobody could pay for at the last scan, which will look again."""
 
 
 class ClaimResult(NamedTuple):
@@ -221,7 +223,7 @@ def _due(
             demand[route] += want.jobs
     if not demand:
         return lanes.Heads([], {}), {}
-    found = lanes.heads(tx, demand, max(demand.values()))
+    found = lanes.heads(tx, demand, max(demand.values()), asking[0][0].unpaid)
     if found.trial_passed:
         task_pauses.close_trials(tx)
     return found, {}

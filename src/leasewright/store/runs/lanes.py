@@ -4,7 +4,7 @@ The queries hop from lane to lane through the index, so they cost the same wheth
 job or a million.
 """
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -100,9 +100,12 @@ _of_routes = cache(lambda: _heads(sql.rows("wanted", route=Name)))
 _of_all = cache(lambda: _heads(_all_routes()))
 
 
-def heads(tx: Tx, wanted: Iterable[str], depth: int) -> Heads:
-    """The first `depth` due jobs of each lane on these routes."""
-    return _admitted(tx, tx.direct(_of_routes(), wanted=sql.pack_each(wanted), depth=depth))
+def heads(
+    tx: Tx, wanted: Iterable[str], depth: int, skip: Collection[tuple[str, str]] = ()
+) -> Heads:
+    """The first `depth` due jobs of each lane on these routes. `skip` has routes with lanes."""
+    rows = tx.direct(_of_routes(), wanted=sql.pack_each(wanted), depth=depth)
+    return _admitted(tx, [row for row in rows if (row[1], row[2]) not in skip] if skip else rows)
 
 
 def all_heads(tx: Tx) -> list[LaneHead]:
@@ -113,12 +116,17 @@ def forget_prices(tx: Tx, tasks: Container[str]) -> None:
     """Have these tasks' jobs priced again, since their code may have changed."""
     for head in (LaneHead._make(row[:-1]) for row in tx.direct(_of_all(), depth=1)):
         if routes.terms_of(head.lane).price and routes.split_lane(head.lane)[0] in tasks:
-            due = jobs.alias()
-            free = select(due.c.id).where(
-                due.c.due_at.is_not(None), due.c.route == head.route, due.c.lane == head.lane
-            )
-            theirs = sql.one_of(jobs.c.id, free.with_for_update(key_share=True, skip_locked=True))
-            tx.run(jobs.update().where(theirs).values(lane=routes.priced(head.lane, None)))
+            move(tx, head.route, head.lane, routes.priced(head.lane, None))
+
+
+def move(tx: Tx, route: str, lane: str, to: str) -> None:
+    """Its due jobs, but for any that another holder is claiming."""
+    due = jobs.alias()
+    free = select(due.c.id).where(
+        due.c.due_at.is_not(None), due.c.route == route, due.c.lane == lane
+    )
+    theirs = sql.one_of(jobs.c.id, free.with_for_update(key_share=True, skip_locked=True))
+    tx.run(jobs.update().where(theirs).values(lane=to))
 
 
 def _admitted(tx: Tx, rows: Sequence[Any]) -> Heads:

@@ -1,5 +1,6 @@
 """What a running job asks of the books: to set its price aside, to pay, and to correct that."""
 
+import math
 from typing import Any, NamedTuple
 
 from sqlalchemy import Row, update
@@ -15,7 +16,7 @@ from leasewright.store.fence import FencedTx
 from leasewright.store.money import charges, purses
 from leasewright.store.money.charges import Charge
 from leasewright.store.profiles import profile_states
-from leasewright.store.runs import transitions
+from leasewright.store.runs import lanes, transitions
 
 
 class Reservation(NamedTuple):
@@ -44,9 +45,26 @@ def reserve(fenced: FencedTx, job: int, cost: Cost, has_hook: bool) -> Reservati
             purses.change(tx, owner, cost.unit, balance=None, trouble=None)
     if block is None:
         _change(tx, job, price=cost.amount, unit=cost.unit, lane=routes.priced(row.lane, None))
-    elif block.account:
-        purses.change(tx, owner, cost.unit, short_of=cost.amount)
+    else:
+        pass_over(tx, row, cost)
+        if block.account:
+            purses.change(tx, owner, cost.unit, short_of=cost.amount)
     return Reservation(block)
+
+
+def pass_over(tx: Tx, row: Row[Any], cost: Cost) -> None:
+    """Give the job one lane with the others that do not fit, since each lane slows every scan."""
+    owners = funds.of_account(row.account), funds.of_batch(row.batch or "")
+    own = [each for each in purses.read(tx, owners).values() if each.unit == cost.unit]
+    room = min((min(each.left, each.credit) for each in own), default=math.inf)
+    room += row.price or 0  # What it had set aside is free again.
+    lane = routes.begun_on(row.lane, "")
+    others = purses.passed_over_prices(tx, row.route, lane) if cost.amount > room else ()
+    prices = {cost.amount, *(price for price in others if price > room)}
+    shared = routes.priced(lane, min(prices))
+    for price in prices - {min(prices)}:
+        lanes.move(tx, row.route, routes.priced(lane, price), shared)
+    _change(tx, row.id, lane=shared)
 
 
 def refusal(

@@ -84,6 +84,8 @@ def store_intent(
     ):
         return obstacle.cause
     if unpaid := payments.refusal(tx, row.task, row.batch, profile, cost):
+        if cost:
+            payments.pass_over(tx, row, cost)
         return unpaid
     _change(
         fenced,

@@ -212,8 +212,8 @@ def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
         changes["attempts"] = job.attempts - 1
     if ending.begun and job.phase in _FIRST_RUN and not job.target.startswith(routes.PROFILE):
         changes["lane"] = routes.begun_on(job.lane, job.profile)
-    if ending.unpaid is not None:
-        changes["lane"] = routes.priced(routes.begun_on(job.lane, ""), ending.unpaid)
+    if ending.unpaid:
+        changes["lane"] = routes.begun_on(job.lane, "")
 
     if job.cancel_requested:
         changes |= final(tx, State.CANCELLED)

@@ -20,8 +20,7 @@ class Payment:
     ) -> None:
         """A rehearsal has no `balance`, and pays for nothing."""
         self.cost: Cost | None = None
-        self.unpaid: int | None = None
-        """See `AttemptOutcome`."""
+        self.unpaid = False
         self._spec, self._held, self._job, self._balance = spec, held, job, balance
         self._heeded = False
 
@@ -37,8 +36,7 @@ class Payment:
         return None
 
     def refused(self, block: Block) -> str:
-        price = self.cost.amount if self.cost else 0
-        self.unpaid = 0 if price == self._spec.flags.price else price
+        self.unpaid = True
         return block.cause
 
     def correct(self, cost: Cost) -> None:

@@ -43,6 +43,8 @@ class Ranking:
     """By account, the due tasks that this worker does not know."""
     times: list[float] = field(default_factory=list)
     """When something that is waiting may become possible."""
+    unpaid: set[tuple[str, str]] = field(default_factory=set)
+    """The routes with lanes that no account can pay for."""
 
 
 def read(
@@ -61,6 +63,8 @@ def read(
         flags = tasks.get(task)
         funds = NO_FUNDS if head.restored else scan.funds
         on_route = _takers(head.route, head.lane, served.get(head.route, ()), funds, now)
+        if not on_route and head.route in served:
+            reading.unpaid.add((head.route, head.lane))
         submitted = routes.is_submitted(head.route)
         for profile in on_route:
             quota = scan.quotas.get(profile.account, UNLIMITED)

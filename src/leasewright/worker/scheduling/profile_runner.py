@@ -131,7 +131,14 @@ class ProfileRunner:
             return 0
         return self.held.profile.tabs - len(self.attempts)
 
-    def claim(self, count: int, tasks: Mapping[str, TaskFlags], *, alone: bool = False) -> None:
+    def claim(
+        self,
+        count: int,
+        tasks: Mapping[str, TaskFlags],
+        *,
+        alone: bool = False,
+        unpaid: frozenset[tuple[str, str]] = frozenset(),
+    ) -> None:
         self.claiming, self.may_have_work, self.claimed_at = count, False, time.monotonic()
         want = claims.ClaimRequest(
             count,
@@ -145,6 +152,7 @@ class ProfileRunner:
             # every other time, so that polls for slow results leave room for new work.
             polls_first=() if self._polled else frozenset(self._unproven),
             prices=self._prices,
+            unpaid=unpaid,
         )
         self.held.writer.submit(claims.claim, want).add_done_callback(self._on_answer)
 

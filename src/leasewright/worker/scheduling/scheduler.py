@@ -63,6 +63,7 @@ class Scheduler:
         self._worker_context = worker_context
         self._capacity = capacity
         self._candidates: dict[str, Candidate] = {}
+        self._unpaid: frozenset[tuple[str, str]] = frozenset()
         self._scanned_at = 0.0
         self._wanted_elsewhere: set[str] = set()
         self._acquiring: dict[str, bool] = {}
@@ -82,7 +83,7 @@ class Scheduler:
 
     def absorb(self, scan: QueueScan, reading: Ranking, wanted_elsewhere: set[str]) -> None:
         self._candidates, self._scanned_at = reading.candidates, scan.now
-        self._wanted_elsewhere = wanted_elsewhere
+        self._wanted_elsewhere, self._unpaid = wanted_elsewhere, frozenset(reading.unpaid)
         self._reserved_lanes = set()
         self._avoid_until = {a: t for a, t in self._avoid_until.items() if t > time.monotonic()}
         for runner in self.runners.values():
@@ -152,7 +153,7 @@ class Scheduler:
                 peers = sum(other.priority == runner.priority for other, _ in may_have_work[index:])
                 want = min(want, math.ceil(free / peers))
             free -= want
-            runner.claim(want, self._tasks_for(runner))
+            runner.claim(want, self._tasks_for(runner), unpaid=self._unpaid)
 
     def _isolate_suspects(self) -> bool:
         """Run alone a job that may be what kills its workers. True if nothing else may start.
