@@ -4,7 +4,8 @@ import json
 import time
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
 from itertools import accumulate
 from typing import Literal
 
@@ -17,9 +18,10 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 from pydantic import BaseModel, Field
 
-from leasewright.client.client import Client
+from leasewright.client.client import Client, backend_of
 from leasewright.client.event_feed import Bookmark, EventFeed
-from leasewright.model.records import NEEDS_DECISION, BlockReason, State
+from leasewright.model.records import NEEDS_DECISION, AccountRecord, BlockReason, State
+from leasewright.store.views import money_views
 
 # The stored totals are counted by these: other bounds need another version.
 _BOUNDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0)
@@ -31,6 +33,20 @@ _COUNTED = {
     "lease_lost": ("leases_lost", "Leases that expired, or that their holder stopped trusting."),
     "write_refused": ("writes_refused", "Writes refused because their token was stale."),
 }
+# Gauges all, since a refund lowers what is spent.
+_OF_ACCOUNTS = {
+    "spent": "All that an account's jobs have cost, or may have.",
+    "budget": "What an account may spend in its budget's period.",
+    "budget_left": "What an account's budget allows now.",
+    "balance": "What the balance hook last said, less what has been charged since.",
+    "out_of_credit": "1 while an account cannot pay for a job, and else 0.",
+}
+_OF_BATCHES = {
+    "spent": "What an unfinished batch with a budget has cost, or may have.",
+    "budget": "What an unfinished batch may spend in all.",
+    "budget_left": "What an unfinished batch's budget still allows.",
+}
+_MOST_BATCHES = 100
 _EVENTS_AT_ONCE = 50_000
 _CATCH_UP_SECONDS = 1.0
 
@@ -59,6 +75,33 @@ class Totals(BaseModel):
             self.spreads[kind].seconds += seconds
 
 
+_Figures = Mapping[tuple[str, str], Mapping[str, Decimal | int | None]]
+"""By owner and unit, and then by the gauge's name."""
+
+
+def _figures_of(accounts: Iterable[AccountRecord]) -> _Figures:
+    return {
+        (each.name, unit): {
+            "spent": each.spent.get(unit, 0),
+            "budget": Decimal(each.budget[unit].partition("/")[0]) if unit in each.budget else None,
+            "budget_left": each.budget_left.get(unit),
+            "balance": each.balance.get(unit),
+            "out_of_credit": unit in each.out_of_credit,
+        }
+        for each in accounts
+        for unit in sorted({*each.spent, *each.out_of_credit})
+    }
+
+
+def _gauges(owner: str, texts: Mapping[str, str], figures: _Figures) -> Iterator[Metric]:
+    for name, text in texts.items():
+        gauge = GaugeMetricFamily(f"leasewright_{owner}_{name}", text, labels=[owner, "unit"])
+        for labels, own in figures.items():
+            if (value := own[name]) is not None:
+                gauge.add_metric(labels, float(value))
+        yield gauge
+
+
 class StoreMetrics(Collector):
     def __init__(self, client: Client, feed: EventFeed) -> None:
         self._client = client
@@ -73,6 +116,7 @@ class StoreMetrics(Collector):
         yield paused
         workers = len(self._client.workers())
         yield GaugeMetricFamily("leasewright_workers", "Workers that are alive.", workers)
+        yield from self._money()
         totals, behind = self._totals()
         for kind, (name, text) in _COUNTED.items():
             yield CounterMetricFamily(f"leasewright_{name}", text, totals.counts[kind])
@@ -97,6 +141,18 @@ class StoreMetrics(Collector):
         for (state, reason), number in counts.items():
             jobs.add_metric([state.value, reason], number)
         return jobs
+
+    def _money(self) -> Iterator[Metric]:
+        accounts = self._client.accounts.list()
+        yield from _gauges("account", _OF_ACCOUNTS, _figures_of(accounts))
+        text = "1 while an account's balance hook gives no balance, and else 0."
+        failing = GaugeMetricFamily("leasewright_account_balance_failing", text, labels=["account"])
+        for each in accounts:
+            if each.balance or each.balance_error:
+                failing.add_metric([each.name], bool(each.balance_error))
+        yield failing
+        batches = backend_of(self._client).db.read(money_views.open_budgets, _MOST_BATCHES)
+        yield from _gauges("batch", _OF_BATCHES, batches)
 
     def _totals(self) -> tuple[Totals, int]:
         settled = self._feed.settled()

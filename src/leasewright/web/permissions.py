@@ -31,13 +31,13 @@ _ROUTES = {
         list_batches show_batch wait_for_batch export_batch fetch_batch
         list_profiles get_profile list_snapshots list_accounts get_account
         overview_page batches_page batch_page jobs_page job_page profiles_page profile_page
-        tasks_page timeline_page workers_page
+        account_page tasks_page timeline_page workers_page
     """,
     Need(Role.VIEWER, whole_store=True): "get_metrics audit",
     Need(Role.OPERATOR): """
         enqueue enqueue_with_files enqueue_many enqueue_file edit_jobs edit_job edit_job_with_files
         cancel_jobs retry_jobs cancel_job retry_job resolve_job send_again send_again_with_files
-        pause_batch resume_batch cancel_batch retry_batch
+        change_batch pause_batch resume_batch cancel_batch retry_batch
         new_job_page new_batch_page preview_batch ask_about_jobs
     """,
     Need(Role.OPERATOR, whole_store=True): "pause_task resume_task",
@@ -46,6 +46,7 @@ _ROUTES = {
         pause_profile resume_profile review_profile approve_profile import_login roll_back_profile
         list_secrets set_secret remove_secret change_account pause_account resume_account get_trace
         new_profile_page sign_in_page view_socket ask_about_profile ask_about_account
+        ask_about_balance
     """,
     Need(Role.ADMIN, whole_store=True): """
         prune list_tokens add_token confirm_token remove_token people_page

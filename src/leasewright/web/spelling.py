@@ -1,12 +1,24 @@
-"""How the pages spell times, sizes and stored values."""
+"""How the pages spell times, sizes, amounts and stored values."""
 
 import json
+from collections.abc import Mapping
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 
+from leasewright.model import money
+from leasewright.model.records import Event
 from leasewright.model.values import clip
 
 _LONGEST_VALUE = 20_000
+_PERIODS = {"1m": "minute", "1h": "hour", "1d": "day", "7d": "week"}
+_CHARGES = {
+    "intent": "as it began to submit",
+    "found": "for a submission that was found on the site",
+    "corrected": "to match what the site took",
+    "refunded": "since the site refunded it",
+    "not_submitted": "since the site took nothing",
+}
 
 
 def duration(seconds: float) -> str:
@@ -34,6 +46,36 @@ def size(number: float) -> str:
             return f"{number:,.0f} {unit}"
         number /= 1024
     return f"{number:,.1f} GB"
+
+
+def amount(number: Decimal | int, unit: str = "") -> str:
+    return money.spell(Decimal(number), unit)
+
+
+def amounts(by_unit: Mapping[str, Decimal]) -> str:
+    return ", ".join(amount(number, unit) for unit, number in by_unit.items())
+
+
+def allowance(budget: str, unit: str) -> str:
+    """An account's budget, which its record has as `200/1d`."""
+    number, _, period = budget.partition("/")
+    return f"{amount(Decimal(number), unit)} per {_PERIODS.get(period, period)}"
+
+
+def told(event: Event) -> tuple[str, str]:
+    """What happened to a job, and the particulars."""
+    data = event.data
+    if event.kind == "charged":
+        change = Decimal(data["amount"])
+        what, side = ("given back", "to") if change < 0 else ("charged", "on")
+        where = f"{side} account {data['account']}, {_CHARGES[data['why']]}"
+        return what, f"{amount(abs(change), data['unit'])} {where}"
+    if event.kind == "resubmitted" and data.get("by_hand"):
+        return "to be paid for again", "asked for by a person"
+    if event.kind == "resubmitted":
+        refund = "refunded it" if data.get("refunded") else "kept the payment"
+        return "to be submitted again", f"the site gave no result, and {refund}"
+    return words(event.kind), pairs(data, 300)
 
 
 def value(stored: Any, length: int = _LONGEST_VALUE) -> str:

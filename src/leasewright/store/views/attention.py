@@ -27,6 +27,7 @@ FAILED_DAYS = 7
 MOST_COUNTED = 100
 
 _EXAMPLES = 3
+_UNPAID = (BlockReason.OVER_BUDGET, BlockReason.OUT_OF_CREDIT)
 _LAST_REST = (
     select(events.c.data)
     .where(events.c.job == jobs.c.id, events.c.kind.in_(["waiting", "resolved", "retried"]))
@@ -47,7 +48,7 @@ class Cause(NamedTuple):
     profile: str
     """The one to mend, or else the route that has none."""
     account: str | None
-    """Set when it is the account that must be resumed."""
+    """Set when it is the account that must be resumed, or that cannot pay."""
     batch: str | None = None
     """Set when it is the batch."""
     task: str | None = None
@@ -79,6 +80,8 @@ class Attention(NamedTuple):
     """Those that are backing off."""
     paused_tasks: list[tuple[TaskRecord, list[JobRecord]]]
     """Each with the first of the jobs whose failures paused it."""
+    cannot_pay: list[tuple[BlockReason, Cause]]
+    """The accounts that leave waiting jobs to others, and that `blocked` does not name."""
 
     @property
     def more_failed(self) -> bool:
@@ -87,7 +90,7 @@ class Attention(NamedTuple):
     @property
     def all_clear(self) -> bool:
         jobs = self.in_doubt or self.blocked or self.unserved or self.failed or self.failing_polls
-        return not (jobs or self.in_review or self.troubled or self.paused_tasks)
+        return not (jobs or self.in_review or self.troubled or self.paused_tasks or self.cannot_pay)
 
 
 def read(tx: Tx) -> Attention:
@@ -131,7 +134,39 @@ def read(tx: Tx) -> Attention:
         ],
         unserved=unserved.most_common(SHOWN),
         open_jobs=open_jobs,
+        cannot_pay=_cannot_pay(
+            open_work, {cause.account for reason in _UNPAID for cause in causes.get(reason, ())}
+        ),
     )
+
+
+def unpaid_in(tx: Tx, batch: str) -> list[tuple[Cause, int]]:
+    """What keeps a batch's jobs from being paid for, with how many it holds back."""
+    work = queue_scan.open_work(tx)
+    found: Counter[Cause] = Counter()
+    for lane in (each for each in work.lanes if routes.terms_of(each.lane).batch == batch):
+        if (block := work.block(lane)) and block.reason in _UNPAID:
+            found[_cause(work, lane, block)] += lane.jobs
+    return found.most_common(SHOWN)
+
+
+def _cannot_pay(
+    work: queue_scan.OpenWork, named: set[str | None]
+) -> list[tuple[BlockReason, Cause]]:
+    # One lane stands for all that cost the same, however many batches they are in.
+    kinds = {
+        (lane.route, routes.split_lane(lane.lane)[0], work.funds.need(lane.route, lane.lane)): lane
+        for lane in work.lanes
+        if lane.state == State.QUEUED and not lane.postponed
+    }
+    seen, found = named | work.funds.withheld, []
+    for lane in kinds.values():
+        unpaid = work.funds.on(lane.route, lane.lane, work.now)
+        for profile in work.profiles.get(lane.route, ()):
+            if profile.account not in seen and (block := unpaid(profile)):
+                seen.add(profile.account)
+                found.append((block.reason, _cause(work, lane, block)))
+    return found[:SHOWN]
 
 
 def _needs_person(
@@ -158,7 +193,8 @@ def _cause(open_work: queue_scan.OpenWork, lane: queue_scan.OpenLane, block: gat
     if block.reason is BlockReason.UPSTREAM_FAILED:
         return Cause(words, "", None)
     if block.batch or block.account:
-        return Cause(words, "", block.account, block.batch)
+        account = None if block.account in open_work.funds.withheld else block.account
+        return Cause(words, "", account, block.batch)
     if block.reason is BlockReason.BATCH_PAUSED:
         return Cause(words, "", None, routes.terms_of(lane.lane).batch)
     task, region = routes.split_lane(lane.lane)

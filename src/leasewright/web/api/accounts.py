@@ -1,10 +1,10 @@
-"""Accounts and their pace."""
+"""Accounts, with their pace and their budgets."""
 
 from fastapi import APIRouter
 from pydantic import Field
 
 from leasewright.model.records import AccountRecord
-from leasewright.web.api.common import Body, TheClient
+from leasewright.web.api.common import Body, Budget, TheClient
 
 router = APIRouter(prefix="/accounts", tags=["accounts"])
 
@@ -12,7 +12,16 @@ router = APIRouter(prefix="/accounts", tags=["accounts"])
 class AccountLimits(Body):
     """What is left out stays as it is. Null lifts a limit."""
 
-    max_pending: int | None = None
+    max_pending: int | dict[str, int | None] | None = Field(
+        default=None,
+        description="For all its flows, or by task. Null lifts both kinds.",
+        examples=[4, {"animate": 2}],
+    )
+    budget: Budget | None = Field(
+        default=None,
+        description="An amount with a period, or those by unit. Other units stay as they are.",
+        examples=["200/day", {"video": "20/week", "image": None}],
+    )
     rate: str | None = Field(default=None, examples=["10/h", "3/15m"])
     gap: float | str | None = Field(default=None, examples=[30, "2m"])
 
@@ -39,5 +48,5 @@ def pause_account(client: TheClient, name: str) -> AccountRecord:
 
 @router.post("/{name}/resume")
 def resume_account(client: TheClient, name: str) -> AccountRecord:
-    """End its pause, and any cooldown."""
+    """End its pause and any rest, and have its balance read again."""
     return client.accounts.resume(name)

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
+from pydantic import Field
 
 from leasewright.client.batches import BatchReport
 from leasewright.client.client import Client, backend_of
@@ -17,7 +18,7 @@ from leasewright.sheets.export import DEFAULT_PATTERN
 from leasewright.sheets.export.files import NamedFile, named_files
 from leasewright.web import limits
 from leasewright.web.api.artifacts import BYTES, file_headers, send_file
-from leasewright.web.api.common import Changed, Limit, TheClient, look_until
+from leasewright.web.api.common import Body, Budget, Changed, Limit, TheClient, look_until
 
 router = APIRouter(prefix="/batches", tags=["batches"])
 
@@ -28,6 +29,16 @@ _MEDIA_TYPES = {
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
     "xlsm": "application/vnd.ms-excel.sheet.macroEnabled.12",
 }
+
+
+class BatchLimits(Body):
+    """What is left out stays as it is. Null lifts a limit."""
+
+    budget: Budget | None = Field(
+        default=None,
+        description="For all that it spends, or has spent. Other units stay as they are.",
+        examples=[500, "12.5", {"video": 8, "image": None}],
+    )
 
 
 @router.get("")
@@ -42,6 +53,14 @@ def list_batches(
 def show_batch(client: TheClient, batch: str) -> BatchReport:
     """With the jobs that failed, are blocked or are in doubt, grouped by cause."""
     return client.batches.show(batch)
+
+
+@router.patch("/{batch}")
+def change_batch(client: TheClient, batch: str, limits: BatchLimits) -> BatchRecord:
+    """Jobs that its budget has blocked go on as soon as they fit."""
+    if "budget" not in limits.model_fields_set:
+        return client.batches.get(batch)
+    return client.batches.set(batch, budget=limits.budget)
 
 
 @router.get("/{batch}/wait")

@@ -29,6 +29,8 @@ TheClient = Annotated[Client, Depends(_client)]
 JobId = Annotated[int, Path(ge=0, le=JOB_ID)]
 Cursor = Annotated[int | None, Query(ge=0, le=JOB_ID)]
 Limit = Annotated[int, Query(ge=1, le=limits.PAGE_SIZE)]
+Amount = int | float | str
+Budget = Amount | list[str] | dict[str, Amount | None]
 LeaseWait = Annotated[
     float, Query(ge=0, le=limits.WAIT_SECONDS, description="Seconds to wait for the lease.")
 ]

@@ -3,6 +3,7 @@
 from fastapi import APIRouter
 
 from leasewright.web.dashboard import (
+    account_pages,
     batch_pages,
     job_pages,
     new_batch,
@@ -19,6 +20,7 @@ for _part in (
     new_batch,
     job_pages,
     profile_pages,
+    account_pages,
     timeline_pages,
     questions,
 ):

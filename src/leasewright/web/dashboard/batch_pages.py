@@ -8,7 +8,7 @@ from leasewright.client.client import backend_of
 from leasewright.model.records import JobRecord, State
 from leasewright.sheets.export.rows import BatchLine, BatchReader, value_of
 from leasewright.sheets.export.sheet import decisive_job, result_of_row
-from leasewright.store.views import batch_views
+from leasewright.store.views import attention, batch_views, money_views
 from leasewright.web.api.common import Cursor, TheClient
 from leasewright.web.dashboard.rendering import page_router, render
 
@@ -51,6 +51,8 @@ def batch_page(request: Request, client: TheClient, batch: str, after: Cursor = 
         "batch.html",
         batch=record,
         failures=db.read(batch_views.failures, batch, _FAILURES_GROUPED) if any_failed else [],
+        units=db.read(money_views.units),
+        unpaid=db.read(attention.unpaid_in, record.name) if record.counts[State.BLOCKED] else [],
         most_grouped=_FAILURES_GROUPED,
         headers=reader.headers,
         rows=[_row(line, len(reader.headers)) for line in lines],

@@ -18,8 +18,8 @@ from leasewright.tasks.app import registry_of
 from leasewright.web.api.common import Cursor, JobId, TheClient, from_query
 from leasewright.web.dashboard import task_form
 from leasewright.web.dashboard.rendering import PAGE, SUGGESTIONS, page_router, render, sliced
-from leasewright.web.dashboard.timeline_pages import first_waits
-from leasewright.web.timeline import chart, timeline
+from leasewright.web.dashboard.timeline_pages import draw_with_waits
+from leasewright.web.timeline import timeline
 
 _EVENTS_READ = 20_000
 _LINES = 200
@@ -116,7 +116,7 @@ def job_page(
         "job.html",
         job=job,
         standing=standing_of(backend, id) if job.final else None,
-        chart=chart.draw(drawn, waits=first_waits(client, drawn, history)) if drawn.bars else None,
+        chart=draw_with_waits(client, drawn, history) if drawn.bars else None,
         recovers=undecided
         and (task := known_tasks(request, client).get(job.task))
         and task.recovers,

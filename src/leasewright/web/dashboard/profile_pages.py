@@ -7,7 +7,7 @@ from fastapi import Request, Response
 from leasewright.client.client import backend_of
 from leasewright.model.profile_settings import SETTINGS
 from leasewright.model.values import clip
-from leasewright.store.views import overview
+from leasewright.store.views import money_views, overview
 from leasewright.web.api.common import TheClient
 from leasewright.web.dashboard.rendering import PAGE, page_router, render
 
@@ -39,6 +39,7 @@ def profiles_page(
         request,
         "profiles.html",
         profiles=found[:PAGE],
+        accounts=backend_of(client).db.read(money_views.of_accounts, found[:PAGE]),
         more=len(found) > PAGE,
         left=left_views(request),
         show=show,
@@ -66,6 +67,7 @@ def profile_page(request: Request, client: TheClient, name: str) -> Response:
         profile=profile,
         settings=SETTINGS,
         account=client.accounts.get(profile.account),
+        units=backend_of(client).db.read(money_views.units),
         secrets=client.profiles.list_secrets(name),
         left=left_views(request),
     )

@@ -87,6 +87,16 @@ def ask_about_account(client: TheClient, name: str) -> Question:
     return Question(" ".join([question, *effects]) if effects else None)
 
 
+@router.get("/accounts/{name}/resume")
+def ask_about_balance(client: TheClient, name: str) -> Question:
+    """Looking at the balance again is a resume, which must not end a pause unasked."""
+    account = client.accounts.get(name)
+    if not (account.paused or account.cooldown_until):
+        return Question(None)
+    rest = "paused" if account.paused else "in a cooldown"
+    return Question(f"Account {name} is {rest}. This ends that too, and its jobs go on. Resume it?")
+
+
 def _about_change(
     request: Request,
     client: Client,

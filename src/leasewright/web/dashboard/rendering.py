@@ -47,6 +47,9 @@ _templates.globals.update(
     link=link, preview_type=preview_type, static=lambda name: f"/static/{name}?v={_EDITION}"
 )
 _templates.filters.update(
+    allowance=spelling.allowance,
+    amount=spelling.amount,
+    amounts=spelling.amounts,
     clip=clip,
     counted=count,
     number="{:,}".format,
@@ -55,6 +58,7 @@ _templates.filters.update(
     pairs=spelling.pairs,
     sentence=spelling.sentence,
     size=spelling.size,
+    told=spelling.told,
     value=spelling.value,
     without_hint=without_hint,
     words=spelling.words,

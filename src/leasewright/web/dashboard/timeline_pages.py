@@ -1,6 +1,7 @@
 """An account's timeline."""
 
 import contextlib
+from dataclasses import replace
 
 from fastapi import Request, Response
 
@@ -9,10 +10,10 @@ from leasewright.client.jobs.filters import Filter
 from leasewright.errors import NotFound
 from leasewright.model.records import Event
 from leasewright.model.values import moment
-from leasewright.store.views import overview
+from leasewright.store.views import money_views, overview
 from leasewright.web.api.common import Cursor, TheClient
 from leasewright.web.dashboard.rendering import SUGGESTIONS, page_router, render
-from leasewright.web.timeline import chart, timeline, waits
+from leasewright.web.timeline import chart, timeline, unpaid, waits
 
 _BARS = 30
 
@@ -42,32 +43,42 @@ def timeline_page(
         "timeline.html",
         account=record,
         accounts=accounts,
-        chart=chart.draw(drawn, name, first_waits(client, drawn, events)) if drawn.bars else None,
+        units=read(money_views.units),
+        chart=draw_with_waits(client, drawn, events, name) if drawn.bars else None,
         before=before,
         earlier=earlier,
     )
 
 
-def first_waits(
-    client: Client, drawn: timeline.Timeline, events: list[Event]
-) -> dict[int, list[timeline.Segment]]:
-    """By job, what it waited for before its bar begins."""
+def draw_with_waits(
+    client: Client, drawn: timeline.Timeline, events: list[Event], account: str | None = None
+) -> chart.Chart:
+    """With what each job waited for, before its bar begins and between its attempts."""
     read, bars = backend_of(client).db.read, {bar.job: bar for bar in drawn.bars}
     jobs = read(overview.job_page, Filter(ids=[*bars]), len(bars))
     claims = sorted((each for each in events if each.kind == "claimed"), key=lambda each: -each.id)
     first = {claim.job: claim for claim in claims}
-    began = [event for event in events if event.kind == "enqueued"] + [*first.values()]
+    began = [event for event in events if event.kind == "enqueued"] + [*first.values(), *claims[:1]]
     accounts = {str(claim.account) for claim in first.values()}
     around = read(overview.before_starts, accounts, began, waits.ACCOUNT_KINDS, waits.STORE_KINDS)
     paces = {}
     for name in {claim.account for claim in first.values()}:
         with contextlib.suppress(NotFound):
             paces[name] = client.accounts.get(str(name))
-    return {
-        job.id: waits.before_start(job, claim, around, paces.get(claim.account))
-        for job in jobs
-        if (claim := first.get(job.id))
-    }
+    paid = {each.job: each for each in sorted(filter(_is_payment, events), key=lambda e: e.id)}
+    books = read(overview.before_starts, (), began, (), unpaid.KINDS) if paid else []
+    before = {}
+    for job in jobs:
+        if claim := first.get(job.id):
+            short = [*unpaid.spans(paid[job.id], books)] if job.id in paid else []
+            before[job.id] = waits.before_start(job, claim, around, paces.get(claim.account), short)
+            named = waits.between_attempts(bars[job.id].segments, claim, around, short)
+            bars[job.id] = replace(bars[job.id], segments=[*named])
+    return chart.draw(drawn._replace(bars=[*bars.values()]), account, before)
+
+
+def _is_payment(event: Event) -> bool:
+    return event.kind == "charged" and event.data["why"] == "intent"
 
 
 def _last_at_work(latest: list[Event], accounts: list[str]) -> str:

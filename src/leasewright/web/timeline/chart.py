@@ -15,7 +15,7 @@ _MOST_TICKS = 7
 # A poll that is narrower than this share of the chart is drawn as the waiting around it.
 _THINNEST_POLL = 0.002
 _SHORTEST_LULL = timedelta(minutes=1)
-_STANDSTILLS = ("queued", "in_doubt")
+_STANDSTILLS = ("queued", "in_doubt", *CAUSES)
 _KINDS = (*CAUSES, *ACTIVITIES)
 LABELS = {
     "queued": "between attempts",

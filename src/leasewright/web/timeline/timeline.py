@@ -144,7 +144,7 @@ class _BarBuilder:
         elif kind == "intent":
             self._phase, self._resting = Phase.SUBMIT, State.IN_DOUBT
             self._switch(Phase.SUBMIT, at)
-        elif kind == "intent_cleared":
+        elif kind in ("intent_cleared", "resubmitted"):
             self._resting = State.QUEUED
         elif kind == "receipt" or kind in _RESTS:
             self._resting = _RESTS.get(kind, State.WAITING)

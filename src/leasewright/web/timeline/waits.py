@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
-from typing import NamedTuple
 
-from leasewright.model.records import AccountRecord, Event, JobRecord
+from leasewright.model.records import AccountRecord, Event, JobRecord, State
 from leasewright.model.values import check_rate
 from leasewright.web.timeline.timeline import Segment
 
@@ -15,6 +14,9 @@ CAUSES = {
     "paused": "a pause to end",
     "review": "a review",
     "cooldown": "a cooldown",
+    "over_budget": "room in a budget",
+    "out_of_credit": "credit",
+    "busy": "a busy site",
     "backing_off": "the browser or the site",
     "pace": "the account's pace",
     "upstream": "other jobs",
@@ -29,7 +31,11 @@ _BEGIN_AND_END = {
     "review": (("needs_review",), ("approved",)),
     "no_tab": (("lease_acquired",), ("lease_released", "lease_lost")),
 }
-_TIMED = {"cooldown": ("cooldown", "seconds"), "setback": ("backing_off", "retry_in")}
+_TIMED = {
+    "cooldown": ("cooldown", "seconds"),
+    "busy": ("busy", "seconds"),
+    "setback": ("backing_off", "retry_in"),
+}
 _PAIRED = [kind for pair in _BEGIN_AND_END.values() for kinds in pair for kind in kinds]
 STORE_KINDS = [kind for kind in _PAIRED if kind.startswith(("batch_", "task_"))]
 ACCOUNT_KINDS = [
@@ -40,27 +46,42 @@ ACCOUNT_KINDS = [
 ]
 
 
-class _Span(NamedTuple):
-    cause: str
-    start: datetime
-    end: datetime
-
-
 def before_start(
-    job: JobRecord, claim: Event, around: Sequence[Event], account: AccountRecord | None
+    job: JobRecord,
+    claim: Event,
+    around: Sequence[Event],
+    account: AccountRecord | None,
+    unpaid: Sequence[Segment] = (),
 ) -> list[Segment]:
     """`around` are events of the kinds above, oldest first. A segment's activity is a cause."""
     since, started = job.created_at, claim.at
     own = [event for event in around if event.id < claim.id and _concerns(event, job, claim)]
-    spans = [*_held_up(own, started), *_paced(own, account, job.id)]
-    spans += [_Span("postponed", since, job.run_at)] if job.run_at else []
-    spans += [_Span("upstream", since, started)] if job.after or job.after_batch else []
-    spans = [span for span in spans if span.end > since and span.start < started]
-    edges = {edge for span in spans for edge in span[1:] if since < edge < started}
+    spans = [*_held_up(own, started), *_paced(own, account, job.id), *unpaid]
+    spans += [Segment("postponed", since, job.run_at)] if job.run_at else []
+    spans += [Segment("upstream", since, started)] if job.after or job.after_batch else []
+    return _by_cause(since, started, spans, "no_browser")
+
+
+def between_attempts(
+    segments: Iterable[Segment], claim: Event, around: Sequence[Event], unpaid: Sequence[Segment]
+) -> Iterator[Segment]:
+    """A bar's segments, with the times that the job was sent back for money or a busy site."""
+    busy = (event for event in around if event.kind == "busy" and event.account == claim.account)
+    spans = [*_held_up(busy, claim.at), *unpaid]
+    for each in segments:
+        named = each.activity == State.QUEUED and _by_cause(*each[1:], spans, each.activity)
+        yield from named or [each]
+
+
+def _by_cause(
+    since: datetime, until: datetime, spans: list[Segment], otherwise: str
+) -> list[Segment]:
+    spans = [span for span in spans if span.end > since and span.start < until]
+    edges = {edge for span in spans for edge in span[1:] if since < edge < until}
     segments: list[Segment] = []
-    for start, end in pairwise(sorted({since, max(since, started), *edges})):
-        holding = {span.cause for span in spans if span.start <= start < span.end}
-        cause = next((each for each in CAUSES if each in holding), "no_browser")
+    for start, end in pairwise(sorted({since, max(since, until), *edges})):
+        holding = {span.activity for span in spans if span.start <= start < span.end}
+        cause = next((each for each in CAUSES if each in holding), otherwise)
         if segments and segments[-1].activity == cause:
             start = segments.pop().start
         segments.append(Segment(cause, start, end))
@@ -77,12 +98,12 @@ def _concerns(event: Event, job: JobRecord, claim: Event) -> bool:
     )
 
 
-def _held_up(events: Iterable[Event], until: datetime) -> Iterator[_Span]:
+def _held_up(events: Iterable[Event], until: datetime) -> Iterator[Segment]:
     began: dict[tuple[str, int, bool], Event] = {}
     for event in events:
         if event.kind in _TIMED:
             cause, field = _TIMED[event.kind]
-            yield _Span(cause, event.at, event.at + timedelta(seconds=event.data[field]))
+            yield Segment(cause, event.at, event.at + timedelta(seconds=event.data[field]))
         for cause, (begin, end) in _BEGIN_AND_END.items():
             whole = event.profile is None
             if event.kind in begin:
@@ -90,14 +111,14 @@ def _held_up(events: Iterable[Event], until: datetime) -> Iterator[_Span]:
             elif event.kind in end and (
                 first := began.pop((cause, end.index(event.kind), whole), None)
             ):
-                yield _Span(cause, first.at, event.at)
+                yield Segment(cause, first.at, event.at)
     # A pause that the job's start did not wait out is that of a trial, which let it through.
     for (cause, _, _), first in began.items():
         if not first.data.get("trial"):
-            yield _Span(cause, first.at, until)
+            yield Segment(cause, first.at, until)
 
 
-def _paced(events: Iterable[Event], account: AccountRecord | None, job: int) -> Iterator[_Span]:
+def _paced(events: Iterable[Event], account: AccountRecord | None, job: int) -> Iterator[Segment]:
     """By the account's limits as they are now."""
     if account is None or not (account.gap or account.rate):
         return
@@ -116,8 +137,8 @@ def _paced(events: Iterable[Event], account: AccountRecord | None, job: int) -> 
     starts = sorted(first, key=first.__getitem__)
     for place, each in enumerate(starts):
         if account.gap:
-            yield _Span("pace", first[each], last[each] + timedelta(seconds=account.gap))
+            yield Segment("pace", first[each], last[each] + timedelta(seconds=account.gap))
         if count and place + 1 >= count:
-            yield _Span(
+            yield Segment(
                 "pace", first[each], last[starts[place + 1 - count]] + timedelta(seconds=period)
             )

@@ -2,11 +2,12 @@
 
 import json
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 from leasewright.client.client import Client
 from leasewright.errors import NotFound
-from leasewright.model.records import NEEDS_DECISION, Event
+from leasewright.model.records import NEEDS_DECISION, Event, Submission
 
 _TYPES = {
     "succeeded": "job.succeeded",
@@ -19,7 +20,7 @@ KINDS = (*_TYPES, "in_doubt", "route_checked")
 
 
 def message(client: Client, event: Event) -> str | None:
-    """The body, if the event calls for one. Arguments and results stay behind the token."""
+    """The body, if the event calls for one. Arguments, receipts and results are left out."""
     kind, why = _TYPES.get(event.kind), event.data.get("why")
     if event.kind == "in_doubt" and event.data.get("reason") == NEEDS_DECISION:
         kind = "job.needs_decision"
@@ -30,14 +31,25 @@ def message(client: Client, event: Event) -> str | None:
     data: dict[str, Any] = {"event": event.id, "account": event.account, "profile": event.profile}
     if event.job is not None:
         data |= {"job": event.job, "task": None, "key": None, "reason": event.data.get("reason")}
+        data |= {"cost": None, "unit": None, "submissions": []}
         # It may have been pruned while the server was down.
         with suppress(NotFound):
             job = client.jobs.get(event.job)
-            data |= {"task": job.task, "key": job.key}
+            data |= {"task": job.task, "key": job.key, "cost": _text(job.cost), "unit": job.unit}
+            data["submissions"] = [*map(_submission, job.submissions)]
     if event.kind == "task_paused":
         data |= {name: event.data.get(name) for name in ("task", "phase", "jobs")}
     body = {"version": 1, "type": kind, "timestamp": event.at.isoformat()}
     return json.dumps(body | {"data": data | {"why": why}})
+
+
+def _text(amount: Decimal | None) -> str | None:
+    return None if amount is None else str(amount)
+
+
+def _submission(made: Submission) -> dict[str, Any]:
+    told = {name: getattr(made, name) for name in ("profile", "unit", "refunded", "end", "why")}
+    return told | {"cost": _text(made.cost), "intent_at": made.intent_at.isoformat()}
 
 
 def _route_trouble(client: Client, event: Event) -> tuple[str | None, str | None]:

@@ -56,18 +56,20 @@ const forms = (() => {
   }
 
   // With `changes`, what was changed, and null for a field that was emptied. Else what was filled in.
+  // Fields with data-entry are the entries of one object, which has their common name.
   function read(form, { changes = false } = {}) {
     const values = {};
     const args = [];
     const files = [];
     for (const field of form.querySelectorAll("[name], [data-argument]")) {
-      const { argument, kind } = field.dataset;
+      const { argument, entry, kind } = field.dataset;
       if (field.files) {
         files.push(...[...field.files].map((file) => [argument, file]));
       } else if (changes ? !unchanged(field) : field.value !== "") {
         const empty = field.value === "" && kind !== "list";
         const value = empty ? null : (readers[kind] ?? String)(textOf(field), field);
-        if (argument === undefined) values[field.name] = value;
+        if (entry !== undefined) values[field.name] = { ...values[field.name], [entry]: value };
+        else if (argument === undefined) values[field.name] = value;
         else args.push([argument, value]);
       }
     }

@@ -1,0 +1,48 @@
+"""What the pages and the metrics read of money, beside the records."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+
+from sqlalchemy import exists, select
+
+from leasewright.model import funds, money
+from leasewright.model.records import AccountRecord, ProfileRecord
+from leasewright.store import scope
+from leasewright.store.db import schema
+from leasewright.store.db.schema import batches, jobs
+from leasewright.store.db.transaction import Tx
+from leasewright.store.money import purses
+from leasewright.store.profiles import accounts
+
+
+def units(tx: Tx) -> list[str]:
+    """Those in which tasks have a cost."""
+    return sorted({price.unit for price in purses.prices(tx).values()})
+
+
+def of_accounts(tx: Tx, profiles: Iterable[ProfileRecord]) -> list[AccountRecord]:
+    """The accounts of these profiles, by name. There are none if no task has a cost."""
+    names = sorted({each.account for each in profiles}) if units(tx) else []
+    return [account for name in names for account in accounts.listed(tx, name)]
+
+
+def open_budgets(tx: Tx, most: int) -> dict[tuple[str, str], dict[str, Decimal]]:
+    """By batch and unit, the figures of the newest that have a budget and unfinished jobs."""
+    own = schema.purses.c
+    has_budget = exists().where(
+        own.owner == funds.of_batch("") + batches.c.name, own.budget.is_not(None)
+    )
+    unfinished = exists().where(jobs.c.batch == batches.c.name, jobs.c.finished_at.is_(None))
+    query = select(batches.c.name).where(has_budget, unfinished, scope.batches(tx))
+    names = tx.run(query.order_by(batches.c.created_at.desc()).limit(most)).scalars().all()
+    found = purses.by_owner(tx, map(funds.of_batch, names))
+    return {
+        (name, purse.unit): {
+            "spent": money.exact(purse.spent),
+            "budget": money.exact(purse.budget),
+            "budget_left": purses.left([purse])[purse.unit],
+        }
+        for name in names
+        for purse in found.get(funds.of_batch(name), ())
+        if purse.budget is not None
+    }
