@@ -34,6 +34,7 @@ from .model.job_options import TaskLike as TaskLike
 from .model.money import Amount as Amount
 from .model.money import BudgetLike as BudgetLike
 from .model.profile_settings import ProfileSettings as ProfileSettings
+from .model.quotes import Quote as Quote
 from .model.records import AccountRecord as AccountRecord
 from .model.records import Artifact as Artifact
 from .model.records import BatchProblem as BatchProblem

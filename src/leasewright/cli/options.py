@@ -22,6 +22,7 @@ LeaseWait = Annotated[
     str, typer.Option("--timeout", metavar="TIME", help="How long to wait for the lease.")
 ]
 LEASE_WAIT = "2m"
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask at a terminal.")]
 LogFormat = Annotated[
     Literal["text", "json"],
     typer.Option("--log-format", help="Log lines as text, or as one JSON object a line."),

@@ -22,6 +22,7 @@ from leasewright.store.views import batch_views
 from leasewright.store.views.job_views import Filter
 
 if TYPE_CHECKING:
+    from leasewright.model.quotes import Quote
     from leasewright.sheets.export.files import FetchedFile
 
 
@@ -93,16 +94,33 @@ class Batches:
 
         return actions.cancel(self._connection.db, Filter(batch=_name(batch)))
 
-    def retry(self, batch: str, *, cancelled: bool = False, cause: str | None = None) -> int:
+    def retry(
+        self,
+        batch: str,
+        *,
+        cancelled: bool = False,
+        cause: str | None = None,
+        resubmit: bool | Quote = False,
+    ) -> int:
         """Run its failed jobs again, with `cancelled` those too, and return how many.
 
         With the `cause` of one of its problems, it retries only the jobs that failed of that.
+
+        With `resubmit`, those that failed after their receipt are submitted and paid for again. In
+        place of True, give what `quote` returned, and no job that is not in it is paid for again.
         """
         from leasewright.client.jobs import actions
 
         db, failed = self._connection.db, Filter(state=State.FAILED, batch=_name(batch))
-        done = actions.retry(db, failed, cause=cause)
+        done = actions.retry(db, failed, cause=cause, resubmit=resubmit)
         return done + (cancelled and actions.retry(db, failed | {"state": State.CANCELLED}))
+
+    def quote(self, batch: str, *, cause: str | None = None) -> Quote:
+        """Say which of its jobs `retry` with `resubmit` would pay for again, and how much."""
+        from leasewright.client.jobs import actions
+
+        failed = Filter(state=State.FAILED, batch=_name(batch))
+        return actions.quote(self._connection.db, failed, cause)
 
     def export(self, batch: str, to: str | os.PathLike[str] | TextIO) -> int:
         """Write its rows with their answers, and return how many.
@@ -139,6 +157,7 @@ class AsyncBatches:
     resume = threaded(Batches.resume)
     cancel = threaded(Batches.cancel)
     retry = threaded(Batches.retry)
+    quote = threaded(Batches.quote)
     export = threaded(Batches.export)
     fetch = threaded(Batches.fetch)
 

@@ -18,6 +18,7 @@ from leasewright.client.tokens import AsyncTokens, Tokens
 from leasewright.errors import Conflict, InvalidInput, NotFound
 from leasewright.model import limits
 from leasewright.model.job_options import FileOptions, JobOptions, TaskLike, task_name
+from leasewright.model.money import BudgetLike
 from leasewright.model.records import Event, JobRecord, TaskRecord, WorkerRecord
 from leasewright.model.values import check_integer, check_name, clip
 from leasewright.model.work import new_job
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from leasewright.authoring.task_check import TaskCheck
     from leasewright.backend import Backend
     from leasewright.client.schedule_list import ScheduleRecord
+    from leasewright.model.quotes import Quote
     from leasewright.sheets.sending.batch_rows import BatchRow
     from leasewright.store.changes.decisions import Resolved
     from leasewright.store.upkeep.after_restore import RestoreSummary
@@ -80,6 +82,7 @@ class Client(Leasing):
         args: Mapping[str, Any] | None = None,
         *,
         app: App | None = None,
+        budget: BudgetLike | None = None,
         **options: Unpack[JobOptions],
     ) -> JobRecord:
         """Add a job for one of a profile, an account or a tag.
@@ -89,11 +92,14 @@ class Client(Leasing):
 
         The job starts once those in `after` (ids or records) have succeeded, as have those that
         its `file_of` and `result_of` name, and once every job of `after_batch` is final.
+
+        `budget` is the most that its `batch` may spend in all.
         """
         from leasewright.sheets.sending import sending
 
         jobs = sending.gather([new_job(task_name(task), args, **options)], app)
-        ((id, new),) = sending.send(self._connection.backend(), jobs)
+        cap = sending.check_cap(budget, jobs[0].batch)
+        ((id, new),) = sending.send(self._connection.backend(), jobs, cap)
         try:
             return self.jobs.get(id)
         except NotFound:
@@ -111,6 +117,8 @@ class Client(Leasing):
         *,
         batch: str | None = None,
         trial: int | None = None,
+        budget: BudgetLike | None = None,
+        resubmit: bool = False,
         app: App | None = None,
     ) -> list[int]:
         """Add all the jobs or none, and return their ids in order.
@@ -118,14 +126,19 @@ class Client(Leasing):
         Each row has `args`, and any of the `JobOptions` that `enqueue` takes. With `trial`, that
         many run, and the rest of `batch` waits until it is resumed. A row that its batch has
         already gets no second job.
+
+        `budget` is the most that `batch` may spend in all. With `resubmit`, a changed row whose
+        job failed after its receipt is submitted and paid for again.
         """
         from leasewright.sheets.sending import sending
 
         sending.check_trial(trial, batch)
+        cap = sending.check_cap(budget, batch)
         jobs = sending.gather(sending.from_rows(task_name(task), rows, {"batch": batch}), app)
         if trial is not None and any(job.batch != batch for job in jobs):
             raise InvalidInput("A trial is of one batch, so its rows cannot name another.")
-        return sending.send_many(self._connection.backend(), jobs, trial)
+        sending.check_resubmit(resubmit, not jobs or any(job.batch for job in jobs))
+        return sending.send_many(self._connection.backend(), jobs, trial, cap, resubmit)
 
     def enqueue_file(
         self,
@@ -141,16 +154,31 @@ class Client(Leasing):
         `args` apply to rows that do not give their own. The options are the flags of
         `leasewright enqueue --from`, and `map` goes from a column to its argument.
         """
-        from leasewright.sheets.sending import from_file, sending
+        from leasewright.sheets.sending import from_file
 
         backend, sender = self._connection.backend(), from_file.Sender(app)
         sent = from_file.enqueue_file(backend, task_name(task), Path(path), args, options, sender)
-        if sent.left:
-            sending.log.warning("%s", from_file.describe_left(sent.left))
-        if sent.held:
-            batch = options.get("batch")
-            sending.log.warning("New rows wait until you run: leasewright batch resume %s", batch)
+        from_file.warn(sent, options.get("batch"))
         return sent.rows
+
+    def quote_file(
+        self,
+        task: TaskLike,
+        path: str | os.PathLike[str],
+        *,
+        args: Mapping[str, Any] | None = None,
+        app: App | None = None,
+        **options: Unpack[FileOptions],
+    ) -> Quote:
+        """Say what the same call of `enqueue_file` would cost. Nothing is stored.
+
+        A cost that depends on a row's arguments is known only with `app`.
+        """
+        from leasewright.sheets.sending import from_file
+
+        backend, sender = self._connection.backend(), from_file.Sender(app)
+        dry: FileOptions = {**options, "dry_run": True}
+        return from_file.enqueue_file(backend, task_name(task), Path(path), args, dry, sender).quote
 
     def workers(self) -> list[WorkerRecord]:
         """Return the workers that are alive."""
@@ -306,6 +334,7 @@ class AsyncClient(AsyncLeasing):
     enqueue = threaded(Client.enqueue)
     enqueue_many = threaded(Client.enqueue_many)
     enqueue_file = threaded(Client.enqueue_file)
+    quote_file = threaded(Client.quote_file)
     workers = threaded(Client.workers)
     tasks = threaded(Client.tasks)
     pause_task = threaded(Client.pause_task)

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, TypedDict
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
 from leasewright.model.declared import Option
+from leasewright.model.money import BudgetLike
 from leasewright.model.records import State
 from leasewright.model.references import JobLike
 from leasewright.model.values import check_integer, check_line, check_name, check_time, clip, quoted
@@ -149,6 +150,19 @@ class FileOptions(SharedOptions, _ColumnOptions, TableOptions, total=False):
     ]
     trial: Annotated[
         int | None, Option("Run the first N rows, and the rest once the batch is resumed.", "N")
+    ]
+    budget: Annotated[
+        BudgetLike | None,
+        Option(
+            "The most that the batch may spend in all. Give it once for each unit.",
+            "[UNIT=]AMOUNT",
+            plain=int | float | str | list[str] | dict[str, int | float | str] | None,
+            typed=list[str],
+        ),
+    ]
+    resubmit: Annotated[
+        bool,
+        Option("Pay again for changed rows whose jobs failed once submitted.", flag="--resubmit"),
     ]
     skip_sent: Annotated[
         bool, Option("Add no second job for a row that was sent before.", flag="--skip-sent")

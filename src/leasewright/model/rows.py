@@ -43,10 +43,12 @@ class Counts:
     new: int
     replaced: int
     left: int
+    resubmitted: int = 0
 
     @classmethod
     def of(cls, rows: Sequence[Any], had: int, left: Sequence[int]) -> "Counts":
-        return cls(had, sum(row.new for row in rows), sum(row.replaced for row in rows), len(left))
+        new, replaced = sum(row.new for row in rows), sum(row.replaced for row in rows)
+        return cls(had, new, replaced, len(left), sum(row.resubmitted for row in rows))
 
     def require(self, now: "Counts") -> None:
         """Fewer may be left, or a batch whose jobs are running could never be sent to."""
@@ -57,8 +59,8 @@ class Counts:
             )
 
 
-def bad(job: NewJob, kind: type[LeasewrightError], why: str) -> BadRow:
-    return BadRow(job.source or "", kind(job.complaint(why)))
+def bad(job: NewJob, kind: type[LeasewrightError], why: str, hint: str = "") -> BadRow:
+    return BadRow(job.source or "", kind(job.complaint(why), hint=hint))
 
 
 def refusal(bad: Sequence[BadRow], heading: str = "", advice: str = "") -> LeasewrightError:

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from leasewright.cli import output
-from leasewright.cli.jobs import job
+from leasewright.cli.jobs import job, paying
 from leasewright.cli.options import (
+    Yes,
     connect,
     flag_of,
     load,
@@ -28,7 +29,9 @@ from leasewright.model.values import count, quoted
 
 if TYPE_CHECKING:
     from leasewright.client.client import Client
+    from leasewright.model.quotes import Quote
     from leasewright.sheets.sending.batch_rows import BatchRow
+    from leasewright.tasks.app import App
 
 Arg = Annotated[
     list[str] | None, typer.Option(metavar="NAME=TEXT", help="An argument. Repeatable.")
@@ -80,16 +83,17 @@ def command(
         bool, typer.Option("--wait", help="Wait for the jobs. Exits 1 unless all succeeded.")
     ] = False,
     timeout: job.WaitLimit = None,
+    yes: Yes = False,
 ) -> None:
     """Add a job, or a file of jobs, and print their ids."""
     with loading():
         from leasewright.client.client import backend_of
         from leasewright.model.work import new_job
-        from leasewright.sheets.sending import sending
-        from leasewright.sheets.sending.batch_rows import send_one
+        from leasewright.sheets.sending import batch_rows, sending
 
     said = {name: value for name, value in options.items() if value is not False}
     dry_run, trial = bool(said.pop("dry_run", False)), options.get("trial")
+    budget = said.pop("budget", None)
     of_file = [
         flag_of(name, fields(FileOptions)[name]) for name in said if name not in fields(JobOptions)
     ]
@@ -112,22 +116,28 @@ def command(
     code = None if app is None else load(app)
     with connect() as client:
         if source is None:
-            (one,) = sending.gather([new_job(task, given, **cast(JobOptions, said))], code)
-            rows = [send_one(backend_of(client), one, dry_run=dry_run)]
+            jobs = sending.gather([new_job(task, given, **cast(JobOptions, said))], code)
+            cap, backend = sending.check_cap(budget, batch), backend_of(client)
+            (one,) = batch_rows.with_stored_names(backend, jobs)
+            if dry_run:
+                _print_dry_run(*batch_rows.rehearse_one(backend, one, code, cap), code, as_json)
+                return
+            ids = [id for id, _ in sending.send(backend, [one], cap)]
+            output.say(ids[0])
         else:
             said |= {"map": _mapping(cast(list[str], said.get("map", []))), "dry_run": dry_run}
-            rows = client.enqueue_file(
-                task, source, args=given, app=code, **cast(FileOptions, said)
-            )
-        if dry_run:
-            (output.print_json if as_json else _print_rehearsal)(rows)
-            output.note(f"Would enqueue {_summary(rows)}. Nothing was stored.")
-            return
-        ids = [row.id for row in rows if row.id is not None]
-        output.say("\n".join(map(str, ids)))
+            of_rows = cast(FileOptions, said | {"budget": budget})
+            rows, quote = _send_file(client, task, source, given, of_rows, code, yes)
+            if dry_run:
+                _print_dry_run(rows, quote, code, as_json)
+                return
+            ids = [row.id for row in rows if row.id is not None]
+            output.say("\n".join(map(str, ids)))
+            if sys.stderr.isatty() or not all(row.new for row in rows):
+                output.note(f"Enqueued {_summary(rows)}.")
+            if sys.stderr.isatty() or quote.resubmitted or quote.fits is False:
+                paying.tell(quote)
         sys.stdout.flush()
-        if source is not None and (sys.stderr.isatty() or not all(row.new for row in rows)):
-            output.note(f"Enqueued {_summary(rows)}.")
         if trial is not None:
             output.note(f"After the trial, let the rest run with: leasewright batch resume {batch}")
         if wait and batch is not None and source is not None:
@@ -139,6 +149,42 @@ def command(
             if len(finished) > 1 or sys.stderr.isatty():
                 output.note(f"Finished: {progress.tally((each.state, 1) for each in finished)}.")
             job.exit_unless_succeeded(finished)
+
+
+def _send_file(
+    client: "Client",
+    task: str,
+    path: Path,
+    args: dict[str, Any],
+    options: FileOptions,
+    app: "App | None",
+    yes: bool,
+) -> "tuple[list[BatchRow], Quote]":
+    from leasewright.client.client import backend_of
+    from leasewright.model.rows import Counts
+    from leasewright.sheets.sending import from_file
+
+    backend, sender = backend_of(client), from_file.Sender(app)
+    if options.get("resubmit") and not options.get("dry_run") and paying.asks(yes):
+        seen = from_file.enqueue_file(
+            backend, task, path, args, options | {"dry_run": True}, sender
+        )
+        if seen.quote.resubmitted:
+            paying.confirm(seen.quote, yes)
+        sender = sender._replace(expect=Counts.of(seen.rows, seen.had, seen.left))
+    sent = from_file.enqueue_file(backend, task, path, args, options, sender)
+    from_file.warn(sent, options.get("batch"))
+    return sent.rows, sent.quote
+
+
+def _print_dry_run(
+    rows: "list[BatchRow]", quote: "Quote", app: "App | None", as_json: bool
+) -> None:
+    (output.print_json if as_json else _print_rehearsal)(rows)
+    output.note(f"Would enqueue {_summary(rows)}. Nothing was stored.")
+    paying.tell(quote)
+    if quote.unpriced and app is None:
+        output.note("For a price that depends on the arguments, add --app FILE.")
 
 
 def _wait_for_batch(client: "Client", name: str, timeout: float | None) -> None:
@@ -235,7 +281,7 @@ def _print_rehearsal(rows: "list[BatchRow]") -> None:
             row.source and row.source.rpartition(", ")[2],
             "new"
             if row.new
-            else f"{'corrects ' * row.replaced}job {row.id}"
+            else f"{'resubmits ' if row.resubmitted else 'corrects ' * row.replaced}job {row.id}"
             if row.id
             else "repeat",
             row.profile,
@@ -244,12 +290,13 @@ def _print_rehearsal(rows: "list[BatchRow]") -> None:
             row.region,
             row.priority or None,
             output.local_time(row.run_at),
+            paying.cost(row.cost, row.unit) or (row.unit and "not known yet"),
             _spell(row.args),
             _spell(files),
         ]
 
     headers = ["From", "Job", "Profile", "Account", "Tag", "Region", "Priority", "Start"]
-    output.print_table([*headers, "Arguments", "Files"], map(cells, rows))
+    output.print_table([*headers, "Price", "Arguments", "Files"], map(cells, rows))
 
 
 def _spell(arguments: dict[str, Any]) -> str:

@@ -24,10 +24,12 @@ from leasewright.store import files
 from leasewright.store.views import events, job_views
 
 if TYPE_CHECKING:
+    from leasewright.model.quotes import Quote
     from leasewright.store.changes.edits import Edited
     from leasewright.tasks.app import App
 
 _IDS_PER_READ = 100
+_IDS_OR_FILTERS = "Choose the jobs either by their ids or by filters, not both."
 
 
 def settled(job: JobRecord) -> bool:
@@ -131,19 +133,39 @@ class Jobs:
         self._connection.db.write(decisions.cancel, ids := _checked(ids))
         return self.get_many(ids)
 
-    def retry(self, id: int, *, trace: bool = False) -> JobRecord:
+    def retry(self, id: int, *, trace: bool = False, resubmit: bool | Quote = False) -> JobRecord:
         """Run a failed, cancelled or doubtful job again. One that was submitted is only polled.
 
         With `trace`, its next attempt runs alone in its browser, and keeps a Playwright trace.
-        """
-        return self.retry_many([id], trace=trace)[0]
 
-    def retry_many(self, ids: Iterable[int], *, trace: bool = False) -> builtins.list[JobRecord]:
+        With `resubmit`, one that failed after its receipt is submitted and paid for again. In place
+        of True, give what `quote` returned, and no job that is not in it is paid for again.
+        """
+        return self.retry_many([id], trace=trace, resubmit=resubmit)[0]
+
+    def retry_many(
+        self, ids: Iterable[int], *, trace: bool = False, resubmit: bool | Quote = False
+    ) -> builtins.list[JobRecord]:
         """Retry all of these jobs or, if one of them is refused, none."""
+        from leasewright.client.jobs import actions
         from leasewright.store.changes import decisions
 
-        self._connection.db.write(decisions.retry, ids := _checked(ids), trace=trace)
+        db, ids = self._connection.db, _checked(ids)
+        chosen = actions.as_quoted(db, ids, resubmit)
+        db.write(decisions.retry, chosen, trace=trace, resubmit=bool(resubmit))
         return self.get_many(ids)
+
+    def quote(self, ids: Iterable[int] | None = None, **filters: Unpack[JobFilter]) -> Quote:
+        """Say which of these jobs, or of all that fit, `resubmit` would pay for, and how much."""
+        from leasewright.client.jobs import actions
+        from leasewright.store.changes import resubmitting
+
+        db, wanted = self._connection.db, job_filter(filters)
+        if ids is None:
+            return actions.quote(db, wanted)
+        if any(wanted.values()):
+            raise InvalidInput(_IDS_OR_FILTERS)
+        return db.read_indexed(resubmitting.quote, [job.id for job in self.get_many(ids)])
 
     def cancel_all(self, **filters: Unpack[JobFilter]) -> int:
         """Cancel the unfinished jobs that fit the filters, and return how many."""
@@ -151,11 +173,15 @@ class Jobs:
 
         return actions.cancel(self._connection.db, job_filter(filters))
 
-    def retry_all(self, *, trace: bool = False, **filters: Unpack[JobFilter]) -> int:
+    def retry_all(
+        self, *, trace: bool = False, resubmit: bool | Quote = False, **filters: Unpack[JobFilter]
+    ) -> int:
         """Retry the jobs that fit, and return how many. `state` is `failed` unless given."""
         from leasewright.client.jobs import actions
 
-        return actions.retry(self._connection.db, job_filter(filters), trace=trace)
+        return actions.retry(
+            self._connection.db, job_filter(filters), trace=trace, resubmit=resubmit
+        )
 
     def edit(
         self,
@@ -267,7 +293,7 @@ class Jobs:
         if ids is None:
             return job_export.export(pages(self._connection.db, wanted, None), to)
         if any(wanted.values()):
-            raise InvalidInput("Choose the jobs either by their ids or by filters, not both.")
+            raise InvalidInput(_IDS_OR_FILTERS)
         chosen = sorted({*map(check_id, ids)}, reverse=True)
         parts = (chosen[at : at + _IDS_PER_READ] for at in range(0, len(chosen), _IDS_PER_READ))
         read = self._connection.db.read_indexed
@@ -316,6 +342,7 @@ class AsyncJobs:
     retry_many = threaded(Jobs.retry_many)
     cancel_all = threaded(Jobs.cancel_all)
     retry_all = threaded(Jobs.retry_all)
+    quote = threaded(Jobs.quote)
     edit = threaded(Jobs.edit)
     edit_many = threaded(Jobs.edit_many)
     edit_all = threaded(Jobs.edit_all)

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 
 from leasewright.client.jobs.filters import refuse_all, refuse_unknown
 from leasewright.errors import Conflict, InvalidInput
+from leasewright.model.quotes import Quote
 from leasewright.model.records import FINAL_STATES, NEEDS_DECISION, OPEN_STATES, Cause, State
-from leasewright.store.changes import decisions
+from leasewright.model.values import quoted
+from leasewright.store.changes import decisions, resubmitting
 from leasewright.store.db import turns
 from leasewright.store.db.database import Database
 from leasewright.store.db.transaction import Tx
@@ -60,13 +62,30 @@ def retry(
     trace: bool = False,
     cause: str | None = None,
     at_most: int | None = None,
+    resubmit: bool | Quote = False,
 ) -> int:
     """Those that failed, unless the filter names another state. Returns how many."""
-    ids = _confirmed(to_retry(db, wanted, cause), at_most)
+    ids = as_quoted(db, _confirmed(to_retry(db, wanted, cause), at_most), resubmit)
     if ids and (batch := wanted.get("batch")) is not None:
         db.write(batches.restart_clock, batch)
     only = _retried_states(wanted)
-    return sum(db.write_and_yield(decisions.retry, part, only, trace=trace) for part in _parts(ids))
+    how = {"trace": trace, "resubmit": bool(resubmit)}
+    return sum(db.write_and_yield(decisions.retry, part, only, **how) for part in _parts(ids))
+
+
+def quote(db: Database, wanted: Filter, cause: str | None = None) -> Quote:
+    """For the jobs that `retry` with `resubmit` would pay for again."""
+    return db.read_indexed(resubmitting.quote, to_retry(db, wanted, cause))
+
+
+def as_quoted(db: Database, ids: list[int], resubmit: bool | Quote) -> list[int]:
+    """Given a quote, leave out the jobs that would be paid for again and are not in it."""
+    if isinstance(resubmit, bool):
+        return ids
+    if not isinstance(resubmit, Quote):
+        raise InvalidInput(f"resubmit must be true, false or a quote, not {quoted(resubmit)}.")
+    later = {*db.read_indexed(resubmitting.quote, ids).resubmitted} - {*resubmit.resubmitted}
+    return [id for id in ids if id not in later]
 
 
 def to_retry(db: Database, wanted: Filter, cause: str | None = None) -> list[int]:

@@ -11,11 +11,12 @@ from leasewright.backend import Backend
 from leasewright.errors import InvalidInput
 from leasewright.model import declared, routes, rows
 from leasewright.model.job_options import ROUTE_FIELDS, FileOptions, SharedOptions
+from leasewright.model.quotes import Quote
 from leasewright.model.references import InputFile
 from leasewright.model.values import check_name, count
 from leasewright.model.work import NewJob, map_files, new_job
 from leasewright.sheets.sending import json_lines, memory, sending
-from leasewright.sheets.sending.batch_rows import BatchRow, told, with_stored_names
+from leasewright.sheets.sending.batch_rows import BatchRow, prices_of, told, with_stored_names
 from leasewright.sheets.sending.columns import ColumnOptions, Columns, column_options
 from leasewright.sheets.sending.conventions import Conventions, refuse_open_cells
 from leasewright.sheets.sending.input_files import InputFiles
@@ -24,6 +25,7 @@ from leasewright.sheets.sending.workbook_copy import WorkbookCopy
 from leasewright.store.leases import workers
 from leasewright.store.profiles import profiles
 from leasewright.store.sheets import corrections
+from leasewright.store.sheets.budgets import Cap
 from leasewright.store.sheets.sheet import FileFacts
 from leasewright.tasks.app import App, registry_of
 
@@ -46,6 +48,10 @@ class Sent(NamedTuple):
     """The numbers of the failed or waiting rows that the file lacks, while it adds others."""
     held: bool
     """Its new rows wait until the batch is resumed."""
+    quote: Quote
+    """For the rows that are new or corrected."""
+    notices: list[str]
+    """What the sender would not expect of its budget, or of `resubmit`."""
 
 
 def enqueue_file(
@@ -57,7 +63,9 @@ def enqueue_file(
     sender: Sender,
 ) -> Sent:
     given, trial = _defaults(task, args, options), options.get("trial")
-    earlier = memory.Memory(backend, given.get("batch"), task)
+    batch, prices = given.get("batch"), prices_of(backend, task, sender.app)
+    cap = sending.check_cap(options.get("budget"), batch)
+    earlier = memory.Memory(backend, batch, task)
     with closing(InputFiles(path, sender.uploads, may_lack=earlier.exists)) as files:
         jobs, file = _read(backend, task, path, given, options, sender, earlier, files)
         if not jobs:
@@ -69,12 +77,23 @@ def enqueue_file(
             trial=trial,
             skip_sent=bool(options.get("skip_sent")),
             dry_run=bool(options.get("dry_run")),
+            cap=(cap or Cap(batch))._replace(unit=prices.unit) if batch else None,
+            resubmit=bool(options.get("resubmit")),
         )
+    each, quote = told(sent, prices)
     each = [
         replace(row, files=map_files(row.files, files.lasting)) if row.files else row
-        for row in told(sent)
+        for row in each
     ]
-    return Sent(each, sent.had, sent.left, sent.held and trial is None)
+    notices = sending.notices(batch, sent.capped, sent.unchanged_failures)
+    return Sent(each, sent.had, sent.left, sent.held and trial is None, quote, notices)
+
+
+def warn(sent: Sent, batch: str | None) -> None:
+    for notice in [describe_left(sent.left)] * bool(sent.left) + sent.notices:
+        sending.log.warning("%s", notice)
+    if sent.held:
+        sending.log.warning("New rows wait until you run: leasewright batch resume %s", batch)
 
 
 def describe_left(left: Sequence[int]) -> str:
@@ -95,6 +114,7 @@ def _defaults(task: str, args: Mapping[str, Any] | None, options: FileOptions) -
         given["after"] = list(given["after"])
     _bare_job(check_name("task", task), given)
     sending.check_trial(options.get("trial"), given.get("batch"))
+    sending.check_resubmit(options.get("resubmit"), "batch" in given)
     if options.get("key_column") and "batch" not in given:
         raise InvalidInput("A key column names a row within its batch.", hint="Add --batch NAME.")
     return given

@@ -12,12 +12,14 @@ from leasewright.backend import Backend
 from leasewright.errors import InvalidInput, placed
 from leasewright.model import declared, limits
 from leasewright.model.job_options import ROUTE_FIELDS, JobOptions
+from leasewright.model.money import check_budgets, spell
 from leasewright.model.rows import BadRow, refusal
-from leasewright.model.values import check_integer, count, quoted
+from leasewright.model.values import check_integer, check_name, count, quoted
 from leasewright.model.work import NewJob, each_file, new_job
 from leasewright.store.jobs import enqueue
 
 if TYPE_CHECKING:
+    from leasewright.store.sheets.budgets import Cap, Capped
     from leasewright.store.sheets.sending import Outcomes
     from leasewright.store.sheets.sheet import FileFacts
     from leasewright.tasks.app import App
@@ -69,12 +71,14 @@ def gather(each: Iterable[Read], app: App | None) -> list[NewJob]:
 
 
 def checker(app: App) -> Check:
+    from leasewright.sheets.sending import prices
     from leasewright.tasks.app import registry_of
 
     def check(job: NewJob) -> frozenset[str]:
-        arguments = registry_of(app).find(job.task).arguments
-        arguments.check(job)
-        return arguments.secrets
+        spec = registry_of(app).find(job.task)
+        spec.arguments.check(job)
+        prices.declared(spec, job)
+        return spec.arguments.secrets
 
     return check
 
@@ -135,11 +139,64 @@ def check_trial(trial: int | None, batch: str | None) -> None:
             raise InvalidInput("A trial pauses the rest of its batch.", hint="Add --batch NAME.")
 
 
-def send_many(backend: Backend, jobs: list[NewJob], trial: int | None) -> list[int]:
+def check_cap(budget: object, batch: str | None) -> Cap | None:
+    if budget is None or not (given := check_budgets(budget, periodic=False)):
+        return None
+    if batch is None:
+        raise InvalidInput("A budget is for a batch.", hint="Add --batch NAME.")
+    from leasewright.store.sheets.budgets import Cap
+
+    return Cap(check_name("batch", batch), given)
+
+
+def check_resubmit(resubmit: object, in_batch: bool) -> None:
+    # Text such as "no" must not pass for the word to pay again.
+    if not isinstance(resubmit, bool | None):
+        raise InvalidInput(f"resubmit must be true or false, not {quoted(resubmit)}.")
+    if resubmit and not in_batch:
+        raise InvalidInput(
+            "Only a batch knows which job a changed row has, and can submit that again.",
+            hint="Add --batch NAME.",
+        )
+
+
+def notices(batch: str | None, capped: Capped | None, unchanged_failures: int = 0) -> list[str]:
+    """What a sender would not expect of its budget, or of `resubmit`."""
+    said = []
+    for unit, amount in capped.kept.items() if capped else ():
+        now = "lifted" if amount is None else f"at {spell(amount, unit)}"
+        said += [
+            f"The budget of batch {batch} stays {now}, as it was set after this one was last sent."
+        ]
+    for unit, amount in capped.replaced.items() if capped else ():
+        was = "one that had been lifted" if amount is None else f"one of {spell(amount, unit)}"
+        said += [f"This budget takes the place of {was} in batch {batch}."]
+    if unchanged_failures:
+        said += [
+            f"No new submission is made for {count(unchanged_failures, 'unchanged row')} that "
+            "failed after the receipt. For that, retry the batch with resubmit."
+        ]
+    return said
+
+
+def _warn(batch: str | None, capped: Capped | None, unchanged_failures: int = 0) -> None:
+    for notice in notices(batch, capped, unchanged_failures):
+        log.warning("%s", notice)
+
+
+def send_many(
+    backend: Backend,
+    jobs: list[NewJob],
+    trial: int | None,
+    cap: Cap | None = None,
+    resubmit: bool = False,
+) -> list[int]:
     """For a program's rows."""
     if not any(job.batch for job in jobs):
-        return [id for id, _ in send(backend, jobs)]
-    sent = send_rows(backend, jobs, trial=trial).rows
+        return [id for id, _ in send(backend, jobs, cap)]
+    outcomes = send_rows(backend, jobs, trial=trial, cap=cap, resubmit=resubmit)
+    sent = outcomes.rows
+    _warn(cap.batch if cap else None, outcomes.capped, outcomes.unchanged_failures)
     if known := [row for row in sent if not row.new and (row.replaced or not row.job.key)]:
         log.warning(
             "Batch %s had %s already (%d now corrected), which got no new job.",
@@ -155,13 +212,19 @@ def rehearse(backend: Backend, jobs: list[NewJob]) -> list[int | None]:
     return backend.db.read_indexed(enqueue.check, backend.read_batch(jobs))
 
 
-def send(backend: Backend, jobs: list[NewJob]) -> list[tuple[int, bool]]:
+def send(backend: Backend, jobs: list[NewJob], cap: Cap | None = None) -> list[tuple[int, bool]]:
     """For jobs that only their keys can repeat: each one's id, and whether it is new."""
     new = backend.read_batch(jobs)
     if new.digests or len(jobs) > 1:
         # Before any upload, and to name the rows that disagree on a key.
         backend.db.read_indexed(enqueue.check, new)
-    return backend.db.write(enqueue.insert, backend.upload_batch(new))
+    if cap is None:
+        return backend.db.write(enqueue.insert, backend.upload_batch(new))
+    from leasewright.store.sheets import budgets
+
+    added, capped = backend.db.write(budgets.insert, backend.upload_batch(new), cap)
+    _warn(cap.batch, capped)
+    return added
 
 
 def send_rows(
@@ -172,12 +235,16 @@ def send_rows(
     trial: int | None = None,
     skip_sent: bool = False,
     dry_run: bool = False,
+    cap: Cap | None = None,
+    resubmit: bool = False,
 ) -> Outcomes:
     """The one way in for rows that may have been sent before. The jobs are of one task."""
     from leasewright.store.sheets import sending
     from leasewright.store.sheets.sheet import Sheet
 
-    sheet = Sheet(backend.read_batch(jobs), backend.cipher, file, trial, skip_sent)
+    if cap and any(str(job.batch).casefold() != cap.batch.casefold() for job in jobs):
+        raise InvalidInput("A budget is for one batch, so its rows cannot name another.")
+    sheet = Sheet(backend.read_batch(jobs), backend.cipher, file, trial, skip_sent, resubmit, cap)
     if skip_sent:
         wanted = {digest for index in range(len(jobs)) for digest in sheet.every_digest(index)}
         sheet.sent_before = _earlier_jobs(backend, jobs[0].task, wanted)

@@ -15,6 +15,7 @@ from leasewright.model.records import FINAL_STATES, OPEN_STATES, State
 from leasewright.model.rows import stored_identity
 from leasewright.model.work import NewJob, NewJobs, as_stored, stored_digests
 from leasewright.store import files, scope
+from leasewright.store.changes import decisions
 from leasewright.store.db import schema, sql, turns
 from leasewright.store.db.schema import jobs
 from leasewright.store.db.transaction import Tx
@@ -93,7 +94,14 @@ def refuse_obstacles(page: Sequence[Stored], ids: Sequence[int]) -> None:
         raise job_rows.no_job(min(missing))
     for row, _ in page:
         if why := obstacle(row):
-            resolve = f"Do so with: leasewright job resolve {row.id}"
+            hint = ""
+            if why == "may have been submitted":
+                hint = f"Do so with: leasewright job resolve {row.id}"
+            elif decisions.may_resubmit(row) and row.batch and row.parent is None:
+                hint = (
+                    "Or change its row in the batch's export, and send that with: "
+                    f"leasewright enqueue {row.task} --from FILE --batch {row.batch} --resubmit"
+                )
             advice = {
                 "is running": "Try again once it has stopped.",
                 "may have been submitted": "Look at the site, and resolve that first.",
@@ -102,7 +110,7 @@ def refuse_obstacles(page: Sequence[Stored], ids: Sequence[int]) -> None:
             }.get(why, 'Once it has ended, its page in the control room has "Edit and pay again".')
             raise Conflict(
                 f"Job {row.id} cannot be edited: it {why}. Nothing was changed. {advice}",
-                hint=resolve if why == "may have been submitted" else "",
+                hint=hint,
             )
 
 

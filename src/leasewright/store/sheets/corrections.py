@@ -7,18 +7,25 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Row, delete, select
 
-from leasewright.errors import Conflict, InvalidInput
+from leasewright.errors import Conflict, Hint, InvalidInput
 from leasewright.model import routes, rows
 from leasewright.model.records import FINAL_STATES, Cause, State
 from leasewright.model.secret_arguments import carried, opened
 from leasewright.model.secrets import MASK
 from leasewright.model.values import header_key, to_json
 from leasewright.model.work import NewJob, NewJobs, as_stored, each_file
-from leasewright.store.changes import edits
+from leasewright.store.changes import decisions, edits
 from leasewright.store.db import schema, sql, turns
 from leasewright.store.db.schema import batch_rows, jobs
 from leasewright.store.db.transaction import CHUNK, Tx
-from leasewright.store.jobs import dependencies, enqueue, job_rows, secret_arguments, workspaces
+from leasewright.store.jobs import (
+    dependencies,
+    enqueue,
+    job_rows,
+    restored,
+    secret_arguments,
+    workspaces,
+)
 from leasewright.store.sheets.matching import Known
 from leasewright.store.sheets.sheet import Sheet
 
@@ -28,12 +35,19 @@ _OUTDATED = (
     "the batch has another version of this row, as job {}. Make it the same here, or correct the "
     "row in an export, which has its job.id."
 )
+_RESUBMIT = Hint(
+    "To pay again for changed rows whose jobs failed after their receipt, add --resubmit.",
+    "Changed rows whose jobs failed after their receipt are sent only if you choose to pay again.",
+    ["resubmit"],
+)
 
 
 class Correction(NamedTuple):
     old: Row[Any]
     new: NewJob
     identity: str
+    again: bool = False
+    """Its job failed after its receipt, and is to be paid for again."""
 
 
 def with_secrets_back(tx: Tx, new: list[NewJob]) -> list[NewJob]:
@@ -128,7 +142,7 @@ def _verdict(
     if complaint := _missing_file(tx, sheet, index, row, new):
         return rows.bad(new, InvalidInput, complaint)
     identity = sheet.identity(new)
-    obstacle = _obstacle(old, was, new, row.batch)
+    obstacle = edits.obstacle(old) or _mismatch(old, was, new, row.batch)
     same = {row.fingerprint, sheet.identity(was), *sheet.other_forms(was)}
     if same & {identity, *sheet.other_forms(new)} or sheet.is_row(index, row.fingerprint):
         # The same work may be spelled or read in another way now, as after --dates.
@@ -137,10 +151,15 @@ def _verdict(
         if not (comparable and mendable and rows.spelling(new) != rows.spelling(was)):
             return None
     elif obstacle:
+        hint = ""
+        if decisions.may_resubmit(old):
+            if not (mismatch := _mismatch(old, was, new, row.batch)) and sheet.resubmit:
+                return Correction(old, new, identity, again=True)
+            obstacle, hint = (mismatch, "") if mismatch else (obstacle, _RESUBMIT)
         what = (
             f"the row has changed{_differences(sheet, was, new)}, but its job {old.id} {obstacle}."
         )
-        return rows.bad(new, Conflict, what)
+        return rows.bad(new, Conflict, what, hint)
     return Correction(old, new, identity)
 
 
@@ -177,10 +196,8 @@ def _missing_file(tx: Tx, sheet: Sheet, index: int, row: Known, completed: NewJo
     return sheet.file.absent[lacking[0]].complaint if lacking else None
 
 
-def _obstacle(old: Row[Any], was: NewJob, new: NewJob, batch: str) -> str | None:
-    """Why the job's arguments cannot be replaced."""
-    if obstacle := edits.obstacle(old):
-        return obstacle
+def _mismatch(old: Row[Any], was: NewJob, new: NewJob, batch: str) -> str | None:
+    """Why the job cannot take the row's arguments, even if the site has none of its work."""
     if old.edit_lost:
         return "was submitted after an edit that a restore lost"
     if (old.batch, old.task, old.key) != (batch, new.task, new.key):
@@ -210,15 +227,19 @@ def apply(tx: Tx, sheet: Sheet, corrections: Collection[Correction]) -> None:
     corrected = NewJobs(new, digests, {file: sheet.new.stored.get(file, file) for file in digests})
     accounts = enqueue.check_routes(tx, new)
     hidden, changed = secret_arguments.of_jobs(tx, new), []
-    for old, job, _ in corrections:
+    for old, job, _, again in corrections:
         place = {"batch": old.batch, "row": old.row, "after_batch": old.after_batch}
         job = replace(job, trial=routes.terms_of(old.lane).trial, **place)
         columns = enqueue.columns(tx, job, corrected, accounts, hidden)
         columns = {name: value for name, value in columns.items() if name not in _KEPT_ON_REPLACING}
         columns |= {"id": old.id, "error": None, "failures": 0, "interruptions": 0, "edited": None}
-        if profile := routes.terms_of(old.lane).begun_on:
+        workspace = old.workspace
+        if again:
+            fresh = decisions.start_over(tx, old)
+            columns, workspace = fresh | columns | {"foreground": False}, fresh["workspace"]
+        elif profile := routes.terms_of(old.lane).begun_on:
             columns["lane"] = routes.begun_on(columns["lane"], profile)
-        columns |= {"workspace": workspaces.after_edit(old.workspace), "last_try": False}
+        columns |= {"workspace": workspaces.after_edit(workspace), "last_try": False}
         if old.state != State.CANCELLED:
             columns |= dict.fromkeys(["reason", "phase", "finished_at", "due_at", "wake_at"])
             columns["state"] = State.QUEUED.value
@@ -231,4 +252,5 @@ def apply(tx: Tx, sheet: Sheet, corrections: Collection[Correction]) -> None:
     tx.run(delete(schema.files).where(*theirs), ids=sql.pack_each(ids))
     job_rows.change(tx, changed)
     enqueue.attach_inputs(tx, zip(ids, new, strict=True), corrected)
+    restored.intercept(tx, [old.id for old, _, _, again in corrections if again and old.restored])
     tx.notify()

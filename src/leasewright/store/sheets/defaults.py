@@ -17,6 +17,8 @@ from leasewright.store.jobs import batches, job_rows
 from leasewright.store.sheets.sheet import FileFacts
 
 _PLAIN = ("args", "route", "region", "run_at", "after_batch")
+# It stands among the names of tasks, and can be none.
+_BUDGET = " budget"
 
 
 class Recalled(NamedTuple):
@@ -42,9 +44,17 @@ def remember(
     }
     every = _stored(tx, batch)
     facts["layout"] = facts["layout"] or every.get(job.task, {}).get("layout")
-    assert tx.cipher
-    sealed = tx.cipher.seal(json.dumps(every | {job.task: facts}).encode(), _purpose(batch))
-    batches.change(tx, batch.name, defaults=sealed)
+    _store(tx, batch, every | {job.task: facts})
+
+
+def remember_budget(tx: Tx, name: str, asked: Mapping[str, int | None]) -> None:
+    every = _stored(tx, batch := batches.one(tx, name))
+    _store(tx, batch, every | {_BUDGET: {**every.get(_BUDGET, {}), **asked}})
+
+
+def recall_budget(tx: Tx, batch: Row[Any]) -> dict[str, int | None]:
+    """What a sender last asked for in each unit."""
+    return dict(_stored(tx, batch).get(_BUDGET, {}))
 
 
 def recall(tx: Tx, name: str, task: str) -> Recalled:
@@ -98,6 +108,12 @@ def _stored(tx: Tx, batch: Row[Any]) -> dict[str, Any]:
     return dict(
         json.loads(tx.cipher.unseal(batch.defaults, _purpose(batch))) if batch.defaults else {}
     )
+
+
+def _store(tx: Tx, batch: Row[Any], every: Mapping[str, Any]) -> None:
+    assert tx.cipher
+    sealed = tx.cipher.seal(json.dumps(every).encode(), _purpose(batch))
+    batches.change(tx, batch.name, defaults=sealed)
 
 
 def _purpose(batch: Row[Any]) -> str:

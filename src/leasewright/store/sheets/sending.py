@@ -1,10 +1,10 @@
 """Sends rows, of which their batches, or with `--skip-sent` the whole store, may have some."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from leasewright.model import routes, rows
 from leasewright.model.gate import Mode
@@ -14,7 +14,8 @@ from leasewright.store.db import sql, turns
 from leasewright.store.db.schema import jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches, enqueue, job_rows, secret_arguments
-from leasewright.store.sheets import corrections
+from leasewright.store.sheets import budgets, corrections
+from leasewright.store.sheets.budgets import Capped
 from leasewright.store.sheets.planning import Plan, make_plan
 from leasewright.store.sheets.remembering import remember
 from leasewright.store.sheets.sheet import Sheet
@@ -26,6 +27,9 @@ class Outcome(NamedTuple):
     """With what the row kept from its earlier job, if it corrects that."""
     new: bool
     replaced: bool = False
+    resubmitted: bool = False
+    runs: bool = False
+    """The send gives it a job that is yet to run. A corrected one that was cancelled stays so."""
 
 
 class Outcomes(NamedTuple):
@@ -38,6 +42,9 @@ class Outcomes(NamedTuple):
     """The numbers of the failed or waiting rows that the file lacks, while it adds others."""
     held: bool = False
     """The file adds rows to a batch that was paused or in a trial, even a finished one."""
+    capped: Capped | None = None
+    unchanged_failures: int = 0
+    """With `resubmit`, how many rows failed after their receipt and were sent as they had been."""
 
 
 def rehearse(tx: Tx, sheet: Sheet) -> Outcomes:
@@ -52,7 +59,7 @@ def rehearse(tx: Tx, sheet: Sheet) -> Outcomes:
     for (index, job), id in zip(plan.unsent.items(), owners, strict=True):
         added[index] = id, id is None and (job.key is None or job.key not in keys)
         keys.add(job.key)
-    return _outcomes(tx, sheet, plan, added)
+    return _with_budget(tx, sheet, _outcomes(tx, sheet, plan, added), budgets.rehearse)
 
 
 def send(tx: Tx, sheet: Sheet) -> Outcomes:
@@ -85,7 +92,15 @@ def send(tx: Tx, sheet: Sheet) -> Outcomes:
             batches.restart_clock(tx, batch.name)
     # Last, since whoever has the turn may be waiting for these rows.
     remember(tx, sheet, plan, placed, [row.id for row in outcomes.rows])
-    return outcomes
+    return _with_budget(tx, sheet, outcomes, budgets.apply)
+
+
+def _with_budget(
+    tx: Tx, sheet: Sheet, outcomes: Outcomes, step: Callable[[Tx, budgets.Cap, bool], Capped]
+) -> Outcomes:
+    if sheet.cap is None:
+        return outcomes
+    return outcomes._replace(capped=step(tx, sheet.cap, any(row.runs for row in outcomes.rows)))
 
 
 def _outcomes(
@@ -93,20 +108,32 @@ def _outcomes(
 ) -> Outcomes:
     def outcome(index: int, job: NewJob) -> Outcome:
         if correction := plan.corrections.get(index):
-            return Outcome(correction.old.id, correction.new, False, True)
+            runs = correction.old.state != State.CANCELLED
+            return Outcome(correction.old.id, correction.new, False, True, correction.again, runs)
         if index in added:
-            return Outcome(added[index][0], plan.unsent[index], added[index][1])
+            id, new = added[index]
+            return Outcome(id, plan.unsent[index], new, runs=new)
         return Outcome(plan.elsewhere.get(index) or plan.known[index].job, job, False)
 
     each = [outcome(index, job) for index, job in enumerate(sheet.new.jobs)]
     secrets = secret_arguments.of_task(tx, sheet.new.jobs[0].task)
+    found = Outcomes(each, secrets, unchanged_failures=_unchanged_failures(tx, sheet, plan))
     if not sheet.file:
-        return Outcomes(each, secrets)
-    had = len(plan.known) + len(plan.others)
+        return found
+    found = found._replace(had=len(plan.known) + len(plan.others))
     if not any(row.new for row in each):
-        return Outcomes(each, secrets, had)
+        return found
     held = any(batch.mode != Mode.OPEN for batch in plan.batches.values())
-    return Outcomes(each, secrets, had, _left(tx, sheet, plan), held)
+    return found._replace(left=_left(tx, sheet, plan), held=held)
+
+
+def _unchanged_failures(tx: Tx, sheet: Sheet, plan: Plan) -> int:
+    if not sheet.resubmit:
+        return 0
+    failed = jobs.c.state + "" == State.FAILED.value, jobs.c.receipt.is_not(None)
+    query = select(func.count()).where(sql.among(jobs.c.id, "ids"), *failed)
+    same = ((row.job,) for index, row in plan.known.items() if index not in plan.corrections)
+    return sum(tx.scalar(query, ids=part) for part in sql.pack_in_parts(same))
 
 
 def _left(tx: Tx, sheet: Sheet, plan: Plan) -> list[int]:

@@ -3,13 +3,16 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from leasewright.model import rows
 from leasewright.model.references import StoredFile
 from leasewright.model.secret_arguments import Sealer
 from leasewright.model.values import header_key
 from leasewright.model.work import NewJob, NewJobs, each_file
+
+if TYPE_CHECKING:
+    from leasewright.store.sheets.budgets import Cap
 
 
 class Absent(NamedTuple):
@@ -45,6 +48,8 @@ class Sheet:
     file: FileFacts | None = None
     trial: int | None = None
     skip_sent: bool = False
+    resubmit: bool = False
+    cap: "Cap | None" = None
     sent_before: Mapping[str, list[int]] = field(default_factory=dict)
     """With `skip_sent`, the ids of the task's jobs by digest."""
     workbook: str | None = None

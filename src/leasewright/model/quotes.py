@@ -1,0 +1,67 @@
+"""What some work will cost, said before it is paid for."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from leasewright.model.money import Price, exact, spell
+from leasewright.model.values import count
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Quote:
+    """This says what some jobs will cost if each submits once. Follow-ups are not foreseen."""
+
+    jobs: int
+    resubmitted: list[int]
+    """These of them failed after their receipt, and are paid for again."""
+    cost: dict[str, Decimal]
+    """This is the sum of the prices that are known, by unit."""
+    unpriced: int
+    """This many of the jobs have a price that is not known yet."""
+    budget_left: dict[str, Decimal]
+    """This is what their batch's budget has left, for them and for its other unfinished jobs."""
+    fits: bool | None
+    """It is None if no budget has their unit, or if the answer depends on unknown prices."""
+
+
+def quote(
+    prices: Iterable[Price | None], resubmitted: Sequence[int], left: Mapping[str, int]
+) -> Quote:
+    """A job whose task has no cost has None for its price."""
+    each, cost = Counter(prices), Counter[str]()
+    for price, jobs in each.items():
+        if price and price.amount is not None:
+            cost[price.unit] += price.amount * jobs
+    unpriced = sum(jobs for price, jobs in each.items() if price and price.amount is None)
+    fitting = [cost[unit] <= left[unit] for unit in cost if unit in left]
+    return Quote(
+        jobs=each.total(),
+        resubmitted=[*resubmitted],
+        cost={unit: exact(amount) for unit, amount in sorted(cost.items())},
+        unpriced=unpriced,
+        budget_left={unit: exact(amount) for unit, amount in sorted(left.items())},
+        fits=all(fitting) and (True if fitting and not unpriced else None),
+    )
+
+
+def amounts(by_unit: Mapping[str, Decimal]) -> str:
+    return " and ".join(spell(amount, unit) for unit, amount in sorted(by_unit.items()))
+
+
+def describe(quote: Quote) -> str:
+    """In whole sentences. It is empty for new work that has no cost."""
+    said = []
+    if again := len(quote.resubmitted):
+        said += [f"{count(again, 'job')} will be submitted and paid for again."]
+    if quote.cost:
+        priced = count(quote.jobs - quote.unpriced, "job")
+        said += [f"The price of {priced} is {amounts(quote.cost)}."]
+    if quote.unpriced:
+        more = "more job" if quote.cost else "job"
+        said += [f"The price of {count(quote.unpriced, more)} is not known yet."]
+    if quote.budget_left and (quote.cost or quote.unpriced):
+        verdict = {True: ", so that fits", False: ", so not all of them will run", None: ""}
+        said += [f"The budget has {amounts(quote.budget_left)} left{verdict[quote.fits]}."]
+    return " ".join(said)
