@@ -73,8 +73,10 @@ FIELDS = [
     ("PATCH", "/profiles/studio", {}, "text", "proxy region region_url locale timezone cdp_url"),
     ("POST", "/profiles/studio/review", {}, "text", "why"),
     ("POST", "/profiles/studio/rollback", {}, "number", "snapshot"),
-    ("PATCH", "/accounts/studio", {}, "text", "rate gap"),
-    ("PATCH", "/accounts/studio", {}, "number", "max_pending gap"),
+    ("PATCH", "/accounts/studio", {}, "text", "rate gap budget"),
+    ("PATCH", "/accounts/studio", {}, "number", "max_pending gap budget"),
+    ("PATCH", "/batches/may", {}, "text", "budget"),
+    ("PATCH", "/batches/may", {}, "number", "budget"),
     ("POST", "/prune", {}, "number", "older_than"),
 ]
 
@@ -82,6 +84,7 @@ FIELDS = [
 def test_values_that_a_database_or_a_clock_cannot_hold_cause_no_server_error(each_client):
     """A short run of generated cases seldom gets these past the other fields' checks."""
     each_client.profiles.add("studio")
+    each_client.enqueue("t", tag="t", batch="may")
     with serving(each_client) as api:
         api.headers["Content-Type"] = "application/json"
         answers = [

@@ -1,6 +1,7 @@
 """What `/metrics` and `/healthz` say of a store."""
 
 import asyncio
+from decimal import Decimal
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -11,6 +12,7 @@ from leasewright.store.profiles import health
 from leasewright.web import metrics
 from tests.support.stores import drain
 from tests.support.tcp_relay import TcpRelay
+from tests.web.paid_work import Shop, rows
 from tests.web.serving import body, emit, serving
 
 app = App()
@@ -68,6 +70,31 @@ def test_metrics_count_real_work_once_and_outlive_pruning_and_a_restart(each_cli
     client.prune(0)
     with serving(client) as api:
         assert scrape(api).items() >= totals.items()
+
+
+def test_the_metrics_have_each_accounts_money_and_that_of_unfinished_batches(each_client):
+    client, shop = each_client, Shop(balance=Decimal(6))
+    client.profiles.add("studio")
+    client.accounts.set("studio", budget="20/day")
+    client.enqueue_many("paint", rows("a"), batch="done", budget=9)
+    client.enqueue_many("paint", rows("b", "c"), batch="may", budget=3)
+    shop.work()
+    client.enqueue_many("paint", rows("d"))
+    with serving(client) as api:
+        found = scrape(api)
+    money = {name: value for name, value in found.items() if name.startswith(("acc", "batch"))}
+    assert money == {
+        "account_spent studio credits": 5,
+        "account_budget studio credits": 20,
+        "account_budget_left studio credits": 15,
+        "account_balance studio credits": 1,
+        "account_out_of_credit studio credits": 1,
+        "account_balance_failing studio": 0,
+        "batch_spent may credits": 2.5,
+        "batch_budget may credits": 3,
+        "batch_budget_left may credits": 0.5,
+    }
+    assert found["jobs over_budget blocked"] == found["jobs out_of_credit blocked"] == 1
 
 
 def test_a_long_history_is_taken_in_over_several_scrapes(api, client, monkeypatch):

@@ -19,6 +19,7 @@ from leasewright.web.server import Server
 from leasewright.web.webhooks import sender as webhook
 from tests.support.stores import drain
 from tests.support.waiting import until
+from tests.web.paid_work import Shop, rows
 from tests.web.serving import emit, serving, uncommitted_event
 
 KEY = bytes(range(32))
@@ -103,6 +104,19 @@ def test_it_tells_of_endings_and_of_what_needs_a_person_and_signs_each(client, r
         )
         assert abs(int(sent_at) - time.time()) < 180
         assert b"private" not in call.raw
+
+
+def test_a_jobs_message_has_its_cost_and_submissions_but_no_receipt(client, receiver):
+    client.profiles.add("studio")
+    with serving(client):
+        client.enqueue_many("paint", rows("a"))
+        Shop().work()
+        until(lambda: receiver.calls)
+    (call,) = receiver.calls
+    assert (call.data["cost"], call.data["unit"]) == ("2.5", "credits")
+    (made,) = call.data["submissions"]
+    assert made.items() >= {"profile": "studio", "cost": "2.5", "end": "succeeded"}.items()
+    assert b"render-1" not in call.raw
 
 
 def test_a_task_that_pauses_itself_is_told_of_and_shows_in_the_metrics(client, receiver):

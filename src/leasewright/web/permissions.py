@@ -28,7 +28,7 @@ _ROUTES = {
         sign_in sign_out static_file check_health list_workers list_schedules list_tasks
         list_jobs count_jobs export_jobs get_job wait_for_job list_job_events get_evidence
         get_artifact get_screenshot list_events stream_events
-        list_batches show_batch wait_for_batch export_batch fetch_batch
+        list_batches show_batch wait_for_batch export_batch fetch_batch quote_batch quote_jobs
         list_profiles get_profile list_snapshots list_accounts get_account
         overview_page batches_page batch_page jobs_page job_page profiles_page profile_page
         account_page tasks_page timeline_page workers_page
@@ -37,8 +37,8 @@ _ROUTES = {
     Need(Role.OPERATOR): """
         enqueue enqueue_with_files enqueue_many enqueue_file edit_jobs edit_job edit_job_with_files
         cancel_jobs retry_jobs cancel_job retry_job resolve_job send_again send_again_with_files
-        change_batch pause_batch resume_batch cancel_batch retry_batch
-        new_job_page new_batch_page preview_batch ask_about_jobs
+        change_batch pause_batch resume_batch cancel_batch retry_batch quote_file
+        new_job_page new_batch_page preview_batch ask_about_jobs ask_about_paying
     """,
     Need(Role.OPERATOR, whole_store=True): "pause_task resume_task",
     Need(Role.ADMIN): """

@@ -6,9 +6,10 @@ from decimal import Decimal
 from sqlalchemy import exists, select
 
 from leasewright.model import funds, money
-from leasewright.model.records import AccountRecord, ProfileRecord
+from leasewright.model.records import AccountRecord, ProfileRecord, State
 from leasewright.store import scope
-from leasewright.store.db import schema
+from leasewright.store.changes.resubmitting import quote as quote
+from leasewright.store.db import schema, sql
 from leasewright.store.db.schema import batches, jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.money import purses
@@ -18,6 +19,23 @@ from leasewright.store.profiles import accounts
 def units(tx: Tx) -> list[str]:
     """Those in which tasks have a cost."""
     return sorted({price.unit for price in purses.prices(tx).values()})
+
+
+def now(tx: Tx) -> float:
+    return tx.now
+
+
+def paid_failures(tx: Tx, ids: Iterable[int], by: float | None) -> dict[int, float]:
+    """When each of these jobs failed, for those that did so after their receipt and by then."""
+    query = select(*jobs.c["id", "finished_at"]).where(
+        sql.among(jobs.c.id, "ids"),
+        jobs.c.state + "" == State.FAILED.value,
+        jobs.c.receipt.is_not(None),
+    )
+    found = (
+        row for part in sql.pack_in_parts((id,) for id in ids) for row in tx.all(query, ids=part)
+    )
+    return {id: float(at) for id, at in found if by is None or at <= by}
 
 
 def of_accounts(tx: Tx, profiles: Iterable[ProfileRecord]) -> list[AccountRecord]:

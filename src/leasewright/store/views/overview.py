@@ -112,8 +112,8 @@ def before_starts(
     account_kinds: Collection[str],
     store_kinds: Collection[str],
 ) -> list[Event]:
-    """What could have held up the jobs with these events, until the last of them began."""
-    last = max((event.id for event in own if event.kind == "claimed"), default=limits.JOB_ID)
+    """What could have held up the jobs with these events, until the last began or was sent back."""
+    last = max((event.id for event in own if event.kind != "enqueued"), default=limits.JOB_ID)
     first = min((event.id for event in own), default=last)
     of_account = select(events).where(
         events.c.account.in_(accounts_of),

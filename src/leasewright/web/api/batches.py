@@ -11,14 +11,19 @@ from pydantic import Field
 
 from leasewright.client.batches import BatchReport
 from leasewright.client.client import Client, backend_of
+from leasewright.client.jobs.filters import Filter
+from leasewright.errors import InvalidInput
 from leasewright.model.limits import MB
-from leasewright.model.records import BatchRecord
+from leasewright.model.records import BatchRecord, State
 from leasewright.model.values import check_name
 from leasewright.sheets.export import DEFAULT_PATTERN
 from leasewright.sheets.export.files import NamedFile, named_files
 from leasewright.web import limits
+from leasewright.web.api import paying
 from leasewright.web.api.artifacts import BYTES, file_headers, send_file
 from leasewright.web.api.common import Body, Budget, Changed, Limit, TheClient, look_until
+from leasewright.web.api.jobs import BatchCause
+from leasewright.web.api.paying import QuoteId, Resubmit, Resubmitted, RetryQuote
 
 router = APIRouter(prefix="/batches", tags=["batches"])
 
@@ -95,9 +100,32 @@ def cancel_batch(client: TheClient, batch: str) -> Changed:
 
 
 @router.post("/{batch}/retry")
-def retry_batch(client: TheClient, batch: str, cancelled: bool = False) -> Changed:
+def retry_batch(
+    client: TheClient,
+    batch: str,
+    cancelled: bool = False,
+    cause: BatchCause = None,
+    resubmit: Resubmit = False,
+    quote: QuoteId = None,
+) -> Resubmitted | Changed:
     """Run the failed jobs again, and with `cancelled` those too."""
-    return Changed(client.batches.retry(batch, cancelled=cancelled))
+    if quote and cancelled:
+        raise InvalidInput("A quote has no cancelled jobs. Retry those in a request of their own.")
+    if quote:
+        return paying.retry(client, _failed(batch), resubmit, quote, cause=cause)
+    price = paying.agreed(client, _failed(batch), cause, resubmit, None)
+    done = client.batches.retry(batch, cancelled=cancelled, cause=cause, resubmit=price or False)
+    return Resubmitted(done, price) if price else Changed(done)
+
+
+@router.get("/{batch}/quote")
+def quote_batch(client: TheClient, batch: str, cause: BatchCause = None) -> RetryQuote:
+    """Which of its jobs a retry with `resubmit` would pay for again, and how much."""
+    return paying.quote(client, _failed(batch), cause)
+
+
+def _failed(batch: str) -> Filter:
+    return Filter(state=State.FAILED, batch=check_name("batch", batch))
 
 
 @router.get("/{batch}/export", response_class=StreamingResponse, responses={200: BYTES})

@@ -20,7 +20,7 @@ from leasewright.sheets.sending.sending import TOO_MANY_JOBS
 from leasewright.tasks.app import App, registry_of
 from leasewright.tasks.offered import app_for
 from leasewright.web.api import uploads
-from leasewright.web.api.common import Body, TheClient, with_fields
+from leasewright.web.api.common import Body, Budget, TheClient, with_fields
 from leasewright.web.api.large_bodies import CountedRoute
 from leasewright.web.api.local_files import refuse_file_urls
 
@@ -28,6 +28,7 @@ router = APIRouter(prefix="/jobs", tags=["jobs"], route_class=CountedRoute)
 
 _MOST_FIELDS = 100
 
+BatchBudget = Annotated[Budget | None, Field(description="The most that `batch` may spend in all.")]
 Check = Annotated[
     bool, Query(description="Without the task's code, check against the schema that it offered.")
 ]
@@ -86,6 +87,7 @@ class JobRequest(JobRow):
         "If it failed or was cancelled, it is mended or replaced, and is not left to be retried.",
     )
     pay_again: bool = Field(default=False, description="Needed if `copy_of` failed once submitted.")
+    budget: BatchBudget = None
 
 
 class BatchRequest(Body):
@@ -93,6 +95,10 @@ class BatchRequest(Body):
     rows: list[JobRow] = Field(fail_fast=True)
     batch: str | None = None
     trial: int | None = Field(default=None, description="So many rows run, until it is resumed.")
+    budget: BatchBudget = None
+    resubmit: bool = Field(
+        default=False, description="Pay again for changed rows whose jobs failed once submitted."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -133,6 +139,8 @@ def _enqueue(
     fields, backend = job.for_client(files), backend_of(client)
     app, pay_again = app_with(request, job.task, check), fields.pop("pay_again")
     if (original := fields.pop("copy_of")) is not None:
+        if job.budget is not None:
+            raise InvalidInput("A copy cannot set a budget. Change that of the batch itself.")
         if sent := copies.instead_of_copy(backend, original, fields, app, pay_again):
             response.headers.update({"Idempotent-Replayed": "true"} if sent.repeated else {})
             return client.jobs.get(sent.id)
@@ -176,5 +184,13 @@ def enqueue_many(request: Request, client: TheClient, batch: BatchRequest) -> En
     for number, row in enumerate(batch.rows, 1):
         refuse_file_urls(f"Row {number}", row.args)
     rows, app = (row.for_client({}) for row in batch.rows), app_with(request, batch.task)
-    ids = client.enqueue_many(batch.task, rows, batch=batch.batch, trial=batch.trial, app=app)
+    ids = client.enqueue_many(
+        batch.task,
+        rows,
+        batch=batch.batch,
+        trial=batch.trial,
+        budget=batch.budget,
+        resubmit=batch.resubmit,
+        app=app,
+    )
     return Enqueued(ids)

@@ -1,5 +1,6 @@
 """Finds jobs, waits for them, and decides about them."""
 
+from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request
@@ -9,8 +10,10 @@ from leasewright.client.client import backend_of
 from leasewright.client.jobs import actions, filters, settled
 from leasewright.model.job_options import JobFilter
 from leasewright.model.limits import JOB_ID
+from leasewright.model.quotes import Quote
 from leasewright.model.records import Event, Evidence, JobCount, JobRecord
 from leasewright.web import limits
+from leasewright.web.api import paying
 from leasewright.web.api.common import (
     Body,
     Changed,
@@ -24,6 +27,7 @@ from leasewright.web.api.common import (
     next_page,
 )
 from leasewright.web.api.local_files import refuse_file_urls
+from leasewright.web.api.paying import QuoteId, Resubmit, Resubmitted, RetryQuote
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
@@ -39,6 +43,11 @@ class Resolution(Body):
     profile: str | None = None
     """After a restore: the one that submitted it, if several could have."""
     replace: bool = Field(default=False, description="Correct a receipt that a person gave.")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ResubmittedJob(JobRecord):
+    quote: Quote
 
 
 Filter = Annotated[JobFilter, from_query(JobFilter)]
@@ -74,6 +83,12 @@ def count_jobs(client: TheClient, final: bool = True) -> list[JobCount]:
     return client.jobs.counts(final=final)
 
 
+@router.get("/quote")
+def quote_jobs(client: TheClient, wanted: Chosen, cause: BatchCause = None) -> RetryQuote:
+    """Which of the jobs that fit a retry with `resubmit` would pay for again, and how much."""
+    return paying.quote(client, wanted, cause)
+
+
 @router.post("/cancel")
 def cancel_jobs(client: TheClient, wanted: Chosen, at_most: AtMost = None) -> Changed:
     """Cancel the unfinished jobs that fit. It needs at least one filter, or ids."""
@@ -82,12 +97,17 @@ def cancel_jobs(client: TheClient, wanted: Chosen, at_most: AtMost = None) -> Ch
 
 @router.post("/retry")
 def retry_jobs(
-    client: TheClient, wanted: Chosen, cause: BatchCause = None, at_most: AtMost = None
-) -> Changed:
+    client: TheClient,
+    wanted: Chosen,
+    cause: BatchCause = None,
+    at_most: AtMost = None,
+    resubmit: Resubmit = False,
+    quote: QuoteId = None,
+) -> Resubmitted | Changed:
     """Retry the jobs that fit. With no `state` those are the failed ones or, among ids, the failed
     and the cancelled. It needs at least one filter, or ids.
     """
-    return Changed(actions.retry(backend_of(client).db, wanted, cause=cause, at_most=at_most))
+    return paying.retry(client, wanted, resubmit, quote, cause=cause, at_most=at_most)
 
 
 @router.get("/{id}")
@@ -124,8 +144,18 @@ def cancel_job(client: TheClient, id: JobId) -> JobRecord:
 
 
 @router.post("/{id}/retry")
-def retry_job(client: TheClient, id: JobId, trace: bool = False) -> JobRecord:
-    return client.jobs.retry(id, trace=trace)
+def retry_job(
+    client: TheClient,
+    id: JobId,
+    trace: bool = False,
+    resubmit: Resubmit = False,
+    quote: QuoteId = None,
+) -> ResubmittedJob | JobRecord:
+    """With `resubmit`, the answer also has the quote."""
+    price = paying.agreed(client, {"ids": [id]}, None, resubmit, quote)
+    job = client.jobs.retry(id, trace=trace, resubmit=price or False)
+    facts = {field.name: getattr(job, field.name) for field in fields(job)}
+    return ResubmittedJob(**facts, quote=price) if price else job
 
 
 @router.post("/{id}/resolve")

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +14,9 @@ from fastapi.responses import StreamingResponse
 from leasewright.client.client import Client
 from leasewright.errors import Conflict, InvalidInput, NotFound, message_of
 from leasewright.model import job_options
+from leasewright.model.quotes import Quote
 from leasewright.model.records import ProfileRecord
+from leasewright.sheets.sending.from_file import Sent
 from leasewright.web.api import uploads
 from leasewright.web.api.artifacts import send_file
 from leasewright.web.api.batch_file import BatchOptions, enqueue_upload
@@ -37,6 +40,17 @@ class SentRow:
     """Null in a dry run, unless the row was sent before."""
     new: bool
     replaced: bool
+    resubmitted: bool
+    cost: Decimal | None
+    """Its price, if that is known and this send gives it a job to run."""
+    unit: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FileQuote(Quote):
+    """This says what a file's new and corrected rows will cost if each submits once."""
+
+    notices: list[str]
 
 
 class Csv(StreamingResponse):
@@ -55,38 +69,54 @@ def _by_its_own_name(path: Path) -> Iterator[None]:
 
 
 def _enqueue(
-    request: Request, client: Client, upload: uploads.Upload, check: bool
-) -> list[SentRow]:
+    request: Request, client: Client, upload: uploads.Upload, check: bool, **forced: bool
+) -> tuple[Sent, Path]:
     options, path = upload.json("options", BatchOptions), upload.take_one("batch")
-    inputs = upload.files.pop("files", [])
+    options, inputs = options.model_copy(update=forced), upload.files.pop("files", [])
     upload.refuse_other_files()
     with _by_its_own_name(path):
         sent = enqueue_upload(client, path, inputs, options, app_with(request, options.task, check))
-    return [
-        SentRow(str(row.source).replace(str(path), path.name), row.id, row.new, row.replaced)
-        for row in sent.rows
-    ]
+    return sent, path
 
 
-@router.post(
-    "/jobs/batch/upload",
-    tags=["jobs"],
-    openapi_extra=uploads.documented(
-        {
-            "options": uploads.json_field(BatchOptions),
-            "batch": uploads.FILE,
-            "files": {"type": "array", "items": uploads.FILE},
-        },
-        ["options", "batch"],
-    ),
+_FILE_FORM = uploads.documented(
+    {
+        "options": uploads.json_field(BatchOptions),
+        "batch": uploads.FILE,
+        "files": {"type": "array", "items": uploads.FILE},
+    },
+    ["options", "batch"],
 )
+
+
+@router.post("/jobs/batch/upload", tags=["jobs"], openapi_extra=_FILE_FORM)
 async def enqueue_file(request: Request, client: TheClient, check: Check = False) -> list[SentRow]:
     """Add a job for each row of a .jsonl, CSV, TSV or Excel file: all of them, or none.
 
     Where a row names an input file, that is the name of one of the uploaded `files`.
     """
     async with uploads.received(request) as upload:
-        return await run_in_threadpool(_enqueue, request, client, upload, check)
+        sent, path = await run_in_threadpool(_enqueue, request, client, upload, check)
+    return [
+        SentRow(
+            str(row.source).replace(str(path), path.name),
+            row.id,
+            row.new,
+            row.replaced,
+            row.resubmitted,
+            row.cost,
+            row.unit,
+        )
+        for row in sent.rows
+    ]
+
+
+@router.post("/jobs/batch/upload/quote", tags=["jobs"], openapi_extra=_FILE_FORM)
+async def quote_file(request: Request, client: TheClient, check: Check = False) -> FileQuote:
+    """A dry run of the same upload, which sums its price and sets that against the budget."""
+    async with uploads.received(request) as upload:
+        sent, _ = await run_in_threadpool(_enqueue, request, client, upload, check, dry_run=True)
+    return FileQuote(**asdict(sent.quote), notices=sent.notices)
 
 
 @router.post(

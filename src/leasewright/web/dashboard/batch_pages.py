@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from fastapi import Request, Response
 
 from leasewright.client.client import backend_of
-from leasewright.model.records import JobRecord, State
+from leasewright.model.records import Cause, JobRecord, State
 from leasewright.sheets.export.rows import BatchLine, BatchReader, value_of
 from leasewright.sheets.export.sheet import decisive_job, result_of_row
 from leasewright.store.views import attention, batch_views, money_views
@@ -41,17 +41,23 @@ def batches_page(request: Request, client: TheClient, before: str = "") -> Respo
 @router.get("/batches/{batch}")
 def batch_page(request: Request, client: TheClient, batch: str, after: Cursor = None) -> Response:
     db, record = backend_of(client).db, client.batches.get(batch)
+    now = db.read(money_views.now)
     reader = BatchReader(db, record.name)
     lines, following = reader.page(after or 0, _ROWS)
     tasks = [line.jobs[0].task for line in lines if line.jobs]
     tasks += [layout["task"] for layout in reader.layouts]
-    any_failed = record.counts[State.FAILED]
+    failed, units = record.counts[State.FAILED], db.read(money_views.units)
+    failures = db.read(batch_views.failures, batch, _FAILURES_GROUPED) if failed else []
+    payable = any(units or each.reason == Cause.NO_RESULT for each in failures)
     return render(
         request,
         "batch.html",
         batch=record,
-        failures=db.read(batch_views.failures, batch, _FAILURES_GROUPED) if any_failed else [],
-        units=db.read(money_views.units),
+        failures=failures,
+        payable=payable,
+        quote=client.batches.quote(batch) if payable and failed <= _FAILURES_GROUPED else None,
+        now=now,
+        units=units,
         unpaid=db.read(attention.unpaid_in, record.name) if record.counts[State.BLOCKED] else [],
         most_grouped=_FAILURES_GROUPED,
         headers=reader.headers,

@@ -11,9 +11,9 @@ from leasewright.client.jobs.filters import job_filter
 from leasewright.client.jobs.mending import standing_of
 from leasewright.model import declared, routes
 from leasewright.model.job_options import JobFilter, JobOptions, Placement
-from leasewright.model.records import State, TaskRecord
+from leasewright.model.records import Cause, State, TaskRecord
 from leasewright.model.values import clip, moment
-from leasewright.store.views import job_views, overview
+from leasewright.store.views import job_views, money_views, overview
 from leasewright.tasks.app import registry_of
 from leasewright.web.api.common import Cursor, JobId, TheClient, from_query
 from leasewright.web.dashboard import task_form
@@ -105,11 +105,15 @@ def job_page(
     events: Cursor = None,
 ) -> Response:
     """The cursors say where each of its lists begins."""
-    backend, job = backend_of(client), client.jobs.get(id)
+    backend = backend_of(client)
     read = backend.db.read
+    seen_at, job = read(money_views.now), client.jobs.get(id)
     history, _, now = read(overview.job_history, id, _EVENTS_READ)
     drawn = timeline.build(history, moment(now))
     newest_first = history[::-1]
+    payable = job.state is State.FAILED and (
+        job.reason == Cause.NO_RESULT or read(money_views.units)
+    )
     undecided = job.reason == "needs_decision"
     return render(
         request,
@@ -121,6 +125,8 @@ def job_page(
         and (task := known_tasks(request, client).get(job.task))
         and task.recovers,
         receipt_by_hand=read(overview.has_receipt_by_hand, job),
+        quote=client.jobs.quote([id]) if payable else None,
+        seen_at=seen_at,
         traced=any(event.kind == "traced" for event in history),
         upstream=read(job_views.awaited_by, id, upstream or 0, _NEIGHBOURS + 1)
         if job.after

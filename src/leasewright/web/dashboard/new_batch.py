@@ -22,8 +22,9 @@ from leasewright.errors import (
     NotFound,
     StorageError,
 )
-from leasewright.model import limits, routes
+from leasewright.model import limits, quotes, routes
 from leasewright.model.job_options import COLUMN_FIELDS, ROUTE_FIELDS
+from leasewright.model.quotes import Quote
 from leasewright.model.records import BatchRecord
 from leasewright.model.references import StoredFile
 from leasewright.model.rows import Counts
@@ -82,6 +83,8 @@ class _Findings:
     counts: Counts | None = None
     left: Sequence[int] = ()
     held: bool = False
+    quote: Quote | None = None
+    notices: Sequence[str] = ()
     options: BatchOptions | None = None
     """What Start is to send, if it may."""
 
@@ -90,10 +93,12 @@ class _Findings:
 def new_batch_page(
     request: Request, client: TheClient, batch: str = "", task: str = ""
 ) -> Response:
+    tasks = known_tasks(request, client)
     return render(
         request,
         "new_batch.html",
-        tasks=[*known_tasks(request, client)],
+        tasks=[*tasks],
+        units=sorted({each.unit for each in tasks.values() if each.unit}),
         profiles=backend_of(client).db.read(overview.profile_page, limit=SUGGESTIONS),
         route=_usual_route(client, batch and check_name("batch", batch), task),
         most_in_trial=limits.BATCH_JOBS,
@@ -137,7 +142,9 @@ def _preview(request: Request, client: Client, draft: Draft, path: Path) -> dict
         "bad": len(bad) if in_its_row else 0,
         "asks": sorted(asks),
         # The page starts without being asked again only if this is what it showed before.
-        "outcome": found.counts and f"{found.batch and found.name} {found.total} {found.counts}",
+        "outcome": found.quote
+        and f"{found.batch and found.name} {found.total} {found.counts} {found.quote.cost}",
+        "price": quotes.describe(found.quote) if found.quote else "",
     }
 
 
@@ -169,14 +176,25 @@ def _check(request: Request, client: Client, draft: Draft, path: Path, found: _F
         said = {name: getattr(table.options, name) for name in COLUMN_FIELDS}
         options = options.model_copy(update={**said, "sheet": table.table.chosen})
     app = app_with(request, task.name, offered=True)
-    rehearsal = options.model_copy(update={"dry_run": True})
-    sent = enqueue_upload(client, path, _as_uploads(draft.files, path), rehearsal, app)
+    files = _as_uploads(draft.files, path)
+    rehearsal = {"dry_run": True, "resubmit": None}
+    try:
+        sent = enqueue_upload(client, path, files, options.model_copy(update=rehearsal), app)
+    except (Conflict, InvalidInput) as error:
+        if "resubmit" not in Hint.of(error.hint).options:
+            raise
+        # The page then offers to pay again, by a button that says so, in place of Start.
+        rehearsal["resubmit"] = True
+        sent = enqueue_upload(client, path, files, options.model_copy(update=rehearsal), app)
     if sent.had and not found.batch:
         raise Conflict(f"Someone has just made a batch {found.name}. Choose Start to check again.")
     found.counts, found.total = Counts.of(sent.rows, sent.had, sent.left), len(sent.rows)
     found.left, found.held = sent.left, sent.held
+    found.quote, found.notices = sent.quote, sent.notices
     if not found.undecided:
-        found.options = options.model_copy(update={"expect": found.counts})
+        found.options = options.model_copy(
+            update={"expect": found.counts, "resubmit": rehearsal["resubmit"]}
+        )
 
 
 def _look_up_batch(client: Client, found: _Findings, *, chosen: bool) -> None:

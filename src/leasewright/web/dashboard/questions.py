@@ -8,10 +8,11 @@ from fastapi import APIRouter, Query, Request
 from leasewright.client.client import Client, backend_of
 from leasewright.client.jobs import actions
 from leasewright.errors import Conflict
-from leasewright.model import routes
+from leasewright.model import quotes, routes
 from leasewright.model.records import ProfileRecord
 from leasewright.model.values import count
 from leasewright.store.views import overview
+from leasewright.web.api import paying
 from leasewright.web.api.common import TheClient
 from leasewright.web.api.jobs import BatchCause, Chosen
 from leasewright.web.dashboard.profile_pages import left_views
@@ -23,10 +24,25 @@ router = APIRouter(prefix="/ask", include_in_schema=False)
 class Question:
     words: str | None
     """None if there is nothing to ask."""
-    query: dict[str, int] = field(default_factory=dict)
+    query: dict[str, int | str] = field(default_factory=dict)
     """What the action is to be sent with."""
     meanwhile: str | None = None
     """What to say while it takes its time."""
+
+
+@router.get("/jobs/pay")
+def ask_about_paying(
+    client: TheClient, wanted: Chosen, failed_by: float, cause: BatchCause = None
+) -> Question:
+    """`failed_by` is the page's time, so a job that has failed anew since then is left out."""
+    quote = paying.quote(client, wanted, cause, failed_by)
+    if not quote.resubmitted:
+        raise Conflict(
+            "Nothing was paid for again: none of these jobs is still as this page showed it. "
+            "Someone may have retried them. Look at them again."
+        )
+    free = "Retry, which costs nothing, only asks the site for the earlier result again."
+    return Question(f"Pay again? {quotes.describe(quote)}\n\n{free}", {"quote": quote.id})
 
 
 @router.get("/jobs/{verb}")

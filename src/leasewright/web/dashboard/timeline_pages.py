@@ -58,7 +58,8 @@ def draw_with_waits(
     jobs = read(overview.job_page, Filter(ids=[*bars]), len(bars))
     claims = sorted((each for each in events if each.kind == "claimed"), key=lambda each: -each.id)
     first = {claim.job: claim for claim in claims}
-    began = [event for event in events if event.kind == "enqueued"] + [*first.values(), *claims[:1]]
+    began = [event for event in events if event.kind in ("enqueued", "requeued")]
+    began += [*first.values(), *claims[:1]]
     accounts = {str(claim.account) for claim in first.values()}
     around = read(overview.before_starts, accounts, began, waits.ACCOUNT_KINDS, waits.STORE_KINDS)
     paces = {}

@@ -10,6 +10,7 @@
   const [preview, route] = ["preview", "route"].map(part);
   const routeKind = form.querySelector("[data-names]");
   const problem = form.querySelector(".problem");
+  const startButton = form.querySelector(".primary");
   const files = chosenFiles(() => look());
   // What the person has set is kept here, since a preview may come back with no columns in it.
   // The name, the route and the trial follow the preview until the person sets them.
@@ -48,6 +49,7 @@
       field.ariaInvalid = asks.split(" ").includes(field.name) || null;
       if (field.ariaInvalid) part("reading").open = true;
     }
+    startButton.textContent = checked.dataset.start ?? "Start";
     foretold = outcome ?? foretold;
   }
 
@@ -71,7 +73,7 @@
     const mine = latest.catch(() => {}).then(() => mine === latest && check()).then((answer) => {
       if (mine !== latest) return null;
       if (answer) show(answer.checked);
-      else preview.replaceChildren();
+      else [preview.textContent, startButton.textContent] = ["", "Start"];
       if (!form.ariaBusy) problem.replaceChildren();
       preview.ariaBusy = typing ? true : null;
       return answer;
@@ -107,6 +109,7 @@
     if (seen !== [checked.dataset.outcome, columnsShown()].join()) {
       throw new Error("Nothing was sent yet, since the preview has just changed. Look at it, then choose Start.");
     }
+    if (checked.dataset.pays && !confirm(checked.dataset.pays)) return null;
     const options = { ...JSON.parse(checked.dataset.options), trial: forms.read(form).values.trial };
     const parts = [["options", JSON.stringify(options)], ["batch", sheet], ...inputs.map((file) => ["files", file])];
     const response = await forms.call("POST", "/api/v1/jobs/batch/upload?check=true", parts).catch(async (error) => {
@@ -116,7 +119,8 @@
     const rows = await response.json();
     const count = (test) => rows.filter(test).length.toLocaleString("en");
     const said = `New rows: ${count((row) => row.new)}. Replaced: ${count((row) => row.replaced)}. ` +
-      `Sent before: ${count((row) => !row.new && !row.replaced)}.`;
+      `Sent before: ${count((row) => !row.new && !row.replaced)}.` +
+      (options.resubmit ? ` Paid for again: ${count((row) => row.resubmitted)}.` : "");
     return { said, onward: `/batches/${encodeURIComponent(options.batch)}` };
   }
 
@@ -141,7 +145,7 @@
     if (!name) return;
     batch.value = name;
     choices.name = true;
-    form.querySelector(".primary").focus({ preventScroll: true });
+    startButton.focus({ preventScroll: true });
     look();
   });
   form.addEventListener("submit", (event) => {
