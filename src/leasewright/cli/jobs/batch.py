@@ -1,14 +1,16 @@
 """`leasewright batch`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from leasewright.cli import output
 from leasewright.cli.exit_codes import FAILED
+from leasewright.cli.jobs import paying
 from leasewright.cli.jobs.job import WaitLimit
-from leasewright.cli.options import AsJson, connect, group, seconds
+from leasewright.cli.options import AsJson, Yes, connect, group, seconds
+from leasewright.errors import InvalidInput
 from leasewright.model.records import BatchProblem, BatchRecord, BlockReason, State
 from leasewright.model.values import count
 
@@ -35,12 +37,13 @@ def list_(
         output.print_json(found)
     elif found:
         output.print_table(
-            ["Batch", "Rows", "Jobs", "Paused", "Time left", "Created"],
+            ["Batch", "Rows", "Jobs", "Spent", "Paused", "Time left", "Created"],
             (
                 [
                     batch.name,
                     f"{batch.rows:,}",
                     tally(batch.counts.items()),
+                    paying.spent(batch),
                     _pause(batch),
                     time_left(batch.seconds_left),
                     output.local_time(batch.created_at),
@@ -63,13 +66,37 @@ def show(name: Name, as_json: AsJson = False) -> None:
 def wait(name: Name, timeout: WaitLimit = None, as_json: AsJson = False) -> None:
     """Wait until each job is final or needs a person. Exits 1 unless all succeeded.
 
-    In a trial, it waits for the trial's rows alone.
+    In a trial, it waits for the trial's rows alone. It ends once the batch's budget holds back all
+    that is left, and goes on while an account is out of credit.
     """
     limit = None if timeout is None else seconds("--timeout", timeout)
     with connect() as client:
         report = wait_for(client, name, limit)
     _print_report(report, as_json)
     exit_unless_succeeded(report)
+
+
+@app.command("set")
+def set_(
+    name: Name,
+    budget: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[UNIT=]AMOUNT",
+            help="The most that it may spend in all, with what it has spent. Once for each unit.",
+        ),
+    ] = None,
+    clear: Annotated[
+        Literal["budget"] | None, typer.Option(help="Lift the budget in every unit.")
+    ] = None,
+) -> None:
+    """Change a batch's budget. Jobs that it held back go on if they now fit."""
+    if bool(budget) == bool(clear):
+        raise InvalidInput("Give either --budget [UNIT=]AMOUNT or --clear budget.")
+    with connect() as client:
+        batch = client.batches.set(name, budget=budget or None)
+    spent = f"has spent {paying.spent(batch) or 'nothing'}"
+    output.say(f"Batch {batch.name} {spent}{'' if batch.budget else ', and has no budget'}.")
 
 
 @app.command()
@@ -99,10 +126,17 @@ def cancel(name: Name) -> None:
 def retry(
     name: Name,
     cancelled: Annotated[bool, typer.Option("--cancelled", help="The cancelled ones too.")] = False,
+    resubmit: paying.Resubmit = False,
+    yes: Yes = False,
 ) -> None:
-    """Run the failed jobs again. One that was submitted is only polled."""
+    """Run the failed jobs again. One that was submitted is only polled.
+
+    With --resubmit, it first says how many jobs it will pay for again, and what that costs.
+    """
     with connect() as client:
-        output.say(f"Retried {count(client.batches.retry(name, cancelled=cancelled), 'job')}.")
+        agreed = resubmit and paying.confirm(client.batches.quote(name), yes)
+        retried = client.batches.retry(name, cancelled=cancelled, resubmit=agreed)
+        output.say(f"Retried {count(retried, 'job')}.")
         if (batch := client.batches.get(name)).paused:
             output.note(f"The batch is paused. Resume it with: leasewright batch resume {name}")
         if left := batch.counts[State.CANCELLED]:
@@ -195,6 +229,7 @@ def _print_report(report: "BatchReport", as_json: bool) -> None:
             ("Batch", report.name),
             ("Rows", f"{report.rows:,}"),
             ("Jobs", f"{report.total:,}: {tally(report.counts.items()) or 'none'}"),
+            ("Spent", paying.spent(report)),
             ("Paused", _pause(report)),
             (
                 "Rate",

@@ -24,6 +24,7 @@ from leasewright.cli.options import (
 from leasewright.errors import InvalidInput
 from leasewright.model.declared import fields
 from leasewright.model.job_options import ROUTE_FIELDS, FileOptions, JobOptions
+from leasewright.model.records import BlockReason
 from leasewright.model.references import file_of, result_of
 from leasewright.model.values import count, quoted
 
@@ -192,7 +193,11 @@ def _wait_for_batch(client: "Client", name: str, timeout: float | None) -> None:
     from leasewright.cli.jobs.progress import tally
 
     report = batch_commands.wait_for(client, name, timeout)
-    output.note(f"Finished: {tally(report.counts.items())}.")
+    stopped = any(each.reason == BlockReason.OVER_BUDGET for each in report.problems)
+    ending = "Stopped by the budget" if stopped else "Finished"
+    output.note(f"{ending}: {tally(report.counts.items())}.")
+    if spent := paying.spent(report):
+        output.note(f"Spent {spent}.")
     for problem in report.problems:
         output.note("\n".join(batch_commands.describe(problem)))
     batch_commands.exit_unless_succeeded(report)

@@ -9,8 +9,9 @@ import typer
 
 from leasewright.cli import output
 from leasewright.cli.exit_codes import FAILED
+from leasewright.cli.jobs import paying
 from leasewright.cli.jobs.words import activity, route
-from leasewright.cli.options import AsJson, connect, group, seconds, with_options
+from leasewright.cli.options import AsJson, Yes, connect, group, seconds, with_options
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
 from leasewright.model.job_options import JobFilter
@@ -108,17 +109,22 @@ def retry(
     trace: Annotated[
         bool, typer.Option("--trace", help="Run each alone in its browser, and keep a trace.")
     ] = False,
+    resubmit: paying.Resubmit = False,
+    yes: Yes = False,
 ) -> None:
     """Run jobs again, or the failed ones that fit. One that was submitted is only polled.
 
-    Given ids, it retries all of them or none. For cancelled jobs, say --state cancelled.
+    Given ids, it retries all of them or none. For cancelled jobs, say --state cancelled. With
+    --resubmit, it first says how many jobs it will pay for again, and what that costs.
     """
     ids_or_filters(ids, wanted)
     with connect() as client:
+        agreed = resubmit and paying.confirm(client.jobs.quote(ids or None, **wanted), yes)
         if ids:
-            _print_outcomes(client.jobs.retry_many(ids, trace=trace))
+            _print_outcomes(client.jobs.retry_many(ids, trace=trace, resubmit=agreed))
         else:
-            output.say(f"Retried {count(client.jobs.retry_all(**wanted, trace=trace), 'job')}.")
+            retried = client.jobs.retry_all(**wanted, trace=trace, resubmit=agreed)
+            output.say(f"Retried {count(retried, 'job')}.")
 
 
 @app.command()
@@ -234,7 +240,7 @@ def _print_jobs(jobs: Iterable[JobRecord], as_json: bool) -> None:
         output.print_json(jobs)
         return
     output.print_table(
-        ["Job", "Task", "Batch", "Row", "Profile", "State", "Attempts", "Detail"],
+        ["Job", "Task", "Batch", "Row", "Profile", "State", "Attempts", "Cost", "Detail"],
         (
             [
                 job.id,
@@ -244,6 +250,7 @@ def _print_jobs(jobs: Iterable[JobRecord], as_json: bool) -> None:
                 route(job),
                 output.state(job.state),
                 job.attempts,
+                paying.cost(job.cost, job.unit),
                 output.one_line(activity(job), 200),
             ]
             for job in jobs

@@ -15,11 +15,12 @@ from rich.table import Table
 from rich.text import Text
 
 from leasewright.cli import output
+from leasewright.cli.jobs import paying
 from leasewright.cli.jobs.words import activity, route
 from leasewright.client.client import Client
 from leasewright.client.jobs import settled
 from leasewright.errors import LeasewrightError, TimedOut
-from leasewright.model.records import FINAL_STATES, JobRecord, State
+from leasewright.model.records import FINAL_STATES, BlockReason, JobRecord, State
 
 _ROWS = 10
 _LOOK_EVERY = 0.25
@@ -111,7 +112,10 @@ class _Standing(NamedTuple):
 
 
 def wait(client: Client, ids: Sequence[int], timeout: float | None) -> list[JobRecord]:
-    """As `client.jobs.wait_all`, with progress on standard error."""
+    """As `client.jobs.wait_all`, with progress on standard error.
+
+    It also ends once the jobs that are left have been stopped by the budgets of their batches.
+    """
     jobs: dict[int, JobRecord] = {}
     pending = list(dict.fromkeys(ids))
     began: tuple[float, int] | None = None
@@ -126,6 +130,9 @@ def wait(client: Client, ids: Sequence[int], timeout: float | None) -> list[JobR
         active = [job for job in found if not settled(job)]
         if not (pending := [job.id for job in active]):
             return None
+        if _stopped_by_budget(client, active):
+            output.note(output.one_line(_why(active[0])))
+            return None
         active.sort(key=lambda job: _MOST_ACTIVE_FIRST.index(job.state))
         since, before = began = began or (time.monotonic(), len(pending))
         ended = before - len(pending)
@@ -137,6 +144,15 @@ def wait(client: Client, ids: Sequence[int], timeout: float | None) -> list[JobR
     return [jobs[id] for id in ids]
 
 
+def _stopped_by_budget(client: Client, jobs: Sequence[JobRecord]) -> bool:
+    if not all(job.batch and job.reason == BlockReason.OVER_BUDGET for job in jobs):
+        return False
+    if any(client.batches.get(name).pending for name in {str(job.batch) for job in jobs}):
+        return False
+    # They may have run and ended since they were read.
+    return all(job.state is State.BLOCKED for job in client.jobs.get_many(job.id for job in jobs))
+
+
 def wait_for_batch(client: Client, name: str, timeout: float | None) -> None:
     def look() -> _Standing | None:
         if not (batch := client.batches.get(name)).pending:
@@ -144,6 +160,7 @@ def wait_for_batch(client: Client, name: str, timeout: float | None) -> None:
         done = sum(batch.counts[state] for state in FINAL_STATES)
         active = _most_active(client, batch.counts, name)
         summary = tally(batch.counts.items())
+        summary += f", spent {spent}" if (spent := paying.spent(batch)) else ""
         return _Standing(done, done + batch.pending, summary, batch.seconds_left, active)
 
     _follow(look, timeout)

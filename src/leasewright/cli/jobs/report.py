@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from decimal import Decimal
 
 from leasewright.cli import output
-from leasewright.cli.jobs import failure_report
+from leasewright.cli.jobs import failure_report, paying
 from leasewright.client.client import Client
-from leasewright.model.records import Event, JobRecord, Phase, State
+from leasewright.model.money import spell
+from leasewright.model.records import Event, JobRecord, Phase, State, Submission
 from leasewright.model.values import count
 
 _WORDS = {
@@ -16,6 +18,14 @@ _WORDS = {
     "download": "download started",
     "replaced": "arguments replaced by a corrected row",
     "requeued": "queued again",
+    "resubmitted": "to be submitted again",
+}
+_CHARGES = {
+    "intent": "charged {}",
+    "found": "charged {} for a submission that was found",
+    "corrected": "cost corrected by {}",
+    "refunded": "refunded {}",
+    "not_submitted": "given back {}: the site did not take it",
 }
 _PHASE_STARTS = ("claimed", "phase", "intent", "receipt")
 _RUN_ENDS = ("requeued", "waiting", "in_doubt", "succeeded", "failed", "cancelled")
@@ -36,12 +46,35 @@ def print_report(client: Client, id: int, as_json: bool) -> None:
         output.print_json(asdict(job) | more)
         return
     output.print_fields(_facts(job))
+    if job.cost is not None or len(job.submissions) > (job.intent_at is not None):
+        _print_submissions(job.submissions)
     if events:
         output.print_heading("Timeline")
         output.print_table(["Time", "Event", "Took"], _timeline(events))
     if job.error:
         output.print_heading("Failure" if job.state is State.FAILED else "Latest failure")
         failure_report.print_failure(job.error, evidence, files)
+
+
+def _print_submissions(submissions: Sequence[Submission]) -> None:
+    if not submissions:
+        return
+    output.print_heading("Submissions")
+    output.print_table(
+        ["Time", "Profile", "Workspace", "Receipt", "Cost", "End", "Why"],
+        (
+            [
+                output.local_time(each.intent_at),
+                each.profile,
+                each.workspace,
+                None if each.receipt is None else output.one_line(output.value(each.receipt), 100),
+                "refunded" if each.refunded else paying.cost(each.cost, each.unit),
+                each.end,
+                output.one_line(each.why or "", 200),
+            ]
+            for each in submissions
+        ),
+    )
 
 
 def _facts(job: JobRecord) -> Iterator[tuple[str, object]]:
@@ -66,6 +99,7 @@ def _facts(job: JobRecord) -> Iterator[tuple[str, object]]:
     yield "After batch", job.after_batch
     yield "Start time", output.local_time(job.run_at)
     yield "Attempts", job.attempts
+    yield "Cost", paying.cost(job.cost, job.unit)
     yield "Workspace", job.workspace
     for name, given in job.args.items():
         yield "Argument", f"{name} = {output.one_line(output.value(given), 1000)}"
@@ -159,6 +193,10 @@ def _describe(event: Event) -> str:
         case "receipt":
             how = "recovered" if data["recovered"] else "stored"
             return f"receipt {how}: {output.value(data['receipt'])}"
+        case "charged":
+            amount = Decimal(data["amount"])
+            shown = amount if data["why"] == "corrected" else abs(amount)
+            return _CHARGES[data["why"]].format(spell(shown, data["unit"]))
         case "artifact":
             return f"saved {data['name']} ({output.size(data['size'])})"
         case "traced":

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -20,21 +21,26 @@ def export(pages: Iterable[Sequence[JobRecord]], to: str | os.PathLike[str] | Te
     if isinstance(target, Path) and target.suffix.lower() in _OTHER_FORMATS:
         raise writer.bad_name(target)
     args, results = writer.Spread("args"), writer.Spread("result")
+    any_cost = False
 
     def parts(job: JobRecord) -> list[Any]:
+        nonlocal any_cost
+        any_cost |= job.cost is not None
         first, last = ([_plain(getattr(job, name)) for name in each] for each in (_FIRST, _LAST))
         files = [artifact.name for artifact in job.artifacts]
         given = args.see(job.args | job.files)
-        return [first, given, job.receipt, results.see(job.result), files, last]
+        paid = None if job.cost is None else [str(job.cost), job.unit]
+        return [first, given, job.receipt, results.see(job.result), files, last, paid]
 
     def rows() -> Iterator[list[Any]]:
-        for first, given, receipt, result, files, last in spool.rows(backwards=True):
+        for first, given, receipt, result, files, last, paid in spool.rows(backwards=True):
             middle = [*args.cells(given), receipt, *results.cells(result)]
-            yield [*first, *middle, writer.Lines(files), *last]
+            cost = [Decimal(paid[0]), paid[1]] if paid else [None, None]
+            yield [*first, *middle, writer.Lines(files), *last, *cost * any_cost]
 
     with writer.spooled(parts(job) for page in pages for job in page) as spool:
         headers = [*_FIRST, *args.headers(), "receipt", *results.headers(), "artifacts", *_LAST]
-        writer.write(target, headers, rows())
+        writer.write(target, headers + ["cost", "unit"] * any_cost, rows())
     return spool.count
 
 

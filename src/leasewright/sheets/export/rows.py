@@ -3,10 +3,11 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
-from leasewright.model import limits
+from leasewright.model import limits, money
 from leasewright.model.records import JobRecord
 from leasewright.sheets.tables import column_name
 from leasewright.store.db.database import Database
@@ -33,6 +34,8 @@ class BatchLine(NamedTuple):
     jobs: list[JobRecord]
     replaced: list[JobRecord]
     """The jobs that others came in place of, with their follow-ups."""
+    paid: dict[str, Decimal]
+    """What the batch has spent on all of those, by unit. A job outside it costs it nothing."""
 
 
 class BatchReader:
@@ -76,7 +79,8 @@ class BatchReader:
                 continue
             by_place = dict(zip(placed[0], cells, strict=False))
             by_name = dict(zip(placed[1], cells, strict=False))
-            yield BatchLine(row.number, row.job, by_place, by_name, row.jobs, row.replaced)
+            paid = _paid(job for job in (*row.jobs, *row.replaced) if job.batch == self.name)
+            yield BatchLine(row.number, row.job, by_place, by_name, row.jobs, row.replaced, paid)
 
     def _of_table(self, layout: int, width: int) -> _Placed:
         if layout >= len(self.layouts):
@@ -104,6 +108,15 @@ class BatchReader:
             if place == len(self.headers):
                 self.headers.append(header)
         return places, names
+
+
+def _paid(jobs: Iterable[JobRecord]) -> dict[str, Decimal]:
+    """By submission, since a task's unit may have changed between two of them."""
+    sums = Counter[str]()
+    for made in (each for job in jobs for each in job.submissions):
+        if made.unit and made.cost is not None:
+            sums[made.unit] += money.check_amount("A cost", made.cost)
+    return {unit: money.exact(amount) for unit, amount in sums.items()}
 
 
 def distinct_names(headers: Sequence[str]) -> list[ColumnName]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -74,27 +75,37 @@ class _Answers:
     def __init__(self, reader: BatchReader) -> None:
         self._reader, self._results = reader, writer.Spread("result")
         self._any_edited = False
+        self._units: list[str] = []
 
     def see(self, line: BatchLine) -> list[Any]:
         """What `cells` will need, as JSON values."""
-        jobs = line.jobs
+        jobs, paid = line.jobs, {unit: str(amount) for unit, amount in line.paid.items()}
+        self._units = sorted({*self._units, *paid})
         if not jobs:
-            return [[line.job, None, f"Job {line.job} was pruned.", None], None, [], None]
+            return [[line.job, None, f"Job {line.job} was pruned.", None], paid, None, [], None]
         decisive, edited = decisive_job(jobs), _edited(line)
         self._any_edited |= edited is not None
         receipt = _latest([(job, job.receipt) for job in jobs if job.receipt is not None])
         state = [line.job, decisive.state, decisive.detail, receipt]
         result = self._results.see(result_of_row(jobs))
-        return [state, result, default_paths(self._reader, line), edited]
+        return [state, paid, result, default_paths(self._reader, line), edited]
 
     def headers(self) -> list[str]:
         state = ("job.id", "job.state", "job.detail", "job.receipt")
-        return [*state, *self._results.headers(), "job.files", *["job.edited"] * self._any_edited]
+        costs = ["job.cost" + f".{unit}" * (len(self._units) > 1) for unit in self._units]
+        return [
+            *state,
+            *costs,
+            *self._results.headers(),
+            "job.files",
+            *["job.edited"] * self._any_edited,
+        ]
 
     def cells(self, seen: list[Any]) -> list[Any]:
-        state, result, files, edited = seen
+        state, paid, result, files, edited = seen
+        costs = [Decimal(paid.get(unit, 0)) for unit in self._units]
         last = [writer.Lines(files), *[edited] * self._any_edited]
-        return [*state, *self._results.cells(result), *last]
+        return [*state, *costs, *self._results.cells(result), *last]
 
 
 def _own_cell(cell: Any) -> Any:

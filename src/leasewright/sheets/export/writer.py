@@ -108,7 +108,8 @@ def write(
             with draft.open("w", encoding="utf-8", newline="") as lines:
                 for row in rows:
                     named = dict(zip(names, row, strict=True))
-                    print(json.dumps(named, ensure_ascii=False), file=lines)
+                    # An amount is decimal text, as in all our JSON.
+                    print(json.dumps(named, ensure_ascii=False, default=str), file=lines)
         else:
             with draft.open("w", encoding=_CSV_ENCODING, newline="") as table:
                 write_csv(table, headers, cells, "\t" if suffix == ".tsv" else separator)

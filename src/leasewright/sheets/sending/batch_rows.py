@@ -23,8 +23,8 @@ from leasewright.sheets.sending.prices import Prices
 from leasewright.store.money import purses
 from leasewright.store.profiles import profiles
 from leasewright.store.sheets import budgets
-from leasewright.store.sheets.budgets import Cap
 from leasewright.store.sheets.sending import Outcome, Outcomes
+from leasewright.store.sheets.sheet import Cap
 
 if TYPE_CHECKING:
     from leasewright.tasks.app import App

@@ -127,7 +127,14 @@ class Columns:
                 raise _no_column(source, headers, quote(wanted))
         for index, name in enumerate(names):
             is_result = name == "result" or name.startswith("result.")
-            if name in EXPORTED or (is_result and self.exported):
+            is_cost = name == "job.cost" or name.startswith("job.cost.")
+            # A sheet's own column may have had that name before exports did.
+            is_own = name in self._map or name in map(column_name, self.options.keep)
+            if (
+                name in EXPORTED
+                or (is_cost and not is_own)
+                or ((is_result or is_cost) and self.exported)
+            ):
                 self.exported[index] = name
         if key:
             places = [i for i, name in enumerate(names) if name == column_name(key)]

@@ -25,8 +25,7 @@ from leasewright.sheets.sending.workbook_copy import WorkbookCopy
 from leasewright.store.leases import workers
 from leasewright.store.profiles import profiles
 from leasewright.store.sheets import corrections
-from leasewright.store.sheets.budgets import Cap
-from leasewright.store.sheets.sheet import FileFacts
+from leasewright.store.sheets.sheet import Cap, FileFacts
 from leasewright.tasks.app import App, registry_of
 
 

@@ -19,9 +19,9 @@ from leasewright.model.work import NewJob, each_file, new_job
 from leasewright.store.jobs import enqueue
 
 if TYPE_CHECKING:
-    from leasewright.store.sheets.budgets import Cap, Capped
+    from leasewright.store.sheets.budgets import Capped
     from leasewright.store.sheets.sending import Outcomes
-    from leasewright.store.sheets.sheet import FileFacts
+    from leasewright.store.sheets.sheet import Cap, FileFacts
     from leasewright.tasks.app import App
 
 log = logging.getLogger("leasewright.client")
@@ -144,7 +144,7 @@ def check_cap(budget: object, batch: str | None) -> Cap | None:
         return None
     if batch is None:
         raise InvalidInput("A budget is for a batch.", hint="Add --batch NAME.")
-    from leasewright.store.sheets.budgets import Cap
+    from leasewright.store.sheets.sheet import Cap
 
     return Cap(check_name("batch", batch), given)
 
@@ -166,7 +166,8 @@ def notices(batch: str | None, capped: Capped | None, unchanged_failures: int = 
     for unit, amount in capped.kept.items() if capped else ():
         now = "lifted" if amount is None else f"at {spell(amount, unit)}"
         said += [
-            f"The budget of batch {batch} stays {now}, as it was set after this one was last sent."
+            f"The budget of batch {batch} stays {now}: it was changed after the batch was sent "
+            "with this one. To change it again, set it on the batch."
         ]
     for unit, amount in capped.replaced.items() if capped else ():
         was = "one that had been lifted" if amount is None else f"one of {spell(amount, unit)}"

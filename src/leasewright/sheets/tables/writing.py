@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import IO, Any, TextIO
 
 from leasewright.errors import InvalidInput
@@ -41,7 +42,7 @@ def write_csv(
 
 
 def _inert(value: object) -> object:
-    if value is None or isinstance(value, int | float):
+    if value is None or isinstance(value, int | float | Decimal):
         return value
     if isinstance(value, OwnText | ExcelCell):
         return f"'{value}" if _NEEDS_GUARD.match(value) else value
@@ -55,7 +56,9 @@ def unguarded(cell: str) -> str:
 
 def is_excel_number(value: object) -> bool:
     """A whole number with more digits than Excel keeps is written as text."""
-    return isinstance(value, float) or (isinstance(value, int) and abs(value) < _LARGEST_EXACT)
+    if isinstance(value, int):
+        return abs(value) < _LARGEST_EXACT
+    return isinstance(value, float | Decimal)
 
 
 def excel_text(text: str, row: int, column: int, headers: Sequence[str]) -> str:

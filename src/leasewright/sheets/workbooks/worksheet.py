@@ -22,7 +22,7 @@ from leasewright.sheets.workbooks.xml_stream import (
 Answers = Iterable[tuple[int, Sequence[object]]]
 """Each row's number in the sheet with its values, from the top down."""
 
-_WIDTHS = {"job.id": 9, "job.state": 12}
+_WIDTHS = {"job.id": 9, "job.state": 12, "job.cost": 12}
 _WIDTH = 24
 
 
@@ -126,7 +126,7 @@ class Worksheet:
         cell = like(row, "c", r="", **({"s": style} if style else {}))
         if is_excel_number(value):
             cell.append(held := like(row, "v"))
-            held.text = repr(value)
+            held.text = str(value)
         elif value not in (None, ""):
             cell.set("t", "inlineStr")
             cell.append(like(row, "is"))

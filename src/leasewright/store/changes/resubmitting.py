@@ -6,7 +6,7 @@ from contextlib import suppress
 from sqlalchemy import select
 
 from leasewright.errors import NotFound
-from leasewright.model import quotes
+from leasewright.model import funds, quotes
 from leasewright.model.money import Price
 from leasewright.model.quotes import Quote
 from leasewright.store import scope
@@ -16,7 +16,6 @@ from leasewright.store.db.schema import jobs
 from leasewright.store.db.transaction import CHUNK, Tx
 from leasewright.store.jobs import batches
 from leasewright.store.money import purses
-from leasewright.store.sheets import budgets
 
 _JOBS = select(jobs).where(sql.among(jobs.c.id, "ids"), ~jobs.c.pruned).order_by(jobs.c.id)
 
@@ -29,7 +28,10 @@ def quote(tx: Tx, ids: Sequence[int]) -> Quote:
     names: set[str | None] = set()
     for start in range(0, len(ids), CHUNK):
         page = tx.all(_JOBS.where(scope.jobs(tx)), ids=sql.pack_each(ids[start : start + CHUNK]))
-        for job in scope.restartable(tx, [*filter(decisions.may_resubmit, page)], strict=False):
+        page = [
+            job for job in page if decisions.may_resubmit(job) and scope.has_route(tx, job.target)
+        ]
+        for job in scope.restartable(tx, page, strict=False):
             price = described.get(job.task)
             if price and price.amount is None and job.unit == price.unit:
                 price = Price(price.unit, job.price)
@@ -40,5 +42,6 @@ def quote(tx: Tx, ids: Sequence[int]) -> Quote:
     if len(names) == 1 and (name := names.pop()):
         # A token may see a job and not its batch.
         with suppress(NotFound):
-            left = budgets.rehearse(tx, budgets.Cap(batches.one(tx, name).name), True).left
+            own = purses.read(tx, [funds.of_batch(batches.one(tx, name).name)]).values()
+            left = {p.unit: max(p.budget - p.counted, 0) for p in own if p.budget is not None}
     return quotes.quote(prices, again, left)

@@ -4,7 +4,6 @@ A batch remembers what its senders last asked for. A command that is repeated as
 so it leaves a budget that a person has changed since.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlalchemy import select
@@ -16,15 +15,7 @@ from leasewright.store.db.schema import purses
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches, enqueue
 from leasewright.store.sheets import defaults
-
-
-class Cap(NamedTuple):
-    """What a sender says of its one batch's budget, which may be nothing."""
-
-    batch: str
-    given: Sequence[Budget] = ()
-    unit: str | None = None
-    """That of the task's cost, if it is known."""
+from leasewright.store.sheets.sheet import Cap
 
 
 class Capped(NamedTuple):

@@ -18,7 +18,7 @@ from leasewright.store.sheets import budgets, corrections
 from leasewright.store.sheets.budgets import Capped
 from leasewright.store.sheets.planning import Plan, make_plan
 from leasewright.store.sheets.remembering import remember
-from leasewright.store.sheets.sheet import Sheet
+from leasewright.store.sheets.sheet import Cap, Sheet
 
 
 class Outcome(NamedTuple):
@@ -96,7 +96,7 @@ def send(tx: Tx, sheet: Sheet) -> Outcomes:
 
 
 def _with_budget(
-    tx: Tx, sheet: Sheet, outcomes: Outcomes, step: Callable[[Tx, budgets.Cap, bool], Capped]
+    tx: Tx, sheet: Sheet, outcomes: Outcomes, step: Callable[[Tx, Cap, bool], Capped]
 ) -> Outcomes:
     if sheet.cap is None:
         return outcomes

@@ -3,22 +3,29 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from leasewright.model import rows
+from leasewright.model.money import Budget
 from leasewright.model.references import StoredFile
 from leasewright.model.secret_arguments import Sealer
 from leasewright.model.values import header_key
 from leasewright.model.work import NewJob, NewJobs, each_file
-
-if TYPE_CHECKING:
-    from leasewright.store.sheets.budgets import Cap
 
 
 class Absent(NamedTuple):
     written: str
     """The path as the row has it."""
     complaint: str
+
+
+class Cap(NamedTuple):
+    """What a sender says of its one batch's budget, which may be nothing."""
+
+    batch: str
+    given: Sequence[Budget] = ()
+    unit: str | None = None
+    """That of the task's cost, if it is known."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +56,7 @@ class Sheet:
     trial: int | None = None
     skip_sent: bool = False
     resubmit: bool = False
-    cap: "Cap | None" = None
+    cap: Cap | None = None
     sent_before: Mapping[str, list[int]] = field(default_factory=dict)
     """With `skip_sent`, the ids of the task's jobs by digest."""
     workbook: str | None = None

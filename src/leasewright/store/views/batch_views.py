@@ -26,8 +26,8 @@ from leasewright.model.records import (
 )
 from leasewright.model.values import moment
 from leasewright.store import scope
-from leasewright.store.db import sql
-from leasewright.store.db.schema import IS_REPLACED, batch_rows, jobs
+from leasewright.store.db import schema, sql
+from leasewright.store.db.schema import HAS_UNMET, IS_REPLACED, batch_rows, jobs
 from leasewright.store.db.schema import batches as batch_table
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches, dependencies
@@ -82,16 +82,17 @@ def _counted(tx: Tx, batch: str) -> ColumnElement[bool]:
 
 def _lanes(tx: Tx, batch: str, blocked: str) -> OpenWork:
     """Its finished jobs too, and in one statement, so that the counts add up."""
-    each = select(jobs.c.state, queue_scan.REASON, jobs.c.route, jobs.c.lane)
+    waits = func.coalesce(HAS_UNMET, false()).label("waits")
+    each = select(jobs.c.state, queue_scan.REASON, jobs.c.route, jobs.c.lane, waits)
     own = each.where(_counted(tx, batch)).subquery()
-    rows = tx.all(select(*own.c, false(), func.count()).group_by(*own.c), blocked=blocked)
+    rows = tx.all(select(*own.c, func.count()).group_by(*own.c), blocked=blocked)
     return queue_scan.at_the_gate(tx, [OpenLane._make(row) for row in rows], blocked)
 
 
 def _record(tx: Tx, batch: Row[Any], blocked: str) -> BatchRecord:
     work = _lanes(tx, batch.name, blocked)
     counts: Counter[State] = Counter()
-    pending = moving = unpaid = 0
+    pending = moving = unpaid = behind = 0
     for lane in work.lanes:
         state, reason = work.shown(lane)
         counts[state] += lane.jobs
@@ -101,6 +102,9 @@ def _record(tx: Tx, batch: Row[Any], blocked: str) -> BatchRecord:
         elif not (is_settled(state, reason) or left_out_of_trial):
             pending += lane.jobs
             moving += lane.jobs * (state is not State.BLOCKED)
+            behind += lane.jobs * lane.postponed
+    if unpaid and pending and pending == behind and not _may_be_released(tx, batch.name):
+        pending = moving = 0
     # PostgreSQL reads the budget after the jobs, and one of them may have started in between.
     if unpaid and not pending and {*_lanes(tx, batch.name, blocked).lanes} != {*work.lanes}:
         pending = unpaid
@@ -123,6 +127,15 @@ def _record(tx: Tx, batch: Row[Any], blocked: str) -> BatchRecord:
         budget={each.unit: money.exact(each.budget) for each in own if each.budget is not None},
         budget_left=purses.left(own),
     )
+
+
+def _may_be_released(tx: Tx, batch: str) -> bool:
+    """Whether a job waits for one that can succeed, or has, while all of its batch stands still."""
+    link, upstream = schema.dependencies.c, jobs.alias().c
+    outside = upstream.batch.is_distinct_from(batch) & upstream.finished_at.is_(None)
+    own = jobs.c.batch == batch, jobs.c.finished_at.is_(None), link.job == jobs.c.id, ~link.met
+    theirs = upstream.id == link.upstream, outside | (upstream.state == State.SUCCEEDED.value)
+    return bool(tx.scalar(select(exists().where(*own, *theirs))))
 
 
 def _rate(tx: Tx, batch: Row[Any]) -> float | None:
