@@ -8,7 +8,7 @@ from fastapi import Request, Response
 from leasewright.client.client import Client, backend_of
 from leasewright.client.jobs.filters import Filter
 from leasewright.errors import NotFound
-from leasewright.model.records import Event
+from leasewright.model.records import BlockReason, Event
 from leasewright.model.values import moment
 from leasewright.store.views import money_views, overview
 from leasewright.web.api.common import Cursor, TheClient
@@ -72,6 +72,8 @@ def draw_with_waits(
     for job in jobs:
         if claim := first.get(job.id):
             short = [*unpaid.spans(paid[job.id], books)] if job.id in paid else []
+            if job.reason in (BlockReason.OVER_BUDGET, BlockReason.OUT_OF_CREDIT):
+                short.append(bars[job.id].segments[-1]._replace(activity=str(job.reason)))
             before[job.id] = waits.before_start(job, claim, around, paces.get(claim.account), short)
             named = waits.between_attempts(bars[job.id].segments, claim, around, short)
             bars[job.id] = replace(bars[job.id], segments=[*named])
