@@ -29,7 +29,15 @@ def test_a_batch_is_rehearsed_sent_once_run_and_exported(api, client):
     files = [("fox.png", b"fox"), ("owl.png", b"owl")]
     options = {"file_columns": ["photo"], "skip_sent": True}
     rehearsal = body(send(api, "jobs.csv", table, files, **options, dry_run=True))
-    assert rehearsal[0] == {"source": "jobs.csv, row 2", "id": None, "new": True, "replaced": False}
+    assert rehearsal[0] == {
+        "source": "jobs.csv, row 2",
+        "id": None,
+        "new": True,
+        "replaced": False,
+        "resubmitted": False,
+        "cost": None,
+        "unit": None,
+    }
     sent = body(send(api, "jobs.csv", table, files, **options))
     again = body(send(api, "jobs.csv", table, files, **options))
     assert again == [row | {"new": False} for row in sent]
