@@ -218,6 +218,7 @@ def test_no_body_or_filter_reaches_outside_a_tokens_tag(teams):
         "enqueue_with_files": [upload(job=each) for each in jobs[:3]],
         "enqueue_many": [{"json": {"task": "note", "rows": [{"profile": HIDDEN}]}}],
         "enqueue_file": [upload(options=sheet, batch=b"text\nnew\n")],
+        "quote_file": [upload(options=sheet, batch=b"text\nnew\n")],
         "preview_batch": [upload(draft={"options": sheet}, batch=b"text\nnew\n")],
         "edit_jobs": [each | {"json": {"args": {"text": "new"}}} for each in filters],
         "cancel_jobs": [*filters, {"params": {"profile": HIDDEN}}],
