@@ -7,7 +7,7 @@ import pytest
 pytestmark = [pytest.mark.quick, pytest.mark.usefixtures("studio")]
 
 TASKS = """
-from leasewright import App, Fail, Flow
+from leasewright import App, Fail, Flow, OutOfCredit
 
 app = App()
 
@@ -17,6 +17,8 @@ class Render(Flow):
     seconds: int = 4
 
     async def submit(self, job):
+        if self.prompt == "dry":
+            raise OutOfCredit(resets_in=3600)
         with open("paid", "a") as books:
             print(self.prompt, file=books)
         return job.workspace
@@ -104,3 +106,11 @@ def test_paying_again_is_quoted_and_asked_for(cli, paid, folder, monkeypatch):
     shown = cli("job show 1").out
     assert "Submissions" in shown and shown.count("It was moderated.") >= 4
     assert shown.count("charged 2.5 credits") == 5
+
+
+def test_a_wait_goes_on_while_the_account_is_dry_and_says_so(cli, paid, folder):
+    (folder / "shots.csv").write_text("shot,prompt\n1,dry\n")
+    cli(SEND)
+    cli(WORK)
+    waited = cli(f"{SEND} --wait --timeout 0")
+    assert waited.code == 4 and "account studio is out of credits" in waited.err
