@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 import pytest
 
 from leasewright import Client, Conflict, Fail, Flow, NotSubmitted, Resubmit, Worker
-from leasewright.store.changes import decisions
 from tests.money.shop import Shop, send, standing
 from tests.support.stores import drain, running
 from tests.support.waiting import until_async
@@ -48,8 +47,10 @@ async def test_only_a_person_who_asks_by_name_gets_more_than_max_attempts(one):
     await drain(app)
     assert (standing(one, [id]), len(shop.sales)) == (["no_result"], 3)
 
-    one._connection.db.write(decisions.retry, [id], resubmit=True)
-    await drain(app)
+    quote = one.jobs.quote([id])
+    for _ in range(2):  # It covers one failure.
+        one.jobs.retry(id, resubmit=quote)
+        await drain(app)
     job = one.jobs.get(id)
     assert (job.cost, [each.end for each in job.submissions]) == (60, ["no_result"] * 6)
 

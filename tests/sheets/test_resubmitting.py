@@ -134,3 +134,15 @@ def test_a_token_resubmits_a_row_only_within_its_tags(site):
     assert theirs.jobs.quote(state="failed").jobs == 0 and site.run().budget == {}
     ours.enqueue_file("render", path, **options)
     assert site.run().budget == {"credits": 99} and site.paid == ["b", "lost"]
+
+
+def test_a_token_cannot_resubmit_a_job_that_could_then_run_outside_its_tags(site):
+    (row,) = site.send("lost", tag="all")
+    site.run()
+    site.client.profiles.add("b", tags=["theirs", "all"])
+    ours = as_token(site, "ours")
+    assert ours.jobs.quote([row.id]).jobs == 0
+    with pytest.raises(Forbidden, match="does not reach"):
+        ours.jobs.retry(row.id, resubmit=True)
+    assert ours.jobs.retry_all(state="failed", resubmit=True) == 0
+    assert site.run().counts == {"failed": 1} and site.paid == ["lost"]

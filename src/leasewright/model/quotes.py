@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from decimal import Decimal
 
 from leasewright.model.money import Price, exact, spell
@@ -24,6 +25,8 @@ class Quote:
     """This is what their batch's budget has left, for them and for its other unfinished jobs."""
     fits: bool | None
     """It is None if no budget has their unit, or if the answer depends on unknown prices."""
+    last_failed_at: datetime | None = None
+    """The last of `resubmitted` failed then. The quote does not cover a later failure."""
 
 
 def quote(

@@ -82,10 +82,14 @@ def stays_within(tx: Tx, job: Any) -> bool:
 
 def refuse_leaving(tx: Tx, job: Any) -> None:
     if not stays_within(tx, job):
-        raise Forbidden(
-            f"Job {job.id} would go on where this token does not reach. Nothing was changed. "
-            "Ask someone whose token has no tags."
-        )
+        raise left_by(job.id)
+
+
+def left_by(job: int) -> Forbidden:
+    return Forbidden(
+        f"Job {job} would go on where this token does not reach. Nothing was changed. "
+        "Ask someone whose token has no tags."
+    )
 
 
 def restartable(tx: Tx, found: Sequence[Any], strict: bool) -> list[Any]:

@@ -151,8 +151,7 @@ class Jobs:
         from leasewright.store.changes import decisions
 
         db, ids = self._connection.db, _checked(ids)
-        chosen = actions.as_quoted(db, ids, resubmit)
-        db.write(decisions.retry, chosen, trace=trace, resubmit=bool(resubmit))
+        db.write(decisions.retry, ids, trace=trace, resubmit=actions.check_resubmit(resubmit))
         return self.get_many(ids)
 
     def quote(self, ids: Iterable[int] | None = None, **filters: Unpack[JobFilter]) -> Quote:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from typing import Any
 
 from leasewright.client.jobs.filters import refuse_all, refuse_unknown
 from leasewright.errors import Conflict, InvalidInput
@@ -65,11 +66,12 @@ def retry(
     resubmit: bool | Quote = False,
 ) -> int:
     """Those that failed, unless the filter names another state. Returns how many."""
-    ids = as_quoted(db, _confirmed(to_retry(db, wanted, cause), at_most), resubmit)
+    resubmit = check_resubmit(resubmit)
+    ids = _confirmed(to_retry(db, wanted, cause), at_most)
     if ids and (batch := wanted.get("batch")) is not None:
         db.write(batches.restart_clock, batch)
     only = _retried_states(wanted)
-    how = {"trace": trace, "resubmit": bool(resubmit)}
+    how: dict[str, Any] = {"trace": trace, "resubmit": resubmit}
     return sum(db.write_and_yield(decisions.retry, part, only, **how) for part in _parts(ids))
 
 
@@ -78,14 +80,10 @@ def quote(db: Database, wanted: Filter, cause: str | None = None) -> Quote:
     return db.read_indexed(resubmitting.quote, to_retry(db, wanted, cause))
 
 
-def as_quoted(db: Database, ids: list[int], resubmit: bool | Quote) -> list[int]:
-    """Given a quote, leave out the jobs that would be paid for again and are not in it."""
-    if isinstance(resubmit, bool):
-        return ids
-    if not isinstance(resubmit, Quote):
+def check_resubmit(resubmit: object) -> bool | Quote:
+    if not isinstance(resubmit, bool | Quote):
         raise InvalidInput(f"resubmit must be true, false or a quote, not {quoted(resubmit)}.")
-    later = {*db.read_indexed(resubmitting.quote, ids).resubmitted} - {*resubmit.resubmitted}
-    return [id for id in ids if id not in later]
+    return resubmit
 
 
 def to_retry(db: Database, wanted: Filter, cause: str | None = None) -> list[int]:

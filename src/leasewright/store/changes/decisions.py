@@ -10,8 +10,9 @@ from sqlalchemy import Row, func, or_, select
 from leasewright.errors import Conflict, InvalidInput
 from leasewright.model import causes, routes
 from leasewright.model.gate import Mode
+from leasewright.model.quotes import Quote
 from leasewright.model.records import FINAL_STATES, NEEDS_DECISION, Cause, Phase, State
-from leasewright.model.values import clip
+from leasewright.model.values import clip, moment
 from leasewright.store import scope
 from leasewright.store.db import sql, turns
 from leasewright.store.db.schema import events, jobs
@@ -69,13 +70,28 @@ def retry(
     only: Collection[State] = (),
     *,
     trace: bool = False,
-    resubmit: bool = False,
+    resubmit: bool | Quote = False,
 ) -> int:
     """Start again from what is stored: with a receipt, poll; with an intent alone, recover.
 
-    With `resubmit`, a job that failed after its receipt submits and pays again.
+    With `resubmit`, a job that failed after its receipt submits and pays again. Given a quote,
+    such a job is left as it is unless the quote covers that very failure.
     """
     locked, changed = scope.restartable(tx, lock(tx, ids, only), strict=not only), []
+    if resubmit:
+        # It leaves the profile that submitted it, for any of its route.
+        leaving = {j.id for j in locked if may_resubmit(j) and not scope.has_route(tx, j.target)}
+        if leaving and not only:
+            raise scope.left_by(min(leaving))
+        locked = [job for job in locked if job.id not in leaving]
+    if isinstance(resubmit, Quote):
+        quoted, latest = {*resubmit.resubmitted}, resubmit.last_failed_at
+        locked = [
+            job
+            for job in locked
+            if not may_resubmit(job)
+            or (job.id in quoted and latest and moment(job.finished_at) <= latest)
+        ]
     profiles = profile_states.named(tx, {job.profile for job in locked if job.profile})
     for job in locked:
         if job.state not in RETRIABLE:

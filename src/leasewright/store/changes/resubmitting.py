@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from sqlalchemy import select
 
@@ -9,6 +10,7 @@ from leasewright.errors import NotFound
 from leasewright.model import funds, quotes
 from leasewright.model.money import Price
 from leasewright.model.quotes import Quote
+from leasewright.model.values import moment
 from leasewright.store import scope
 from leasewright.store.changes import decisions
 from leasewright.store.db import sql
@@ -24,6 +26,7 @@ def quote(tx: Tx, ids: Sequence[int]) -> Quote:
     """For those of the jobs that a retry with `resubmit` would pay for again."""
     described = purses.prices(tx)
     again: list[int] = []
+    ends = []
     prices: list[Price | None] = []
     names: set[str | None] = set()
     for start in range(0, len(ids), CHUNK):
@@ -36,6 +39,7 @@ def quote(tx: Tx, ids: Sequence[int]) -> Quote:
             if price and price.amount is None and job.unit == price.unit:
                 price = Price(price.unit, job.price)
             again.append(job.id)
+            ends.append(moment(job.finished_at))
             prices.append(price)
             names.add(job.batch)
     left: dict[str, int] = {}
@@ -44,4 +48,4 @@ def quote(tx: Tx, ids: Sequence[int]) -> Quote:
         with suppress(NotFound):
             own = purses.read(tx, [funds.of_batch(batches.one(tx, name).name)]).values()
             left = {p.unit: max(p.budget - p.counted, 0) for p in own if p.budget is not None}
-    return quotes.quote(prices, again, left)
+    return replace(quotes.quote(prices, again, left), last_failed_at=max(ends, default=None))
