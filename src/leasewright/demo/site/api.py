@@ -65,7 +65,8 @@ class Api:
             balances = self._site.balances(user)
             return as_json({unit: as_number(amount) for unit, amount in balances.items()})
         if route == ("GET", "/api/renders"):
-            return as_json([self._describe(each) for each in self._site.history(user)])
+            since, history = _since(request), self._site.history(user)
+            return as_json([self._describe(each) for each in history if each.time >= since])
         if route == ("POST", "/api/renders"):
             return self._submit(_body(request), user)
         if method == "GET" and (found := _RENDER_PATH.fullmatch(request.path)):
@@ -106,6 +107,13 @@ class Api:
             "created": datetime.fromtimestamp(submission.time, UTC).isoformat(),
             "file": file if progress["ready"] else None,
         }
+
+
+def _since(request: Request) -> float:
+    try:
+        return float(request.query.get("since", 0))
+    except ValueError:
+        raise Refused(400, "Give since as a Unix time.") from None
 
 
 def _body(request: Request) -> dict[str, Any]:
