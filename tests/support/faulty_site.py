@@ -59,6 +59,7 @@ class FaultySite(DemoSite):
         self.renamed = {}
         """New texts of buttons and links, by their old ones."""
         self._holds = {"before": [], "after": [], "halfway": [], "drop": [], "cut": [], "out": []}
+        self._answers = {}
         self._outage = None
         self._rotating = set()
         self._senders = Senders() if trace_browsers else None
@@ -96,6 +97,10 @@ class FaultySite(DemoSite):
     def sign_out_at(self, path, *, times=1):
         """End the sender's login just before the next requests for a path or glob."""
         return self._add("out", Hold(path, None, times)).reached
+
+    def answer(self, path, *responses):
+        """Give these to the next requests for a path, on which the site does not act."""
+        self._answers[path] = list(responses)
 
     def go_down(self, how):
         """Answer every request with this status, as a proxy does, or be "refused"."""
@@ -152,6 +157,9 @@ class FaultySite(DemoSite):
         return response
 
     def _extra_page(self, request):
+        with self._lock:
+            if waiting := self._answers.get(request.path):
+                return waiting.pop(0)
         if request.path in self.pages:
             return Response(self.pages[request.path].encode())
         if request.path == "/region":
