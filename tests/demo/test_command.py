@@ -98,6 +98,10 @@ def test_compare_tells_the_story_and_leaves_the_users_store_alone(start, temp, c
     steps = ["Job 5 is blocked: profile second is paused", "Resumed", "Job 5 started by itself"]
     assert sorted(steps, key=story.index) == steps
     assert re.search(r"job  5 second +x+.*█.*\+ *succeeded", story)
+    steps = ["Job 4 is blocked: account studio has 0 credits", "Bought 20", "Job 4 found the new"]
+    assert sorted(steps, key=story.index) == steps
+    assert re.search(r"job  4 studio .*█.*succeeded", story)
+    assert "It took 50 credits, and Leasewright counted 50 as spent." in story
     assert "At most 1 job held it at once" in story
     assert f"{result['folder']}/files" in story
     assert "\x1b" not in story
@@ -108,6 +112,18 @@ def test_compare_tells_the_story_and_leaves_the_users_store_alone(start, temp, c
     assert (client.jobs.list(), client.events()) == ([own_job], own_events)
     assert not (tmp_path / "own-blobs").exists()
     until(lambda: not processes_under(temp))
+
+
+def test_a_charge_that_was_not_counted_fails_the_demo(start):
+    sabotage = (
+        "from leasewright.demo.site import DemoSite\n"
+        "DemoSite.taken = lambda site: 10 * len(site.submissions) + 1"
+    )
+    demo = start("--jobs", "1", "--render-seconds", "0", before=sabotage)
+    output, _ = demo.communicate()
+
+    assert demo.returncode == 1
+    assert "It took 21 credits, and Leasewright counted 20 as spent." in output
 
 
 def test_a_wrong_file_fails_the_demo(start):
@@ -138,14 +154,16 @@ def test_stopping_the_demo_leaves_no_process(start, temp, stop, status):
 
 
 def test_serve_shows_a_profile_that_needs_a_person(start, temp):
-    demo = start("--serve", "--jobs", "1", LEASEWRIGHT_TOKEN="t" * 40)
+    demo = start("--serve", "--jobs", "2", LEASEWRIGHT_TOKEN="t" * 40)
     address = read_until(demo, r"control room: (\S+)")[1]
     (home,) = temp.glob("leasewright-demo-*/home")
     with Client(home=home) as store:
         until(lambda: len(store.jobs.list(reason="needs_review")) == 2)
+    read_until(demo, "Account studio has run dry")
     url, token = address.split("#token=")
     page = httpx.get(url, headers={"Authorization": f"Bearer {token}"}, trust_env=False, timeout=60)
     assert "guest" in page.text
+    assert "account studio has 0 credits" in page.text.lower()
     assert "t" * 40 not in address
     demo.send_signal(signal.SIGINT)
     demo.communicate()

@@ -11,10 +11,11 @@ from rich.text import Text
 from leasewright.client.jobs import settled
 from leasewright.demo.drawing import MOST_ROWS, Chart, Row
 from leasewright.demo.environment import TABS, WORKERS, DemoEnvironment
+from leasewright.demo.tasks import PRICE
 from leasewright.demo.verdict import Verdict, judge
 from leasewright.errors import LeasewrightError, TimedOut
 from leasewright.model import limits
-from leasewright.model.records import Event, JobRecord, State
+from leasewright.model.records import BlockReason, Event, JobRecord, State
 from leasewright.model.values import count
 from leasewright.web.timeline import timeline
 
@@ -27,7 +28,7 @@ _SETBACKS = 3
 
 
 class Batch:
-    """With `tell`, there is also a job on a paused profile, and each step is told."""
+    """With `tell`, each step is told, one job is on a paused profile, and the credit runs out."""
 
     def __init__(
         self, environment: DemoEnvironment, jobs: int, console: Console, *, tell: bool
@@ -42,6 +43,9 @@ class Batch:
         self._started = self._moved_at = _now()
         self._resumed: datetime | None = None
         self._blocked_job: int | None = None
+        self._ran_dry: datetime | None = None
+        self._unpaid: dict[int, datetime | None] = {}
+        """The jobs that waited for credit, and when each went on."""
 
     def run(self) -> Verdict:
         self._enqueue()
@@ -63,7 +67,7 @@ class Batch:
         windows = [each for each in story.windows if each.account == MAIN and each.job]
         if len(windows) < 2:
             return
-        shown = windows[:MOST_ROWS]
+        shown = [each for each in windows if each.job not in self._unpaid][:MOST_ROWS] or windows
         by_id = {row.job.id: row for row in rows}
         in_turn = [by_id[id] for id in dict.fromkeys(each.job for each in shown) if id]
         console.print(f"\nThe lock of {MAIN}, close up", style="bold")
@@ -84,12 +88,14 @@ class Batch:
             f"Enqueued {count(self._size, 'job')} on profile {MAIN}: one login, {TABS} tabs.", 0
         )
         if self._tell:
+            credits = environment.leave_short(MAIN, self._size)
+            self._say(f"They cost {self._size * PRICE} credits, and its account has {credits}.", 0)
             environment.add_profile(PAUSED)
             environment.client.profiles.pause(PAUSED)
             self._blocked_job = environment.order(PAUSED).job
             job = environment.client.jobs.get(self._blocked_job)
             self._say(f"Enqueued job {job.id} on profile {PAUSED}.", 0)
-            self._say((job.detail or "").partition(". ")[0] + ".", 0, style="red")
+            self._say(_first_sentence(job), 0, style="red")
 
     def _look(self) -> bool:
         """Take in what has happened, and return whether there is more to come."""
@@ -106,11 +112,24 @@ class Batch:
             client.profiles.resume(PAUSED)
             self._resumed = _now()
             self._say(f"Resumed profile {PAUSED}. Nobody touches job {self._blocked_job}.")
+        if not self._ran_dry and self._environment.is_dry(MAIN):
+            self._top_up()
         unsettled = [job for job in self._jobs if not settled(job)]
         quiet = (_now() - self._moved_at).total_seconds()
         if unsettled and quiet > self._environment.site.render_seconds + _PATIENCE:
             raise TimedOut(f"No job has moved for {quiet:.0f} s. {unsettled[0].detail or ''}")
         return bool(unsettled)
+
+    def _top_up(self) -> None:
+        jobs = self._environment.client.jobs.list(profile=MAIN, limit=self._size)[::-1]
+        unpaid = [job for job in jobs if not job.submissions]
+        if any(job.reason != BlockReason.OUT_OF_CREDIT for job in unpaid):
+            return  # One of them is reading the balance just now.
+        self._ran_dry, self._unpaid = _now(), dict.fromkeys(job.id for job in unpaid)
+        for job in unpaid:
+            self._say(_first_sentence(job), style="red")
+        self._environment.site.top_up(MAIN, credits := len(unpaid) * PRICE)
+        self._say(f"Bought {credits} credits on the site. Nobody tells Leasewright.")
 
     def _follow(self, event: Event) -> None:
         kind, job, at = event.kind, event.job, (event.at - self._started).total_seconds()
@@ -124,6 +143,9 @@ class Batch:
             self._say(f"Profile {event.profile} is signed out, so its login hook signs in.", at)
         elif kind == "claimed" and job == self._blocked_job and times == 1:
             self._say(f"Job {job} started by itself.", at, style="green")
+        elif kind == "intent" and job is not None and job in self._unpaid:
+            self._unpaid[job] = event.at
+            self._say(f"Job {job} found the new credit, and went on by itself.", at, style="green")
         elif self._console.is_interactive:
             return  # The chart shows the rest.
         elif kind == "receipt":
@@ -139,6 +161,9 @@ class Batch:
     def _rows(self, story: timeline.Timeline) -> list[Row]:
         bars = {bar.job: bar for bar in story.bars}
         rows = [Row(job, bars.get(job.id)) for job in self._jobs]
+        for row in rows:
+            if self._ran_dry and row.job.id in self._unpaid:
+                row.blocked = (self._ran_dry, self._unpaid[row.job.id] or _now())
         if self._blocked_job:
             blocked = rows.pop()
             blocked.blocked = (self._started, self._resumed or _now())
@@ -151,6 +176,10 @@ class Batch:
             rows.sort(key=lambda row: row.job.final)
         expected = self._started + timedelta(seconds=self._environment.site.render_seconds + 10)
         return Chart(rows, self._started, self._started, max(now, expected))
+
+
+def _first_sentence(job: JobRecord) -> str:
+    return (job.detail or "").partition(". ")[0] + "."
 
 
 def _now() -> datetime:

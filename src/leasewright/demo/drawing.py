@@ -81,7 +81,7 @@ class Chart:
             spans += [(_LOCK, window.start, window.end) for window in row.bar.windows]
         found = [""] * cells
         for activity, start, end in spans:
-            if end < self.start or start > self.end:
+            if activity not in _LOOKS or end < self.start or start > self.end:
                 continue
             first, last = (round(self._share(moment) * cells) for moment in (start, end))
             if activity in (_LOCK, Phase.COLLECT):  # Seen however short.

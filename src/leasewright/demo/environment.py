@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from leasewright.client.client import Client
 from leasewright.demo.site import DemoSite, expected_image, reference_image
-from leasewright.demo.tasks import KNOWS_PASSWORD
+from leasewright.demo.tasks import KNOWS_PASSWORD, PRICE
 from leasewright.errors import LeasewrightError
+from leasewright.model.records import BlockReason
 from leasewright.system import processes
 
 WORKERS = 2
@@ -20,6 +21,7 @@ TABS = 4
 
 _ABOUT_THE_BROWSER = ("LEASEWRIGHT_BROWSER", "LEASEWRIGHT_BROWSER_ARGS")
 _TIME_TO_STOP = 30
+_UNPAID_JOBS = 2
 _PLACES = ("alps", "dunes", "fjord", "mesa", "volcano", "glacier")
 _HOURS = ("dawn", "noon", "dusk", "night")
 
@@ -55,6 +57,17 @@ class DemoEnvironment:
         if self.lock is Lock.WHOLE_JOB:
             # One flow at a time from its claim to its file is a lock over the whole job.
             self.client.accounts.set(name, max_pending=1)
+
+    def leave_short(self, account: str, jobs: int) -> int:
+        """Give the account too little credit for the last of so many jobs, and return how much."""
+        credits = max(jobs - _UNPAID_JOBS, 1) * PRICE
+        self.site.set_balance(account, credits)
+        return credits
+
+    def is_dry(self, account: str) -> bool:
+        """Whether the site has taken the last credit, and the store knows that no more is left."""
+        empty = self.site.balance(account) < PRICE
+        return empty and bool(self.client.jobs.list(reason=BlockReason.OUT_OF_CREDIT, limit=1))
 
     def order(self, profile: str) -> Order:
         """Enqueue a generation whose right file differs from every other's."""
@@ -118,6 +131,7 @@ def set_stage(
 ) -> Iterator[DemoEnvironment]:
     folder.mkdir(exist_ok=True)
     with _own_store(home_in(folder)), DemoSite(render_seconds) as site, Client() as client:
+        site.set_price("image", PRICE)
         environment = DemoEnvironment(folder, site, client, lock)
         try:
             yield environment

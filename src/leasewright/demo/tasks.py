@@ -11,6 +11,7 @@ from leasewright.tasks.flow import File, Flow
 from leasewright.tasks.job import Job, Profile
 
 POLL_EVERY = 0.5
+PRICE = 10
 # Profiles with this tag sign themselves in. Any other needs a person.
 KNOWS_PASSWORD = "knows-password"
 
@@ -54,7 +55,7 @@ class Generate(Flow):
 def make_app(site_url: str, *, locked: bool = True) -> App:
     app = App()
 
-    @app.task(name="generate", poll_every=POLL_EVERY, lock="create" if locked else None)
+    @app.task(name="generate", cost=PRICE, poll_every=POLL_EVERY, lock="create" if locked else None)
     class GenerateHere(Generate):
         """Render an image from a prompt and a reference, and download it."""
 
@@ -65,6 +66,11 @@ def make_app(site_url: str, *, locked: bool = True) -> App:
         """Read the account's credit."""
         await page.goto(f"{site_url}/billing?currency={currency}")
         return await page.inner_text("#balance")
+
+    @app.balance
+    async def credits(page: Page) -> float:
+        await page.goto(f"{site_url}/billing")
+        return float(await page.inner_text("#balance-credits"))
 
     @app.check
     async def signed_in(page: Page) -> bool:

@@ -11,6 +11,7 @@ from rich.table import Table
 from leasewright import system
 from leasewright.demo.batch import Batch
 from leasewright.demo.environment import Lock, home_in, set_stage
+from leasewright.demo.tasks import PRICE
 from leasewright.demo.verdict import Verdict
 from leasewright.model.values import count
 
@@ -34,7 +35,7 @@ def run(folder: Path, console: Console, jobs: int, render_seconds: float, compar
         console.print("Leasewright demo", style="bold")
         console.print(
             f"A small image site runs at {environment.site.url}. "
-            f"A render takes {render_seconds:g} s.\n"
+            f"A render takes {render_seconds:g} s and costs {PRICE} credits.\n"
             "All tabs of a login share its submit page, so they must take turns there.\n"
         )
         batch = Batch(environment, jobs, console, tell=True)
@@ -60,7 +61,8 @@ def _report(console: Console, verdict: Verdict) -> None:
     console.print(
         f"{'Passed' if verdict.ok else 'FAILED'} in {verdict.seconds:.1f} s: "
         f"{verdict.right_files} of {jobs} files match their inputs, byte for byte.\n"
-        f"The site counted {count(verdict.submissions, 'submission')} for {count(jobs, 'job')}.",
+        f"The site counted {count(verdict.submissions, 'submission')} for {count(jobs, 'job')}.\n"
+        f"It took {verdict.taken} credits, and Leasewright counted {verdict.spent} as spent.",
         style="bold green" if verdict.ok else "bold red",
     )
 

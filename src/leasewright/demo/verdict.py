@@ -1,9 +1,11 @@
 """Judges a run by its files and by the site's own records, not by what the jobs claim."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 
 from leasewright.demo.environment import DemoEnvironment, Lock, Order
+from leasewright.model.money import CREDITS
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,10 @@ class Verdict:
     seconds: float
     """From starting the workers to storing the last file."""
     submissions: int
+    spent: Decimal
+    """The credits that the store has counted."""
+    taken: Decimal
+    """The credits that the site has taken."""
     right_files: int
     wrong_files: int
     """Missing files count too."""
@@ -34,13 +40,17 @@ def judge(environment: DemoEnvironment, started: float) -> Verdict:
     ends = [environment.client.jobs.get(job.id).finished_at for job in jobs]
     wrong = sum(job.problem is not None for job in jobs)
     submissions = len(environment.site.submissions)
+    accounts, taken = environment.client.accounts.list(), environment.site.taken()
+    spent = sum((each.spent.get(CREDITS, Decimal(0)) for each in accounts), Decimal(0))
     return Verdict(
         lock=environment.lock,
         seconds=round(max((end.timestamp() for end in ends if end), default=started) - started, 2),
         submissions=submissions,
+        spent=spent,
+        taken=taken,
         right_files=len(jobs) - wrong,
         wrong_files=wrong,
-        ok=not wrong and submissions == len(jobs),
+        ok=not wrong and submissions == len(jobs) and spent == taken,
         jobs=jobs,
     )
 
