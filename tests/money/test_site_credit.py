@@ -75,6 +75,25 @@ async def test_one_account_of_three_runs_dry(each_client, site, renders, add_acc
     assert_books_agree(client, site, "video")
 
 
+async def test_what_is_paid_while_the_hook_waits_counts_once(client, site, renders, add_accounts):
+    site.set_balance("ann", 2 * PRICE)
+    add_accounts(client, "ann")
+    slow = site.hold("/api/renders", "POST")
+    send(client, "a fox")
+    async with running(renders.app):
+        await slow.wait_async()
+        client.accounts.resume("ann")
+        second = send(client, "an owl")
+        await until_async(lambda: events(client, "lock_queued"), what="the hook to wait its turn")
+        slow.release()
+        await until_state(client, second, "succeeded")
+    assert [each.data["balance"]["credits"] for each in events(client, "balance_read")] == [
+        "20",
+        "10",
+    ]
+    assert events(client, "requeued") == []
+
+
 async def test_a_prompt_that_always_fails_drains_no_account(client, site, renders, add_accounts):
     """Each account can pay for two, so the job has to move on."""
     site.fail("a knot", refund=False)

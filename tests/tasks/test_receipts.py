@@ -6,7 +6,7 @@ import pytest_asyncio
 
 from leasewright import receipts
 from leasewright.demo.site.server import HOST, Response, Server, as_json, redirect
-from leasewright.errors import InvalidInput, ReceiptError
+from leasewright.errors import InvalidInput, OutOfCredit, ReceiptError
 from tests.probe.conftest import chromium, context  # noqa: F401
 from tests.support.waiting import until_async
 
@@ -109,6 +109,19 @@ async def test_a_response_gives_its_field(page, address, field, receipt):
 )
 async def test_a_doubtful_response_is_no_receipt(page, script, field, message):
     await refused(receipts.from_response(page, run(page, script), "/join", field=field), message)
+
+
+@pytest.mark.parametrize(("first", "certain"), [(429, True), (500, False)])
+async def test_a_refusal_is_not_believed_after_a_try_that_may_have_been_taken(page, first, certain):
+    def send(status):
+        action = run(page, f"fetch('/join?status={status}', {{method: 'POST'}})")
+        return receipts.from_response(page, action, f"/join?status={status}")
+
+    receipts.used.set([])
+    await refused(send(first), f"HTTP {first}")
+    with pytest.raises(ReceiptError, match="HTTP 402") as caught:
+        await send(402)
+    assert isinstance(caught.value, OutOfCredit) is certain
 
 
 async def test_the_method_tells_requests_apart(page):
