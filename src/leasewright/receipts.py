@@ -68,8 +68,9 @@ _FIND_MARKED = r"""(elements, {marker, attribute, wholePage}) => {
 }"""
 
 
-# Once a helper has returned in a phase, a later refusal does not say that the site took nothing.
-_has_returned = ContextVar("has_returned", default=False)
+# The helpers that may have submitted in this phase. After one, a refusal does not say that the site
+# took nothing. The worker gives each phase a new list, which the tasks that it starts share.
+used: ContextVar[list[Page]] = ContextVar("used")
 
 
 class _Busy(Busy, ReceiptError):
@@ -99,6 +100,7 @@ async def from_redirect(
     from playwright.async_api import Error
 
     await _wait_for_button(action, timeout)
+    used.get([]).append(page)
     before = matched_part(pattern, page.url)
     found: dict[str, str] = {}
     statuses: dict[str, int] = {}
@@ -132,7 +134,6 @@ async def from_redirect(
     [(part, url)] = found.items()
     if (status := statuses.get(url.partition("#")[0], 200)) >= 400:
         raise ReceiptError(f"No receipt: {address(url)} answered with HTTP {status}.")
-    _has_returned.set(True)
     return part if isinstance(pattern, re.Pattern) and pattern.groups else url
 
 
@@ -154,6 +155,7 @@ async def from_response(
     If the request writes, the status 429 raises `Busy`, and 402 raises `OutOfCredit`.
     """
     await _wait_for_button(action, timeout)
+    (helpers := used.get([])).append(page)
     answers: list[asyncio.Task[Any]] = []
 
     def on_request(request: Request) -> None:
@@ -196,11 +198,11 @@ async def from_response(
             )
         if not answers[0].done():
             raise ReceiptError(f"No receipt: the page read no answer {_wait_ended(page, timeout)}.")
-        if refused and _has_returned.get():
-            raise ReceiptError(f"No receipt: {answers[0].exception()}.")
-        value = _pick(answers[0].result(), field, url)
-        _has_returned.set(True)
-        return value
+        if refused:
+            helpers.pop()
+            if helpers:
+                raise ReceiptError(f"No receipt: {answers[0].exception()}.")
+        return _pick(answers[0].result(), field, url)
     finally:
         for answer in answers:
             answer.cancel()
@@ -241,6 +243,7 @@ async def from_element(
         return values
 
     await _wait_for_button(action, timeout)
+    used.get([]).append(page)
     before = await marked() if action is not None else []
     if action is not None:
         await _perform(action)
@@ -265,7 +268,6 @@ async def from_element(
             f"No receipt: the element with the job's marker has {len(values)} values for "
             f"{attribute or 'its text'}, not one. Narrow the locator, or name another attribute."
         )
-    _has_returned.set(True)
     return values[0]
 
 

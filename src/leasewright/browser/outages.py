@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 from leasewright.browser import lookout
 from leasewright.browser.tunnel.failures import with_true_cause
-from leasewright.model.url_patterns import address
+from leasewright.model.url_patterns import REDIRECTS, address
 
 if TYPE_CHECKING:
     from playwright.async_api import (
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     )
 
 TOO_MANY_REQUESTS = 429
-_FIRST_ERROR = 400
+_FIRST_ERROR, _UNAUTHORIZED = 400, 401
 # From 520 on they are a CDN's words for an origin that it cannot reach.
 _STATUSES = frozenset({TOO_MANY_REQUESTS, 502, 503, 504, *range(520, 525)})
 _UNREACHABLE = re.compile(
@@ -63,6 +63,28 @@ class Visit(NamedTuple):
     """It asked to read another address."""
 
 
+class Shown:
+    """What one tab has been answered since it loaded its page, which may be many polls ago."""
+
+    def __init__(self, page: Visit) -> None:
+        self.page = page
+        self.latest: Visit | None = None
+        """The last answer that its script had from the page's own site, if that was a bad one."""
+        self.bad: dict[str, Visit] = {}
+        """All such answers, by address, until a later one from there makes up for them."""
+
+    def note(self, response: Response) -> None:
+        asked, url, status = before_redirects(response.request).url, response.url, response.status
+        if lookout.site_of(asked) != lookout.site_of(self.page.url) or status in REDIRECTS:
+            return
+        down = status in _STATUSES and status != TOO_MANY_REQUESTS
+        bad = down or status == _UNAUTHORIZED or (asked != url and lookout.is_sign_in_address(url))
+        self.latest = Visit(url, status, asked != url) if bad else None
+        self.bad.pop(address(asked), None)
+        if self.latest and len(self.bad) < _MOST_REMEMBERED:
+            self.bad[address(asked)] = self.latest
+
+
 class OutageWatch:
     """For one attempt or hook. A later good answer from the same address makes up for a bad one."""
 
@@ -73,6 +95,7 @@ class OutageWatch:
         """Every request that went wrong, outage or not, for a failure's report."""
         self.pages: list[Page] = []
         self.last: Visit | None = None
+        self.shown: dict[Page, Shown] = {}
         self.sent = False
         """A `submit` that says "not submitted" had sent something."""
 
@@ -117,6 +140,9 @@ class OutageWatch:
         request = response.request
         if request.is_navigation_request() and request.frame is page.main_frame:
             self.last = Visit(response.url, response.status, _was_redirected(request))
+            self.shown[page] = Shown(self.last)
+        elif request.resource_type in ("xhr", "fetch") and page in self.shown:
+            self.shown[page].note(response)
         if (status := response.status) >= _FIRST_ERROR:
             self.note_failed(response.request.method, response.url, f"HTTP {status}")
         if status not in _STATUSES:

@@ -41,7 +41,8 @@ class BalanceReader:
         await readiness.browser()
         since, incidents = held.lease.now(), readiness.incidents
         try:
-            answer = await readiness.ask(hook)
+            # What was paid while it waited for the locks is in its answer already.
+            answer, since = await readiness.ask(hook)
             return Reading(since, {unit: None} | _amounts(answer, self._registry.units or {unit}))
         except NotReady:
             raise

@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from leasewright import receipts
 from leasewright.browser import outages
 from leasewright.browser.lingering import Chain
 from leasewright.browser.send_once.guard import REQUEST_WITHIN, guarding
@@ -115,6 +116,7 @@ class PhaseExecutor:
         if self.sender:
             self.sender.active = False
         await self.prepare(phase)
+        receipts.used.set([])
         supplied = {name: self._supply(name) for name in step.wants}
         code = partial(self._callable(step), *self._subject, **supplied, **self._keywords)
         limit = self.options.timeout

@@ -217,14 +217,20 @@ async def _call_submitted(run: JobRun, phase: Phase) -> Any:
 
 
 async def _misread(run: JobRun) -> Sign | None:
-    last = run.outages.last
     if outage := run.outages.outage:
         return Sign(outage.cause, broken=True)
-    if last and last.status >= _FIRST_ERROR and last.status not in _SAYS_IT_HAS_ENDED:
-        return Sign(f"{address(last.url)} answered {last.status}", broken=last.status >= 500)
-    if last and lookout.is_sign_in_address(last.url):
-        return Sign(f"it was sent to sign in at {address(last.url)}")
-    page = None if run.readiness.checks else run.page
+    checked, read = run.readiness.checks, [run.outages.last]
+    if run.page and (shown := run.outages.shown.get(run.page)):
+        # Some pages always have a request that is refused, and a check can vouch for those.
+        read += [shown.page, shown.latest, *(() if checked else shown.bad.values())]
+    for each in filter(None, read):
+        if each.status >= _FIRST_ERROR and each.status not in _SAYS_IT_HAS_ENDED:
+            return Sign(f"{address(each.url)} answered {each.status}", broken=each.status >= 500)
+        if lookout.is_sign_in_address(each.url):
+            return Sign(f"it was sent to sign in at {address(each.url)}")
+    # A kept tab goes on showing the sign-in form after the login has been mended.
+    stale = run.options.keep_page and run.readiness.incidents
+    page = run.page if stale or not checked else None
     if page and await lookout.has_password_field(page.main_frame):
         return Sign(f"{address(page.url)} has a password field")
     return None

@@ -171,14 +171,16 @@ class Readiness:
         await browser.lingering.wait()
         return signed_in
 
-    async def ask(self, hook: Step) -> Any:
-        """Run another hook as the check is run, in a browser that has passed the check."""
+    async def ask(self, hook: Step) -> tuple[Any, float]:
+        """Run another hook as the check is run, and return its answer and when it got its turn."""
         browser = await self.browser()
         async with self._locks.hold(EVERY_LOCK, None):
+            began = self.held.lease.now()
             # In a task of its own, since the hook's requests are not those of the job that asks.
-            return await asyncio.create_task(
+            answer = await asyncio.create_task(
                 self._run_hook(hook, browser, OutageWatch(), CHECK_TIMEOUT, signs_in=False)
             )
+            return answer, began
 
     def check_soon(self) -> None:
         """A job has met an outage, which may be over by the time the job fails of it."""
