@@ -91,7 +91,8 @@ async def test_a_changed_row_replaces_only_a_job_that_cannot_have_paid(orders):
     await orders.run()
     with pytest.raises(Conflict) as caught:
         orders.send(sheet("dog", "ant", "owl", "", "bee"))
-    done, paid, _ = str(caught.value).splitlines()
+    done, paid, _, hint = str(caught.value).splitlines()
+    assert hint.endswith("add --resubmit.")
     assert "row 2: the row has changed in prompt, but its job 1 has succeeded" in done
     assert "row 3" in paid and "was submitted" in paid
     assert orders.client.jobs.get(4).args == {"prompt": "cat"}
