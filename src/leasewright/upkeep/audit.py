@@ -16,6 +16,7 @@ from leasewright.store.db.database import Database
 from leasewright.store.db.transaction import Tx
 from leasewright.store.views import history
 from leasewright.store.views.history import Entry
+from leasewright.upkeep import audit_spending
 
 _EVERY_LOCK = "*"
 _LEASE_ENDS = ("lease_released", "lease_lost")
@@ -33,6 +34,8 @@ class BreachKind(StrEnum):
     POLL_IN_LOCK = "poll_in_lock"
     SECOND_SUBMIT = "second_submit"
     SHARED_RECEIPT = "shared_receipt"
+    OVER_BUDGET = "over_budget"
+    WRONG_SPENT = "wrong_spent"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,7 +45,7 @@ class Breach:
     kind: BreachKind
     message: str
     events: tuple[int, ...]
-    """The ids of the events that show it, oldest first."""
+    """The ids of the events that show it, oldest first. A wrong sum has none."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -67,7 +70,12 @@ def _audit(tx: Tx) -> AuditReport:
     for _, entries in groupby(history.by_job(tx, _SUBMISSION_KINDS), lambda entry: entry.job):
         found += _check_submissions(entries)
     found += map(_shared_receipt, history.shared_receipts(tx))
-    return AuditReport(events=checked, breaches=sorted(found, key=lambda each: each.events[-1]))
+    for kind, findings in (
+        (BreachKind.OVER_BUDGET, audit_spending.over_budget(tx)),
+        (BreachKind.WRONG_SPENT, audit_spending.wrong_sums(tx)),
+    ):
+        found += (Breach(kind=kind, message=text, events=ids) for text, ids in findings)
+    return AuditReport(events=checked, breaches=sorted(found, key=lambda each: each.events[-1:]))
 
 
 def _check_account(entries: Iterable[Entry]) -> Iterator[Breach]:
@@ -137,7 +145,8 @@ def _check_submissions(entries: Iterable[Entry]) -> Iterator[Breach]:
                 yield _breach(BreachKind.SECOND_SUBMIT, message, earlier, entry)
             intent = entry
         elif entry.kind == "resubmitted":
-            intent = receipt = None
+            # What is in doubt has not ended, so nothing excuses another.
+            intent, receipt = None if receipt else intent, None
         elif entry.kind == "receipt" or _data(entry).get("submitted"):
             receipt = entry
         else:
@@ -147,7 +156,8 @@ def _check_submissions(entries: Iterable[Entry]) -> Iterator[Breach]:
 def _shared_receipt(found: tuple[Entry, int]) -> Breach:
     entry, other = found
     got = "was given" if entry.kind == "resolved" else "recovered"
-    message = f"Job {entry.job} {got} the receipt that job {other} has, so one of them is wrong."
+    whose = "its earlier submission" if other == entry.job else f"job {other}"
+    message = f"Job {entry.job} {got} the receipt of {whose}, so one of them is wrong."
     return _breach(BreachKind.SHARED_RECEIPT, message, entry)
 
 
