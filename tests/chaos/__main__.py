@@ -20,7 +20,7 @@ def main():
     parser.add_argument("--blobs", choices=["s3", "folder"], help="default: %(default)s")
     parser.add_argument(
         "--without",
-        choices=["watchdog", "lock", "recover"],
+        choices=["watchdog", "lock", "recover", "budget", "refund"],
         help="take a safeguard out of the workers, to see the run fail",
     )
     parser.set_defaults(**vars(Options()))
@@ -30,7 +30,9 @@ def main():
     for breach in breaches:
         print(f"BREACH: {breach}")
     if not breaches:
-        print("No duplicate, crossed input, wrong file, shared account, lost job or leftover.")
+        print(
+            "No duplicate, crossed input, wrong file, shared account, lost job, overspending or leftover."
+        )
     return 1 if breaches else 0
 
 

@@ -1,6 +1,7 @@
 """Finds breaches of the guarantees in what the site saw and in the files that came back."""
 
 import itertools
+import time
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
@@ -19,8 +20,43 @@ class Outcome(NamedTuple):
     files: list[bytes]
 
 
+class Budgets:
+    """Sets budgets in credits, and judges them by the site's ledger. None is ever lowered."""
+
+    def __init__(self):
+        self.batch_of = {}
+        """By prompt."""
+        self._history = defaultdict(list)
+
+    def amount(self, name, at=float("inf")):
+        return max((amount for since, amount in self._history[name] if since <= at), default=None)
+
+    def set_batch(self, client, name, amount):
+        self._history[name].append((time.time(), amount))
+        client.batches.set(name, budget={"credits": amount})
+
+    def set_account(self, client, name, amount):
+        self._history[name].append((time.time(), amount))
+        client.accounts.set(name, budget={"credits": f"{amount}/day"})
+
+    def breaches(self, client, site):
+        """For when no job is in doubt, and every refund has been heard of."""
+        taken, found = Counter(), []
+        for booking in site.ledger:
+            for name in self.batch_of[site.find(booking.submission).prompt], booking.account:
+                taken[name] += booking.taken
+                budget = self.amount(name, booking.time)
+                if budget is not None and taken[name] > budget:
+                    found.append(f"the site took {taken[name]} of {name}, past its {budget}")
+        for owner in [*client.batches.list(), *client.accounts.list()]:
+            if (spent := owner.spent.get("credits", 0)) != taken[owner.name]:
+                found.append(f"{owner.name} has spent {spent}, but paid {taken[owner.name]}")
+        return found
+
+
 def duplicates(submissions):
-    counts = Counter(each.prompt for each in submissions)
+    """A render that failed may be made again."""
+    counts = Counter(each.prompt for each in submissions if each.outcome != "failed")
     return [f"{prompt!r} was submitted {n} times" for prompt, n in counts.items() if n > 1]
 
 

@@ -15,6 +15,7 @@ import pytest
 from leasewright.demo.site import reference_image
 from tests.chaos import faults, judge
 from tests.chaos.cluster import Cluster
+from tests.chaos.treasurer import BATCH, METERED, Treasurer
 from tests.support.disk import small_disk
 from tests.support.processes import Fleet, browser_of, worker_of
 from tests.support.s3 import S3Server
@@ -88,14 +89,18 @@ class Chaos:
         self.routes = random.Random(f"routes {options.seed}")
         self.chance = random.Random(f"faults {options.seed}")
         self.orders = {}
+        self.treasurer = Treasurer(self.client, site)
         self.struck = Counter()
         self.started = time.monotonic()
 
     def run(self):
         for profile, account in ACCOUNT_OF.items():
+            tags = ["chatty", METERED] if account == "ada" else ["chatty"]
             add_signed_in(
-                self.client, self.site, profile, account, account=account, tags=["chatty"], tabs=3
+                self.client, self.site, profile, account, account=account, tags=tags, tabs=3
             )
+        self._enqueue_up_to(1)
+        self.treasurer.set_up()
         for machine in self.machines:
             machine.start()
         found = []
@@ -158,6 +163,7 @@ class Chaos:
                 machine.supervise()
             if judge.duplicates(list(self.site.submissions)):
                 raise CutShort("the run was cut short at the first duplicate")
+            self.treasurer.attend({each.reason for each in self.client.jobs.counts(final=False)})
             if value := condition():
                 return value
             if progress != (now := (len(self.site.submissions), self._unsettled())):
@@ -190,7 +196,8 @@ class Chaos:
             self.site.render_times[prompt] = self.routes.uniform(0, 2)
             args = {"site": self.site.url, "prompt": prompt, "reference": reference}
             task = "generate_naively_in_sync" if number % 2 else "generate_naively"
-            job = self.client.enqueue(task, args, **route)
+            self.treasurer.order(number, prompt)
+            job = self.client.enqueue(task, args, batch=BATCH, **route)
             self.orders[job.id] = prompt, reference_image(number), accounts
 
     def _shut_down(self):
@@ -214,6 +221,7 @@ class Chaos:
             for job in jobs
         ]
         found = judge.breaches(self.site, outcomes)
+        found += self.treasurer.budgets.breaches(self.client, self.site)
         found += [job.detail for job in jobs if job.state == "failed"]
         found += [f"a person was asked: {why}" for why in self._asked_of_a_person(jobs)]
         found += [complaint for machine in self.machines for complaint in machine.complaints]
@@ -236,6 +244,9 @@ class Chaos:
             f"{len(jobs)} generations: {_listed(Counter(job.state for job in jobs))}.",
             f"{self.struck.total()} faults: {_listed(self.struck)}.",
             f"The site saw {len(self.site.submissions)} submissions from {len(browsers)} browsers.",
+            f"It refused {len(self.site.refusals)}, and {kinds['resubmitted']} were made again. "
+            f"Budgets were raised {self.treasurer.raises} times, and accounts topped up "
+            f"{self.treasurer.top_ups} times.",
             f"{kinds['lease_lost']} leases were lost, and {kinds['write_refused']} writes refused.",
             f"Workers signed in {len(self.site.sign_ins)} times, and backed off "
             f"{kinds['setback']} times.",

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import signal
 import threading
 from pathlib import Path
@@ -9,8 +10,9 @@ from pathlib import Path
 from leasewright import Worker
 from leasewright.browser.chromium.watchdog import Watchdog
 from leasewright.lease import browserless, drivers, heartbeat, profile_browser
-from leasewright.model import limits
+from leasewright.model import funds, limits
 from leasewright.store.db.database import Database
+from leasewright.store.money import charges
 from leasewright.store.runs import runs
 from leasewright.worker.execution.locks import LockHold, Locks
 
@@ -39,6 +41,22 @@ def park():
             Path(f"parked-{boundary}").touch()
             await asyncio.Event().wait()
 
+    _at_each_boundary(checkpoint)
+
+
+def die_once():
+    """Kill the first worker in which a job reaches the boundary that its batch is named after."""
+
+    async def checkpoint(boundary, run):
+        if boundary == run.job.batch:
+            with contextlib.suppress(FileExistsError):
+                Path(os.environ["DEATHS"], f"died-{boundary}").touch(exist_ok=False)
+                signal.raise_signal(signal.SIGKILL)
+
+    _at_each_boundary(checkpoint)
+
+
+def _at_each_boundary(checkpoint):
     run = Worker.run
 
     async def run_with_checkpoint(self, **options):
@@ -114,6 +132,14 @@ def no_watchdog():
 
 def no_recover():
     """The chaos run's flow then guesses that a job in doubt was not submitted."""
+
+
+def no_budget():
+    funds._over_budget = lambda purse, need: None
+
+
+def no_refund():
+    charges.correct = lambda *_: None
 
 
 def no_lock():

@@ -21,6 +21,8 @@ _AT_A_STEP = {
     "pause": 2.0,
     "resolve": 3.0,
     "task pause": 1.0,
+    "budget": 1.5,
+    "drained": 0.5,
 }
 _AT_A_WRITE = {"lost answer": 3.0, "failed commit": 1.0, "slow commit": 0.5}
 _AT_A_REQUEST = {"late request": 3.0, "lost response": 1.5, "sign-out": 0.5}
@@ -164,6 +166,14 @@ class Faults:
         task = self._random.choice(["render", "unrecoverable", "visit"])
         self._count("task pause", task, phases)
         self._operator.pause_task(task)
+
+    def _budget(self, process, phases):
+        self._count("budget", "one is changed", phases)
+        self._operator.treasurer.change_a_budget()
+
+    def _drained(self, process, phases):
+        self._count("drained", "a balance", phases)
+        self._operator.treasurer.drain()
 
     def _cancel(self, *_):
         where = self._random.choice(["state = 'running'", OPEN])

@@ -1,20 +1,28 @@
 """Compares what became of the jobs with what the site saw.
 
-The site itself reports a second submission, a crossed input and two holders, as they happen.
+The site itself reports a second submission, a crossed input, two holders and a budget that is
+passed, as they happen.
 """
 
 import hashlib
 import re
+from collections import defaultdict, deque
 
 from tests.simulation.operators import ACCOUNTS
 from tests.simulation.site import rendering_of
 from tests.simulation.source import job_of
+from tests.simulation.workload import UNITS
 
 _FLOWS = ("render", "unrecoverable", "kept")
+_RUN_ENDS = ("requeued", "waiting", "in_doubt", "failed", "cancelled")
+_CANNOT_PAY = re.compile(r"(batch|account) \S+ (has|is out of)")
+# A job that is put back for money so often, within so many seconds, is in a hot loop.
+_HOT_TIMES, _HOT_SECONDS = 12, 8
 
 
 class Judge:
     def __init__(self, world, client, database, site, workers):
+        self._world = world
         self._breach = world.breach
         self._client = client
         self._database = database
@@ -22,6 +30,8 @@ class Judge:
         self._workers = workers
         self._cancelled, self._told_to_stop = set(), set()
         self._after, self._after_batch, self._gathered = {}, {}, {}
+        self._failures = {}
+        self._put_back = defaultdict(lambda: deque(maxlen=_HOT_TIMES))
         database.on_event = self._on_event
 
     def note_sent(self, ids, rows):
@@ -72,10 +82,37 @@ class Judge:
                 self._breach("lost", f"{job.args['name']} succeeded, and the site never saw it")
             if job.args.get("follow_up"):
                 self._check_follow_up(job, [each for each in jobs if each.parent == job.id])
+        if all(job.final for job in jobs):
+            self._check_spent()
         for breach in self._client.audit().breaches:
             self._breach("audit", breach.message)
 
+    def _check_spent(self):
+        for owner in [*self._client.accounts.list(), *self._client.batches.list(limit=1_000)]:
+            for unit in UNITS:
+                spent, taken = owner.spent.get(unit, 0), self._site.books.taken(owner.name, unit)
+                if spent != taken:
+                    what = f"{owner.name} has spent {spent} {unit}, and the site took {taken}"
+                    self._breach("wrong sum", what)
+
+    def _check_refusal(self, kind, job, why):
+        """Neither the site's no nor a budget's costs an attempt, or is met again at once."""
+        ((failures, worker),) = self._database.jobs("failures, worker", "id = ?", job)
+        refused = self._workers.by_name[worker].refused if worker else set()
+        if kind != "claimed" and (job in refused or _CANNOT_PAY.match(why)):
+            if kind == "failed" or failures > self._failures[job]:
+                self._breach("attempt spent", f"job {job} paid with an attempt for: {why}")
+            times = self._put_back[job]
+            times.append(self._world.now)
+            if len(times) == _HOT_TIMES and times[-1] - times[0] < _HOT_SECONDS:
+                self._breach("hot loop", f"job {job} is put back again and again: {why}")
+                times.clear()
+        self._failures[job] = failures
+        refused.discard(job)
+
     def _on_event(self, kind, job, profile, facts):
+        if kind == "claimed" or (kind in _RUN_ENDS and profile):
+            self._check_refusal(kind, job, facts.get("why", ""))
         self._check_blame(job, profile, facts)
         self._check_late_cancel(kind, job)
         if kind != "claimed":
@@ -117,7 +154,7 @@ class Judge:
         name = job.args["name"]
         paid_for = rendering_of(name)
         files = {artifact.name: artifact.sha256 for artifact in job.artifacts}
-        if job.receipt not in self._site.receipts[name]:
+        if job.receipt not in self._site.receipts[name][-1:]:
             self._breach("lost", f"{name} has the receipt {job.receipt}, which is not its own")
         if job.result != paid_for:
             self._breach("lost", f"{name} has the result {job.result!r}")
@@ -142,5 +179,5 @@ class Judge:
 
     def _check_receipt_kept(self, job):
         name = job.args["name"]
-        if [job.receipt] * (job.receipt is not None) != self._site.receipts[name]:
+        if [each.receipt for each in job.submissions] != self._site.receipts[name]:
             self._breach("lost", f"{name} failed without the receipt of what it paid for")

@@ -78,7 +78,8 @@ class _Client(_Emitter):
         site.on_the_wire[request.path] -= 1
         status, body = site.outage, {}
         if status is None:
-            status, body = 200, site.answer(self._browser, session, request.path)
+            body = site.answer(self._browser, session, request.path)
+            status = body.get("refused", 200)
         said = "the sign-in page" if body is SIGN_IN_PAGE else body or status
         self._world.note("site", f"{request.path} from {self._browser}: {said}")
         if fault == "lost response":
@@ -127,8 +128,9 @@ class Page(_Client):
         self.main_frame = SimpleNamespace(page=self, parent_frame=None)
 
     async def goto(self, url):
+        """It stands for a click too, and the one that submits sends a form."""
         self.url = url
-        return await self._fetch(url, "GET")
+        return await self._fetch(url, "POST" if "/submit/" in url else "GET")
 
     def is_closed(self):
         return self._closed

@@ -2,7 +2,8 @@
 
 from tests.simulation.faults import ALL, KINDS, NO_JOB
 
-PHASES = ["run", "configure", "enter", "submit", "recover", "poll", "collect", "check", "login"]
+PHASES = ["run", "configure", "enter", "submit", "recover", "poll", "collect"]
+HOOKS = ["check", "login", "balance"]
 _BREACHES_SHOWN = 3
 
 
@@ -18,7 +19,7 @@ def failure(outcome, without=None, defaults=False):
 
 
 def summary(seeds, faults, totals, seconds):
-    columns = [ALL, *PHASES, NO_JOB]
+    columns = [ALL, *PHASES, *HOOKS, NO_JOB]
     rows = {kind: [faults[kind, column] for column in columns] for kind in KINDS}
     rows["total"] = [sum(column) for column in zip(*rows.values(), strict=True)]
     table = [" " * 14 + "".join(f"{column:>10}" for column in columns)]
@@ -33,7 +34,8 @@ def summary(seeds, faults, totals, seconds):
             f"over {totals['steps']:,} steps and {totals['seconds'] / 3600:.1f} virtual hours.",
             f"Of {totals['jobs']:,} jobs, {totals['jobs_done_under_faults']:,} succeeded while "
             f"faults struck, and {totals['killers']:,} killed their workers. "
-            f"The site took {totals['submissions']:,} submissions.",
+            f"The site took {totals['submissions']:,} submissions, of which {totals['repeats']:,} "
+            f"were a job's second or later, and refused {totals['refusals']:,}.",
             verdict or "No breach.",
         ]
     )

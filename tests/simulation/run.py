@@ -16,6 +16,7 @@ from tests.simulation.faults import Faults
 from tests.simulation.judge import Judge
 from tests.simulation.operators import ACCOUNTS, OPEN, Operator
 from tests.simulation.site import Site
+from tests.simulation.treasurer import Treasurer
 from tests.simulation.workers import Workers
 from tests.simulation.workload import app, with_defaults
 from tests.simulation.world import World
@@ -27,6 +28,8 @@ _OPEN_JOBS = 20
 _BATCH = 8
 _SHARE_WITH_A_KILLER = 0.35
 _LOOK_EVERY = 1.0
+# A prompt that the site fails three times may need a person twice.
+_ROUNDS = 3
 # In virtual seconds: for the faults to strike, and then for the jobs to end.
 _PATIENCE = 900.0
 _MEMORY = Path("/dev/shm")
@@ -43,8 +46,8 @@ class Outcome(NamedTuple):
 def simulate(seed, *, without=None, stop_at=None, only=None, defaults=False):
     """`without` is a guard to take out, and `stop_at` a kind of breach that ends the run early.
 
-    `only` makes it a short run with just these kinds of fault, of which "killer" is one. With
-    `defaults`, the tasks set no option.
+    `only` makes it a short run with just these kinds of fault, of which "killer" is one. Money
+    is then scarce only if "budget" is among them. With `defaults`, the tasks set no option.
     """
     with contextlib.ExitStack() as stack:
         stack.enter_context(source.without(without))
@@ -82,7 +85,10 @@ class _Simulation:
 
         client = stack.enter_context(Client(**store))
         self.judge = Judge(world, client, self.database, self.site, self.workers)
-        self.operator = Operator(world, client, self.database, self.site, self.judge)
+        parts = world, client, self.database, self.site
+        scarce = not only or "budget" in only
+        self.treasurer = Treasurer(*parts, sorted({*ACCOUNTS.values()}), scarce)
+        self.operator = Operator(*parts, self.judge, self.treasurer)
         self.faults = Faults(
             world, self.database, machine, self.operator, options["lease_ttl"], only
         )
@@ -103,8 +109,9 @@ class _Simulation:
         totals = Counter(jobs_done_under_faults=self._count("state = 'succeeded'"))
         world.note("world", "the faults stop")
 
-        # The first round ends what is under way, and the second what the operator then retries.
-        for _ in range(2):
+        self.treasurer.provide()
+        # The first round ends what is under way, and the others what the operator then retries.
+        for _ in range(_ROUNDS):
             self.operator.retry_the_rest()
             if not self._repeat(self.operator.attend, until=lambda: not self._count(OPEN)):
                 break
@@ -115,7 +122,9 @@ class _Simulation:
         totals.update(
             seeds=1,
             jobs=self._count("true"),
-            submissions=sum(map(len, self.site.receipts.values())),
+            submissions=len(self.site.renders),
+            repeats=sum(len(each[1:]) for each in self.site.receipts.values()),
+            refusals=self.site.refusals.total(),
             killers=self._count("task = 'killer'"),
             steps=world.steps,
             seconds=round(world.now),

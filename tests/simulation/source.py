@@ -24,25 +24,28 @@ from sqlalchemy import select
 from leasewright.browser.chromium.archive import pack
 from leasewright.browser.chromium.driver import Driver
 from leasewright.browser.chromium.finder import find_browser
-from leasewright.browser.chromium.folder import ProfileFolder
+from leasewright.browser.chromium.folder import ProfileFolder, is_whole
 from leasewright.browser.chromium.launch import Browser
 from leasewright.browser.chromium.watchdog import Watchdog, kill_browser
 from leasewright.browser.request_context import RequestContext
+from leasewright.client.client import backend_of
 from leasewright.lease.heartbeat import LeaseValidity, Timing
-from leasewright.model import gate, limits
+from leasewright.model import gate, limits, routes
 from leasewright.model.references import job_of
 from leasewright.store import fence
+from leasewright.store.changes import decisions
 from leasewright.store.db.database import Database, DatabaseUnavailable
 from leasewright.store.db.database import _sqlite as sqlite_engine
 from leasewright.store.db.migrate import _prepare_file as prepare_file
 from leasewright.store.db.migrate import migrate
 from leasewright.store.db.notifications import Listener
 from leasewright.store.db.schema import events, jobs, profiles
-from leasewright.store.jobs import dependencies, enqueue
-from leasewright.store.runs import transitions
+from leasewright.store.jobs import dependencies, enqueue, submissions, workspaces
+from leasewright.store.money import charges
+from leasewright.store.runs import payments, transitions
 from leasewright.worker.containment import shared_browser
 from leasewright.worker.containment.preemption import Preemption
-from leasewright.worker.execution import phases
+from leasewright.worker.execution import diagnosis, phases
 from leasewright.worker.execution.locks import Locks
 from leasewright.worker.execution.run import JobRun
 from leasewright.worker.tracing import Tracing
@@ -69,6 +72,10 @@ def create_schema(engine):
         migrate(Database("sqlite:///simulated"))
 
 
+def retry(client, job, resubmit):
+    backend_of(client).db.write(decisions.retry, [job], resubmit=resubmit)
+
+
 @contextlib.contextmanager
 def simulated(world, database, machine):
     """Give the source the world's clock, chance and threads, its database, and its browsers."""
@@ -89,6 +96,7 @@ def simulated(world, database, machine):
         (kill_browser, machine.kill_browsers),
         (find_browser, lambda *_, **__: Path("model")),
         (ProfileFolder, _ProfileFolder),
+        (is_whole, lambda folder: True),
         (pack, lambda folder, archive, *_: archive.write_text(folder.name)),
         (Tracing, _NoTracing),
         (Preemption, _NoPreemption),
@@ -118,6 +126,14 @@ def _never_mind_the_state(release):
     return lambda tx, _: release(tx, tx.run(awaited).scalars().all())
 
 
+def _keeping_refunds(correct):
+    return lambda *facts: None if facts[-1] == "refunded" else correct(*facts)
+
+
+async def _blaming(run, error):
+    return await diagnosis._blame(run, error, spends_attempt=True, not_submitted=True)
+
+
 async def _at_once(*_, **__):
     pass
 
@@ -140,6 +156,12 @@ GUARDS = {
     "after-batch": [(gate, "awaited_batch", lambda *_: None)],
     "isolation": [(limits, "INTERRUPTIONS_IN_COMPANY", 10**9)],
     "interruption-limit": [(limits, "INTERRUPTIONS", 10**9)],
+    "budget-at-intent": [(payments, "refusal", lambda *_: None)],
+    "refund": [(charges, "correct", _keeping_refunds(charges.correct))],
+    "new-workspace": [(workspaces, "after_resubmit", lambda workspace: workspace)],
+    "submission-limit": [(submissions, "made", lambda *_: 0)],
+    "free-refusal": [(diagnosis, "_turned_away", _blaming)],
+    "price-lane": [(routes, "priced", lambda lane, _: lane)],
 }
 
 

@@ -28,6 +28,12 @@ BREACH_WITHOUT = {
     "after-batch": ("out of order", {"lost answer"}),
     "isolation": ("neighbour failed", {"killer", "lost answer"}),
     "interruption-limit": ("never ends", {"killer", "lost answer"}),
+    "budget-at-intent": ("over budget", {"budget"}),
+    "refund": ("wrong sum", {"budget"}),
+    "new-workspace": ("same workspace", {"budget"}),
+    "submission-limit": ("too many submissions", {"budget", "retry"}),
+    "free-refusal": ("attempt spent", {"budget", "drained"}),
+    "price-lane": ("hot loop", {"budget"}),
 }
 
 

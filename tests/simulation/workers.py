@@ -16,6 +16,8 @@ class WorkerProcess(Process):
         """By account, the hook that is running."""
         self.at_stake = 0
         """How many of its jobs are submitting or recovering."""
+        self.refused = set()
+        """The jobs that have heard the site refuse them, until their runs end."""
         self.killer = None
         """The job that killed it, if one did."""
         self._worker = Worker(**options, name=name)

@@ -4,16 +4,22 @@ the flow that kills its worker.
 
 import asyncio
 import contextlib
+from decimal import Decimal
 
 from playwright.async_api import Error
 
-from leasewright import App, Flow, NotSubmitted
+from leasewright import App, Busy, Fail, Flow, NotSubmitted, OutOfCredit, Resubmit
 from leasewright.tasks.app import registry_of
 
 TIMEOUT = 1.5
 SETTLE = 3.0
 TAKEN_KEY = "taken"
 SITE = "https://site.invalid"
+MAX_ATTEMPTS = 3
+CREDITS, VIDEO = UNITS = ("credits", "video")
+VIDEO_COST = 2
+METERED = "metered"
+"""The tag of the profiles whose balance is read."""
 
 app = App()
 _OPTIONS = {"timeout": TIMEOUT, "settle": SETTLE, "poll_every": 1.5, "halt_after": 3}
@@ -23,24 +29,34 @@ class SiteError(Exception):
     """The site was down, or the profile signed out. Neither is the job's fault."""
 
 
+def cost_of(size):
+    return Decimal("1.25") * size
+
+
+_BY_SIZE = {"cost": lambda flow: cost_of(flow.size), **_OPTIONS}
+
+
 def _process():
     return asyncio.get_running_loop().process
 
 
-async def _open(load, path):
+async def _open(load, path, refusable=False):
     try:
         response = await load(f"{SITE}/{path}")
     except Error as error:
         if "REFUSED" not in error.message:
             raise
         response = None
+    if refusable and response and response.status in (402, 429):
+        seconds = (await response.json()).get("retry_after")
+        raise OutOfCredit() if response.status == 402 else Busy(seconds)
     if response is None or not response.ok:
         raise SiteError(f"the site was down at {_process().world.now:.5f}")
     return await response.json()
 
 
-async def _open_signed_in(load, path):
-    shown = await _open(load, path)
+async def _open_signed_in(load, path, refusable=False):
+    shown = await _open(load, path, refusable)
     if "sign_in" in shown:
         raise SiteError("the site showed its sign-in page")
     return shown
@@ -75,6 +91,11 @@ async def login(page, profile):
     await _in_hook("login", profile, _open(page.goto, "login"))
 
 
+@app.balance(tag=METERED)
+async def balance(page, profile):
+    return await _in_hook("balance", profile, _open_signed_in(page.goto, "balance"))
+
+
 @app.task(timeout=TIMEOUT)
 async def visit(request, name: str):
     await _open_signed_in(request.get, f"visit/{name}")
@@ -92,11 +113,13 @@ async def gather(name: str, results: list):
     return results
 
 
-@app.task(name="unrecoverable", **_OPTIONS)
+@app.task(name="unrecoverable", cost=VIDEO_COST, unit=VIDEO, **_OPTIONS)
 class Unrecoverable(Flow):
     name: str
     follow_up: str | None = None
     """The key of a job to enqueue from `collect`, which then also saves a file."""
+    sequel: dict | None = None
+    """The arguments of that job, if it is a render."""
 
     async def configure(self, page):
         await _open_signed_in(page.goto, f"workspace/{self.name}")
@@ -104,33 +127,49 @@ class Unrecoverable(Flow):
     async def enter(self, page):
         await _open_signed_in(page.goto, f"draft/{self.name}")
 
-    async def submit(self, page):
-        with _at_stake():
-            return (await _open_signed_in(page.goto, f"submit/{self.name}"))["receipt"]
+    async def submit(self, page, job):
+        path = f"submit/{self.name}/{job.workspace}"
+        try:
+            with _at_stake():
+                return (await _open_signed_in(page.goto, path, refusable=True))["receipt"]
+        except (Busy, OutOfCredit):
+            _process().refused.add(job.id)
+            raise
 
-    async def poll(self, request, receipt):
-        return (await _open_signed_in(request.get, f"status/{receipt}"))["ready"]
+    async def poll(self, request, job, receipt):
+        status = await _open_signed_in(request.get, f"status/{receipt}")
+        if status["state"] == "rendering":
+            return False
+        await job.set_cost(status["price"])
+        if status["state"] == "failed":
+            raise Resubmit("the render failed", refunded=status["refunded"])
+        if status["state"] == "moderated":
+            raise Fail("the site refused the prompt", refunded=status["refunded"])
+        return True
 
     async def collect(self, page, job, receipt):
         result = (await _open_signed_in(page.goto, f"result/{receipt}"))["result"]
         if self.follow_up:
             await job.save("result.txt", result)
-            job.enqueue(tally, {"name": f"after-{self.name}"}, key=self.follow_up)
+            args = self.sequel or {"name": f"after-{self.name}"}
+            job.enqueue("render" if self.sequel else tally, args, key=self.follow_up)
         return result
 
 
-@app.task(name="render", **_OPTIONS)
+@app.task(name="render", **_BY_SIZE)
 class Render(Unrecoverable):
-    async def recover(self, page):
+    size: int = 0
+
+    async def recover(self, page, job):
         # The sign-in page lists no renders, and so reads as an empty history.
         with _at_stake():
-            history = await _open(page.goto, f"history/{self.name}")
+            history = await _open(page.goto, f"history/{self.name}/{job.workspace}")
         if not history.get("receipts"):
             raise NotSubmitted
         return history["receipts"][0]
 
 
-@app.task(name="kept", keep_page=True, **_OPTIONS)
+@app.task(name="kept", keep_page=True, **_BY_SIZE)
 class Kept(Render):
     pass
 
@@ -143,9 +182,9 @@ class Killer(Render):
         await self._kill("configure")
         await super().configure(page)
 
-    async def submit(self, page):
+    async def submit(self, page, job):
         await self._kill("submit")
-        return await super().submit(page)
+        return await super().submit(page, job)
 
     async def collect(self, page, job, receipt):
         await self._kill("collect")
@@ -157,8 +196,10 @@ class Killer(Render):
 
 
 with_defaults = App()
-"""The same work, from someone who sets no option but the one that makes `kept` what it is."""
+"""The same work, from someone who sets no option but those that say what the work is."""
 with_defaults.check(check)
 with_defaults.login(login)
+with_defaults.balance(tag=METERED)(balance)
 for name, spec in registry_of(app).tasks.items():
-    with_defaults.task(name=name, keep_page=spec.options.keep_page)(spec.target)
+    kept = {option: getattr(spec.options, option) for option in ("keep_page", "cost", "unit")}
+    with_defaults.task(name=name, **kept)(spec.target)
