@@ -31,7 +31,7 @@ def main():
         print(f"BREACH: {breach}")
     if not breaches:
         print(
-            "No duplicate, crossed input, wrong file, shared account, lost job, overspending or leftover."
+            "No duplicate, crossed input, wrong file or sum, shared account, lost job or leftover."
         )
     return 1 if breaches else 0
 
