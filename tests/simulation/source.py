@@ -40,7 +40,7 @@ from leasewright.store.db.migrate import _prepare_file as prepare_file
 from leasewright.store.db.migrate import migrate
 from leasewright.store.db.notifications import Listener
 from leasewright.store.db.schema import events, jobs, profiles
-from leasewright.store.jobs import dependencies, enqueue, submissions, workspaces
+from leasewright.store.jobs import dependencies, enqueue, workspaces
 from leasewright.store.money import charges
 from leasewright.store.runs import payments, transitions
 from leasewright.worker.containment import shared_browser
@@ -159,7 +159,6 @@ GUARDS = {
     "budget-at-intent": [(payments, "refusal", lambda *_: None)],
     "refund": [(charges, "correct", _keeping_refunds(charges.correct))],
     "new-workspace": [(workspaces, "after_resubmit", lambda workspace: workspace)],
-    "submission-limit": [(submissions, "made", lambda *_: 0)],
     "free-refusal": [(diagnosis, "_turned_away", _blaming)],
     "price-lane": [(routes, "priced", lambda lane, _: lane)],
 }

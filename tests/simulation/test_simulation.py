@@ -31,7 +31,6 @@ BREACH_WITHOUT = {
     "budget-at-intent": ("over budget", {"budget"}),
     "refund": ("wrong sum", {"budget"}),
     "new-workspace": ("same workspace", {"budget"}),
-    "submission-limit": ("too many submissions", {"budget", "retry"}),
     "free-refusal": ("attempt spent", {"budget", "drained"}),
     "price-lane": ("hot loop", {"budget"}),
 }

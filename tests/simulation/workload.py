@@ -33,7 +33,12 @@ def cost_of(size):
     return Decimal("1.25") * size
 
 
-_BY_SIZE = {"cost": lambda flow: cost_of(flow.size), **_OPTIONS}
+_BY_SIZE = {"cost": lambda flow: cost_of(flow.size)}
+_COSTS = {
+    "render": _BY_SIZE,
+    "kept": _BY_SIZE,
+    "unrecoverable": {"cost": VIDEO_COST, "unit": VIDEO},
+}
 
 
 def _process():
@@ -113,7 +118,7 @@ async def gather(name: str, results: list):
     return results
 
 
-@app.task(name="unrecoverable", cost=VIDEO_COST, unit=VIDEO, **_OPTIONS)
+@app.task(name="unrecoverable", **_COSTS["unrecoverable"], **_OPTIONS)
 class Unrecoverable(Flow):
     name: str
     follow_up: str | None = None
@@ -156,7 +161,7 @@ class Unrecoverable(Flow):
         return result
 
 
-@app.task(name="render", **_BY_SIZE)
+@app.task(name="render", **_BY_SIZE, **_OPTIONS)
 class Render(Unrecoverable):
     size: int = 0
 
@@ -169,7 +174,7 @@ class Render(Unrecoverable):
         return history["receipts"][0]
 
 
-@app.task(name="kept", keep_page=True, **_BY_SIZE)
+@app.task(name="kept", keep_page=True, **_BY_SIZE, **_OPTIONS)
 class Kept(Render):
     pass
 
@@ -201,5 +206,5 @@ with_defaults.check(check)
 with_defaults.login(login)
 with_defaults.balance(tag=METERED)(balance)
 for name, spec in registry_of(app).tasks.items():
-    kept = {option: getattr(spec.options, option) for option in ("keep_page", "cost", "unit")}
-    with_defaults.task(name=name, **kept)(spec.target)
+    cost = _COSTS.get(name, {})
+    with_defaults.task(name=name, keep_page=spec.options.keep_page, **cost)(spec.target)
