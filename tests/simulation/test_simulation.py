@@ -28,6 +28,11 @@ BREACH_WITHOUT = {
     "after-batch": ("out of order", {"lost answer"}),
     "isolation": ("neighbour failed", {"killer", "lost answer"}),
     "interruption-limit": ("never ends", {"killer", "lost answer"}),
+    "budget-at-intent": ("over budget", {"budget"}),
+    "refund": ("wrong sum", {"budget"}),
+    "new-workspace": ("same workspace", {"budget"}),
+    "free-refusal": ("attempt spent", {"budget", "drained"}),
+    "price-lane": ("hot loop", {"budget"}),
 }
 
 
