@@ -74,7 +74,7 @@ def _book(by: FencedTx | Tx, charge: Charge, change: int, why: Why) -> None:
     balance = _balance(charge, change, why)
     purses.change(tx, funds.of_account(charge.account), charge.unit, spent=spent, **balance)
     facts = {"unit": charge.unit, "account": charge.account, "batch": charge.batch, "why": why}
-    by.emit(EVENT, charge.job, amount=str(money.exact(change)), **facts)
+    by.emit(EVENT, charge.job, amount=str(money.exact(change)), **facts, intent_at=charge.intent_at)
     if change < 0:
         tx.notify()
 
