@@ -34,14 +34,14 @@ def gather_statistics(url):
         connection.execute("ANALYZE")
 
 
-def leasewright_rate(bench, store, **plan):
+def leasewright_rate(bench, store):
     jobs, ledger = jobs_in_a_run(bench), store.folder / "ledger"
     with store:
         there = [each.name for each in store.client.profiles.list() if each.name.startswith("p")]
         ids = store.enqueue_numbered("no_op", jobs, there or store.add_profiles(KEYS))
         if store.url.startswith("postgresql"):
             gather_statistics(store.url)
-        with store.worker("--concurrency", CONCURRENCY, ledger=ledger, jobs=jobs, **plan) as worker:
+        with store.worker("--concurrency", CONCURRENCY, ledger=ledger, jobs=jobs) as worker:
             times = starts(worker, ledger, jobs)
             store.succeeded(ids)
     return rate(times)

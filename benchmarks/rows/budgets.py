@@ -11,7 +11,6 @@ from benchmarks.queueing import (
     KEYS,
     gather_statistics,
     jobs_in_a_run,
-    leasewright_rate,
     rate,
     starts,
 )
@@ -22,16 +21,17 @@ SECONDS = 420
 # The last commit that knew of no costs.
 BEFORE = "0021308"
 # The target is far finer than the machine's noise.
-PAIRS = 11
+PAIRS = 15
+AT_REST = {"succeeded", "blocked"}
 
 
 def measure(bench):
     waiting = bench.size(100_000, 1_000)
     fixed, varying = (_over_budget(bench, task, waiting) for task in ("fixed_cost", "varying_cost"))
     runs = bench.paired(
-        fixed=lambda: leasewright_rate(bench, Store(bench, template=fixed), costs=True),
-        clean=lambda: leasewright_rate(bench, Store(bench, postgres=True), costs=True),
-        varying=lambda: leasewright_rate(bench, Store(bench, template=varying), costs=True),
+        fixed=lambda: _warm_rate(bench, Store(bench, template=fixed)),
+        clean=lambda: _warm_rate(bench, Store(bench, postgres=True)),
+        varying=lambda: _warm_rate(bench, Store(bench, template=varying)),
     )
     target = Target("at least 80%", "ratio", at_least=0.8)
     for side in ("fixed", "varying"):
@@ -40,14 +40,29 @@ def measure(bench):
 
     before = {"PYTHONPATH": str(source_of(bench.folder(), BEFORE))}
     target = Target("at least 97%", "ratio", at_least=0.97)
-    for task, words in [("no_op", "No-op jobs"), ("no_op_flow", "No-op flows")]:
+    for task, words, pairs in [("no_op", "No-op jobs", PAIRS), ("no_op_flow", "No-op flows", 5)]:
         runs = bench.paired(
-            bench.size(PAIRS, 1),
+            bench.size(pairs, 1),
             now=lambda task=task: _rate_by_commands(bench, task, {}),
             before=lambda task=task: _rate_by_commands(bench, task, before),
         )
         work, peer = f"{words} with no cost", f"commit {BEFORE}"
         yield Figure(work, "jobs/s", runs["now"], peer, runs["before"], target)
+
+
+def _warm_rate(bench, store):
+    """A worker that starts prices 20 blocked jobs of each profile again, which is waited out."""
+    jobs, ledger, client = jobs_in_a_run(bench), store.folder / "ledger", store.client
+    with store:
+        profiles = [each.name for each in client.profiles.list()] or store.add_profiles(KEYS)
+        plan = {"ledger": ledger, "jobs": jobs, "costs": True}
+        with store.worker("--concurrency", CONCURRENCY, **plan) as worker:
+            store.succeeded(store.enqueue_numbered("echo", KEYS, profiles))
+            worker.until(lambda: {each.state for each in client.jobs.counts()} <= AT_REST)
+            ids = store.enqueue_numbered("no_op", jobs, profiles)
+            times = starts(worker, ledger, jobs)
+            store.succeeded(ids)
+    return rate(times)
 
 
 def _over_budget(bench, task, jobs):

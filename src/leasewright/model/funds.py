@@ -118,7 +118,7 @@ class Funds(NamedTuple):
     purses: Mapping[tuple[str, str], Purse] = {}
     """By owner and unit."""
     passed_over: Mapping[tuple[str, str], int] = {}
-    """By route and lane, the least price of the `LOOK_AHEAD` jobs that wait before it."""
+    """By route and lane, the price of the last of the `LOOK_AHEAD` jobs that wait before it."""
     withheld: frozenset[str] = frozenset()
     """The accounts whose figures the reader may not see."""
 
@@ -135,8 +135,7 @@ class Funds(NamedTuple):
         if price.amount is not None:
             return need_of(price.unit, price.amount)
         if least := self.passed_over.get((route, lane)):
-            ahead = f", and the {LOOK_AHEAD} jobs ahead of it each cost {spell(least)} or more"
-            return Need(price.unit, least, ahead)
+            return Need(price.unit, least, ", which is too little for the jobs ahead of it")
         return Need(price.unit, 1, "")
 
     def check_lane(self, route: str, lane: str) -> Block | None:

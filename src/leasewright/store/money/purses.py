@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import (
     BigInteger,
+    Select,
     bindparam,
     case,
     cast,
@@ -21,7 +22,15 @@ from leasewright.model.funds import NO_FUNDS, Funds, Purse
 from leasewright.model.money import Price
 from leasewright.model.profile_state import ProfileState, TaskFlags
 from leasewright.store.db import sql
-from leasewright.store.db.schema import IS_RESERVED, IS_UNCOUNTED, jobs, purses, submissions, tasks
+from leasewright.store.db.schema import (
+    IS_RESERVED,
+    IS_UNCOUNTED,
+    Name,
+    jobs,
+    purses,
+    submissions,
+    tasks,
+)
 from leasewright.store.db.transaction import Tx
 
 
@@ -53,24 +62,39 @@ _READ = select(
     case((purses.c.budget.is_not(None), _uncounted)),
 ).where(sql.among(purses.c.owner, "owners"))
 _PRICES = select(*tasks.c["name", "unit", "price"]).where(tasks.c.unit.is_not(None))
-_due = jobs.c.due_at.is_not(None), jobs.c.route == bindparam("route")
-_head = (
-    select(*jobs.c["priority", "due_at", "id"])
-    .where(*_due, jobs.c.lane == bindparam("own"))
-    .order_by(jobs.c.priority.desc(), jobs.c.due_at, jobs.c.id)
+_wanted = sql.rows("lanes", route=Name, own=Name, first=Name, last=Name)
+_head, _first = jobs.alias(), jobs.alias()
+_head_id = (
+    select(_first.c.id)
+    .where(_first.c.due_at.is_not(None))
+    .where(_first.c.route == _wanted.c.route, _first.c.lane == _wanted.c.own)
+    .order_by(_first.c.priority.desc(), _first.c.due_at, _first.c.id)
     .limit(literal_column("1"))
-    .subquery()
+    .correlate(_wanted)
+)
+
+
+def _priced(route: Any, first: Any, last: Any) -> Select[Any]:
+    between = jobs.c.route == route, jobs.c.lane > first, jobs.c.lane < last
+    return select(jobs.c.lane).where(jobs.c.due_at.is_not(None), *between).order_by(jobs.c.lane)
+
+
+_PRICED_LANES = _priced(*map(bindparam, ("route", "first", "last"))).limit(
+    literal_column(str(funds.LOOK_AHEAD))
 )
 _ahead = tuple_(_head.c.priority, jobs.c.due_at, jobs.c.id) < tuple_(
     jobs.c.priority, _head.c.due_at, _head.c.id
 )
-_PRICED_LANES = (
-    select(jobs.c.lane)
-    .where(*_due, jobs.c.lane > bindparam("first"), jobs.c.lane < bindparam("last"))
-    .order_by(jobs.c.lane)
-    .limit(literal_column(str(funds.LOOK_AHEAD)))
+_last_passed_over = (
+    _priced(*_wanted.c["route", "first", "last"])
+    .where(_ahead)
+    .limit(literal_column("1"))
+    .offset(literal_column(str(funds.LOOK_AHEAD - 1)))
+    .correlate(_wanted, _head)
 )
-_PASSED_OVER = _PRICED_LANES.join_from(_head, jobs, _ahead)
+_PASSED_OVER = select(*_wanted.c["route", "own"], _last_passed_over.scalar_subquery()).join_from(
+    _wanted, _head, _head.c.id == _head_id.scalar_subquery()
+)
 
 
 def read(tx: Tx, owners: Iterable[str]) -> dict[tuple[str, str], Purse]:
@@ -114,11 +138,13 @@ def for_lanes(
     owners |= {funds.of_batch(routes.terms_of(lane).batch) for _, lane in priced}
     found = read(tx, owners)
     limited = {each.unit for each in found.values() if 0 < min(each.left, each.credit) < 2**63}
-    passed_over = {
-        each: least
-        for each, price in priced.items()
-        if price.amount is None and price.unit in limited and (least := _passed_over(tx, *each))
-    }
+    unknown = [
+        (route, lane, *routes.priced_lanes(lane))
+        for (route, lane), price in priced.items()
+        if price.amount is None and price.unit in limited and not routes.terms_of(lane).price
+    ]
+    rows = tx.direct(_PASSED_OVER, lanes=sql.pack(unknown)) if unknown else ()
+    passed_over = {(route, own): int(routes.terms_of(its).price) for route, own, its in rows if its}
     foreign = (each.account for each in profiles if tx.scope and each.name not in tx.scope.profiles)
     return Funds(known, found, passed_over, frozenset(foreign))
 
@@ -127,16 +153,6 @@ def passed_over_prices(tx: Tx, route: str, lane: str) -> set[int]:
     first, last = routes.priced_lanes(lane)
     found = tx.direct(_PRICED_LANES, route=route, first=first, last=last)
     return {int(routes.terms_of(each).price) for (each,) in found}
-
-
-def _passed_over(tx: Tx, route: str, lane: str) -> int | None:
-    if routes.terms_of(lane).price:
-        return None
-    first, last = routes.priced_lanes(lane)
-    ahead = tx.direct(_PASSED_OVER, route=route, own=lane, first=first, last=last)
-    if len(ahead) < funds.LOOK_AHEAD:
-        return None
-    return min(int(routes.terms_of(each).price) for (each,) in ahead)
 
 
 def by_owner(tx: Tx, owners: Iterable[str]) -> dict[str, list[Purse]]:
