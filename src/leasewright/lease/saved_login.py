@@ -55,8 +55,9 @@ class SavedLogin:
         self.session_storage: Storage = {}
         self.facts = logins.Facts(False, 0.0, None, None, None)
         self._stored_headers: dict[str, str] = {}
-        self._log_mask = log_masking.ChangingMask(self.authorizations.secrets)
-        log_masking.watch(self._log_mask)
+        # Not before, since every log line of the process asks each mask that is watched.
+        mask = log_masking.ChangingMask(self.authorizations.secrets)
+        self.authorizations.on_first = lambda: log_masking.watch(mask)
         self._backend = backend
         self._writer = writer
         self._profile = writer.lease.profile

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import OrderedDict
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
@@ -48,6 +48,8 @@ class Authorizations:
     """
 
     def __init__(self) -> None:
+        self.on_first: Callable[[], None] = lambda: None
+        """It is called when there first is something to mask."""
         self._kept: OrderedDict[str, str] = OrderedDict()
         self._unanswered: dict[Request, tuple[str, str]] = {}
         self._inherited: set[str] = set()
@@ -135,6 +137,8 @@ class Authorizations:
                 break
 
     def _mask(self, header: str) -> None:
+        if not self._masked:
+            self.on_first()
         if header not in self._masked:
             self._masked[header] = _spellings(header)
             if len(self._masked) > _MOST_MASKED:
