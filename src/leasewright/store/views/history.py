@@ -67,7 +67,7 @@ def horizon(tx: Tx) -> int | None:
 
 def wrong_sums(tx: Tx) -> Sequence[tuple[str, str, int, int]]:
     """Each owner and unit whose `spent` is not the sum of its submissions, and those two."""
-    zero, paid = literal_column("0"), submissions.c
+    zero, paid = literal_column("0", BigInteger), submissions.c
     parts = union_all(
         select(*purses.c["owner", "unit", "spent"], zero.label("cost")),
         *(
