@@ -55,6 +55,19 @@ async def test_only_a_person_who_asks_by_name_gets_more_than_max_attempts(one):
     assert (job.cost, [each.end for each in job.submissions]) == (60, ["no_result"] * 6)
 
 
+async def test_a_retry_does_not_pay_for_the_submissions_that_a_failed_job_had_left(one):
+    class Clumsy(Flow):
+        async def enter(self, job):
+            assert job.attempt > 1
+
+    shop, (id,) = Shop(), send(one, [10])
+    shop.endings["0"] = [Resubmit("it crashed")]
+    await drain(app := shop.app(base=Clumsy, max_attempts=2))
+    one.jobs.retry(id)
+    await drain(app)
+    assert (standing(one, [id]), len(shop.sales)) == (["no_result"], 1)
+
+
 @pytest.mark.parametrize("refunded", [False, True])
 async def test_a_refund_goes_back_to_the_budget_once(one, refunded):
     shop, ids = Shop(), send(one, [10, 10], batch="march")

@@ -227,4 +227,5 @@ def _short(purse: Purse, need: Need) -> str | None:
         return f"has no known balance: {purse.trouble.rstrip('.')}"
     if purse.credit >= need.least:
         return None
-    return f"has {spell(int(purse.credit), purse.unit)}{need.words}"
+    spare = " that running jobs do not need" if purse.reserved else ""
+    return f"has {spell(int(purse.credit), purse.unit)}{spare}{need.words}"

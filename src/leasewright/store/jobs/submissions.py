@@ -33,6 +33,11 @@ def end(tx: Tx, job: Row[Any], ending: str, why: str | None, **columns: Any) -> 
     )
 
 
+def has_ended(tx: Tx, job: Row[Any]) -> bool:
+    latest = submissions.c.job == job.id, submissions.c.number == job.resubmits
+    return tx.scalar(select(submissions.c.ending).where(*latest)) is not None
+
+
 def made(tx: Tx, job: Row[Any]) -> int:
     """How many there have been since a person last asked for one, the latest included."""
     asked = select(func.max(submissions.c.number)).where(

@@ -157,8 +157,9 @@ def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
     tx = fenced.tx
     last_try = job.last_try and ending.begun
     if job.receipt is not None and (ending.resubmit or ending.refunded):
+        again = ending.resubmit and _may_resubmit(tx, job, ending)
         _end_submission(fenced, job, ending)
-        if ending.resubmit and _may_resubmit(tx, job, ending):
+        if again:
             return _resubmit(fenced, job, ending)
         ending = replace(ending, no_retry=True, result_lost=True)
     ending = halts.weigh(tx, job, ending)
@@ -262,6 +263,8 @@ def _end_submission(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> 
 
 def _may_resubmit(tx: Tx, job: Row[Any], ending: AttemptOutcome) -> bool:
     """A retry gives a job its attempts back, but never more submissions."""
+    if submissions.has_ended(tx, job):
+        return False  # It failed of this very submission, and was only retried.
     spent = max(job.failures + 1, submissions.made(tx, job))
     return spent < ending.max_attempts and not (ending.no_retry or job.cancel_requested)
 
