@@ -5,9 +5,12 @@ import contextlib
 from datetime import UTC, datetime
 
 import pytest
+from sqlalchemy import select
 
-from leasewright import Client, Conflict, Fail, Flow, NotSubmitted, Resubmit, Worker
+from leasewright import Client, Conflict, Fail, Failure, Flow, NotSubmitted, Resubmit, Worker
+from leasewright.store.db.schema import IS_UNCOUNTED, jobs
 from tests.money.shop import Shop, send, standing
+from tests.store.harness import Store
 from tests.support.stores import drain, running
 from tests.support.waiting import until_async
 
@@ -212,3 +215,18 @@ async def test_after_a_restore_intent_at_is_no_later_than_the_lost_submission(
     with restored(tmp_path / "backup", tmp_path, monkeypatch) as client:
         await drain(shop.app(base=by_history(shop, choose)))
         assert (standing(client, [id]), len(shop.sales)) == ([DONE], 1)
+
+
+def test_a_restored_job_holds_its_budget_while_it_goes_from_one_submission_to_the_next(one, clock):
+    store = Store(one, clock)
+    id = store.enqueue("flow", profile="a")
+    held = store.lease("a")
+    held.claim()
+    held.submit(id)
+    one.mark_restored(settle=0)
+    held = store.lease("a")
+    assert held.claim() == [id]
+
+    failure = Failure(phase="poll", boundary="after_receipt", cause="no_result", message="failed")
+    held.end(id, resubmit=True, failure=failure)
+    assert store.db.read(lambda tx: tx.scalar(select(jobs.c.id).where(IS_UNCOUNTED))) == id
