@@ -68,6 +68,11 @@ def check_unit(unit: object) -> str:
     return check_name("unit", unit.strip() if isinstance(unit, str) else unit).casefold()
 
 
+def default_unit(units: set[str]) -> str | None:
+    """The one that an amount with no unit is in, where tasks have their costs in these."""
+    return CREDITS if CREDITS in units else min(units) if len(units) == 1 else None
+
+
 def exact(amount: int) -> Decimal:
     """With no exponent, and no zeros after the last decimal."""
     whole, rest = divmod(abs(amount), _SCALE)

@@ -31,7 +31,11 @@ def set_batch(tx: Tx, name: str, given: Sequence[Budget] | None) -> None:
 def set_account(tx: Tx, name: str, given: Sequence[Budget] | None) -> None:
     known = {price.unit for price in purses.prices(tx).values()}
     for unit, amount, _ in given or ():
-        if known and amount is not None and not (unit in known if unit else _default(known)):
+        if (
+            known
+            and amount is not None
+            and not (unit in known if unit else money.default_unit(known))
+        ):
             raise InvalidInput(
                 f"No task has a cost in {unit or CREDITS}, so that budget would hold nothing back. "
                 f"The tasks that workers have offered have theirs in: {', '.join(sorted(known))}."
@@ -44,7 +48,7 @@ def _set(tx: Tx, owner: str, given: Sequence[Budget] | None) -> None:
     if given is None:
         given = [Budget(row.unit, None) for row in _budgets_of(tx, owner)]
     for budget in given:
-        unit = budget.unit or _default(_units_for(tx, owner, units))
+        unit = budget.unit or money.default_unit(_units_for(tx, owner, units))
         _write(tx, owner, budget._replace(unit=unit or CREDITS), unnamed=unit is None)
     _match(tx, owner, units)
     tx.notify()
@@ -69,7 +73,7 @@ def _lock_units(tx: Tx) -> dict[str, str | None]:
 
 def _match(tx: Tx, owner: str, units: Mapping[str, str | None]) -> None:
     for row in _budgets_of(tx, owner):
-        if row.unnamed and (unit := _default(_units_for(tx, owner, units))):
+        if row.unnamed and (unit := money.default_unit(_units_for(tx, owner, units))):
             if unit != row.unit:
                 _write(tx, owner, Budget(row.unit, None))
             _write(tx, owner, Budget(unit, row.budget, row.period))
@@ -87,10 +91,6 @@ def _units_for(tx: Tx, owner: str, units: Mapping[str, str | None]) -> set[str]:
     if own - units.keys():
         return set()
     return {unit for task in own if (unit := units[task])} or {*filter(None, units.values())}
-
-
-def _default(units: set[str]) -> str | None:
-    return CREDITS if CREDITS in units else min(units) if len(units) == 1 else None
 
 
 def _batch(owner: str) -> str | None:

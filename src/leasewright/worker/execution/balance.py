@@ -57,9 +57,9 @@ class BalanceReader:
 def _amounts(answer: object, units: set[str]) -> dict[str, int | None]:
     listed = ", ".join(sorted(units))
     if not isinstance(answer, Mapping):
-        if money.CREDITS not in units and len(units) > 1:
+        if (usual := money.default_unit(units)) is None:
             raise InvalidInput(f"It must return a dict, since the tasks' costs are in: {listed}.")
-        answer = {money.CREDITS if money.CREDITS in units else min(units): answer}
+        answer = {usual: answer}
     if len(answer) > limits.UNITS:
         raise InvalidInput(f"It may return up to {limits.UNITS} units.")
     found: dict[str, int | None] = {
