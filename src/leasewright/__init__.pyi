@@ -34,6 +34,9 @@ from .model.job_options import TaskLike as TaskLike
 from .model.money import Amount as Amount
 from .model.money import BudgetLike as BudgetLike
 from .model.profile_settings import ProfileSettings as ProfileSettings
+from .model.questions import Choice as Choice
+from .model.questions import QuestionEnd as QuestionEnd
+from .model.questions import QuestionRecord as QuestionRecord
 from .model.quotes import Quote as Quote
 from .model.records import AccountRecord as AccountRecord
 from .model.records import Artifact as Artifact

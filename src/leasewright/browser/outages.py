@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 from leasewright.browser import lookout
 from leasewright.browser.tunnel.failures import with_true_cause
-from leasewright.model.url_patterns import REDIRECTS, address
+from leasewright.model.url_patterns import READS, REDIRECTS, address
 
 if TYPE_CHECKING:
     from playwright.async_api import (
@@ -98,6 +98,8 @@ class OutageWatch:
         self.shown: dict[Page, Shown] = {}
         self.sent = False
         """A `submit` that says "not submitted" had sent something."""
+        self.write: str | None = None
+        """The first write through `request`, or to its own site by a tab of `watch_writes`."""
 
     @property
     def outage(self) -> Outage | None:
@@ -114,6 +116,18 @@ class OutageWatch:
         page.on("response", lambda response: self._on_response(page, response))
         page.on("requestfailed", lambda request: self._on_failure(page, request))
         page.on("popup", self.watch)
+
+    def watch_writes(self, page: Page) -> None:
+        def on_request(request: Request) -> None:
+            # As with outages, analytics and other sites' requests are not the site's.
+            if request.method not in READS and _weight(page, request, None) is not None:
+                self.note_write(request.method, request.url)
+
+        page.on("request", on_request)
+        page.on("popup", self.watch_writes)
+
+    def note_write(self, method: str, url: str) -> None:
+        self.write = self.write or f"{method} {address(url)}"
 
     def note_answer(self, url: str, status: int, headers: Mapping[str, str], certain: bool) -> None:
         if status not in _STATUSES:
@@ -193,6 +207,8 @@ def _watched(send: Callable[..., Awaitable[APIResponse]]) -> Callable[..., Any]:
         target = args[0] if args else options.get("url") or options.get("url_or_request")
         url = str(getattr(target, "url", target))
         method = (options.get("method") or send.__name__).upper().replace("FETCH", "GET")
+        if method not in READS:
+            watch.note_write(method, url)
         try:
             response = await send(*args, **options)
         except Exception as error:

@@ -14,6 +14,7 @@ from leasewright.client.connection import Connection, threaded
 from leasewright.client.jobs import AsyncJobs, Jobs
 from leasewright.client.leasing import AsyncLeasing, Leasing
 from leasewright.client.profiles import AsyncProfiles, Profiles
+from leasewright.client.questions import AsyncQuestions, Questions
 from leasewright.client.tokens import AsyncTokens, Tokens
 from leasewright.errors import Conflict, InvalidInput, NotFound
 from leasewright.model import limits
@@ -64,6 +65,7 @@ class Client(Leasing):
         self.batches = Batches(self._connection)
         self.profiles = Profiles(self._connection)
         self.accounts = Accounts(self._connection)
+        self.questions = Questions(self._connection)
         self.tokens = Tokens(self._connection)
 
     def __enter__(self) -> Self:
@@ -322,6 +324,7 @@ class AsyncClient(AsyncLeasing):
         self.batches = AsyncBatches(self._blocking.batches)
         self.profiles = AsyncProfiles(self._blocking.profiles)
         self.accounts = AsyncAccounts(self._blocking.accounts)
+        self.questions = AsyncQuestions(self._blocking.questions)
         self.tokens = AsyncTokens(self._blocking.tokens)
 
     async def __aenter__(self) -> Self:

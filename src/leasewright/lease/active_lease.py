@@ -9,6 +9,7 @@ from functools import cached_property, partial
 
 from leasewright.browser.bounded import to_the_end
 from leasewright.errors import LeaseLost, LeasewrightError
+from leasewright.lease.asker import Asker
 from leasewright.lease.heartbeat import Heartbeat
 from leasewright.lease.profile_browser import BrowserResources, ProfileBrowser
 from leasewright.lease.vault import Vault
@@ -23,7 +24,7 @@ from leasewright.store.money import charges
 from leasewright.store.profiles import health
 from leasewright.store.runs import runs
 from leasewright.store.runs.admission import Obstacle
-from leasewright.tasks.job import Job, Profile, with_secrets
+from leasewright.tasks.job import Job, Profile
 
 log = logging.getLogger("leasewright.lease")
 
@@ -63,10 +64,7 @@ class ActiveLease:
 
     @property
     def for_user_code(self) -> Profile:
-        row = self.profile
-        return with_secrets(
-            Profile(row.name, row.account, row.tags.split(), row.region), self.vault
-        )
+        return Asker(self).profile
 
     async def load_secrets(self) -> None:
         """It costs nothing unless the profile, as last read, has newer ones."""

@@ -66,6 +66,12 @@ class Vault:
                     return code
             await asyncio.sleep(max(end, used_until or 0) - now())
 
+    def hide_answer(self, answer: str) -> None:
+        """A person may type a code in halves, and the hook then join them."""
+        self._hide(answer)
+        if (digits := re.sub("[ -]", "", answer)).isascii() and digits.isdecimal():
+            self.mask.add_code(digits)
+
     def seal_receipt(self, receipt: str, mask: Mask) -> str:
         """JSON text with its secrets encrypted in place: `poll` needs them, so they cannot go.
 

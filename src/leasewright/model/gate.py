@@ -60,6 +60,8 @@ def check(profile: ProfileState, region: str, now: float, submitted: bool = Fals
         )
     if profile.review is not None:
         return in_review(name, profile.review, profile.review_hint)
+    if profile.question is not None and profile.leased(now):
+        return needs_answer(f"profile {name}", profile.question)
     if block := check_egress(profile, region):
         return block
     if (until := profile.silent_until if submitted else profile.cooldown_until) > now:
@@ -69,6 +71,14 @@ def check(profile: ProfileState, region: str, now: float, submitted: bool = Fals
             f"End the rest early with: leasewright account resume {profile.account}",
         )
     return None
+
+
+def needs_answer(who: str, question: int) -> Block:
+    return Block(
+        BlockReason.NEEDS_ANSWER,
+        f"{who} waits for the answer to question {question}",
+        f"Give it with: leasewright question answer {question}",
+    )
 
 
 def in_review(name: str, why: str, hint: str) -> Block:

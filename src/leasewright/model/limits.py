@@ -52,6 +52,8 @@ PROBLEMS_SHOWN = 200
 TREE_LENGTH = 500_000
 EVIDENCE_LINES = 50
 HALT_AFTER = 100
+CHOICES = 100
+ANSWER_LENGTH = 8_000
 
 # A job that takes its worker or browser down this often in a row is the cause, not the victim.
 INTERRUPTIONS = 10

@@ -65,6 +65,8 @@ class ProfileState(NamedTuple):
     """How long it last backed off, unless the site named the time or has taken a job since."""
     dry: str | None = None
     """See `funds.dry_units`."""
+    question: int | None = None
+    """One of its hooks waits for the answer to this."""
 
     @property
     def set_identity(self) -> str | None:

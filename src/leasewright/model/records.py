@@ -42,6 +42,7 @@ class BlockReason(StrEnum):
     UPSTREAM_FAILED = "upstream_failed"
     OVER_BUDGET = "over_budget"
     OUT_OF_CREDIT = "out_of_credit"
+    NEEDS_ANSWER = "needs_answer"
     BACKING_OFF = "backing_off"
     """Only a profile has this. Its jobs stay `queued`, since they need nobody."""
 
@@ -102,7 +103,7 @@ class Cause(StrEnum):
     INVALID_COST = "invalid_cost"
     """Its `cost` raised, or gave no amount."""
     WRONG_PHASE = "wrong_phase"
-    """It raised an exception that means nothing in that phase."""
+    """It raised an exception, or asked a question, that has no place in that phase."""
 
 
 # The `reason` of a job in doubt that no worker will look at again.
@@ -244,6 +245,8 @@ class JobRecord:
     unit: str | None = None
     submissions: list[Submission] = field(default_factory=list)
     """The oldest comes first. One that the site surely did not take is left out."""
+    question: int | None = None
+    """This is the id of the question that it waits for an answer to."""
 
     @property
     def final(self) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Unpack
 from leasewright.errors import InvalidInput, hint_of, without_hint
 from leasewright.model import declared, limits, references, routes, secret_arguments, values
 from leasewright.model.job_options import ROUTE_FIELDS, JobOptions
+from leasewright.model.questions import NewQuestion
 from leasewright.model.records import Failure, Phase, State
 from leasewright.model.references import Followup, InputFile, Reference, Upstream
 from leasewright.model.references import StoredFile as StoredFile
@@ -74,6 +75,8 @@ class NewJob:
     handle: Followup | None = None
     gist: str | None = None
     """See `workspaces.gist`. It can be slow, so a worker has it ready before the transaction."""
+    answers: tuple[str, ...] = ()
+    """Those that a person gave its parent, and that it carries on."""
     follows_parent: bool = False
     """It is a follow-up whose route is its parent's profile, since it named no other."""
     secrets: frozenset[str] = frozenset()
@@ -349,6 +352,8 @@ class AttemptOutcome:
     trace_next: bool = False
     max_attempts: int = limits.COUNT
     halt_after: int | None = None
+    question: NewQuestion | None = None
+    """It goes on once a person has answered this."""
 
 
 def resting_state(intent_at: float | None, receipt: str | None) -> State:

@@ -71,6 +71,11 @@ def _had_route(scope: access.Scope, route: Any, start: Any, end: Any) -> ColumnE
     return always | (sql.within(route, {each.route for each in scope.spans}) & once)
 
 
+def had_profile(tx: Tx, name: Any, at: Any) -> ColumnElement[bool]:
+    route = routes.route(routes.PROFILE, "") + name
+    return true() if tx.scope is None else _had_route(tx.scope, route, at, at)
+
+
 def has_route(tx: Tx, route: str) -> bool:
     return tx.scope is None or route in tx.scope.routes
 

@@ -7,13 +7,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import astuple
-from datetime import datetime
+from datetime import datetime, timedelta
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, Unpack, overload
 
 from leasewright.errors import NotFound
 from leasewright.model.job_options import JobOptions, TaskLike
 from leasewright.model.money import Amount
+from leasewright.model.questions import DEFAULT_WAIT
 from leasewright.model.records import Artifact
 from leasewright.model.references import Followup
 from leasewright.tasks.blocking import also_blocking
@@ -29,6 +31,8 @@ class SecretSource(Protocol):
     def secret(self, name: str) -> str: ...
 
     async def totp(self, name: str) -> str: ...
+
+    async def ask(self, question: str, wait: float | timedelta | str) -> str: ...
 
 
 class Profile(str):
@@ -65,6 +69,15 @@ class Profile(str):
         """
         return await self._secrets().totp(name)
 
+    @also_blocking
+    async def ask(self, question: str, wait: float | timedelta | str = DEFAULT_WAIT) -> str:
+        """Wait here for an admin to type an answer, such as the code from a text message.
+
+        The answer is a secret, and is used once. The wait counts against no time limit, and after
+        `wait` this raises `TimedOut`.
+        """
+        return await self._secrets().ask(question, wait)
+
     def _secrets(self) -> SecretSource:
         if self._source is None:
             raise NotFound(
@@ -80,7 +93,7 @@ class Profile(str):
 
 
 class SyncProfile(Profile):
-    """Synchronous code gets this `Profile`, whose `totp` needs no `await`."""
+    """Synchronous code gets this `Profile`, whose `totp` and `ask` need no `await`."""
 
     __slots__ = ("_wait",)
 
@@ -95,6 +108,9 @@ class SyncProfile(Profile):
 
     def totp(self, name: str = "totp") -> str:  # type: ignore[override]
         return self._wait(self._secrets().totp(name))
+
+    def ask(self, question: str, wait: float | timedelta | str = DEFAULT_WAIT) -> str:  # type: ignore[override]
+        return self._wait(self._secrets().ask(question, wait))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Profile, (self.name, self.account, self.tags, self.region)
@@ -214,6 +230,47 @@ class Job(ABC):
         """Return those receipts, in their order, that no job of the account has or has had.
 
         It is for a `recover` that must find its submission in a history with no marker.
+        """
+
+    @overload
+    async def ask(
+        self,
+        question: str,
+        *,
+        choices: Iterable[T],
+        show: Iterable[PathLike[str]] = (),
+        keep_page: bool = False,
+        wait: float | timedelta | str = DEFAULT_WAIT,
+    ) -> T: ...
+
+    @overload
+    async def ask(
+        self,
+        question: str,
+        *,
+        choices: None = None,
+        show: Iterable[PathLike[str]] = (),
+        keep_page: bool = False,
+        wait: float | timedelta | str = DEFAULT_WAIT,
+    ) -> str: ...
+
+    @abstractmethod
+    async def ask(
+        self,
+        question: str,
+        *,
+        choices: Iterable[Any] | None = None,
+        show: Iterable[PathLike[str]] = (),
+        keep_page: bool = False,
+        wait: float | timedelta | str = DEFAULT_WAIT,
+    ) -> Any:
+        """Return the text that a person typed, or the one of `choices` that they picked.
+
+        Choices are texts or files, and `show` has more files to look at. Until the answer comes,
+        the job is blocked and holds nothing. Its phase then runs again from the start, and this
+        call returns at once.
+
+        With `keep_page`, the code waits here instead, and raises `TimedOut` after `wait`.
         """
 
     @abstractmethod

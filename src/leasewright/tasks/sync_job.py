@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
-from datetime import datetime
+from datetime import datetime, timedelta
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, Unpack, overload
 
 from leasewright.model.job_options import JobOptions, TaskLike
 from leasewright.model.money import Amount
@@ -44,6 +45,28 @@ class SyncJob(Protocol):
     def set_cost(self, amount: Amount) -> None: ...
 
     def unheld(self, receipts: Iterable[T]) -> list[T]: ...
+
+    @overload
+    def ask(
+        self,
+        question: str,
+        *,
+        choices: Iterable[T],
+        show: Iterable[PathLike[str]] = (),
+        keep_page: bool = False,
+        wait: float | timedelta | str = ...,
+    ) -> T: ...
+
+    @overload
+    def ask(
+        self,
+        question: str,
+        *,
+        choices: None = None,
+        show: Iterable[PathLike[str]] = (),
+        keep_page: bool = False,
+        wait: float | timedelta | str = ...,
+    ) -> str: ...
 
     def enqueue(
         self, task: TaskLike, args: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]

@@ -34,6 +34,7 @@ def prune(backend: Backend, older_than: float | timedelta | str) -> Pruned:
     jobs, their_events = _prune_jobs(db, now - age)
     if idle := db.read(pruning.idle_workbooks):
         db.write(pruning.remove_workbooks, idle)
+    db.write(pruning.remove_questions, now - max(age, _WORKER_MAY_WAKE))
     return Pruned(
         jobs=jobs,
         events=their_events + _prune_events(db, now - age, last_event),

@@ -62,12 +62,21 @@ async def capture(page: Page | None, requests: Sequence[str], held: ActiveLease)
         return heading + _FOR_AGENTS.sub("", tree or "")
 
     screenshot, trees, consoles = await asyncio.gather(
-        _if_possible(lambda: screenshots.take(page, secrets, _TIMEOUT, drawings=True)),
+        picture(page, held, drawings=True),
         asyncio.gather(*map(tree_of, tabs)),
         asyncio.gather(*(_if_possible(partial(_console_errors, tab)) for tab in tabs)),
     )
     console = [line for lines in consoles for line in lines or ()]
     return PageCapture(url, screenshot, "\n".join(trees), console, requests)
+
+
+async def picture(page: Page | None, held: ActiveLease, *, drawings: bool) -> bytes | None:
+    """The screenshot alone."""
+    if page is None or page.is_closed():
+        return None
+    return await _if_possible(
+        partial(screenshots.take, page, secrets_of(held), _TIMEOUT, drawings=drawings)
+    )
 
 
 def secrets_of(held: ActiveLease) -> Secrets:

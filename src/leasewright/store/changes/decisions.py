@@ -17,7 +17,7 @@ from leasewright.store import scope
 from leasewright.store.db import sql, turns
 from leasewright.store.db.schema import events, jobs
 from leasewright.store.db.transaction import CHUNK, Tx
-from leasewright.store.jobs import job_rows, receipts, restored, submissions, task_pauses
+from leasewright.store.jobs import job_rows, questions, receipts, restored, submissions, task_pauses
 from leasewright.store.money import charges
 from leasewright.store.money.charges import Charge
 from leasewright.store.profiles import profile_states
@@ -61,6 +61,7 @@ def cancel(tx: Tx, ids: Sequence[int], only: Collection[State] = ()) -> int:
         elif job.state != State.CANCELLED:
             changed.append(transitions.cancel(tx, job, job.receipt))
     job_rows.change(tx, changed)
+    questions.withdraw(tx, [each["id"] for each in changed])
     return len(changed)
 
 
@@ -116,10 +117,19 @@ def retry(
         changed.append({"id": job.id} | changes)
         tx.emit("retried", job.id)
     job_rows.change(tx, changed)
+    _ask_again(tx, locked)
     restored.intercept(
         tx, [job.id for job in locked if resubmit and job.restored and may_resubmit(job)]
     )
     return len(changed)
+
+
+def _ask_again(tx: Tx, retried: Sequence[Row[Any]]) -> None:
+    """Forget the answers that may be why these jobs stopped. A choice cannot be mistyped."""
+    ended = [job for job in retried if job.state in FINAL_STATES and job.started_at is not None]
+    chose_to = [j.id for j in ended if j.state == State.CANCELLED or j.reason == Cause.GAVE_UP]
+    questions.forget(tx, chose_to)
+    questions.forget(tx, [job.id for job in ended], only_typed=True)
 
 
 def may_resubmit(job: Any) -> bool:

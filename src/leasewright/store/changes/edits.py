@@ -11,11 +11,11 @@ from sqlalchemy import Row, delete, func, select
 
 from leasewright.errors import Conflict
 from leasewright.model import limits, routes
-from leasewright.model.records import FINAL_STATES, OPEN_STATES, State
+from leasewright.model.records import FINAL_STATES, OPEN_STATES, BlockReason, State
 from leasewright.model.rows import stored_identity
 from leasewright.model.work import NewJob, NewJobs, as_stored, stored_digests
 from leasewright.store import files, scope
-from leasewright.store.changes import decisions
+from leasewright.store.changes import answers, decisions
 from leasewright.store.db import schema, sql, turns
 from leasewright.store.db.schema import jobs
 from leasewright.store.db.transaction import Tx
@@ -24,6 +24,7 @@ from leasewright.store.jobs import (
     dependencies,
     enqueue,
     job_rows,
+    questions,
     secret_arguments,
     workspaces,
 )
@@ -41,6 +42,7 @@ _READ = (
         *job_rows.REQUEST,
         *jobs.c["state", "pruned", "intent_at", "restored", "unmet", "fingerprint", "edited"],
         *jobs.c["workspace", "edit_lost", "batch", "row", "parent", "replaced_by"],
+        *jobs.c["reason", "created_at"],
         # Only whether it has one.
         func.substr(jobs.c.receipt, 1, 1).label("receipt"),
     )
@@ -167,6 +169,10 @@ def edit(tx: Tx, ids: Sequence[int], change: Change, strict: bool) -> Edited:
             for row, old, new, names in edited
         ]
         job_rows.change(tx, changed)
+        # What a person was asked, or has approved, was about the old arguments.
+        questions.forget(tx, [row.id for row, *_ in edited])
+        asking = [row for row, *_ in edited if row.reason == BlockReason.NEEDS_ANSWER]
+        job_rows.change(tx, [answers.back_in_line(tx, row) for row in asking])
         # A sheet that is corrected in the same way must find the row too.
         batches.add_aliases(
             tx,

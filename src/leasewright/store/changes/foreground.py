@@ -7,14 +7,14 @@ from sqlalchemy import Row, select
 
 from leasewright.errors import Conflict
 from leasewright.model.profile_state import TaskFlags
-from leasewright.model.records import NEEDS_DECISION, State
+from leasewright.model.records import NEEDS_DECISION, BlockReason, State
 from leasewright.model.values import spell_time
 from leasewright.model.work import NewJobs
-from leasewright.store.changes import decisions
+from leasewright.store.changes import answers, decisions
 from leasewright.store.db.schema import jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import FencedTx
-from leasewright.store.jobs import enqueue, job_rows
+from leasewright.store.jobs import enqueue, job_rows, questions
 from leasewright.store.money import purses
 from leasewright.store.runs import claims
 
@@ -68,6 +68,9 @@ def _revive(tx: Tx, id: int) -> None:
     _refuse_if_not_free(job)
     if job.finished_at is not None or job.reason == NEEDS_DECISION:
         decisions.retry(tx, [id])
+    elif job.reason == BlockReason.NEEDS_ANSWER:
+        questions.withdraw(tx, [id])
+        job_rows.change(tx, [answers.back_in_line(tx, job)])
     if job.intent_at is not None and job.receipt is None and (job.settle_until or 0) > tx.now:
         raise NotYet("a request of its submit may still land", job.settle_until)
     job_rows.change(tx, [{"id": id, "due_at": min(job.due_at or tx.now, tx.now), "wake_at": None}])

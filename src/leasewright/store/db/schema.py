@@ -154,6 +154,8 @@ profiles = Table(
     # It has been to review for having the user of another account, which happens once.
     _flag("twin_reviewed"),
     Column("review_hint", Text, nullable=False, server_default=text("''")),
+    # One of its hooks waits for the answer to this.
+    Column("question", Id),
 )
 _index(profiles, "folded_name", profiles.c.folded_name, unique=True)
 _index(profiles, "account", profiles.c.account)
@@ -367,6 +369,10 @@ _awaited = jobs.c.awaited.is_(True)
 _index(jobs, "awaited_final", jobs.c.finished_at, where=_awaited & jobs.c.finished_at.is_not(None))
 _index(jobs, "awaited_succeeded", jobs.c.awaited, where=_awaited & jobs.c.result.is_not(None))
 
+# With no parameter, for the same reason as `HAS_UNMET`.
+NEEDS_ANSWER = jobs.c.reason == literal_column("'needs_answer'")
+_index(jobs, "asking", jobs.c.state, jobs.c.route, jobs.c.lane, where=NEEDS_ANSWER)
+
 IS_RESERVED = jobs.c.price.is_not(None) & jobs.c.intent_at.is_(None) & jobs.c.token.is_not(None)
 _index(jobs, "reserved", jobs.c.unit, where=IS_RESERVED)
 # One that has ended or waits for a person will show nothing more.
@@ -516,6 +522,48 @@ files = Table(
     Column("size", BigInteger, nullable=False),
 )
 _index(files, "blob", files.c.blob)
+
+# `store/jobs/questions.py` says when one is open.
+questions = Table(
+    "leasewright_questions",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("job", Id, ForeignKey(jobs.c.id)),
+    Column("profile", Name, nullable=False),
+    Column("account", Name, nullable=False),
+    # Only while code waits in place, which it does until the given time.
+    Column("token", BigInteger),
+    Column("until", Double),
+    _flag("secret"),
+    # Keyed digests with spaces between. Null if its answer is not to be used again.
+    Column("marks", Text),
+    Column("text", Text, nullable=False),
+    # Two JSON lists.
+    Column("choices", Text, nullable=False),
+    Column("shown", Text, nullable=False),
+    Column("asked_at", Double, nullable=False),
+    Column("ending", Text),
+    Column("answer", Text),
+    Column("choice", Integer),
+    Column("answered_by", Text),
+    # The code that asked has had the answer.
+    _flag("used"),
+    # Both are sealed, and wiped as soon as they have served.
+    Column("answer_sealed", LargeBinary),
+    Column("picture", LargeBinary),
+    sqlite_autoincrement=True,
+)
+_index(questions, "open", questions.c.id, where=questions.c.ending.is_(None))
+_index(questions, "job", questions.c.job)
+_index(questions, "held", questions.c.account, where=questions.c.token.is_not(None))
+
+question_files = Table(
+    "leasewright_question_files",
+    metadata,
+    Column("question", Id, ForeignKey(questions.c.id), primary_key=True),
+    Column("blob", Name, ForeignKey(blobs.c.key), primary_key=True),
+)
+_index(question_files, "blob", question_files.c.blob)
 
 # When an account with a pace last started things.
 starts = Table(

@@ -57,7 +57,7 @@ class Tx:
         context: Context,
         file: Path | None,
     ) -> None:
-        self.cipher, self._actor, self.scope = context
+        self.cipher, self.actor, self.scope = context
         self.connection = connection
         self.now = now
         self.asked_at = asked_at
@@ -146,9 +146,9 @@ class Tx:
         notify = self.postgresql and bool(self._notified)
         for part in sql.pack_in_parts(self._events):
             if notify:
-                self.direct(_APPEND_AND_NOTIFY, events=part, who=self._actor, route=route)
+                self.direct(_APPEND_AND_NOTIFY, events=part, who=self.actor, route=route)
             else:
-                self.direct(_APPEND, events=part, who=self._actor)
+                self.direct(_APPEND, events=part, who=self.actor)
         if notify and not self._events:
             self.direct(_NOTIFY, route=route)
         self._events.clear()

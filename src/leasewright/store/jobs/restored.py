@@ -28,9 +28,13 @@ EVENT = "restored"
 _REPEATABLE = select(tasks.c.name).where(~tasks.c.flow, ~tasks.c.once)
 IS_UNREPEATABLE = jobs.c.task.in_(select(tasks.c.name).where(tasks.c.flow | tasks.c.once))
 IS_REPEATABLE = jobs.c.task.in_(_REPEATABLE)
-# One that waits for other jobs has no arguments to recover with. Its first claim comes here.
+# One that waits for other jobs has no arguments to recover with, and one that waits for an answer
+# keeps its question. Their next claim comes here.
 QUEUED = select(*jobs.c["id", "target", "lane", "parent"]).where(
-    jobs.c.restored, jobs.c.state == State.QUEUED.value, func.coalesce(jobs.c.unmet, 0) == 0
+    jobs.c.restored,
+    jobs.c.state == State.QUEUED.value,
+    func.coalesce(jobs.c.unmet, 0) == 0,
+    jobs.c.reason.is_(None),
 )
 _RAN_AGAIN = select(*jobs.c["target", "profile", "parent"]).where(
     jobs.c.id == bindparam("job"), jobs.c.restored, jobs.c.receipt.is_(None)

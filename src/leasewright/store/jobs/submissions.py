@@ -13,7 +13,7 @@ from leasewright.store import files
 from leasewright.store.db import schema, sql
 from leasewright.store.db.schema import submissions
 from leasewright.store.db.transaction import Tx
-from leasewright.store.jobs import workspaces
+from leasewright.store.jobs import questions, workspaces
 
 EVENT = "resubmitted"
 
@@ -48,7 +48,11 @@ def made(tx: Tx, job: Row[Any]) -> int:
 
 
 def start_over(tx: Tx, job: Row[Any]) -> dict[str, Any]:
-    """The columns with which a job leaves its ended submission behind. So do its files."""
+    """The columns with which a job leaves its ended submission behind.
+
+    Its files go with that submission, and so do its answers, which may have approved one payment.
+    """
+    questions.forget(tx, [job.id])
     theirs = schema.files.c.job == job.id, schema.files.c.role == files.ARTIFACT
     tx.run(delete(schema.files).where(*theirs))
     return dict.fromkeys(["receipt", "submitted_at", "polling_since"]) | {

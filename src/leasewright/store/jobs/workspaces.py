@@ -66,7 +66,9 @@ def of_followups(
         awaited = sorted(known.get(each, "") for each in job.after)
         # A flow collects the same submission again, so its one next step is the same work.
         lone = parent.receipt is not None and of_task[job.task] == 1
-        alike[work := _digest([job.task, key or lone or [request, awaited]])] += 1
+        # But with another answer it is other work, and must not get the first one's result.
+        chosen = () if key else job.answers
+        alike[work := _digest([job.task, key or lone or [request, awaited], *chosen])] += 1
         known[job.handle] = work
         # Two parents may ask for one key, and next time the other may be first.
         facts = [key] if job.key == key else [parent.workspace[1:], work, alike[work]]

@@ -13,7 +13,7 @@ from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import BatchedWrite, FencedTx
 from leasewright.store.leases import renewal_notes
 from leasewright.store.profiles import health, profile_states
-from leasewright.store.runs import transitions
+from leasewright.store.runs import asking, transitions
 
 # How long a request for an account stands. The asker repeats it while it waits.
 _WANTED_FOR = 5.0
@@ -208,7 +208,12 @@ def _release(tx: Tx, calls: Sequence[tuple[FencedTx, Release]]) -> list[None]:
             fenced.emit("lease_released", why=release_reason.why)
     leases = [fenced.lease for fenced, _ in calls]
     tx.run(_FREE, names=sql.pack_each(lease.account for lease in leases))
-    tx.run(_SERVED, names=sql.pack_each(lease.profile for lease in leases), served_at=tx.now)
+    tx.run(
+        _SERVED,
+        names=sql.pack_each(lease.profile for lease in leases),
+        served_at=tx.now,
+        question=None,
+    )
     tx.notify()
     return [None] * len(calls)
 
@@ -246,6 +251,7 @@ def _clear_up_after_loss(fenced: FencedTx) -> None:
     attached = profile is not None and profile.cdp_url is not None
     why = f"worker {lease.worker} lost its lease"
     transitions.end_all(fenced, AttemptOutcome(why=why, interrupted=True, needs_decision=attached))
+    asking.end_all(fenced)
     if profile is not None and profile.on_lost == "review":
         health.send_to_review(fenced, why)
     fenced.emit("lease_lost")

@@ -8,7 +8,7 @@ from sqlalchemy import func, select, union_all
 from leasewright.model.records import State
 from leasewright.store import scope
 from leasewright.store.db import sql
-from leasewright.store.db.schema import HAS_UNMET, jobs
+from leasewright.store.db.schema import HAS_UNMET, NEEDS_ANSWER, jobs
 from leasewright.store.db.transaction import Tx
 
 _each = select(jobs.c.route, func.count()).group_by(jobs.c.route)
@@ -17,6 +17,7 @@ _KINDS = (
     _each.where(jobs.c.due_at.is_not(None), sql.among(jobs.c.route, "routes")),
     _each.where(jobs.c.wake_at.is_not(None)),
     _each.where(HAS_UNMET, jobs.c.state == State.QUEUED.value),
+    _each.where(NEEDS_ANSWER, jobs.c.state != State.IN_DOUBT.value),
     _each.where(jobs.c.state == State.IN_DOUBT.value, jobs.c.reason.is_not(None)),
 )
 _RESTING = union_all(*_KINDS)

@@ -13,6 +13,7 @@ from leasewright.model.records import (
     BOUNDARY_OF,
     FINAL_STATES,
     NEEDS_DECISION,
+    BlockReason,
     Cause,
     Failure,
     Phase,
@@ -29,6 +30,7 @@ from leasewright.store.jobs import (
     dependencies,
     enqueue,
     job_rows,
+    questions,
     restored,
     submissions,
     workspaces,
@@ -218,6 +220,10 @@ def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
 
     if job.cancel_requested:
         changes |= final(tx, State.CANCELLED)
+    elif ending.question:
+        questions.withdraw(tx, [job.id])
+        questions.add(fenced, job.id, ending.question)
+        changes |= {"reason": BlockReason.NEEDS_ANSWER.value, "pending": False}
     elif resting is State.IN_DOUBT and (ending.needs_decision or recover_kills):
         changes["reason"] = NEEDS_DECISION
     elif resting is State.IN_DOUBT:

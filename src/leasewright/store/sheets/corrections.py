@@ -22,6 +22,7 @@ from leasewright.store.jobs import (
     dependencies,
     enqueue,
     job_rows,
+    questions,
     restored,
     secret_arguments,
     workspaces,
@@ -251,6 +252,7 @@ def apply(tx: Tx, sheet: Sheet, corrections: Collection[Correction]) -> None:
     theirs = sql.among(schema.files.c.job, "ids"), schema.files.c.role != "artifact"
     tx.run(delete(schema.files).where(*theirs), ids=sql.pack_each(ids))
     job_rows.change(tx, changed)
+    questions.forget(tx, ids)
     enqueue.attach_inputs(tx, zip(ids, new, strict=True), corrected)
     restored.intercept(tx, [old.id for old, _, _, again in corrections if again and old.restored])
     tx.notify()

@@ -7,7 +7,7 @@ from sqlalchemy import Double, and_, func, insert, literal, or_, select, update
 from leasewright.model.records import State
 from leasewright.store import access_tokens
 from leasewright.store.db import counters, turns
-from leasewright.store.db.schema import accounts, events, jobs, schedules, starts
+from leasewright.store.db.schema import accounts, events, jobs, questions, schedules, starts
 from leasewright.store.db.transaction import CHUNK, Tx
 from leasewright.store.jobs import restored
 from leasewright.store.leases import continuity, leases
@@ -29,7 +29,7 @@ class RestoreSummary:
     in_doubt: int
     """Flows that wait for `recover` or a person."""
     undecided: int
-    """Queued jobs that wait for other jobs, or whose task or profile is not known yet.
+    """Queued jobs that wait for other jobs or an answer, or whose task or profile is not known.
 
     Those that are flows will be in doubt.
     """
@@ -47,7 +47,8 @@ def mark(tx: Tx, settle: float) -> RestoreSummary:
     tx.all(select(accounts.c.name).order_by(accounts.c.name).with_for_update(key_share=True))
     newest = tx.scalar(select(events.c.at).order_by(events.c.id.desc()).limit(1)) or tx.now
     step = _STEP + int(max(tx.now - newest, 0) * _STEP_PER_SECOND)
-    counters.skip_to(tx, jobs, counters.last_id(tx, jobs) + step)
+    for table in (jobs, questions):
+        counters.skip_to(tx, table, counters.last_id(tx, table) + step)
     counters.skip_to(tx, events, counters.last_id(tx, events) + step * _EVENTS_PER_JOB)
 
     ended = leases.end_all(tx)

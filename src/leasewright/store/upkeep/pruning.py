@@ -14,6 +14,8 @@ from leasewright.store.db.schema import (
     events,
     files,
     jobs,
+    question_files,
+    questions,
     snapshots,
     submissions,
     workbooks,
@@ -34,9 +36,8 @@ _other = jobs.alias()
 _its_state = select(_other.c.state).where(_other.c.id == dependencies.c.job).scalar_subquery()
 # A dependent that failed or was cancelled can still be retried.
 _NEEDED = exists().where(dependencies.c.upstream == jobs.c.id, _its_state != State.SUCCEEDED.value)
-UNREFERENCED = and_(
-    *(~exists().where(table.c.blob == blobs.c.key) for table in (files, snapshots, workbooks))
-)
+_HOLD_BLOBS = files, question_files, snapshots, workbooks
+UNREFERENCED = and_(*(~exists().where(table.c.blob == blobs.c.key) for table in _HOLD_BLOBS))
 
 
 class Start(NamedTuple):
@@ -80,6 +81,7 @@ def remove_jobs(tx: Tx, before: float, ids: Sequence[int]) -> tuple[int, int]:
         tx.run(update(batch_rows).where(*rows), rows=numbers, cells=None, cells_digest=None)
     tx.run(delete(dependencies).where(sql.among(dependencies.c.job, "ids")), ids=packed)
     tx.run(delete(files).where(sql.among(files.c.job, "ids")), ids=packed)
+    _remove_questions(tx, sql.among(questions.c.job, "ids"), ids=packed)
     theirs = update(submissions).where(sql.among(submissions.c.job, "ids"))
     tx.run(theirs.values(receipt=None, why=None), ids=packed)
     gone = tx.run(delete(events).where(sql.among(events.c.job, "ids")), ids=packed).rowcount
@@ -87,6 +89,17 @@ def remove_jobs(tx: Tx, before: float, ids: Sequence[int]) -> tuple[int, int]:
     tx.run(delete(jobs).where(chosen, func.length(jobs.c.key).is_(None)), ids=packed)
     tx.run(update(jobs).where(chosen).values(_SLIM), ids=packed)
     return len(locked), gone
+
+
+def _remove_questions(tx: Tx, which: ColumnElement[bool], **given: str) -> None:
+    theirs = question_files.c.question.in_(select(questions.c.id).where(which))
+    tx.run(delete(question_files).where(theirs), **given)
+    tx.run(delete(questions).where(which), **given)
+
+
+def remove_questions(tx: Tx, before: float) -> None:
+    """Those that no job has asked. The others go with their jobs."""
+    _remove_questions(tx, questions.c.job.is_(None) & (questions.c.until < before))
 
 
 def old_events(tx: Tx, before: float, after: int, last: int) -> int:

@@ -16,10 +16,10 @@ from leasewright.store.upkeep.pruning import UNREFERENCED
 _LEFT_BEHIND = (schema.workers, schema.final_counts, schema.sign_ins)
 # Parents first.
 _TABLES = [table for table in schema.metadata.sorted_tables if table not in _LEFT_BEHIND]
-_COUNTED = (schema.jobs, schema.events, schema.snapshots, schema.starts)
+_COUNTED = (schema.jobs, schema.events, schema.snapshots, schema.starts, schema.questions)
 # A login may take 32 MB, and a job's arguments and its result 1 MB each.
 _ROWS_AT_A_TIME = {schema.logins: 1, schema.snapshots: 1, schema.jobs: 50, schema.batch_rows: 50}
-_ROWS_AT_A_TIME |= {schema.extensions: 1, schema.profiles: 50}
+_ROWS_AT_A_TIME |= {schema.extensions: 1, schema.profiles: 50, schema.questions: 50}
 _SMALL_ROWS_AT_A_TIME = 1_000
 _USED = select(schema.blobs.c.key).where(~UNREFERENCED)
 

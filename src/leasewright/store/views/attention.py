@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Container
 from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from leasewright.model import gate, routes
 from leasewright.model.records import (
@@ -173,6 +173,8 @@ def _needs_person(
     open_work: queue_scan.OpenWork, lane: queue_scan.OpenLane, known: Container[str]
 ) -> bool:
     """Whether no `recover` is going to look at these jobs in doubt as things stand."""
+    if lane.reason == BlockReason.NEEDS_ANSWER:
+        return False  # Its question is what the person is shown.
     blocked = open_work.block(lane._replace(state=State.WAITING))
     return bool(
         lane.reason == NEEDS_DECISION or blocked or routes.split_lane(lane.lane)[0] not in known
@@ -182,15 +184,16 @@ def _needs_person(
 def _first_of(tx: Tx, doubts: list[queue_scan.OpenLane]) -> list[JobRecord]:
     if not doubts:
         return []
-    place = jobs.c.route + " " + jobs.c.lane + " " + func.coalesce(jobs.c.reason, "")
-    theirs = sql.within(place, {f"{lane.route} {lane.lane} {lane.reason or ''}" for lane in doubts})
+    theirs = sql.within(
+        queue_scan.PLACE, {f"{lane.route} {lane.lane} {lane.reason or ''}" for lane in doubts}
+    )
     query = select(jobs.c.id).where(jobs.c.state == State.IN_DOUBT.value, theirs, scope.jobs(tx))
     return job_views.get(tx, tx.run(query.order_by(jobs.c.id).limit(SHOWN)).scalars().all())
 
 
 def _cause(open_work: queue_scan.OpenWork, lane: queue_scan.OpenLane, block: gate.Block) -> Cause:
     words = block.common_cause
-    if block.reason is BlockReason.UPSTREAM_FAILED:
+    if lane.reason in (BlockReason.UPSTREAM_FAILED, BlockReason.NEEDS_ANSWER):
         return Cause(words, "", None)
     if block.batch or block.account:
         account = None if block.account in open_work.funds.withheld else block.account

@@ -11,6 +11,7 @@ from leasewright.model.records import NEEDS_DECISION, BlockReason, Boundary, Cau
 from leasewright.model.values import count, spell_time
 from leasewright.store.jobs.dependencies import Awaited
 from leasewright.store.runs import admission
+from leasewright.store.views import queue_scan
 
 _WHERE = {
     Boundary.TASK: "",
@@ -35,6 +36,8 @@ class JobSituation(NamedTuple):
     """For each job with upstream jobs that have yet to succeed."""
     pauses: Mapping[str, gate.TaskState]
     funds: Funds = NO_FUNDS
+    questions: Mapping[int, int] = {}
+    """By job, its open question."""
 
 
 class StoredJob(Protocol):
@@ -88,6 +91,10 @@ def _block(job: StoredJob, scene: JobSituation) -> gate.Block | None:
             f"it needs job {id}, which {'failed' if state == State.FAILED else 'was cancelled'}",
             f"Run that again with: leasewright job retry {id}",
         )
+    if job.reason == BlockReason.NEEDS_ANSWER:
+        # On PostgreSQL the answer may have come since the job was read.
+        id = scene.questions.get(job.id, 0)
+        return gate.needs_answer("it", id) if id else queue_scan.HAS_ASKED
     on_route = scene.profiles.get(job.route, [])
     return admission.block(
         job.route, job.lane, on_route, scene.batches, scene.pauses, scene.funds, scene.now
@@ -135,6 +142,9 @@ def _detail(job: StoredJob, state: State, error: Failure | None, scene: JobSitua
         return Detail(f"Job {job.id} was cancelled, and may have been submitted.", decide)
     if job.cancel_requested:
         return Detail(f"Job {job.id} is being cancelled. A submit that has started finishes first.")
+    if question := scene.questions.get(job.id):
+        block = gate.needs_answer(f"Job {job.id}", question)
+        return Detail(f"{block.cause}.", block.hint)
     if state is State.SUCCEEDED and job.warnings:
         first, *more = json.loads(job.warnings)
         return Detail(f"Job {job.id} succeeded, with {count(len(more) + 1, 'warning')}. {first}")

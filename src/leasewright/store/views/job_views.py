@@ -38,7 +38,7 @@ from leasewright.store.jobs.job_rows import no_job
 from leasewright.store.leases import workers
 from leasewright.store.money import purses
 from leasewright.store.profiles import profile_states
-from leasewright.store.views import queue_scan, search
+from leasewright.store.views import questions, queue_scan, search
 from leasewright.store.views.explain import JobSituation, describe
 
 _BY_ID = select(jobs).where(sql.among(jobs.c.id, "ids"))
@@ -136,8 +136,8 @@ def _fitting(tx: Tx, wanted: Filter) -> tuple[list[Select[Any]], dict[str, str]]
         if shown == state and reason in (None, why)
     ]
     whole = [lane for lane in fitting if lane.reason != BlockReason.UPSTREAM_FAILED]
-    lanes = sql.pack_each({f"{lane.route} {lane.lane}" for lane in whole})
-    in_lanes = (jobs.c.route + " " + jobs.c.lane).in_(select(sql.rows("lanes", lane=Name)))
+    lanes = sql.pack_each({f"{lane.route} {lane.lane} {lane.reason or ''}" for lane in whole})
+    in_lanes = queue_scan.PLACE.in_(select(sql.rows("lanes", lane=Name)))
     blocked = dependencies.IS_BLOCKED
     query = query.where(in_lanes & ~blocked if whole == fitting else in_lanes | blocked)
     each = [equal | {"state": stored} for stored in {lane.state for lane in fitting}]
@@ -242,6 +242,8 @@ def records(tx: Tx, rows: Sequence[Row[Any]]) -> list[JobRecord]:
             task_pauses.states(tx),
             purses.for_lanes(tx, queued, profiles),
         )
+    may_ask = [r.id for r in rows if r.token is not None or r.reason == BlockReason.NEEDS_ANSWER]
+    scene = scene._replace(questions=questions.of_jobs(tx, may_ask))
     started = [row.id for row in rows if row.started_at is not None]
     artifacts = files.of_jobs(tx, started, files.ARTIFACT) if started else {}
     after = dependencies.upstream_of(tx, [row.id for row in rows if row.unmet is not None])
@@ -313,6 +315,7 @@ def _record(
         cost=money.exact(paid) if job.unit else None,
         unit=job.unit,
         submissions=submissions.records(job, made),
+        question=scene.questions.get(job.id),
         batch=job.batch,
         row=job.row,
         after=after,

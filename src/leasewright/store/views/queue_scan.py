@@ -24,7 +24,7 @@ from leasewright.model.profile_state import AccountQuota, ProfileState
 from leasewright.model.records import OPEN_STATES, BlockReason, State
 from leasewright.store import scope
 from leasewright.store.db import sql
-from leasewright.store.db.schema import HAS_UNMET, accounts, jobs
+from leasewright.store.db.schema import HAS_UNMET, NEEDS_ANSWER, accounts, jobs
 from leasewright.store.db.transaction import CHUNK, Tx
 from leasewright.store.jobs import batches, dependencies, task_pauses
 from leasewright.store.money import purses
@@ -140,6 +140,8 @@ class OpenWork(NamedTuple):
             return None
         if lane.reason == BlockReason.UPSTREAM_FAILED:
             return _UPSTREAM_FAILED
+        if lane.reason == BlockReason.NEEDS_ANSWER:
+            return HAS_ASKED
         on_route = self.profiles.get(lane.route, [])
         return admission.block(
             lane.route, lane.lane, on_route, self.batches, self.pauses, self.funds, self.now
@@ -155,6 +157,11 @@ _UPSTREAM_FAILED = gate.Block(
     "a job that it needs has failed or was cancelled",
     "See which with: leasewright job list --reason upstream_failed",
 )
+HAS_ASKED = gate.Block(
+    BlockReason.NEEDS_ANSWER,
+    "it has asked a person a question",
+    "See which with: leasewright question list",
+)
 REASON = case(
     (
         dependencies.IS_BLOCKED & (jobs.c.state == State.QUEUED.value),
@@ -163,6 +170,10 @@ REASON = case(
     else_=jobs.c.reason,
 ).label("reason")
 """A job's `reason`, as an `OpenLane` has it."""
+
+
+PLACE = jobs.c.route + " " + jobs.c.lane + " " + func.coalesce(jobs.c.reason, "")
+"""A job's route, lane and stored reason, as one text."""
 
 
 def _open_lanes(*seen: Any) -> CompoundSelect[Any]:
@@ -177,11 +188,13 @@ def _open_lanes(*seen: Any) -> CompoundSelect[Any]:
     begun = jobs.c.state, jobs.c.reason, *where
     states = [state.value for state in OPEN_STATES if state is not State.QUEUED]
     started = jobs.c.state.in_(states), *seen
+    asking = NEEDS_ANSWER, jobs.c.state + "" == State.QUEUED.value, *seen
     dependent = select(jobs.c.state, REASON, *where).where(HAS_UNMET, *seen)
     held = dependent.where(jobs.c.state == State.QUEUED.value).subquery()
     return union_all(
         select(*held.c, true(), func.count()).group_by(*held.c),
         select(*begun, false(), func.count()).where(*started).group_by(*begun),
+        select(*begun, false(), func.count()).where(*asking).group_by(*begun),
         due.where(unsubmitted).group_by(*where),
         select(*queued, *later.c, func.count()).group_by(*later.c),
     )

@@ -9,7 +9,7 @@ import ctypes
 import dis
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterator
 from functools import cached_property
 from pathlib import Path
 from types import FrameType
@@ -100,6 +100,9 @@ class Scope:
         self._warned: set[str] = set()
         self._loop = asyncio.get_running_loop()
         self._outcome: asyncio.Future[BaseException | None] | None = None
+        self._untimed = 0
+        self._untimed_since = self._waited = 0.0
+        self._time_left: dict[asyncio.Timeout, float] = {}
 
     @cached_property
     def threads(self) -> DaemonThreads:
@@ -142,6 +145,36 @@ class Scope:
             finally:
                 timer.cancel()
                 del self._limits[limit]
+
+    @contextlib.contextmanager
+    def untimed(self) -> Iterator[None]:
+        """Stop all its time limits, around a wait for a person or for another job's."""
+        if not self._untimed:
+            self._untimed_since = now = self._loop.time()
+            for limit, scope in self._limits.copy().items():
+                if scope is self and (when := limit.when()) and not limit.expired():
+                    self._time_left[limit] = when - now
+                    limit.reschedule(None)
+        self._untimed += 1
+        try:
+            yield
+        finally:
+            waited, self._untimed = self.waited, self._untimed - 1
+            while not self._untimed and self._time_left:
+                limit, left = self._time_left.popitem()
+                if limit in self._limits:
+                    limit.reschedule(self._loop.time() + left)
+            if not self._untimed:
+                self._waited = waited
+
+    @property
+    def is_untimed(self) -> bool:
+        return self._untimed > 0
+
+    @property
+    def waited(self) -> float:
+        """For how long it has been `untimed` so far."""
+        return self._waited + (self._loop.time() - self._untimed_since if self._untimed else 0)
 
     async def run(
         self, code: Coroutine[Any, Any, Any], cut_off: Callable[[], Awaitable[None]] | None = None

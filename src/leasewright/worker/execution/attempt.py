@@ -13,7 +13,7 @@ from leasewright.browser.trace import Trace
 from leasewright.errors import InvalidInput, LeaseLost, LeasewrightError, StorageError, with_hint
 from leasewright.model import limits
 from leasewright.model.gate import Mode
-from leasewright.model.records import Cause, State
+from leasewright.model.records import FINAL_STATES, Cause, State
 from leasewright.model.secrets import MASK
 from leasewright.model.work import AttemptOutcome, Claimed, StoredFile
 from leasewright.store import files
@@ -22,6 +22,7 @@ from leasewright.store.runs import results, runs, transitions
 from leasewright.worker import evidence
 from leasewright.worker.evidence import Failed
 from leasewright.worker.execution import diagnosis, followups, phases
+from leasewright.worker.execution.job_questions import Asked
 from leasewright.worker.execution.run import Interruption, JobRun, LeaseContext
 from leasewright.worker.execution.running_job import RunningJob
 
@@ -114,6 +115,10 @@ class Attempt:
                 raise asyncio.CancelledError
             await self.run.resolve_references()
             return await phases.perform(self.run)
+        except Asked as asked:
+            self.run.readiness.note_progress()
+            why = "it has asked a person a question"
+            return AttemptOutcome(why=why, excused=True, question=asked.question)
         finally:
             self._performing = False
             while self.task.uncancel():
@@ -204,11 +209,13 @@ class Attempt:
             level = logging.WARNING
         else:
             polled_again = state is State.WAITING and run.claimed.receipt is not None
-            level = logging.DEBUG if polled_again else logging.INFO
+            level = logging.DEBUG if polled_again and not ending.question else logging.INFO
         if log.isEnabledFor(level):
             profile = run.held.lease.profile
             hint = ending.failure.hint if ending and ending.failure else None
             why = f": {with_hint(ending.why, hint)}" if ending else ""
+            if ending and ending.question and state not in FINAL_STATES:
+                state = State.BLOCKED
             facts = {"job": run.id, "task": run.spec.name, "profile": profile, "state": state.value}
             log.log(level, "Job %d (%s on %s) %s%s", *facts.values(), why, extra=facts)
 

@@ -7,6 +7,9 @@ import itertools
 import secrets
 from abc import abstractmethod
 from collections.abc import Awaitable, Generator, Iterable, Mapping
+from datetime import timedelta
+from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,10 +17,12 @@ from leasewright.blobs.disk import disk_errors, remove
 from leasewright.errors import InvalidInput, LeasewrightError
 from leasewright.model import limits
 from leasewright.model.money import Amount, Cost, check_amount
+from leasewright.model.questions import DEFAULT_WAIT
 from leasewright.model.values import quoted, to_json
 from leasewright.store.jobs.receipts import unheld
 from leasewright.tasks.job import Job, JobFile, Profile, T
 from leasewright.worker.execution.executor import PhaseExecutor
+from leasewright.worker.execution.job_questions import JobQuestions
 
 if TYPE_CHECKING:
     from playwright.async_api import Locator
@@ -40,7 +45,7 @@ class BaseJob(Job):
 
     @property
     def profile(self) -> Profile:
-        return self._executor.held.for_user_code
+        return self._executor.asker.profile
 
     async def download(self, source: Locator | str, /, name: str | None = None) -> JobFile:
         return (await self._download(source, str(name) if name else None, 1))[0]
@@ -113,6 +118,24 @@ class BaseJob(Job):
         texts = (to_json("A receipt", each, limits.RECEIPT_BYTES) for each in given)
         stored = [held.vault.seal_receipt(text, self._executor.mask) for text in texts]
         return [*itertools.compress(given, await held.writer.write(unheld, stored))]
+
+    @cached_property
+    def questions(self) -> JobQuestions:
+        return JobQuestions(self._executor)
+
+    async def ask(
+        self,
+        question: str,
+        *,
+        choices: Iterable[Any] | None = None,
+        show: Iterable[PathLike[str]] = (),
+        keep_page: bool = False,
+        wait: float | timedelta | str = DEFAULT_WAIT,
+    ) -> Any:
+        return await self.questions.ask(question, choices, show, keep_page, wait, self._is_locked())
+
+    def _is_locked(self) -> bool:
+        return False
 
     async def _confirm_page(self) -> None:
         """Or a download would wait out its whole timeout for a link that cannot come."""

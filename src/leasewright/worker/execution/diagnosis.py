@@ -56,6 +56,10 @@ async def _diagnose(run: JobRun, error: BaseException) -> AttemptOutcome:
         return _interrupted(run.interruption)
     if isinstance(error, NeedsReview | Cooldown):
         return await _obey(run, error)
+    if run.asker.unanswered and not isinstance(error, Fail):
+        # Each further attempt, of each job, would have the site send another code.
+        why = await readiness.obey(NeedsReview(run.asker.unanswered), None)
+        return AttemptOutcome(why=why, excused=True)
     if isinstance(error, Failed) and error.cause is not Cause.POLL_TIMEOUT:
         return await _blame(run, error, no_retry=True, needs_decision=recovering)
     if phases.may_pass(error):

@@ -30,6 +30,7 @@ from leasewright.worker import page_capture
 from leasewright.worker.containment.scope import Escaped, Scope
 from leasewright.worker.execution import coverage, repeated_polls
 from leasewright.worker.execution.readiness import NotReady, Readiness
+from leasewright.worker.execution.tab_asker import TabAsker
 from leasewright.worker.sync_code.stand_ins import SyncCaller
 
 if TYPE_CHECKING:
@@ -73,6 +74,10 @@ class PhaseExecutor:
     @cached_property
     def folder(self) -> Path:
         return self.held.resources.scratch / f"job-{secrets.token_hex(8)}"
+
+    @cached_property
+    def asker(self) -> TabAsker:
+        return TabAsker(self.held, self.scope, lambda: self.page)
 
     @property
     def stopping(self) -> bool:
@@ -277,6 +282,8 @@ class PhaseExecutor:
         if self.held.profile.tabs > 1 and not reusing:
             self._open_next_tab(browser)
         self.outages.watch(self.page)
+        if (plain := self.spec.steps.get(Phase.RUN)) and "job" in plain.wants:
+            self.outages.watch_writes(self.page)
         if seconds := self.options.action_timeout:
             self.page.set_default_timeout(seconds * 1000)
             missing_button.longest_wait.set(seconds)

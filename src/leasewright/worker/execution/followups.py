@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import json
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,11 @@ _LONGEST_PAUSE = 2.0
 
 
 def ask_for(
-    run: JobRun, task: str, args: Mapping[str, Any] | None, options: JobOptions
+    run: JobRun,
+    task: str,
+    args: Mapping[str, Any] | None,
+    options: JobOptions,
+    answers: Sequence[tuple[Any, str]],
 ) -> Followup:
     """What can be refused now is, while the job's code can still do something about it."""
     if run.phase not in (Phase.RUN, Phase.COLLECT):
@@ -55,12 +59,23 @@ def ask_for(
     batch = job.batch or run.claimed.batch
     if batch and batch.casefold() == (job.after_batch or "").casefold():
         raise InvalidInput(waits.waits_for_itself(batch))
+    if answers:
+        job = dataclasses.replace(job, answers=tuple(_carried(job, answers)))
     # They are read after the job's code has ended, and its working folder with it.
     job = dataclasses.replace(job, files={k: _absolute(v) for k, v in job.files.items()})
     if spec:
         spec.arguments.check(job)
     run.add_followup(job)
     return handle
+
+
+def _carried(job: NewJob, answers: Sequence[tuple[Any, str]]) -> list[str]:
+    files, args = [*each_file(job.files)], json.dumps(json.loads(job.args))
+    return [
+        mark
+        for value, mark in answers
+        if stored_form(value) in files or json.dumps(mark)[1:-1] in args
+    ]
 
 
 def _with_secrets(job: NewJob, mask: Mask) -> NewJob:

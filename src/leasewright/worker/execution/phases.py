@@ -80,7 +80,7 @@ async def perform(run: JobRun) -> Result | AttemptOutcome:
         return await _finish_in_kept_page(run)
     if Phase.POLL in run.spec.steps:
         # A job fails only of a poll that came after the check, so its last is in the browser.
-        browserless = run.spec.flags.browserless_poll and _waited(run) < run.options.poll_timeout
+        browserless = run.spec.flags.browserless_poll and run.polled_for < run.options.poll_timeout
         ready = await run.poll_browserless() if browserless else None
         if as_usual := ready is None:
             ready = await _call_submitted(run, Phase.POLL)
@@ -261,13 +261,8 @@ def wait_for_next_poll(run: JobRun, why: str = "its result is not ready") -> Att
     return AttemptOutcome(why=why, delay=delay)
 
 
-def _waited(run: JobRun) -> float:
-    now = run.held.lease.now()
-    return now - (run.claimed.polling_since or now)
-
-
 def check_poll_timeout(run: JobRun, last_error: BaseException | None = None) -> None:
-    if _waited(run) >= run.options.poll_timeout:
+    if run.polled_for >= run.options.poll_timeout:
         last = f" The last poll raised: {summary(last_error)}" if last_error else ""
         raise Failed(
             Cause.POLL_TIMEOUT,
@@ -292,7 +287,7 @@ async def _finish_in_kept_page(run: JobRun) -> Result:
     failures = run.claimed.failures
     while True:
         last_error = None
-        pause = delays.poll_interval(run.options, _waited(run))
+        pause = delays.poll_interval(run.options, run.polled_for)
         try:
             ready = ready or await _call_submitted(run, Phase.POLL)
             await run.reach("after_poll")

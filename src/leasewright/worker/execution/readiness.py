@@ -39,6 +39,7 @@ from leasewright.worker.containment.scope import GRACE, Scope
 from leasewright.worker.evidence import summary
 from leasewright.worker.execution.locks import EVERY_LOCK, Locks
 from leasewright.worker.execution.signed_in import weigh_answer
+from leasewright.worker.execution.tab_asker import TabAsker
 from leasewright.worker.sync_code.stand_ins import SyncCaller
 
 if TYPE_CHECKING:
@@ -69,11 +70,12 @@ async def call_hook(
     browser: Browser,
     page: Page | None,
     timeout: float = CHECK_TIMEOUT,
-    scope: Scope | None = None,
+    asker: TabAsker | None = None,
 ) -> Any:
     await held.vault.refresh()
-    offered = {"page": page, "request": browser.context.request, "profile": held.for_user_code}
-    scope = scope or _scope_of(hook, held)
+    asker = asker or TabAsker(held, _scope_of(hook, held), lambda: page)
+    offered = {"page": page, "request": browser.context.request, "profile": asker.profile}
+    scope = asker.scope
     function = partial(SyncCaller().call, hook.function) if hook.sync else hook.function
     async with scope.limit(limits.SECONDS if held.resources.attended else timeout):
         return await scope.run(function(**{each: offered[each] for each in hook.wants}))
@@ -118,6 +120,8 @@ class Readiness:
         self._last_incident = ""
         self._checks_begun = self._last_passed = 0
         self._work: asyncio.Task[Browser] | None = None
+        self._askers: list[TabAsker] = []
+        """Of the hooks that `_work` has run."""
         self._had_trouble = bool(held.profile.logins or held.profile.setbacks)
 
     async def browser(self) -> Browser:
@@ -145,6 +149,17 @@ class Readiness:
         """Whether opening the browser would tell anything about the login."""
         check = self._registry.checks.find(self.held.for_user_code.tags)
         return bool(check or self.held.profile.set_identity)
+
+    @property
+    def asking(self) -> bool:
+        """The sign-in under way has asked a person, so to cut it short would waste a code."""
+        return any(asker.asked for asker in self._askers)
+
+    def stop_asking(self, why: str) -> None:
+        """Jobs that wait for the check cannot be interrupted, and a person may take minutes."""
+        for asker in self._askers:
+            if asker.scope.is_untimed:
+                asker.scope.fail(NotReady(why))
 
     async def confirm(self, incidents_before: int) -> None:
         """Raise `NotReady` unless a check that begins now passes, and none has failed since.
@@ -238,7 +253,7 @@ class Readiness:
         return self._work
 
     def _forget(self, work: asyncio.Task[Browser]) -> None:
-        self._work = None
+        self._work, self._askers = None, []
         if not work.cancelled():
             work.exception()
 
@@ -334,7 +349,8 @@ class Readiness:
                     return
                 why = "it is still signed out after the login hook ran"
             except SiteDown:
-                self.held.writer.post(health.uncount_login)
+                if not self.asking:
+                    self.held.writer.post(health.uncount_login)
                 raise
             except NotReady:
                 raise
@@ -348,17 +364,22 @@ class Readiness:
         self, hook: Step, browser: Browser, watch: OutageWatch, timeout: float, *, signs_in: bool
     ) -> Any:
         page, scope = None, _scope_of(hook, self.held)
+        asker = TabAsker(self.held, scope, lambda: page)
+        self._askers += [asker] if self._work else []
         outages.current.set(watch)
         lookout.current.set(None)
         try:
             if "page" in hook.wants:
                 page = await browser.new_page(signs_in=signs_in)
                 watch.watch(page)
-            answer = await call_hook(hook, self.held, browser, page, timeout, scope)
+            answer = await call_hook(hook, self.held, browser, page, timeout, asker)
             await self.held.browser.save(page, storage=page is not None)
-        except (NeedsReview, Cooldown) as signal:
-            raise NotReady(await self.obey(signal, watch.outage, by_check=True)) from None
-        except Exception:
+        except Exception as error:
+            if isinstance(error, NeedsReview | Cooldown) and not asker.unanswered:
+                raise NotReady(await self.obey(error, watch.outage, by_check=True)) from None
+            if asker.unanswered:
+                # Whatever else went wrong, another try would have the site send another code.
+                raise await self._send_to_review(Review(asker.unanswered), by_check=True) from None
             if not await browser.responsive():
                 await browser.kill()
                 await self.set_back("The browser died while a hook ran.")

@@ -8,6 +8,7 @@ import json
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Container, Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ from leasewright.model.values import clip, moment
 from leasewright.model.work import Claimed, NewJob
 from leasewright.store.jobs import restored, workspaces
 from leasewright.store.money import purses
-from leasewright.store.runs import references, runs, transitions
+from leasewright.store.runs import asking, references, runs, transitions
 from leasewright.tasks.app import Registry
 from leasewright.tasks.job import Job
 from leasewright.worker.evidence import Failed, LockTimeout, timed_out
@@ -31,6 +32,7 @@ from leasewright.worker.execution.executor import PhaseExecutor
 from leasewright.worker.execution.locks import Locks
 from leasewright.worker.execution.payment import Payment
 from leasewright.worker.execution.readiness import Readiness
+from leasewright.worker.execution.tab_asker import TabAsker
 from leasewright.worker.tracing import Tracing
 
 log = logging.getLogger("leasewright.worker")
@@ -112,6 +114,7 @@ class JobRun(PhaseExecutor):
         """A request of a cut-off `enter` may be on the wire."""
         self._worker_context = lease_context.worker_context
         self._ended = False
+        self._waited_before = 0.0
         self._unfetched: dict[Path, str] = {}
         self.registry = lease_context.worker_context.registry
         spec = self.registry.tasks[claimed.task]
@@ -124,6 +127,16 @@ class JobRun(PhaseExecutor):
         self.has_intent = claimed.intent_at is not None
         self.receipt = claimed.receipt
         self.payment = Payment(spec, self.held, self.id, lease_context.balance)
+
+    @cached_property
+    def asker(self) -> TabAsker:
+        def cancelled() -> Interrupted:
+            self.interrupt(Interruption("it was cancelled"))
+            return Interrupted()
+
+        asker = super().asker
+        asker.job, asker.on_withdrawal = self.id, cancelled
+        return asker
 
     @property
     def stopping(self) -> bool:
@@ -139,6 +152,12 @@ class JobRun(PhaseExecutor):
         submitted = self.has_intent and self.claimed.intent_at is None
         shared = submitted or self.locks.was_held_by(self.id)
         return Chain.NEW_READS if shared else Chain.ANYTHING_NEW
+
+    @property
+    def polled_for(self) -> float:
+        """Without the time in which it waited for a person."""
+        now = self.held.lease.now()
+        return now - (self.claimed.polling_since or now) - self.scope.waited + self._waited_before
 
     def interrupt(self, interruption: Interruption) -> bool:
         """Note why it must stop. Returns whether to cancel it now."""
@@ -296,6 +315,8 @@ class JobRun(PhaseExecutor):
                 "Have it look for something that only this job submitted, such as job.workspace, "
                 "or choose from job.unheld(receipts).",
             )
+        if self.claimed.restored and await self.held.writer.write(asking.has_unused, self.id):
+            self.warn("It was submitted before the restore, so on an earlier answer than yours.")
         self._start_polling(text)
 
     def take_edited_workspace(self) -> bool:
@@ -373,6 +394,7 @@ class JobRun(PhaseExecutor):
     def _start_polling(self, receipt: str) -> None:
         self.receipt, self.phase = receipt, Phase.POLL
         self.claimed = self.claimed._replace(polling_since=self.held.lease.now())
+        self._waited_before = self.scope.waited
 
     def _place(self, file: dict[str, Any]) -> Path:
         # A folder for each, since two inputs may have one name.

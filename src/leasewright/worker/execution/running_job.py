@@ -111,20 +111,25 @@ class RunningJob(BaseJob):
 
     async def unheld(self, receipts: Iterable[T]) -> list[T]:
         run = self._run
-        if run.options.lock and not run.locks.held_by(self.id):
+        if run.options.lock and not self._is_locked():
             # One of them may be that of a job which is submitting, and has yet to store it.
-            await run.locks.wait_out(run.options.lock, self.id)
+            with run.scope.untimed():
+                await run.locks.wait_out(run.options.lock, self.id)
         return await super().unheld(receipts)
+
+    def _is_locked(self) -> bool:
+        return self._run.locks.held_by(self.id)
 
     def enqueue(
         self, task: TaskLike, args: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]
     ) -> Followup:
-        return followups.ask_for(self._run, task_name(task), args, options)
+        given = self.questions.given if "questions" in vars(self) else []
+        return followups.ask_for(self._run, task_name(task), args, options, given)
 
     async def _download(
         self, source: Locator | str, name: str | None, count: int | None
     ) -> list[JobFile]:
-        if self._run.locks.held_by(self.id):
+        if self._is_locked():
             raise InvalidInput(
                 "job.download was called inside a lock, where it would hold up every other job. "
                 "Download after the lock: in a flow, from collect."
@@ -150,7 +155,7 @@ class RunningJob(BaseJob):
             stack.callback(self._loop.call_later(seconds, overstay, excused).cancel)
 
         def overstay(excused: float) -> None:
-            if (stalled := stalls.total()) > excused:
+            if (stalled := stalls.total() + run.scope.waited) > excused:
                 fail_after(stalled - excused, stalled)
             else:
                 run.scope.fail(LockTimeout(limit))
@@ -165,7 +170,7 @@ class RunningJob(BaseJob):
                     deadline.reschedule(self._loop.time() + left)
             self._writer.validity.ensure()
             # The block may catch the cancellation that its limit sends.
-            fail_after(limit + GRACE, stalls.total())
+            fail_after(limit + GRACE, stalls.total() + run.scope.waited)
             async with run.lock_timeout(limit):
                 try:
                     yield

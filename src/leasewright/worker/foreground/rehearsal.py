@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from leasewright.browser.lingering import Chain
@@ -14,6 +15,7 @@ from leasewright.worker import evidence
 from leasewright.worker.execution import phases
 from leasewright.worker.execution.readiness import NotReady
 from leasewright.worker.execution.run import JobRun, LeaseContext
+from leasewright.worker.execution.tab_asker import TabAsker
 from leasewright.worker.execution.unstored_job import UnstoredJob
 from leasewright.worker.page_capture import PageCapture
 
@@ -36,6 +38,11 @@ class _ReachedIntent(BaseException):
 
 
 class _Rehearsal(JobRun):
+    @cached_property
+    def asker(self) -> TabAsker:
+        """No job is stored, so its questions belong to none."""
+        return TabAsker(self.held, self.scope, lambda: self.page)
+
     async def store_intent(self) -> None:
         raise _ReachedIntent
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from leasewright.model import gate, routes
 from leasewright.model.funds import NO_FUNDS, Funds
 from leasewright.model.profile_state import UNLIMITED, ProfileState, TaskFlags
-from leasewright.model.records import NEEDS_DECISION, State
+from leasewright.model.records import State
 from leasewright.store.runs import admission
 from leasewright.store.views.queue_scan import OpenWork, QueueScan
 
@@ -130,7 +130,7 @@ def still_to_do(
             return True, []
         task, region = routes.split_lane(lane.lane)
         flags = tasks.get(task)
-        if flags is None or lane.postponed or lane.reason == NEEDS_DECISION:
+        if flags is None or lane.postponed or lane.reason is not None:
             continue
         if admission.of_lane(lane.route, lane.lane, open_work.batches, open_work.pauses):
             continue

@@ -207,6 +207,7 @@ class ProfileRunner:
     def hurry(self, *, force: bool) -> None:
         """Interrupt the rest. Unless forced, spare a held lock, a kept page and a last try."""
         assert self._stopping
+        self.readiness.stop_asking(self._stopping.why)
         for attempt in self.attempts.values():
             run = attempt.run
             spared = self._lease_context.locks.held_by(run.id) or run.options.keep_page
@@ -241,7 +242,8 @@ class ProfileRunner:
                 await self.held.check_egress()
                 self._check_egress, self.may_have_work = False, True
                 self._scheduler.wants_claims()
-            if not self.busy and (why := self._reason_to_leave()):
+            signing_in = self.readiness.asking and not self._stopping
+            if not (self.busy or signing_in) and (why := self._reason_to_leave()):
                 return why
             linger = self._idle_since + delays.LINGER - time.monotonic()
             with contextlib.suppress(TimeoutError):

@@ -76,7 +76,8 @@ class Scheduler:
 
     @property
     def idle(self) -> bool:
-        return not self._acquiring and not any(runner.attempts for runner in self.runners.values())
+        runners = self.runners.values()
+        return not (self._acquiring or any(s.attempts or s.readiness.asking for s in runners))
 
     def running(self) -> list[int]:
         return [id for runner in self.runners.values() for id in runner.attempts]

@@ -1,4 +1,4 @@
-"""Learned identities, whose a job is once it has run, whole results, new tokens, rows and money."""
+"""Learned identities, whose a job is, whole results, new tokens, rows, money and questions."""
 
 from typing import Any
 
@@ -114,6 +114,45 @@ def _add_money() -> None:
     )
 
 
+def _add_questions() -> None:
+    questions, files = "leasewright_questions", "leasewright_question_files"
+    op.add_column("leasewright_profiles", sa.Column("question", _ID))
+    asking = sa.column("reason") == sa.literal_column("'needs_answer'")
+    _partial_index("leasewright_jobs", "asking", ["state", "route", "lane"], asking)
+    op.create_table(
+        questions,
+        sa.Column("id", _ID, primary_key=True),
+        sa.Column("job", _ID, sa.ForeignKey("leasewright_jobs.id")),
+        sa.Column("profile", _NAME, nullable=False),
+        sa.Column("account", _NAME, nullable=False),
+        sa.Column("token", sa.BigInteger),
+        sa.Column("until", sa.Double),
+        _flag("secret"),
+        sa.Column("marks", sa.Text),
+        sa.Column("text", sa.Text, nullable=False),
+        sa.Column("choices", sa.Text, nullable=False),
+        sa.Column("shown", sa.Text, nullable=False),
+        sa.Column("asked_at", sa.Double, nullable=False),
+        sa.Column("ending", sa.Text),
+        sa.Column("answer", sa.Text),
+        sa.Column("choice", sa.Integer),
+        sa.Column("answered_by", sa.Text),
+        _flag("used"),
+        sa.Column("answer_sealed", sa.LargeBinary),
+        sa.Column("picture", sa.LargeBinary),
+        sqlite_autoincrement=True,
+    )
+    _partial_index(questions, "open", ["id"], sa.column("ending").is_(None))
+    op.create_index(f"{questions}_job", questions, ["job"])
+    _partial_index(questions, "held", ["account"], sa.column("token").is_not(None))
+    op.create_table(
+        files,
+        sa.Column("question", _ID, sa.ForeignKey(f"{questions}.id"), primary_key=True),
+        sa.Column("blob", _NAME, sa.ForeignKey("leasewright_blobs.key"), primary_key=True),
+    )
+    op.create_index(f"{files}_blob", files, ["blob"])
+
+
 def upgrade() -> None:
     op.add_column("leasewright_profiles", _flag("identity_learned"))
     op.add_column("leasewright_profiles", sa.Column("site", sa.Text))
@@ -155,6 +194,7 @@ def upgrade() -> None:
     )
     op.create_index("leasewright_workbooks_blob", "leasewright_workbooks", ["blob"])
     _add_money()
+    _add_questions()
     op.execute(_REMOVED_PROFILES)
     op.execute(_OWNERS)
     op.execute(_LANES)

@@ -1,0 +1,146 @@
+"""Reads questions, as far as the caller may see them."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from sqlalchemy import Row, Select, case, func, select, true
+
+from leasewright.errors import NotFound
+from leasewright.model.questions import Choice, QuestionEnd, QuestionRecord
+from leasewright.model.records import Artifact
+from leasewright.model.references import StoredFile
+from leasewright.model.values import moment, moment_or_none, quoted
+from leasewright.store import scope
+from leasewright.store.db import sql
+from leasewright.store.db.schema import jobs, questions
+from leasewright.store.db.transaction import Tx
+from leasewright.store.jobs import batches
+from leasewright.store.jobs import questions as rows
+
+_SHOWN = [each for each in questions.c if each.name not in ("picture", "answer_sealed", "marks")]
+
+
+class Group(NamedTuple):
+    """The open questions of one task in one batch, or those that a profile asks for itself."""
+
+    batch: str | None
+    task: str | None
+    profile: str | None
+    """Set only for questions that have no job."""
+    questions: int
+    first: int
+    last: int
+
+
+def _visible(tx: Tx, *columns: Any) -> Select[Any]:
+    query = select(*columns).outerjoin_from(questions, jobs, jobs.c.id == questions.c.job)
+    if tx.scope is None:
+        return query
+    its_job = case((questions.c.job.is_(None), true()), else_=scope.jobs(tx))
+    its_profile = scope.had_profile(tx, questions.c.profile, questions.c.asked_at)
+    return query.where(its_job, case((questions.c.job.is_(None), its_profile), else_=true()))
+
+
+def _read(tx: Tx) -> Select[Any]:
+    derived = questions.c.picture.is_not(None).label("pictured"), rows.is_open(tx).label("open")
+    return _visible(tx, *_SHOWN, *jobs.c["task", "batch", "row", "restored"], *derived)
+
+
+def stored(tx: Tx, id: int) -> Row[Any]:
+    if row := tx.run(_read(tx).where(questions.c.id == id)).first():
+        return row
+    raise NotFound(f"There is no question {id}.", hint="See them with: leasewright question list")
+
+
+def one(tx: Tx, id: int) -> QuestionRecord:
+    """Whether it is open or not."""
+    return record(tx, stored(tx, id))
+
+
+def listed(
+    tx: Tx,
+    *,
+    job: int | None = None,
+    batch: str | None = None,
+    task: str | None = None,
+    profile: str | None = None,
+    expiring: bool | None = None,
+    ended: bool = False,
+    after: int = 0,
+    limit: int,
+) -> list[QuestionRecord]:
+    """The open ones, oldest first. With `ended`, the others too."""
+    query = _read(tx).where(questions.c.id > after).order_by(questions.c.id).limit(limit)
+    equal = {
+        questions.c.job: job,
+        questions.c.profile: profile,
+        jobs.c.task + "": task,
+        jobs.c.batch + "": batch and batches.one(tx, batch).name,
+    }
+    query = query.where(*(column == value for column, value in equal.items() if value is not None))
+    if expiring is not None:
+        query = query.where(
+            questions.c.token.is_not(None) if expiring else questions.c.until.is_(None)
+        )
+    return [record(tx, row) for row in tx.all(query if ended else query.where(rows.is_open(tx)))]
+
+
+def groups(tx: Tx) -> list[Group]:
+    """The oldest first."""
+    own = case((questions.c.job.is_(None), questions.c.profile)).label("profile")
+    each = _visible(tx, jobs.c.batch, jobs.c.task, own, questions.c.id).where(rows.is_open(tx))
+    *kind, id = each.subquery().c
+    counted = select(*kind, func.count(), func.min(id), func.max(id)).group_by(*kind)
+    return sorted(map(Group._make, tx.all(counted)), key=lambda group: group.first)
+
+
+def of_jobs(tx: Tx, ids: Collection[int]) -> dict[int, int]:
+    """The open question of each of these jobs that has one."""
+    query = select(questions.c.job, questions.c.id).where(sql.among(questions.c.job, "ids"))
+    return dict(tx.all(query.where(rows.is_open(tx)), ids=sql.pack_each(ids))) if ids else {}
+
+
+def file(tx: Tx, id: int, sha256: str) -> StoredFile:
+    row = stored(tx, id)
+    for each in (*(offer.file for offer in rows.offers(row)), *rows.shown(row)):
+        if each and each.sha256 == sha256:
+            return each
+    raise NotFound(f"Question {id} has no file with the digest {quoted(sha256)}.")
+
+
+def picture(tx: Tx, id: int) -> bytes:
+    sealed = stored(tx, id).open and tx.scalar(
+        select(questions.c.picture).where(questions.c.id == id)
+    )
+    if not sealed:
+        raise NotFound(f"Question {id} has no picture of a tab.")
+    assert tx.cipher
+    return tx.cipher.unseal(sealed, rows.PICTURE)
+
+
+def record(tx: Tx, row: Row[Any]) -> QuestionRecord:
+    expired = row.until is not None and row.until <= tx.now
+    end = row.ending or (QuestionEnd.TIMED_OUT if expired else QuestionEnd.WITHDRAWN)
+    return QuestionRecord(
+        id=row.id,
+        text=row.text,
+        choices=[Choice(text=text, file=it and _artifact(it)) for text, it in rows.offers(row)],
+        show=[*map(_artifact, rows.shown(row))],
+        picture=bool(row.pictured and row.open),
+        secret=row.secret,
+        profile=row.profile,
+        job=row.job,
+        task=row.task,
+        batch=row.batch,
+        row=row.row,
+        asked_at=moment(row.asked_at),
+        expires_at=moment_or_none(row.until),
+        restored=bool(row.restored),
+        end=None if row.open else QuestionEnd(end),
+        answer=row.answer,
+        answered_by=row.answered_by,
+    )
+
+
+def _artifact(file: StoredFile) -> Artifact:
+    return Artifact(name=file.name, size=file.size, sha256=file.sha256)
