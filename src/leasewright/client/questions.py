@@ -16,6 +16,7 @@ from leasewright.model.values import check_integer, check_name, clip, quoted
 from leasewright.store.changes import answers
 from leasewright.store.db import turns
 from leasewright.store.db.transaction import Tx
+from leasewright.store.leases import renewal_notes
 from leasewright.store.views import questions
 
 
@@ -43,7 +44,7 @@ class Questions:
         questions that are no longer open are returned too.
         """
         named = {"batch": batch, "task": task, "profile": profile}
-        return self._connection.db.read(
+        return self._connection.db.read_indexed(
             questions.listed,
             job=None if job is None else check_id(job),
             **{kind: check_name(kind, name) for kind, name in named.items() if name is not None},
@@ -113,6 +114,7 @@ def _user() -> str:
 def _answer(tx: Tx, id: int, value: object, choice: object, user: str) -> QuestionRecord:
     # Other answers, a cancel and a worker whose wait ends all come before this, or after it.
     turns.take(tx)
+    renewal_notes.enter(tx)
     row = questions.stored(tx, id)
     question = questions.record(tx, row)
     if not question.open:

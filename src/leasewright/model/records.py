@@ -103,7 +103,9 @@ class Cause(StrEnum):
     INVALID_COST = "invalid_cost"
     """Its `cost` raised, or gave no amount."""
     WRONG_PHASE = "wrong_phase"
-    """It raised an exception, or asked a question, that has no place in that phase."""
+    """It raised an exception that means nothing in that phase."""
+    INVALID_QUESTION = "invalid_question"
+    """It asked where it cannot start over, or asked something else on each run."""
 
 
 # The `reason` of a job in doubt that no worker will look at again.

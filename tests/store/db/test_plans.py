@@ -7,9 +7,10 @@ from sqlalchemy import text
 
 from leasewright import Failure
 from leasewright.model.money import Cost, Price
+from leasewright.model.questions import NewQuestion
 from leasewright.store.jobs import receipts
 from leasewright.store.money import balances
-from leasewright.store.runs import claims, payments, runs
+from leasewright.store.runs import asking, claims, payments, runs
 from leasewright.store.views import job_views, queue_scan
 from tests.store.harness import SETTLE, TTL
 
@@ -38,6 +39,11 @@ _ALIASES = """
 INSERT INTO leasewright_row_aliases (batch, row, digest)
 SELECT batch, row, 'earlier' || job FROM leasewright_batch_rows
 """
+_QUESTIONS = """
+INSERT INTO leasewright_questions (job, profile, account, text, choices, shown, asked_at, ending)
+SELECT id, 'studio', 'studio', '?', '[]', '[]', 1, CASE WHEN reason IS NULL THEN 'answered' END
+FROM leasewright_jobs WHERE finished_at = 1 OR reason = 'needs_answer' ORDER BY id
+"""
 _ARTIFACTS = """
 INSERT INTO leasewright_files (job, role, name, blob, size)
 SELECT id, 'artifact', 'file', :blob, 1 FROM leasewright_jobs WHERE finished_at = 1
@@ -49,6 +55,7 @@ def fill(store, **counts):
         "finished": {"state": "succeeded", "finished": "1"},
         "due": {"due": "n"},
         "asleep": {"wake": "9e9"},
+        "asking": {},
     }
     plain = {"state": "queued", "due": "NULL", "wake": "NULL", "finished": "NULL"}
     blob = store.file("content").blob
@@ -56,6 +63,8 @@ def fill(store, **counts):
     def insert(tx):
         for name, count in counts.items():
             tx.run(text(_FILL.format(name=name, count=count, **plain | kinds[name])))
+        tx.run(text("UPDATE leasewright_jobs SET reason = 'needs_answer' WHERE key LIKE 'asking%'"))
+        tx.run(text(_QUESTIONS))
         tx.run(text(_HISTORY))
         tx.run(text(_ARTIFACTS), blob=blob)
 
@@ -119,6 +128,22 @@ def paid_work(store, step, key):
     held.release()
 
 
+def asked_work(store, step):
+    questions, new = store.client.questions, NewQuestion("Which?", marks=["mark"])
+    job, held = store.enqueue(priority=1), store.lease()
+    for decide in (lambda id: questions.answer(id, "yes"), lambda _: store.jobs.cancel(job)):
+        assert held.claim(1) == [job]
+        id = step("ask in place", held.write, asking.hold, job, new, 100)
+        step("look for an answer", store.db.read, asking.is_over, id)
+        step("expiring questions", questions.list, expiring=True)
+        step("stop waiting", held.write, asking.take, id)
+        step("recall", held.write, asking.recall, job, ["mark"])
+        step("ask", held.end, job, excused=True, question=new)
+        step("list questions", questions.list, limit=10)
+        step("answer or cancel", decide, step("show an asking job", store.jobs.get, job).question)
+    held.release()
+
+
 def a_days_work(store, step, key):
     job = step("enqueue", store.enqueue, "flow", key=key)
     step("enqueue a known key", store.enqueue, "flow", key=key)
@@ -154,6 +179,7 @@ def a_days_work(store, step, key):
     step("list a batch", store.jobs.list, batch=key)
     step("pause a batch", store.client.batches.pause, "held")
     paid_work(store, step, key)
+    asked_work(store, step)
     step("accounts", store.accounts.list)
     store.jobs.cancel(other)
     store.lease().claim(1)
@@ -190,7 +216,7 @@ def test_work_does_not_grow_with_the_backlog(store, monkeypatch, analysed):
         a_days_work(store, lambda _, call, *args, **options: call(*args, **options), key)
         if analysed == "when small" and key == "a":
             store.db.write(run, "ANALYZE")
-    fill(store, finished=BACKLOG, due=BACKLOG, asleep=BACKLOG)
+    fill(store, finished=BACKLOG, due=BACKLOG, asleep=BACKLOG, asking=BACKLOG)
     send = partial(store.client.enqueue_many, "flow", batch="held")
     awaited = send([{"profile": "studio"}] * BACKLOG)
     send([{"profile": "studio", "after": id} for id in awaited])

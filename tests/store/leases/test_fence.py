@@ -9,18 +9,20 @@ import pytest
 import leasewright.store
 from leasewright.model.money import Cost
 from leasewright.model.profile_state import Review
+from leasewright.model.questions import NewQuestion
 from leasewright.model.records import Phase
 from leasewright.model.work import AttemptOutcome
 from leasewright.store import fence
 from leasewright.store.changes import foreground
 from leasewright.store.db import schema
-from leasewright.store.jobs import receipts, restored
+from leasewright.store.jobs import questions, receipts, restored
 from leasewright.store.leases import leases
 from leasewright.store.money import balances
 from leasewright.store.profiles import health, identities, logins, profiles, secrets
 from leasewright.store.profiles.logins import Sealed
 from leasewright.store.runs import (
     artifacts,
+    asking,
     claims,
     job_warnings,
     payments,
@@ -34,8 +36,8 @@ pytestmark = pytest.mark.quick
 
 # Steps of other writes, which no worker sends by themselves.
 PARTS = {transitions.running, transitions.count_start, job_warnings.add, restored.ask_next_profile}
-PARTS |= {payments.pay}
-READS = {artifacts.stored, secrets.read, receipts.unheld}
+PARTS |= {payments.pay, questions.add, asking.end_all}
+READS = {artifacts.stored, secrets.read, receipts.unheld, asking.has_unused}
 
 
 def every_write(store, held):
@@ -44,10 +46,15 @@ def every_write(store, held):
     watched = store.enqueue(run_at=store.from_now(10 * TTL))
     held.claim(3)
     held.intent(doubted)
-    file = store.file("content")
+    file, question = store.file("content"), NewQuestion("Well?", marks=["mark"])
+    answered = held.write(asking.hold, plain, question, 10 * TTL)
+    store.client.questions.answer(answered, "yes")
     store.client.profiles.set_secret(held.lease.profile, "totp", "A" * 32)
     return {
         runs.note: (flow, "log", {}),
+        asking.recall: (plain, ["mark"]),
+        asking.take: (answered,),
+        asking.hold: (plain, question, 10 * TTL),
         runs.warn: (flow, "why"),
         runs.admit_unstored: (0, "flow", 0, "workspace", True, None),
         references.store: (flow, references.Resolved('{"n": 1}', None)),

@@ -127,8 +127,8 @@ def retry(
 def _ask_again(tx: Tx, retried: Sequence[Row[Any]]) -> None:
     """Forget the answers that may be why these jobs stopped. A choice cannot be mistyped."""
     ended = [job for job in retried if job.state in FINAL_STATES and job.started_at is not None]
-    chose_to = [j.id for j in ended if j.state == State.CANCELLED or j.reason == Cause.GAVE_UP]
-    questions.forget(tx, chose_to)
+    of_them = Cause.GAVE_UP, Cause.INVALID_QUESTION
+    questions.forget(tx, [j.id for j in ended if j.state == State.CANCELLED or j.reason in of_them])
     questions.forget(tx, [job.id for job in ended], only_typed=True)
 
 

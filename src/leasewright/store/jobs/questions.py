@@ -8,7 +8,7 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, case, exists, insert, update
+from sqlalchemy import ColumnElement, Row, case, false, func, insert, select, update
 
 from leasewright.model.questions import NewQuestion, Offer, QuestionEnd
 from leasewright.model.records import BlockReason
@@ -22,21 +22,21 @@ from leasewright.store.fence import FencedTx
 PICTURE, ANSWER = "picture of a question", "answer to a question"
 
 _OF_JOBS = sql.among(questions.c.job, "ids")
+# Spelled so that the index of open questions cannot serve it.
+_NOT_ENDED = func.length(questions.c.ending).is_(None)
 _its_job = jobs.alias()
 
 
 def is_open(tx: Tx) -> ColumnElement[bool]:
     """It asks the job or the lease, so that nothing which ends either must think of questions."""
-    waits = exists().where(
-        _its_job.c.id == questions.c.job, _its_job.c.reason == BlockReason.NEEDS_ANSWER.value
+    reason = select(_its_job.c.reason).where(_its_job.c.id == questions.c.job).scalar_subquery()
+    lease = accounts.c.name == questions.c.account, accounts.c.token == questions.c.token
+    leased_until = select(accounts.c.expires_at).where(*lease).scalar_subquery()
+    return case(
+        (questions.c.ending.is_not(None), false()),
+        (questions.c.until.is_(None), reason == BlockReason.NEEDS_ANSWER.value),
+        else_=(leased_until > tx.now) & (questions.c.until > tx.now),
     )
-    leased = exists().where(
-        accounts.c.name == questions.c.account,
-        accounts.c.token == questions.c.token,
-        accounts.c.expires_at > tx.now,
-    )
-    held = leased & (questions.c.until > tx.now)
-    return questions.c.ending.is_(None) & case((questions.c.until.is_(None), waits), else_=held)
 
 
 def add(fenced: FencedTx, job: int | None, new: NewQuestion, wait: float | None = None) -> int:
@@ -75,7 +75,7 @@ def shown(row: Row[Any]) -> list[StoredFile]:
 
 def close(tx: Tx, ending: QuestionEnd, *which: ColumnElement[bool], **given: Any) -> None:
     """End those of these questions that nobody has answered."""
-    ended = update(questions).where(*which, questions.c.ending.is_(None))
+    ended = update(questions).where(*which, _NOT_ENDED)
     ended = ended.values(ending=ending.value, picture=None, marks=None)
     for row in tx.all(ended.returning(*questions.c["id", "job", "account", "profile"]), **given):
         tx.emit(f"question_{ending}", row.job, row.account, row.profile, question=row.id)

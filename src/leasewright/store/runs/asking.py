@@ -55,7 +55,9 @@ def hold(fenced: FencedTx, job: int | None, new: NewQuestion, wait: float) -> in
 
 
 def is_over(tx: Tx, id: int) -> bool:
-    return tx.first(select(questions.c.id).where(questions.c.id == id, rows.is_open(tx))) is None
+    """Not by `is_open`: during a long write, the lease may be renewed by a note alone."""
+    waits = questions.c.id == id, questions.c.ending.is_(None), questions.c.until > tx.now
+    return tx.first(select(questions.c.id).where(*waits)) is None
 
 
 def take(fenced: FencedTx, id: int) -> Answer | QuestionEnd:

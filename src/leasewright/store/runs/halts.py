@@ -30,6 +30,7 @@ _OF_THE_JOB = (
     Cause.EDIT_LOST,
     Cause.INVALID_COST,
     Cause.WRONG_PHASE,
+    Cause.INVALID_QUESTION,
 )
 
 

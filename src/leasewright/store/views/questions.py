@@ -70,7 +70,9 @@ def listed(
     limit: int,
 ) -> list[QuestionRecord]:
     """The open ones, oldest first. With `ended`, the others too."""
-    query = _read(tx).where(questions.c.id > after).order_by(questions.c.id).limit(limit)
+    # A sum, so that the few that expire are not looked for along the primary key.
+    id = questions.c.id + 0 if expiring else questions.c.id
+    query = _read(tx).where(id > after).order_by(id).limit(limit)
     equal = {
         questions.c.job: job,
         questions.c.profile: profile,
@@ -82,13 +84,21 @@ def listed(
         query = query.where(
             questions.c.token.is_not(None) if expiring else questions.c.until.is_(None)
         )
-    return [record(tx, row) for row in tx.all(query if ended else query.where(rows.is_open(tx)))]
+    return [
+        record(tx, row)
+        for row in tx.all(query if ended else query.where(*_among_open(tx, job, expiring)))
+    ]
+
+
+def _among_open(tx: Tx, job: int | None = None, expiring: bool | None = None) -> list[Any]:
+    """With the condition of their index, unless a narrower one serves."""
+    return [rows.is_open(tx), *([] if job or expiring else [questions.c.ending.is_(None)])]
 
 
 def groups(tx: Tx) -> list[Group]:
     """The oldest first."""
     own = case((questions.c.job.is_(None), questions.c.profile)).label("profile")
-    each = _visible(tx, jobs.c.batch, jobs.c.task, own, questions.c.id).where(rows.is_open(tx))
+    each = _visible(tx, jobs.c.batch, jobs.c.task, own, questions.c.id).where(*_among_open(tx))
     *kind, id = each.subquery().c
     counted = select(*kind, func.count(), func.min(id), func.max(id)).group_by(*kind)
     return sorted(map(Group._make, tx.all(counted)), key=lambda group: group.first)

@@ -160,6 +160,8 @@ class PhaseExecutor:
         except (Cooldown, LeaseLost):
             raise
         except Exception as error:
+            if self.asker.unanswered:
+                raise
             raised = error
         finally:
             self._browserless = None

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import itertools
 import json
 import os
 from collections import Counter
@@ -9,9 +10,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-from leasewright.errors import Fail, InvalidInput
+from leasewright.errors import InvalidInput
 from leasewright.lease.asker import check_wait
 from leasewright.model import limits
 from leasewright.model.questions import Answer, NewQuestion, Offer, check_text
@@ -76,8 +77,8 @@ class JobQuestions:
             at = answer.choice
             return answer, None if at is None else _place(known.offers[at], at, new.choices)
         if known.in_vain >= _MOST_IN_VAIN:
-            raise Fail(
-                "Its question, choices or files were different on each of its last runs, so no "
+            self._refuse(
+                "had another question, choices or files on each of the job's last runs, so no "
                 f"answer can count. {_KEEP_PAGE}, or make them in an earlier job."
             )
         if known.in_vain:
@@ -107,8 +108,8 @@ class JobQuestions:
                 f"{_KEEP_PAGE}, or ask before that request, or in a follow-up job of its own."
             )
 
-    def _refuse(self, why: str) -> None:
-        raise Failed(Cause.WRONG_PHASE, f"job.ask {why}")
+    def _refuse(self, why: str) -> NoReturn:
+        raise Failed(Cause.INVALID_QUESTION, f"job.ask {why}")
 
     def _prepare(self, text: str, values: list[Any], shown: list[Any]) -> NewQuestion:
         if not all(isinstance(each, os.PathLike) for each in shown):
@@ -158,8 +159,8 @@ def _listed(name: str, given: Any, most: int) -> list[Any]:
         given, Iterable
     ):
         raise InvalidInput(f"job.ask takes a list as {name}, not {quoted(given)}.")
-    if len(found := [*given]) > most:
-        raise InvalidInput(f"job.ask takes up to {most} as {name}, not {len(found):,}.")
+    if len(found := [*itertools.islice(given, most + 1)]) > most:
+        raise InvalidInput(f"job.ask takes up to {most} as {name}.")
     return found
 
 

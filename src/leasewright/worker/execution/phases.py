@@ -294,6 +294,8 @@ async def _finish_in_kept_page(run: JobRun) -> Result:
             if ready:
                 return await _collect(run)
         except Exception as error:
+            if run.asker.unanswered:
+                raise
             last_error = error
             excused = await _excuse_in_kept_page(run, error)
             if not excused and (isinstance(error, Fail | Resubmit) or is_misplaced(run, error)):

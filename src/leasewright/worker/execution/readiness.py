@@ -304,6 +304,7 @@ class Readiness:
     async def _watch_for_death(self, browser: Browser) -> None:
         # A call to a dead driver may never return, so jobs are told.
         await browser.dead.wait()
+        self.stop_asking("the browser died")
         self._on_death(browser)
 
     async def _check(self, check: Step, browser: Browser) -> bool:
