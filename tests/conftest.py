@@ -26,6 +26,9 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_configure():
+    # For good, since fixtures of a wider scope start workers and servers too.
+    for name in ("NOTIFY", "WEBHOOK_URL", "WEBHOOK_SECRET", "PUBLIC_URL"):
+        os.environ.pop(f"LEASEWRIGHT_{name}", None)
     # The tests start Playwright's driver hundreds of times, and Node would compile it each time.
     os.environ.setdefault("NODE_COMPILE_CACHE", str(Path(sys.prefix, "node-cache")))
 

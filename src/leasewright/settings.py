@@ -14,7 +14,8 @@ from leasewright.system import console, files
 from leasewright.system.text import one_value, read_text
 
 _NAMES = ("home", "db", "blobs", "key", "browser", "browser_args", "browser_sandbox", "token")
-VARIABLES = {name: f"LEASEWRIGHT_{name.upper()}" for name in _NAMES}
+_NAMES_OF_MESSAGES = ("notify", "webhook_url", "webhook_secret", "public_url")
+VARIABLES = {name: f"LEASEWRIGHT_{name.upper()}" for name in _NAMES + _NAMES_OF_MESSAGES}
 _SHORTEST_KEY = 32
 
 
@@ -46,6 +47,10 @@ class Settings:
     browser_sandbox: Literal["auto", "require", "off"] = "auto"
     token: str | None = field(default=None, repr=False)
     key_as_given: str | None = field(default=None, repr=False)
+    notify: str | None = field(default=None, repr=False)
+    webhook_url: str | None = field(default=None, repr=False)
+    webhook_secret: str | None = field(default=None, repr=False)
+    public_url: str | None = field(default=None, repr=False)
 
     @classmethod
     def load(cls, **given: Any) -> Self:

@@ -1,4 +1,4 @@
-"""The events, for the parts of our server that follow them: the stream, webhook and metrics."""
+"""The events, for the parts of our server that follow them: the stream and the metrics."""
 
 from collections.abc import Collection, Sequence
 from typing import Generic, TypeVar
@@ -32,11 +32,8 @@ class EventFeed:
         )
         return found, found[-1].id if len(found) == limit else max(settled, after or 0)
 
-    def of_kinds(self, kinds: Collection[str], after: int, until: int) -> list[Event]:
-        return self._connection.db.read(events.of_kinds, kinds, after, until)
-
     def facts(self, kinds: Collection[str], after: int, until: int) -> Sequence[tuple[str, str]]:
-        """As `of_kinds`, with only each event's kind and its data as JSON text."""
+        """The kind of each such event, and its data as JSON text."""
         return self._connection.db.read(events.facts, kinds, after, until)
 
 
@@ -47,7 +44,7 @@ class Bookmark(Generic[M]):
         """Read it, starting with `first` if there is none."""
         self._db = db = feed._connection.db
         self._name = name
-        self._stored = db.read(meta.read).get(name) or db.write(
+        self._stored = db.read(meta.get, name) or db.write(
             meta.settle, name, first.model_dump_json()
         )
         try:

@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,6 +35,7 @@ from leasewright.model.proxy import Proxy
 from leasewright.model.records import ProfileRecord
 from leasewright.model.secrets import redact
 from leasewright.model.values import count
+from leasewright.notify import links, sending
 from leasewright.settings import Settings
 from leasewright.store.db import integrity, meta, schema
 from leasewright.store.db.database import Database
@@ -61,13 +63,58 @@ def run_checks() -> list[Check]:
         settings = Settings.load()
     except LeasewrightError as error:
         return [Check("settings", PROBLEM, str(error))]
-    checks = [*_browser(settings), _display(settings), _disk(settings)]
+    checks = [*_browser(settings), _display(settings), _disk(settings), *_messages(settings)]
     try:
         for check in _store(settings):
             checks.append(check)
     except LeasewrightError as error:
         checks.append(Check("store", PROBLEM, str(error)))
     return checks
+
+
+def send_tests() -> list[Check]:
+    """Send a message to each receiver, past the outboxes, so that it needs no store."""
+    try:
+        settings = Settings.load()
+        receivers = sending.receivers(settings)
+    except LeasewrightError as error:
+        return [Check("messages", PROBLEM, str(error))]
+    if not receivers:
+        example = "mailtos://USER:PASSWORD@HOST"
+        return [
+            Check("messages", PROBLEM, f"Set LEASEWRIGHT_NOTIFY to a URL such as {example} first.")
+        ]
+    address = links.public_url(settings) or _stored_address(settings)
+    with ThreadPoolExecutor() as threads:
+        failures = list(threads.map(lambda each: each.send_test(address), receivers))
+    checks = [
+        Check(each.label, PROBLEM, f"The test was not delivered: {failure}.")
+        if failure
+        else Check(each.label, OK, "It has taken a test message.")
+        for each, failure in zip(receivers, failures, strict=True)
+    ]
+    if address:
+        checks.append(Check("links", OK, f"They lead to {address}"))
+    elif settings.notify:
+        unknown = "Messages have none until `serve` has run, or LEASEWRIGHT_PUBLIC_URL is set."
+        checks.append(Check("links", WARNING, unknown))
+    return checks
+
+
+def _stored_address(settings: Settings) -> str | None:
+    with contextlib.suppress(LeasewrightError), contextlib.closing(Database(settings.db_url)) as db:
+        if not db.path or _exists(db.path):
+            return db.read(meta.get, meta.ADDRESS)
+    return None
+
+
+def _messages(settings: Settings) -> list[Check]:
+    try:
+        labels = ", ".join(each.label for each in sending.receivers(settings))
+    except LeasewrightError as error:
+        return [Check("messages", PROBLEM, str(error))]
+    told = f"They go to: {labels}. Send a test with: leasewright doctor --notify"
+    return [Check("messages", OK, told)] if labels else []
 
 
 def _browser(settings: Settings) -> list[Check]:

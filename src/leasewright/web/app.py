@@ -16,22 +16,16 @@ from leasewright.web.problems import answer_errors
 from leasewright.web.remote import routes as remote
 from leasewright.web.security import Security, check_hosts
 from leasewright.web.sessions import Sessions
-from leasewright.web.webhooks.sender import Webhook
-from leasewright.web.webhooks.settings import Receiver
 
 
 def create_app(
     client: Client, token: str, *, app: App | None = None, allowed_hosts: Iterable[str] = ()
 ) -> FastAPI:
     """`app` has the check that a remote sign-in runs. `allowed_hosts` are the server's names."""
-    feed, receiver = EventFeed(client), Receiver.from_environment()
 
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        webhook = (
-            Webhook(client, feed, receiver).running() if receiver else contextlib.nullcontext()
-        )
-        async with upkeep.running(client, app), webhook:
+        async with upkeep.running(client, app):
             yield
 
     # FastAPI's own documentation pages load scripts from another host.
@@ -46,7 +40,7 @@ def create_app(
     )
     web.state.client = client
     web.state.tasks_app = app
-    web.state.feed = feed
+    web.state.feed = EventFeed(client)
     web.state.visits = {}
     web.state.sessions = Sessions(client, token)
     # Set when the server begins to stop, so that streams and waits let it.

@@ -33,7 +33,8 @@ def serve_sign_in(
     """
     client.profiles.get(name)
     page = link(f"/profiles/{quote(name, safe='')}/sign-in", url=url and web_address(url))
-    with Server(client, host=host, port=port, token=secrets.token_urlsafe(24), app=app) as server:
+    token = secrets.token_urlsafe(24)
+    with Server(client, host=host, port=port, token=token, app=app, temporary=True) as server:
         visits = visits_of(server.web)
         port = urlsplit(server.url).port or port
         announce(

@@ -6,7 +6,7 @@ import logging
 import os
 import time
 from collections import Counter
-from collections.abc import Container
+from collections.abc import AsyncIterator, Container
 from datetime import timedelta
 
 from leasewright.agents.in_worker.task import with_agent_tabs
@@ -17,6 +17,7 @@ from leasewright.lease.heartbeat import SHORTEST_TTL
 from leasewright.lease.holder import DEFAULT_TTL, LeaseHolder, default_name
 from leasewright.model.records import AGENT_TAB, State
 from leasewright.model.values import check_integer, check_line, check_seconds, count
+from leasewright.notify.sending import Senders
 from leasewright.settings import Settings
 from leasewright.store.db.notifications import Listener
 from leasewright.store.jobs import secret_arguments
@@ -46,6 +47,7 @@ class Worker:
     _only_profiles: Container[str] | None = None
 
     _keeps_schedules = True
+    _sends_messages = True
 
     def __init__(
         self,
@@ -153,18 +155,36 @@ class Worker:
     async def _open_and_work(self, drain: bool) -> None:
         # A frozen worker's transaction must end before its leases do.
         idle_limit = min(max(self._ttl * 0.75, 2), 15)
+        senders = Senders(self._settings if self._sends_messages else None)
         backend = await asyncio.to_thread(Backend, self._settings, idle_limit=idle_limit)
         with contextlib.closing(backend), self._preemption.watching(), sources.pinned():
             await asyncio.to_thread(self._preflight, backend)
-            async with LeaseHolder(
-                backend,
-                self.name,
-                ttl=self._ttl,
-                headless=self._headless,
-                browsers=self._capacity.browsers,
-                concurrency=self._capacity.concurrency,
-            ) as holder:
+            async with (
+                self._sending(senders, backend, drain),
+                LeaseHolder(
+                    backend,
+                    self.name,
+                    ttl=self._ttl,
+                    headless=self._headless,
+                    browsers=self._capacity.browsers,
+                    concurrency=self._capacity.concurrency,
+                ) as holder,
+            ):
                 await self._work(holder, drain)
+
+    @contextlib.asynccontextmanager
+    async def _sending(
+        self, senders: Senders, backend: Backend, drain: bool
+    ) -> AsyncIterator[None]:
+        if senders:
+            await asyncio.to_thread(senders.start, backend)
+        try:
+            yield
+        finally:
+            if senders:
+                # A stop cuts a drain's patience short, and a second one all of it.
+                drained = drain and not self._stops
+                await asyncio.to_thread(senders.stop, drained, lambda: self._stops)
 
     async def _work(self, holder: LeaseHolder, drain: bool) -> None:
         db, loop = holder.backend.db, asyncio.get_running_loop()

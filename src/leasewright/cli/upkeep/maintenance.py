@@ -61,11 +61,17 @@ def prune(
     output.say(f"Removed {', '.join(counts) or 'nothing'}.")
 
 
-def doctor(as_json: AsJson = False) -> None:
+def doctor(
+    notify: Annotated[
+        bool,
+        typer.Option("--notify", help="Only send a test to LEASEWRIGHT_NOTIFY and the webhook."),
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """Check the browser, the store and the proxies. Exits 1 on a problem."""
-    from leasewright.upkeep.doctor import PROBLEM, run_checks
+    from leasewright.upkeep.doctor import PROBLEM, run_checks, send_tests
 
-    checks = run_checks()
+    checks = send_tests() if notify else run_checks()
     if as_json:
         output.print_json(checks)
     else:

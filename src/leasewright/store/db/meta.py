@@ -12,10 +12,26 @@ KEY_FINGERPRINT = "key_fingerprint"
 BLOB_STORE_ID = "blob_store_id"
 DIGESTS_KEYED = "digests_keyed"
 IDENTITY = "database_identity"
+ADDRESS = "server_address"
+# The names of outboxes begin with these.
+WEBHOOK, NOTIFY = "webhook", "notify"
+
+_FACTS = select(meta).where(*(~meta.c.name.startswith(each) for each in (WEBHOOK, NOTIFY)))
 
 
 def read(tx: Tx) -> dict[str, str]:
-    return dict(tx.all(select(meta)))
+    """Without the outboxes, which may be large."""
+    return dict(tx.all(_FACTS))
+
+
+def get(tx: Tx, name: str, *, lock: bool = False) -> str | None:
+    query = select(meta.c.value).where(meta.c.name == name)
+    value: str | None = tx.scalar(query.with_for_update() if lock else query)
+    return value
+
+
+def put(tx: Tx, name: str, value: str) -> None:
+    tx.put(meta, name=name, value=value)
 
 
 def identity(tx: Tx) -> str:
@@ -31,7 +47,7 @@ def identity(tx: Tx) -> str:
 def settle(tx: Tx, name: str, value: str) -> str:
     """Store the value unless another process has stored one, and return the one that stands."""
     tx.run(tx.upsert(meta).on_conflict_do_nothing(), name=name, value=value)
-    return read(tx)[name]
+    return str(get(tx, name))
 
 
 def replace(tx: Tx, name: str, old: str, new: str) -> bool:

@@ -5,24 +5,23 @@ import base64
 import hashlib
 import hmac
 import json
-import threading
+import logging
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
 
 import pytest
 
 from leasewright import App, Fail, Flow, NeedsReview
 from leasewright.errors import InvalidInput
+from leasewright.notify import sender
+from leasewright.store.db import meta
 from leasewright.store.views import horizon
 from leasewright.web.server import Server
-from leasewright.web.webhooks import sender as webhook
+from tests.notify.receivers import KEY
 from tests.support.stores import drain
 from tests.support.waiting import until
 from tests.web.paid_work import Shop, rows
 from tests.web.serving import emit, serving, uncommitted_event
 
-KEY = bytes(range(32))
 app = App()
 
 
@@ -37,38 +36,6 @@ async def act(how: str = "") -> str:
 class Doubtful(Flow):
     async def submit(self):
         raise RuntimeError("no answer")
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        raw = self.rfile.read(int(self.headers["content-length"]))
-        call = SimpleNamespace(raw=raw, headers=self.headers, id=self.headers["webhook-id"])
-        vars(call).update(json.loads(raw))
-        call.status = self.server.answer(call)
-        self.send_response(call.status)
-        self.send_header("Location", "/elsewhere")
-        self.end_headers()
-        self.server.calls.append(call)
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def receiver(monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.calls, server.answer = [], lambda call: 204
-        server.taken = lambda: [call.data["job"] for call in server.calls if call.status == 204]
-        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
-        url = f"http://127.0.0.1:{server.server_port}/a-key-in-the-url"
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setenv("LEASEWRIGHT_WEBHOOK_URL", url)
-        monkeypatch.setenv("LEASEWRIGHT_WEBHOOK_SECRET", f"whsec_{base64.b64encode(KEY).decode()}")
-        monkeypatch.setattr(webhook, "_FIRST_DELAY", 0.05)
-        monkeypatch.setattr(webhook, "_LONGEST_DELAY", 0.4)
-        monkeypatch.setattr(webhook, "_LOOK_EVERY", 0.02)
-        yield server
-        server.shutdown()
 
 
 def test_it_tells_of_endings_and_of_what_needs_a_person_and_signs_each(client, receiver):
@@ -145,6 +112,7 @@ def test_a_task_that_pauses_itself_is_told_of_and_shows_in_the_metrics(client, r
 
 
 def test_retries_back_off_keep_their_id_and_survive_a_restart(each_client, receiver, caplog):
+    caplog.set_level(logging.DEBUG)
     times = []
     receiver.answer = lambda call: times.append(time.monotonic()) or 307
     with serving(each_client):
@@ -172,25 +140,26 @@ def test_a_message_that_is_always_refused_holds_up_no_other_and_is_dropped_at_la
         until(lambda: receiver.calls)
         emit(client, "failed", 2)
         until(lambda: receiver.taken() == [2])
-        monkeypatch.setattr(webhook, "_GIVE_UP_SECONDS", 0)
-        until(lambda: "Gave up on webhook" in caplog.text)
+        monkeypatch.setattr(sender, "_GIVE_UP_SECONDS", 0)
+        until(lambda: "Gave up on message" in caplog.text)
 
 
 def test_a_backlog_larger_than_the_outbox_arrives_whole(client, receiver, monkeypatch):
-    monkeypatch.setattr(webhook, "_MOST_PENDING", 3)
+    monkeypatch.setattr(sender, "_MOST_PENDING", 3)
     with serving(client):
         client._connection.db.write(lambda tx: [tx.emit("failed", job) for job in range(10)])
         until(lambda: len(receiver.calls) >= 10)
     assert sorted(receiver.taken()) == list(range(10))
 
 
-def test_an_event_that_commits_late_is_not_skipped(postgres_client, receiver, monkeypatch):
+@pytest.mark.parametrize("db_url", ["postgresql"], indirect=True)
+def test_an_event_that_commits_late_is_not_skipped(each_client, receiver, monkeypatch):
     monkeypatch.setattr(horizon, "_PATIENCE", 0.02)
-    rounds, fill = [], webhook.Webhook._fill
-    monkeypatch.setattr(webhook.Webhook, "_fill", lambda self: rounds.append(1) or fill(self))
-    with serving(postgres_client):
-        with uncommitted_event(postgres_client, "failed", 1):
-            emit(postgres_client, "failed", 2)
+    rounds, fill = [], sender.Sender._round
+    monkeypatch.setattr(sender.Sender, "_round", lambda *args: rounds.append(1) or fill(*args))
+    with serving(each_client):
+        with uncommitted_event(each_client, "failed", 1):
+            emit(each_client, "failed", 2)
             rounds.clear()
             until(lambda: len(rounds) >= 2)
         until(lambda: sorted(receiver.taken()) == [1, 2])
@@ -205,3 +174,72 @@ def test_a_bad_setting_stops_the_start(client, receiver, monkeypatch, name, valu
     with pytest.raises(InvalidInput, match=f"LEASEWRIGHT_WEBHOOK_{name}") as refusal:
         Server(client)
     assert not value or value not in str(refusal.value)
+
+
+def test_a_batch_is_told_of_when_it_is_over_budget_and_when_it_has_finished(each_client, receiver):
+    client, shop = each_client, Shop()
+    client.profiles.add("studio")
+    client.enqueue_many("paint", rows("a", "typo", "b", "c"), batch="may", budget=5)
+    shop.work()
+    (over,) = receiver.of("batch.over_budget")
+    assert over.data.items() >= {"batch": "may", "unit": "credits"}.items()
+    assert (over.data["spent"], over.data["budget"]) == ({"credits": "5"}, {"credits": "5"})
+    assert not receiver.of("batch.finished")
+
+    client.batches.set("may", budget=100)
+    shop.work()
+    (end,) = receiver.of("batch.finished")
+    assert end.data["counts"].items() >= {"succeeded": 3, "failed": 1, "blocked": 0}.items()
+    assert (end.data["total"], end.data["spent"]) == (4, {"credits": "7.5"})
+    assert [(each.data["batch"], each.data["row"]) for each in receiver.of("job.failed")] == [
+        ("may", 2)
+    ]
+    assert len({call.id for call in receiver.calls}) == len(receiver.calls) == 6
+
+
+def test_it_tells_of_an_account_that_cannot_pay_once(client, receiver):
+    client.profiles.add("studio")
+    client.enqueue_many("paint", rows("a", "b"))
+    shop = Shop(balance=1)
+    shop.work()
+    shop.work()
+    (call,) = receiver.calls
+    assert call.type == "account.out_of_credit"
+    assert call.data.items() >= {"account": "studio", "unit": "credits"}.items()
+
+
+def test_it_gives_each_question_as_it_was_asked_and_never_the_answer(client, receiver):
+    asking = App()
+
+    @asking.task
+    async def pick(job):
+        await job.ask("Which <b>one</b>?", choices=["@here", "b"])
+        await job.ask("Why?")
+
+    client.profiles.add("studio")
+    client.enqueue_many("pick", [{"profile": "studio"}], batch="may")
+    for answer in ("b", "a private answer", None):
+        asyncio.run(drain(asking))
+        for question in client.questions.list():
+            assert not receiver.of("batch.finished")
+            client.questions.answer(question.id, answer)
+    first, _ = receiver.of("question.asked")
+    told = {"question": 1, "text": "Which <b>one</b>?", "choices": ["@here", "b"], "row": 1}
+    assert first.data.items() >= (told | {"job": 1, "batch": "may", "expires_at": None}).items()
+    assert len(receiver.of("batch.finished")) == 1
+    assert not [call for call in receiver.calls if b"private" in call.raw]
+
+
+def test_the_outbox_of_the_last_release_is_delivered_under_its_ids(client, receiver):
+    emit(client, "failed", 1)
+    emit(client, "failed", 2)
+    body = json.dumps({"version": 1, "type": "job.failed", "data": {"job": 1}})
+    waiting = {"event": 1, "body": body, "tries": 3, "first_try": time.time(), "next_try": 1.5}
+    stored = {"version": 1, "store": "0123456789ab", "after": 1, "pending": [waiting]}
+    client._connection.db.write(meta.put, "webhook", json.dumps(stored))
+    with serving(client):
+        until(lambda: len(receiver.calls) == 2)
+    assert {call.id: call.data["job"] for call in receiver.calls} == {
+        "msg_0123456789ab_1": 1,
+        "msg_0123456789ab_2": 2,
+    }

@@ -1,1 +1,0 @@
-"""Tells another program of events, by signed POSTs."""
