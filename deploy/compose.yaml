@@ -16,7 +16,11 @@ x-leasewright: &leasewright
     LEASEWRIGHT_BLOBS: s3://leasewright/blobs
     LEASEWRIGHT_DB: postgresql://leasewright:${POSTGRES_PASSWORD:?set it in deploy/.env}@postgres/leasewright
     LEASEWRIGHT_KEY: ${LEASEWRIGHT_KEY:?set it in deploy/.env}
+    LEASEWRIGHT_NOTIFY: ${LEASEWRIGHT_NOTIFY:-}
+    LEASEWRIGHT_PUBLIC_URL: ${LEASEWRIGHT_PUBLIC_URL:-}
     LEASEWRIGHT_TOKEN: ${LEASEWRIGHT_TOKEN:?set it in deploy/.env}
+    LEASEWRIGHT_WEBHOOK_SECRET: ${LEASEWRIGHT_WEBHOOK_SECRET:-}
+    LEASEWRIGHT_WEBHOOK_URL: ${LEASEWRIGHT_WEBHOOK_URL:-}
   volumes:
     - ${TASKS_DIR:?set it to the folder of your tasks.py}:/app:ro
   depends_on:

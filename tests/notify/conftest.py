@@ -1,6 +1,6 @@
 import pytest
 
-from leasewright.notify import sender, watch
+from leasewright.notify import news, sender, watch
 from leasewright.store.views.concerns import Kind
 from tests.notify.receivers import HttpReceiver, MailServer
 
@@ -11,8 +11,9 @@ def hastened(monkeypatch):
     monkeypatch.setattr(sender, "_FIRST_DELAY", 0.05)
     monkeypatch.setattr(sender, "_LONGEST_DELAY", 0.4)
     monkeypatch.setattr(sender, "_LOOK_EVERY", 0.02)
-    monkeypatch.setattr(sender, "_LOOK_ALL_EVERY", 0.02)
-    monkeypatch.setattr(sender, "_LONGEST_REST", 0.1)
+    monkeypatch.setattr(news, "_LOOK_ALL_EVERY", 0.02)
+    monkeypatch.setattr(news, "_LONGEST_REST", 0.1)
+    monkeypatch.setattr("apprise.NotifyBase.request_rate_per_sec", 0)
     # So that what a message counts does not depend on the machine's speed.
     for kind, rule in watch._RULES.items():
         if rule.gather and kind is not Kind.NO_WORKER:

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from leasewright.notify import sender, watch
+from leasewright.notify import news, watch
 from leasewright.store.db import meta
 from leasewright.store.upkeep import after_restore
 from leasewright.store.views import concerns
@@ -221,7 +221,7 @@ def test_budgets_are_told_of_each_time_that_they_are_reached(client, mail):
 
 
 def test_a_server_tells_of_jobs_that_no_worker_has_taken_for_long(client, mail, later, monkeypatch):
-    monkeypatch.setattr(sender, "_WORKERS_START_WITHIN", 0)
+    monkeypatch.setattr(news, "_WORKERS_START_WITHIN", 0)
     client.enqueue("act", profile="studio")
     with serving(client):
         until(lambda: later(60) or mail.mails)
@@ -245,7 +245,7 @@ def test_a_cause_that_comes_and_goes_is_told_ever_more_rarely(client, monkeypatc
             tx.now = 1e9 + minute * 60
             monkeypatch.setattr(concerns, "standing", lambda tx, n=minute % 2: [flapping] * n)
             eye = watch.Watch(tx, memory, [*Kind])
-            eye.look_at_the_rest(workers_may_come=False)
+            eye.look_at_all([*Kind])
             told.extend(minute for _ in eye.due([*Kind], at_once=False))
 
     client._connection.db.read(a_day)
@@ -263,7 +263,7 @@ def test_nobody_is_told_of_the_past(client, mail, monkeypatch):
 
     # Nor when the setting comes back after a long time.
     client.jobs.cancel(*send(client, rows(1), "june"))
-    monkeypatch.setattr(sender, "_TOO_OLD_FOR_PEOPLE", 0)
+    monkeypatch.setattr(news, "_TOO_OLD_FOR_PEOPLE", 0)
     drain()
     assert mail.subjects == []
 
@@ -311,7 +311,7 @@ def test_a_look_at_a_backlog_takes_no_more_steps_than_one_at_a_few_jobs(client):
         connection.set_progress_handler(lambda: counted.append(1), 10)
         assert concerns.batch_end(tx, "may") is None
         assert [each.kind for each in concerns.standing(tx)] == [Kind.NO_WORKER]
-        assert not [*concerns.open_questions(tx)]
+        assert not [*concerns.expiring_questions(tx), *concerns.kept_questions(tx)]
         connection.set_progress_handler(None, 0)
         return len(counted)
 

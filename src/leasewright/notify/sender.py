@@ -7,30 +7,26 @@ import random
 import secrets
 import threading
 import time
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple, Protocol
 
 from leasewright.backend import Backend
 from leasewright.errors import Conflict, StorageError
 from leasewright.model.values import count
 from leasewright.notify import outbox as outboxes
-from leasewright.notify import quiet, watch
+from leasewright.notify import quiet
+from leasewright.notify.news import News, Reader
 from leasewright.notify.outbox import Outbox, Pending
+from leasewright.notify.receiver import Receiver
 from leasewright.store.db import meta
 from leasewright.store.db.transaction import Tx
 from leasewright.store.leases import continuity
-from leasewright.store.views import concerns, horizon
-from leasewright.store.views.concerns import QUESTION_KINDS, Concern, Kind
+from leasewright.store.views import horizon
 
 log = logging.getLogger("leasewright.notify")
 
 # How long a dead or frozen process stays the sender, and keeps the messages that it had taken.
 _TTL = 15.0
 _LOOK_EVERY = 0.25
-_LOOK_ALL_EVERY = 1.0
 _STAND_BY_EVERY = 1.0
-# After a look at the whole queue, rest for this many times as long as it took.
-_REST_PER_LOOK, _LONGEST_REST = 25, 30.0
 _AFTER_TROUBLE = 5.0
 _HANGS_AFTER = 60.0
 _FIRST_DELAY = 1.0
@@ -38,40 +34,7 @@ _LONGEST_DELAY = 600.0
 _GIVE_UP_SECONDS = 3 * 24 * 3600.0
 # Past this many undelivered messages, later ones wait in the history, where they do not age.
 _MOST_PENDING = 200
-_EVENTS_AT_ONCE = 2_000
-_TOO_OLD_FOR_PEOPLE = 24 * 3600.0
-_WORKERS_START_WITHIN = 60.0
 _TRIES_WHILE_LEAVING = 2
-
-
-class Receiver(Protocol):
-    label: str
-    """For logs. A URL may hold a key, so it has no part of one."""
-    is_person: bool
-    """A person is told of causes, and not of the past. A program is told of every event, too."""
-    kinds: Collection[Kind]
-    events: Collection[str]
-    at_once: int
-
-    def outbox_name(self, backend: Backend) -> str: ...
-
-    def of_events(self, tx: Tx, events: Sequence[Any]) -> list[tuple[int, str]]:
-        """The bodies of messages, each after its event's id."""
-
-    def of_concerns(self, tx: Tx, found: list[Concern], event: int) -> list[str]: ...
-
-    def send(self, id: str, body: str, address: str | None) -> str | None:
-        """Why it was not delivered, if it was not. `address` is the server's."""
-
-    def send_test(self, address: str | None) -> str | None: ...
-
-
-class _News(NamedTuple):
-    outbox: Outbox
-    """With its new `after` and `memory`."""
-    messages: list[Pending]
-    over: set[str]
-    restored: bool
 
 
 class Sender(threading.Thread):
@@ -79,9 +42,8 @@ class Sender(threading.Thread):
         super().__init__(name="leasewright-notify", daemon=True)
         self._db, self._receiver = backend.db, receiver
         self._outbox, self._me = receiver.outbox_name(backend), secrets.token_hex(8)
-        self._started_at = self.progress_at = time.monotonic()
-        self._look_all_at = 0.0
-        self._behind = False
+        self._reader = Reader(receiver)
+        self.progress_at = time.monotonic()
         self._sending: dict[str, float] = {}
         """By id, when each message that is under way was taken."""
         self._ended: queue.SimpleQueue[tuple[str, str | None]] = queue.SimpleQueue()
@@ -89,9 +51,6 @@ class Sender(threading.Thread):
         self._wakeup = threading.Event()
         self._drained: bool | None = None
         """None until it is asked to leave."""
-        self._last_event: int | None = None
-        """When leaving, it sends no message that is later than this."""
-        self._goal: int | None = None
         self._last_tries: dict[str, int] = {}
         self._failures_in_a_row = 0
         self._left = 0
@@ -152,28 +111,29 @@ class Sender(threading.Thread):
             taken_at = time.monotonic()
             outbox, taken, stale = self._db.write(self._change, news, active, leaving)
             if stale:
-                self._look_all_at, self._last_event, self._behind = 0, None, True
+                self._reader.start_over()
             self._outcomes.clear()
             # If it was frozen since, another process may have sent them. They are taken again.
             for message in taken if time.monotonic() - taken_at < _TTL / 2 else ():
                 self._begin(outbox.store, message, address)
         if leaving and outbox and self._has_left(outbox):
             return None
-        if self._behind:
+        if self._reader.behind:
             return 0
         return min(max(_LOOK_EVERY, (time.monotonic() - started) * 4), _TTL / 5)
 
-    def _look(self, tx: Tx, leaving: bool) -> tuple[_News | None, bool, str | None]:
+    def _look(self, tx: Tx, leaving: bool) -> tuple[News | None, bool, str | None]:
         """What is new, whether a message is due, and the server's address."""
         # A copy of a store, or one that has gone back in time, would repeat itself.
         continuity.refuse_if_suspect(tx)
         outbox = self._read(tx)
         free = len(self._sending) < self._receiver.at_once
         has_due = free and any(each.next_try <= tx.now for each in outbox.pending)
-        news, self._behind = None, False
-        if len(outbox.pending) < _MOST_PENDING and self._last_event is None:
+        news, self._reader.behind = None, False
+        if len(outbox.pending) < _MOST_PENDING and self._reader.last_event is None:
             before = outbox.model_dump_json()
-            news = self._find_news(tx, outbox, leaving)
+            room = _MOST_PENDING - len(outbox.pending)
+            news = self._reader.read(tx, outbox, room, leaving, bool(self._drained))
             if outbox.model_dump_json() == before:
                 news = None
         return news, has_due, meta.get(tx, meta.ADDRESS)
@@ -182,49 +142,8 @@ class Sender(threading.Thread):
         """It is gone if the store was replaced by one that never had it."""
         return outboxes.read(tx, self._outbox, lock=lock) or Outbox(after=horizon.head(tx).last)
 
-    def _find_news(self, tx: Tx, outbox: Outbox, leaving: bool) -> _News:
-        receiver, settled = self._receiver, horizon.settled(tx)
-        if leaving:
-            # Other workers may go on adding events for ever.
-            self._goal = self._goal or settled
-        events: Sequence[Any] = ()
-        if outbox.after < settled:
-            room = _EVENTS_AT_ONCE if receiver.is_person else _MOST_PENDING - len(outbox.pending)
-            kinds = {*watch.EVENTS, watch.RESTORED, *receiver.events}
-            events, outbox.after = concerns.events_after(tx, kinds, outbox.after, settled, room)
-        messages = [Pending(event=id, body=body) for id, body in receiver.of_events(tx, events)]
-        restores = [each.id for each in events if each.kind == watch.RESTORED]
-        if restored := bool(restores and receiver.is_person):
-            # What the backup had yet to say was said long ago. What still stands is told anew.
-            outbox.memory = watch.Memory()
-            events = [each for each in events if each.id > restores[-1]]
-        if receiver.is_person:
-            events = [each for each in events if each.at > tx.now - _TOO_OLD_FOR_PEOPLE]
-        eye = watch.Watch(tx, outbox.memory, receiver.kinds)
-        eye.hear(events)
-        self._behind = outbox.after < (self._goal or settled)
-        started, ready = time.monotonic(), set[Kind]()
-        look_all = not self._behind and (leaving or started >= self._look_all_at)
-        if look_all or any(each.kind == "question_asked" for each in events):
-            eye.look_at_questions()
-            ready = set() if self._behind else {*QUESTION_KINDS}
-        if look_all:
-            early = started - self._started_at < _WORKERS_START_WITHIN
-            eye.look_at_the_rest(workers_may_come=early or leaving)
-            ready = {*Kind} - ({Kind.NO_WORKER} if early or leaving else set())
-            rest = min((time.monotonic() - started) * _REST_PER_LOOK, _LONGEST_REST)
-            self._look_all_at = time.monotonic() + max(rest, _LOOK_ALL_EVERY)
-            self._last_event = outbox.after if leaving else None
-        for found in eye.due(ready, at_once=bool(self._drained) or not receiver.is_person):
-            about = [each.key for each in found] if receiver.is_person else []
-            for body in receiver.of_concerns(tx, found, outbox.after):
-                # Not a count, which a restored store would give out again.
-                part = f"_{secrets.token_hex(4)}"
-                messages.append(Pending(event=outbox.after, part=part, body=body, about=about))
-        return _News(outbox, messages, eye.over, restored)
-
     def _change(
-        self, tx: Tx, news: _News | None, active: bool, leaving: bool
+        self, tx: Tx, news: News | None, active: bool, leaving: bool
     ) -> tuple[Outbox, list[Pending], bool]:
         """The outbox, the messages that it has taken, and whether another had the news first."""
         outbox = self._read(tx, lock=True)
@@ -235,9 +154,9 @@ class Sender(threading.Thread):
         self._settle(tx.now, outbox)
         stale = bool(news and news.outbox.revision != outbox.revision)
         if news and not stale:
-            _add(outbox, news)
+            news.add_to(outbox)
         # For a person, what is still to be read may make those that wait pointless.
-        wait = self._receiver.is_person and (self._behind or stale)
+        wait = self._receiver.is_person and (self._reader.behind or stale)
         may_take = (leaving or (ours and active)) and not wait
         taken = self._take(tx.now, outbox, leaving) if may_take else []
         for message in taken:
@@ -290,18 +209,18 @@ class Sender(threading.Thread):
         return [
             each
             for each in outbox.pending
-            if (self._last_event is None or each.event <= self._last_event)
+            if (self._reader.last_event is None or each.event <= self._reader.last_event)
             and self._last_tries.get(each.id, 0) < _TRIES_WHILE_LEAVING
             and not (each.id in self._last_tries and each.tries > _TRIES_WHILE_LEAVING)
         ]
 
     def _has_left(self, outbox: Outbox) -> bool:
         ids = {each.id for each in outbox.pending}
-        if self._behind or (len(ids) < self._left and not self._failures_in_a_row):
+        if self._reader.behind or (len(ids) < self._left and not self._failures_in_a_row):
             self.progress_at = time.monotonic()
         self._left = len(ids)
-        read_all = self._last_event is not None or len(ids) >= _MOST_PENDING
-        return read_all and not (self._behind or self._sending or self._owed(outbox))
+        read_all = self._reader.last_event is not None or len(ids) >= _MOST_PENDING
+        return read_all and not (self._reader.behind or self._sending or self._owed(outbox))
 
     def _resign(self, tx: Tx) -> None:
         self._read(tx, lock=True)
@@ -341,14 +260,3 @@ class Sender(threading.Thread):
 
 def _id(store: str, message: Pending) -> str:
     return f"msg_{store}_{message.id}"
-
-
-def _add(outbox: Outbox, news: _News) -> None:
-    outbox.after, outbox.memory = news.outbox.after, news.outbox.memory
-    outbox.revision += 1
-    for message in list(outbox.pending):
-        still = [key for key in message.about if key not in news.over]
-        if news.restored or (message.about and not still):
-            outbox.pending.remove(message)
-        message.about = still
-    outbox.pending += news.messages

@@ -8,7 +8,8 @@ from leasewright.backend import Backend
 from leasewright.settings import Settings
 
 if TYPE_CHECKING:
-    from leasewright.notify.sender import Receiver, Sender
+    from leasewright.notify.receiver import Receiver
+    from leasewright.notify.sender import Sender
 
 # How long a process that is stopped goes on sending, and one that has drained and gets nowhere.
 STOP_SECONDS = 3.0

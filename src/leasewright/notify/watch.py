@@ -12,10 +12,9 @@ from leasewright.model.records import AGENT_TAB, FINAL_STATES, State
 from leasewright.model.values import clip
 from leasewright.store.db.transaction import Tx
 from leasewright.store.views import concerns
-from leasewright.store.views.concerns import QUESTION_KINDS, Concern, Kind
+from leasewright.store.views.concerns import EXPIRING, Concern, Kind
 
 HOUR = 3600.0
-RESTORED = "store_restored"
 
 _MENDS = {
     "approved": (Kind.REVIEW,),
@@ -121,23 +120,23 @@ class Watch:
                 if event.task and not event.batch and event.kind == State.SUCCEEDED:
                     self._memory.succeeded[event.task] = event.at
 
-    def look_at_questions(self) -> None:
-        if Kind.QUESTIONS in self._kinds:
-            self._compare(QUESTION_KINDS, concerns.open_questions(self._tx))
+    def look_at_expiring_questions(self) -> None:
+        if Kind.SECRET_QUESTION in self._kinds:
+            self._compare(EXPIRING, concerns.expiring_questions(self._tx))
 
-    def look_at_the_rest(self, *, workers_may_come: bool) -> None:
+    def look_at_all(self, kinds: Collection[Kind]) -> None:
+        self.look_at_expiring_questions()
         names = self._memory.batches | {
             note.concern.name for note in self._of(Kind.BATCH_END) if note.since
         }
         self._memory.batches = set()
         ends = filter(None, (concerns.batch_end(self._tx, name) for name in sorted(names)))
-        kinds = {*self._kinds} - {*QUESTION_KINDS, Kind.FAILURES}
-        if workers_may_come:
-            kinds.discard(Kind.NO_WORKER)
-        self._compare(kinds, [*concerns.standing(self._tx), *ends])
+        kept = concerns.kept_questions(self._tx) if Kind.QUESTIONS in kinds else ()
+        found = [*concerns.standing(self._tx), *kept, *ends]
+        self._compare({*kinds} - {*EXPIRING, Kind.FAILURES}, found)
         for key, note in list(self._notes.items()):
-            kept = _FAILURES_KEPT if note.concern.kind is Kind.FAILURES else HOUR
-            if note.gone_at and not note.since and self._now - note.gone_at > kept:
+            span = _FAILURES_KEPT if note.concern.kind is Kind.FAILURES else HOUR
+            if note.gone_at and not note.since and self._now - note.gone_at > span:
                 del self._notes[key]
 
     def due(self, kinds: Collection[Kind], *, at_once: bool) -> list[list[Concern]]:

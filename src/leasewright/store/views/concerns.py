@@ -50,7 +50,8 @@ class Kind(StrEnum):
     FAILURES = "failures"
 
 
-QUESTION_KINDS = (Kind.SECRET_QUESTION, Kind.HELD_QUESTIONS, Kind.QUESTIONS)
+EXPIRING = (Kind.SECRET_QUESTION, Kind.HELD_QUESTIONS)
+QUESTION_KINDS = (*EXPIRING, Kind.QUESTIONS)
 
 
 @dataclass(frozen=True)
@@ -141,8 +142,8 @@ def batch_end(tx: Tx, name: str) -> Concern | None:
     return Concern(Kind.BATCH_END, name, batch=name, first=last, last=last)
 
 
-def open_questions(tx: Tx) -> Iterator[Concern]:
-    """A question that expires must not be hidden by an old one that keeps."""
+def expiring_questions(tx: Tx) -> Iterator[Concern]:
+    """Apart from the others, so that none is hidden by an old one that keeps."""
     held: dict[tuple[str | None, str | None], list[int]] = {}
     for each in questions.listed(tx, expiring=True, limit=_HELD_QUESTIONS):
         if each.secret or each.job is None:
@@ -151,6 +152,9 @@ def open_questions(tx: Tx) -> Iterator[Concern]:
             held.setdefault((each.batch, each.task), []).append(each.id)
     for (batch, task), ids in held.items():
         yield _group(Kind.HELD_QUESTIONS, batch, task, len(ids), ids[0], ids[-1], ids[0])
+
+
+def kept_questions(tx: Tx) -> Iterator[Concern]:
     own = schema.questions.c
     kept = select(jobs.c.batch, jobs.c.task, func.count(), func.min(own.id), func.max(own.id))
     kept = kept.where(own.job == jobs.c.id, own.until.is_(None), is_open(tx))
