@@ -25,7 +25,7 @@ log = logging.getLogger("leasewright.notify")
 
 # How long a dead or frozen process stays the sender, and keeps the messages that it had taken.
 _TTL = 15.0
-_LOOK_EVERY = 0.25
+_LOOK_EVERY = 0.5
 _STAND_BY_EVERY = 1.0
 _AFTER_TROUBLE = 5.0
 _HANGS_AFTER = 60.0

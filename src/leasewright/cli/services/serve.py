@@ -3,7 +3,7 @@
 import logging
 import signal
 import sys
-import threading
+import time
 from typing import Annotated
 
 import typer
@@ -43,11 +43,12 @@ def command(
 
     logs.configure(log_format)
     tasks = None if app is None else load_app(app)
-    stop = threading.Event()
+    # Not an Event: a handler that interrupts its `wait` may wait for ever for its lock.
+    signals: list[int] = []
     with connect() as client:
         server = Server(client, host=host, port=port, app=tasks, allowed_hosts=allow_host or ())
         for number in console.STOP_SIGNALS:
-            signal.signal(number, lambda *_: stop.set())
+            signal.signal(number, lambda heard, _: signals.append(heard))
         with server:
             settings = settings_of(client)
             kept = "LEASEWRIGHT_TOKEN" if settings.token else settings.home / "token"
@@ -57,7 +58,8 @@ def command(
             # Anywhere but a terminal, the output is probably a log.
             if sys.stdout.isatty() and log_format == "text":
                 say(f"Sign in with this link: {server.sign_in_url}")
-            while not stop.wait(1):
+            while not signals:
+                time.sleep(0.1)
                 if not server.running:
                     raise LeasewrightError("The server has failed. Its log has the cause.")
             # A second signal ends it at once.
