@@ -36,6 +36,7 @@ COMMANDS = {
     "account": ("profiles.account.app", "Pause accounts and set their pace."),
     "job": ("jobs.job.app", "Follow jobs, act on them and fetch their files."),
     "batch": ("jobs.batch.app", "Follow a batch, act on it, and get its sheet and files back."),
+    "question": ("questions.question.app", "See and answer what jobs and hooks have asked."),
     "task": ("authoring.task.app", "Pause and resume tasks, and check new code against jobs."),
     "token": ("services.token.app", "Let people into the control room and the API."),
     "schedule": ("jobs.schedule.app", "See when tasks run by the clock."),

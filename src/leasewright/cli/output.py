@@ -18,7 +18,7 @@ _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud8
 _COLOURS = {
     "green": ("succeeded", "ready", "ok"),
     "red": ("failed", "problem"),
-    "yellow": ("blocked", "paused", "cooldown", "warning"),
+    "yellow": ("blocked", "paused", "cooldown", "warning", "needs_answer"),
     "magenta": ("in_doubt", "needs_review"),
     "cyan": ("running", "waiting"),
     "dim": ("cancelled",),

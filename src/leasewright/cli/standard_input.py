@@ -16,6 +16,10 @@ _MOST_CHARACTERS = 1_000_000
 class StandardInput:
     """One for each command, since it reads ahead."""
 
+    def __init__(self, data: io.BufferedReader | None = None) -> None:
+        """`data` is read in place of `sys.stdin`."""
+        self._data = data
+
     def whole(self, name: str) -> str:
         """All of it as one value, which may have several lines."""
         if _is_a_terminal():
@@ -33,7 +37,7 @@ class StandardInput:
     @cached_property
     def _reader(self) -> TextReader:
         data: Any = sys.stdin.buffer if sys.stdin else io.BufferedReader(cast(Any, io.BytesIO()))
-        return TextReader("Standard input", data)
+        return TextReader("Standard input", self._data or data)
 
 
 def _is_a_terminal() -> bool:

@@ -24,6 +24,7 @@ from leasewright.sheets.sending.batch_rows import BatchRow
 from leasewright.tasks.app import App, registry_of
 from leasewright.tasks.options import Options
 from leasewright.tasks.spec import TaskSpec
+from leasewright.testing.answers import Answers
 from leasewright.testing.lock_contract import LockHistory, LockWindow
 from leasewright.worker.evidence import missed_selector
 from leasewright.worker.execution.coverage import UNCOVERED
@@ -95,6 +96,7 @@ class Sandbox:
         """By job, the token of the lease that it last crashed under."""
         self.client = Client(**self._store)
         self.client.profiles.add(self.profile, tabs=_TABS)
+        self._answers = Answers(self.client)
 
     def __enter__(self) -> Self:
         return self
@@ -122,6 +124,18 @@ class Sandbox:
     def set_secret(self, name: str, value: str) -> None:
         """Give the profile a secret, for `profile.secret` or `profile.totp`."""
         self.client.profiles.set_secret(self.profile, name, value)
+
+    def answer(self, question: str, *answers: Any) -> None:
+        """Say beforehand what a person answers to each question that has this text in it.
+
+        Several answers are given in turn, and the last one stays. A function is called with the
+        `QuestionRecord`, and returns an answer, one of its `choices`, or None for no answer. Of
+        two calls that fit a question, the later counts.
+
+        With no answer, a job that lets go is returned as `blocked`, and code that waits in place
+        gets `TimedOut` at once.
+        """
+        self._answers.add(question, answers)
 
     def enqueue(
         self,
@@ -264,7 +278,7 @@ class Sandbox:
             job = self.run(app, task, args, crash_at=crash_at)
             if job.state != State.SUCCEEDED:
                 error = None if job.state == State.BLOCKED else job.error
-                why = with_hint(error.message, error.hint) if error else job.detail
+                why = with_hint(error.message, error.hint) if error else self._why(job)
                 raise AssertionError(f"Job {job.id}, {story}, is {job.state}: {why}")
             if crash_at and self._verdict_after_crash(job) != right:
                 raise AssertionError(f"Job {job.id}, {story}, {mistake}.")
@@ -296,6 +310,22 @@ class Sandbox:
     async def _work(
         self, app: App, specs: list[TaskSpec], crashes: list[str], only: int | None = None
     ) -> None:
+        """A job that lets go is answered between two workers, so that it can have kept nothing."""
+        uncovered_before, tasks = self._uncovered(), {spec.name for spec in specs}
+        seen: set[int] = set()
+        deadline = asyncio.get_running_loop().time() + self.timeout
+        await self._answers.release(tasks, only, seen)
+        await self._run_worker(app, specs, crashes, only, deadline)
+        while await self._answers.release(tasks, only, seen):
+            await self._run_worker(app, specs, crashes, only, deadline)
+        if crashes:
+            raise AssertionError(f"No job reached {crashes[0]} to crash.{self._account_for()}")
+        if uncovered := self._uncovered() - uncovered_before:
+            raise AssertionError("\n".join(sorted(uncovered)))
+
+    async def _run_worker(
+        self, app: App, specs: list[TaskSpec], crashes: list[str], only: int | None, until: float
+    ) -> None:
         quick, whole = self._hastened(app, specs), registry_of(app)
         worker = HastenedWorker(quick, whole, self.poll_every, name="sandbox", **self._store)
 
@@ -309,21 +339,19 @@ class Sandbox:
                 worker.stop()  # Its follow-ups would be claimed in the commit that ends it.
 
         worker._checkpoint = checkpoint
-        uncovered_before = self._uncovered()
         work = asyncio.create_task(worker.run(drain=True))
+        attending = asyncio.create_task(self._answers.attend(work))
         try:
-            await asyncio.wait([work], timeout=self.timeout)
-            if not work.done():
+            await asyncio.wait([attending], timeout=until - asyncio.get_running_loop().time())
+            if not attending.done():
                 raise AssertionError(f"Not done after {self.timeout:g} s.{self._account_for()}")
+            attending.result()
         finally:
+            attending.cancel()
             if not work.done():
                 worker.stop()
                 worker.stop()
             await work
-        if crashes:
-            raise AssertionError(f"No job reached {crashes[0]} to crash.{self._account_for()}")
-        if uncovered := self._uncovered() - uncovered_before:
-            raise AssertionError("\n".join(sorted(uncovered)))
 
     def _uncovered(self) -> set[str]:
         warnings = ((job.id, text) for job in self._jobs() for text in job.warnings)
@@ -331,9 +359,15 @@ class Sandbox:
 
     def _account_for(self) -> str:
         return "".join(
-            f"\n  Job {job.id} ({job.task}): {job.state}. {job.detail or job.phase or ''}"
+            f"\n  Job {job.id} ({job.task}): {job.state}. {self._why(job) or job.phase or ''}"
             for job in self._jobs()
         )
+
+    def _why(self, job: JobRecord) -> str | None:
+        if job.question is None:
+            return job.detail
+        text = quoted(self.client.questions.get(job.question).text)
+        return f"It asks {text}. Give the answer beforehand, with sandbox.answer."
 
     def _jobs(self) -> list[JobRecord]:
         listed = self.client.jobs.list

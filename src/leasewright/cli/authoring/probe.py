@@ -66,6 +66,8 @@ def command(
     """
     import asyncio
 
+    from leasewright.cli.profiles.login import signals_as_ctrl_c
+    from leasewright.cli.questions.prompt import at_the_terminal
     from leasewright.probe.api import probe_flow, probe_page
     from leasewright.probe.flow import FlowProbe
     from leasewright.tasks.app import registry_of
@@ -96,7 +98,11 @@ def command(
             work = probe_flow(client, tasks, flow, a, b, submit=True, judge=decide, **shared)
         else:
             raise InvalidInput(f"These options name neither one page nor one flow.\n{_FORMS}")
-        with asyncio.Runner(loop_factory=system.console.LOOP_FACTORY) as runner:
+        with (
+            signals_as_ctrl_c(),
+            at_the_terminal(client),
+            asyncio.Runner(loop_factory=system.console.LOOP_FACTORY) as runner,
+        ):
             report = runner.run(work)
     if as_json:
         print_json(report.to_json())

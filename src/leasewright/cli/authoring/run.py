@@ -56,9 +56,11 @@ def command(
 ) -> None:
     """Run one job here and now, and print its result as JSON.
 
-    It gets one attempt and no time limit, so breakpoints and page.pause() are safe.
+    It gets one attempt and no time limit, so breakpoints and page.pause() are safe. Its questions
+    are asked here, and may also be answered from elsewhere.
     """
     from leasewright.cli.jobs.enqueue import arguments
+    from leasewright.cli.questions.prompt import at_the_terminal
     from leasewright.model.work import new_job
     from leasewright.tasks.loading import load_app
     from leasewright.worker import process
@@ -89,7 +91,8 @@ def command(
             app = load_app(source)
         ttl = seconds("--lease-ttl", lease_ttl)
         runner = Foreground(app, order, lease_ttl=ttl, headless=not headed)
-        stopped = process.run(runner, drain=False)
+        with connect() as client, at_the_terminal(client):
+            stopped = process.run(runner, drain=False)
     with connect() as client:
         if runner.rehearsed:
             well = _report_rehearsal(client, runner.rehearsed)

@@ -30,9 +30,10 @@ def list_(
 ) -> None:
     """Show batches, newest first."""
     from leasewright.cli.jobs.progress import tally, time_left
+    from leasewright.cli.questions import words
 
     with connect() as client:
-        found = client.batches.list(limit=limit)
+        found, asked = client.batches.list(limit=limit), not as_json and words.open_in(client)
     if as_json:
         output.print_json(found)
     elif found:
@@ -53,13 +54,15 @@ def list_(
         )
     else:
         output.note("No batches. Start one with: leasewright enqueue TASK --from FILE --batch NAME")
+    if asked:
+        output.note(asked)
 
 
 @app.command()
 def show(name: Name, as_json: AsJson = False) -> None:
     """Show how far a batch is, and its failures by cause."""
     with connect() as client:
-        _print_report(client.batches.show(name), as_json)
+        _print_report(client, client.batches.show(name), as_json)
 
 
 @app.command()
@@ -67,12 +70,12 @@ def wait(name: Name, timeout: WaitLimit = None, as_json: AsJson = False) -> None
     """Wait until each job is final or needs a person. Exits 1 unless all succeeded.
 
     In a trial, it waits for the trial's rows alone. It ends once the batch's budget holds back all
-    that is left, and goes on while an account is out of credit.
+    that is left, and goes on while an account is out of credit or a question is open.
     """
     limit = None if timeout is None else seconds("--timeout", timeout)
     with connect() as client:
         report = wait_for(client, name, limit)
-    _print_report(report, as_json)
+        _print_report(client, report, as_json)
     exit_unless_succeeded(report)
 
 
@@ -217,13 +220,15 @@ def _pause(batch: BatchRecord) -> str | None:
     return "but for its trial" if batch.trial else "yes" if batch.paused else None
 
 
-def _print_report(report: "BatchReport", as_json: bool) -> None:
+def _print_report(client: "Client", report: "BatchReport", as_json: bool) -> None:
     from leasewright.cli.jobs.progress import tally, time_left
+    from leasewright.cli.questions import words
 
     if as_json:
         output.print_json(report)
         return
     rate = report.per_minute
+    running = client.jobs.list(batch=report.name, state=State.RUNNING)
     output.print_fields(
         [
             ("Batch", report.name),
@@ -236,6 +241,8 @@ def _print_report(report: "BatchReport", as_json: bool) -> None:
                 rate and (f"{rate:,.1f} a minute" if rate >= 1 else f"{rate * 60:.1f} an hour"),
             ),
             ("Time left", time_left(report.seconds_left)),
+            ("Questions", words.open_in(client, report.name)),
+            *(("Questions", line) for line in words.of_profiles(client, running)),
         ]
     )
     for problem in report.problems:

@@ -75,7 +75,10 @@ def show(id: Id, as_json: AsJson = False) -> None:
 
 @app.command()
 def wait(ids: Ids, timeout: WaitLimit = None, as_json: AsJson = False) -> None:
-    """Wait until the jobs are final or need a person. Exits 1 unless all succeeded."""
+    """Wait until the jobs are final or need a person. Exits 1 unless all succeeded.
+
+    It goes on while a question is open.
+    """
     from leasewright.cli.jobs import progress
 
     limit = None if timeout is None else seconds("--timeout", timeout)

@@ -17,6 +17,7 @@ from rich.text import Text
 from leasewright.cli import output
 from leasewright.cli.jobs import paying
 from leasewright.cli.jobs.words import activity, route
+from leasewright.cli.questions import words as questions
 from leasewright.client.client import Client
 from leasewright.client.jobs import settled
 from leasewright.errors import LeasewrightError, TimedOut
@@ -43,11 +44,10 @@ def tally(counts: Iterable[tuple[State, int]]) -> Text:
 
 def what_remains(client: Client) -> str:
     left = tally((each.state, each.count) for each in client.jobs.counts(final=False))
-    return (
-        f"Left in the queue: {left}. See why with: leasewright job list"
-        if left
-        else ("The queue is empty.")
-    )
+    if not left:
+        return "The queue is empty."
+    how = questions.open_in(client) or "See why with: leasewright job list"
+    return f"Left in the queue: {left}. {how}"
 
 
 @contextmanager
@@ -78,7 +78,12 @@ def _queue(client: Client) -> RenderableType:
     counts = client.jobs.counts(final=False)
     jobs = _most_active(client, {each.state for each in counts})
     summary = tally((each.state, each.count) for each in counts) or Text("empty")
-    return Group("", Text.assemble(("Queue: ", "bold"), summary), _jobs_table(jobs))
+    asked = _lines([*questions.of_profiles(client), questions.open_in(client)])
+    return Group("", Text.assemble(("Queue: ", "bold"), summary), _jobs_table(jobs), *asked)
+
+
+def _lines(asked: Iterable[str]) -> Iterator[Text]:
+    return (output.rich_text(output.Styled(line, "bold yellow")) for line in asked if line)
 
 
 def _most_active(
@@ -109,6 +114,8 @@ class _Standing(NamedTuple):
     seconds_left: float | None
     active: Sequence[JobRecord]
     """The most active first."""
+    asked: Sequence[str]
+    """The questions that hold it up, and how to answer them."""
 
 
 def wait(client: Client, ids: Sequence[int], timeout: float | None) -> list[JobRecord]:
@@ -138,7 +145,8 @@ def wait(client: Client, ids: Sequence[int], timeout: float | None) -> list[JobR
         ended = before - len(pending)
         left = (time.monotonic() - since) / ended * len(pending) if ended else None
         summary = tally((job.state, 1) for job in jobs.values())
-        return _Standing(len(jobs) - len(pending), len(jobs), summary, left, active[:_ROWS])
+        asked = [*questions.of_profiles(client, active), questions.open_of(active)]
+        return _Standing(len(jobs) - len(pending), len(jobs), summary, left, active[:_ROWS], asked)
 
     _follow(look, timeout)
     return [jobs[id] for id in ids]
@@ -161,26 +169,32 @@ def wait_for_batch(client: Client, name: str, timeout: float | None) -> None:
         active = _most_active(client, batch.counts, name)
         summary = tally(batch.counts.items())
         summary += f", spent {spent}" if (spent := paying.spent(batch)) else ""
-        return _Standing(done, done + batch.pending, summary, batch.seconds_left, active)
+        asked = [*questions.of_profiles(client, active), questions.open_in(client, batch.name)]
+        return _Standing(done, done + batch.pending, summary, batch.seconds_left, active, asked)
 
     _follow(look, timeout)
 
 
 def _follow(look: Callable[[], _Standing | None], timeout: float | None) -> None:
     started = looked = time.monotonic()
-    reported, quiet_until = "", started
+    reported, quiet_until, had_asked = "", started, False
     with _live() if sys.stderr.isatty() else nullcontext() as live:
         while found := look():
-            now, why = time.monotonic(), "".join(map(_why, found.active[:1]))
+            now, asked = time.monotonic(), " ".join(filter(None, found.asked))
+            why = asked or "".join(map(_why, found.active[:1]))
             if timeout is not None and now - started >= timeout:
                 raise TimedOut(f"Not finished after {timeout:g} s: {found.summary}. {why}")
             left = f", {words} left" if (words := time_left(found.seconds_left)) else ""
             if live:
                 bar = _bar(found.done, found.total, found.summary + left)
-                live.update(Group(bar, _jobs_table(found.active)), refresh=True)
-            elif now >= quiet_until and reported != (facts := f"{found.summary} {why}"):
+                live.update(
+                    Group(bar, _jobs_table(found.active), *_lines(found.asked)), refresh=True
+                )
+            elif reported != (facts := f"{found.summary} {why}") and (
+                now >= quiet_until or (asked and not had_asked)
+            ):
                 output.note(output.one_line(f"Waiting: {found.summary}{left}. {why}"))
-                reported, quiet_until = facts, now + _REPORT_EVERY
+                reported, quiet_until, had_asked = facts, now + _REPORT_EVERY, bool(asked)
             rest = max(_LOOK_EVERY, (now - looked) * _REST_PER_LOOK)
             time.sleep(rest if timeout is None else min(rest, started + timeout - now))
             looked = time.monotonic()

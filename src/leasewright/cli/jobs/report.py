@@ -7,7 +7,9 @@ from decimal import Decimal
 
 from leasewright.cli import output
 from leasewright.cli.jobs import failure_report, paying
+from leasewright.cli.questions import words
 from leasewright.client.client import Client
+from leasewright.model import limits
 from leasewright.model.money import spell
 from leasewright.model.records import Event, JobRecord, Phase, State, Submission
 from leasewright.model.values import count
@@ -45,7 +47,7 @@ def print_report(client: Client, id: int, as_json: bool) -> None:
         more = {"screenshot": files.screenshot, "evidence": evidence, "events": events}
         output.print_json(asdict(job) | more)
         return
-    output.print_fields(_facts(job))
+    output.print_fields([*_facts(job), *_questions(client, job)])
     if job.cost is not None or len(job.submissions) > (job.intent_at is not None):
         _print_submissions(job.submissions)
     if events:
@@ -114,6 +116,14 @@ def _facts(job: JobRecord) -> Iterator[tuple[str, object]]:
         yield "Artifact", f"{artifact.name} ({output.size(artifact.size)})"
 
 
+def _questions(client: Client, job: JobRecord) -> Iterator[tuple[str, object]]:
+    for each in client.questions.list(job=job.id, ended=True, limit=limits.PAGE_SIZE):
+        how = words.ending(each) or f"answer it with: {words.how_to_answer(each)}"
+        yield "Question", f"{each.id}: {output.one_line(each.text, 200)} ({how})"
+    if job.state is State.RUNNING:
+        yield from (("Question", line) for line in words.of_profiles(client, [job]))
+
+
 def _timeline(events: Sequence[Event]) -> Iterator[list[str | None]]:
     day = None
     for line in _lines(events):
@@ -147,9 +157,9 @@ def _lines(events: Sequence[Event]) -> Iterator[_Line]:
             if event.kind == "claimed" and lease != (lease := (event.account, event.token)):
                 held = f"lease on {event.profile} held by {event.worker}, token {event.token}"
                 lines.append(_Line(event.at, held))
-            words = output.one_line(_describe(event), 300)
+            text = output.one_line(_describe(event), 300)
             by = f" (by {event.actor})" if event.actor else ""
-            lines.append(line := _Line(event.at, words + by))
+            lines.append(line := _Line(event.at, text + by))
             if event.kind in ("claimed", "phase", "intent"):
                 phase = line
     yield from lines
@@ -210,7 +220,11 @@ def _describe(event: Event) -> str:
             return ways.get(data["way"], "edited and sent again").format(data["as_job"])
         case "resolved":
             return f"resolved by a person: {'submitted' if data['submitted'] else 'not submitted'}"
+        case "question_answered" if not event.actor:
+            return f"question {data['question']} answered (by {data['by']})"
+        case kind if kind.startswith("question_"):
+            return f"question {data['question']} {kind.partition('_')[2].replace('_', ' ')}"
         case "write_refused":
             return f"refused {data['write']} by {event.worker} under the old token {event.token}"
-    words = _WORDS.get(event.kind, event.kind.replace("_", " "))
-    return f"{words}: {data['why']}" if data.get("why") else words
+    plain = _WORDS.get(event.kind, event.kind.replace("_", " "))
+    return f"{plain}: {data['why']}" if data.get("why") else plain

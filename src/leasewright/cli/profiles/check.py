@@ -26,11 +26,12 @@ def check(
     timeout: LeaseWait = LEASE_WAIT,
     as_json: AsJson = False,
 ) -> None:
-    """Run the app's check now, and its login hook if need be.
+    """Run the app's check now, and its login hook if need be. What that asks is asked here.
 
     A pass ends a review that the check or the login caused. The exit code is 1 if the profile
     needs a person, and 3 if the check could not tell.
     """
+    from leasewright.cli.questions.prompt import at_the_terminal
     from leasewright.model.records import CheckOutcome
     from leasewright.tasks.loading import load_app
 
@@ -44,7 +45,8 @@ def check(
     with connect() as client, contextlib.redirect_stdout(sys.stderr):
         app = load_app(reference)
         wait = login.lease_wait(client, name, timeout)
-        found = client.profiles.check(name, app, timeout=wait, headless=not headed)
+        with login.signals_as_ctrl_c(), at_the_terminal(client):
+            found = client.profiles.check(name, app, timeout=wait, headless=not headed)
         profile = client.profiles.get(name)
     if as_json:
         output.print_json(found)

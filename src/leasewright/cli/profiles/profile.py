@@ -24,6 +24,7 @@ from leasewright.errors import InvalidInput
 from leasewright.model.declared import fields
 from leasewright.model.job_options import TableOptions
 from leasewright.model.profile_settings import FROM_STDIN, SETTINGS, ProfileSettings
+from leasewright.model.records import BlockReason
 
 if TYPE_CHECKING:
     from leasewright.client.client import Client
@@ -252,6 +253,8 @@ def _print_profiles(client: "Client", profiles: "list[ProfileRecord]") -> None:
     for each in profiles:
         if each.retry_at:
             output.note(f"Profile {each.name} is backing off. {each.detail}")
+        if each.reason == BlockReason.NEEDS_ANSWER:
+            output.note(each.detail)
         if each.unsaved:
             output.note(f"Profile {each.name} is not fully saved. {each.unsaved}")
     for account in accounts.values():

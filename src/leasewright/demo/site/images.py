@@ -18,19 +18,19 @@ def reference_image(number: int) -> bytes:
     return _landscape(colours=seed, shapes=seed, width=96, height=60)
 
 
-def expected_image(prompt: str, reference: bytes = b"") -> bytes:
-    """Return the file that the site renders for this prompt and reference."""
+def expected_image(prompt: str, reference: bytes = b"", picture: int = 1) -> bytes:
+    """Return the file that the site renders for this prompt and reference, or another of a set."""
     colours = hashlib.sha256(reference or prompt.encode()).digest()
-    shapes = hashlib.sha256(prompt.encode()).digest()
-    return _landscape(colours, shapes, width=640, height=400)
+    shapes = hashlib.sha256(prompt.encode() + b"\0" * (picture - 1)).digest()
+    return _landscape(colours, shapes, width=640, height=400, turn=(picture - 1) / 4)
 
 
-def _landscape(colours: bytes, shapes: bytes, width: int, height: int) -> bytes:
+def _landscape(colours: bytes, shapes: bytes, width: int, height: int, turn: float = 0) -> bytes:
     header = struct.pack(">IIBBBBB", width, height, 8, 3, 0, 0, 0)
     rows = b"".join(b"\0" + row for row in _draw(random.Random(shapes), width, height))
     chunks = [
         (b"IHDR", header),
-        (b"PLTE", _palette(hue=random.Random(colours).random())),
+        (b"PLTE", _palette(hue=random.Random(colours).random() + turn)),
         # Two inputs could draw the same picture, and must still give different files.
         (b"tEXt", b"Source\0" + (colours + shapes).hex().encode()),
         (b"IDAT", zlib.compress(rows, 1)),

@@ -16,6 +16,7 @@ class Draft:
     reference_name: str = ""
     kind: str = "image"
     seconds: int = 1
+    pictures: int = 1
 
 
 @dataclass
@@ -59,6 +60,7 @@ class Submission:
     reference_name: str
     kind: str
     seconds: int
+    pictures: int
     cost: Decimal
     unit: str
     outcome: Outcome  # how it will end

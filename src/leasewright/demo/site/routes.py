@@ -49,7 +49,8 @@ class DemoSite(Studio):
     by prompt. `submissions`, `entries`, `sign_ins` and `requests` record what the site saw.
 
     A user in `passwords` has that password, and one in `authenticators` is also asked for a
-    one-time code, which works once.
+    one-time code, which works once. One in `phones` is sent such a code at each sign-in, by a call
+    of that function.
 
     `/app` is a single-page form of the site, whose login is a bearer token in local storage.
     """
@@ -67,6 +68,8 @@ class DemoSite(Studio):
         self.requests: list[Visit] = []
         self.passwords: dict[str, str] = {}
         self.authenticators: dict[str, pyotp.TOTP] = {}
+        self.phones: dict[str, Callable[[str], None]] = {}
+        self._sent_codes: dict[str, str] = {}
         self._awaiting_code: dict[str, str] = {}
         self._used_codes: set[tuple[str, str]] = set()
         self._accounts: dict[str, Account] = {}
@@ -150,7 +153,7 @@ class DemoSite(Studio):
         """Record a sign-in that gives everything at once, or raise `Refused`."""
         if not self._accepts_password(user, password):
             raise Refused(403, _WRONG_PASSWORD)
-        if user in self.authenticators and not self._accepts_code(user, code):
+        if user in self.authenticators | self.phones and not self._accepts_code(user, code):
             raise Refused(403, "The code is wrong, or was used before.")
         self._accounts.setdefault(user, Account(user))
         self.sign_ins.append(SignIn(time.time(), user))
@@ -198,7 +201,7 @@ class DemoSite(Studio):
             submission = self.find(int(found[1]))
             if not submission or request.query.get("signature") != self._api.signature(submission):
                 raise Refused(403, "The signature is wrong.")
-            return self._send_file(submission, "attachment")
+            return self._send_file(request, submission, "attachment")
         if request.path == "/login":
             return self._log_in(request) if method == "POST" else _page("login", None)
         if account is None:
@@ -210,13 +213,15 @@ class DemoSite(Studio):
         if found := _RENDER_PATH.fullmatch(request.path):
             submission = self.find(int(found[1]))
             if submission and submission.account == account.name:
-                return self._show_render(submission, found[2], account)
+                return self._show_render(request, submission, found[2], account)
         raise Refused(404, "There is no such page.")
 
     def _accepts_password(self, user: str, password: str | None) -> bool:
         return bool(user) and password == self.passwords.get(user, PASSWORD)
 
     def _accepts_code(self, user: str, code: str) -> bool:
+        if user in self.phones:
+            return self._sent_codes.get(user) == code and bool(self._sent_codes.pop(user))
         # As most sites do, it allows for a clock that is one period off.
         valid = self.authenticators[user].verify(code, valid_window=1)
         if not valid or (user, code) in self._used_codes:
@@ -236,7 +241,10 @@ class DemoSite(Studio):
         user = request.form.get("username", "").strip()
         if not self._accepts_password(user, request.form.get("password")):
             return _page("login", None, status=403, problem=_WRONG_PASSWORD)
-        if user in self.authenticators:
+        if user in self.phones:
+            self._sent_codes[user] = f"{secrets.randbelow(10**6):06}"
+            self.phones[user](self._sent_codes[user])
+        if user in self.authenticators | self.phones:
             self._awaiting_code[ticket := secrets.token_hex(16)] = user
             return _page("code", None, ticket=ticket)
         return self._admit(user)
@@ -334,21 +342,29 @@ class DemoSite(Studio):
             ]
         )
 
-    def _show_render(self, submission: Submission, part: str | None, account: Account) -> Response:
+    def _show_render(
+        self, request: Request, submission: Submission, part: str | None, account: Account
+    ) -> Response:
         if part is None:
             return _page("render", account, render=submission, progress=self.progress(submission))
         if part == "/status":
             return as_json(self.progress(submission))
-        return self._send_file(submission, "attachment" if part == "/download" else "inline")
+        return self._send_file(
+            request, submission, "attachment" if part == "/download" else "inline"
+        )
 
-    def _send_file(self, submission: Submission, disposition: str) -> Response:
+    def _send_file(self, request: Request, submission: Submission, disposition: str) -> Response:
         status = self.status_of(submission)
         if status == "rendering":
             raise Refused(409, "This render is not ready yet.")
         if status != "done":
             raise Refused(410, f"This render ended as {status}, and has no file.")
-        image = expected_image(submission.prompt, submission.reference)
-        headers = {"Content-Disposition": f'{disposition}; filename="{RESULT_NAME}"'}
+        picture = request.query.get("picture", "1")
+        if picture not in map(str, range(1, submission.pictures + 1)):
+            raise Refused(404, "This render has no such picture.")
+        image = expected_image(submission.prompt, submission.reference, int(picture))
+        name = RESULT_NAME if submission.pictures == 1 else f"{picture}.png"
+        headers = {"Content-Disposition": f'{disposition}; filename="{name}"'}
         return Response(image, content_type="image/png", headers=headers)
 
 

@@ -166,6 +166,7 @@ class Studio:
                 reference_name=draft.reference_name,
                 kind=draft.kind,
                 seconds=draft.seconds,
+                pictures=draft.pictures,
                 cost=cost,
                 unit=price.unit,
                 outcome=outcome,
@@ -212,10 +213,12 @@ class Studio:
 
 
 def choose(draft: Draft, values: dict[str, Any]) -> None:
-    """Put the kind and seconds of a form or a JSON body into a draft."""
+    """Put the kind, seconds and number of pictures of a form or a JSON body into a draft."""
     kind, seconds = values.get("kind", draft.kind), str(values.get("seconds", draft.seconds))
     if kind not in KINDS:
         raise Refused(400, "The kind must be image or video.")
     if not (seconds.isdecimal() and len(seconds) <= 4 and int(seconds) > 0):
         raise Refused(400, "The seconds must be a whole number from 1 to 9999.")
-    draft.kind, draft.seconds = kind, int(seconds)
+    if (pictures := str(values.get("pictures", draft.pictures))) not in ("1", "2", "3", "4"):
+        raise Refused(400, "A render has 1 to 4 pictures.")
+    draft.kind, draft.seconds, draft.pictures = kind, int(seconds), int(pictures)

@@ -1,4 +1,4 @@
-"""For the test kit: ends the waits that a site's "no" has set, as if their time had passed."""
+"""For the test kit: ends waits, for a site or for a person, as if their time had passed."""
 
 import json
 from typing import Any
@@ -7,7 +7,7 @@ from sqlalchemy import func, select, update
 
 from leasewright.model.funds import dry_units
 from leasewright.model.records import State
-from leasewright.store.db.schema import accounts, events, jobs
+from leasewright.store.db.schema import accounts, events, jobs, questions
 from leasewright.store.db.transaction import Tx
 
 _A_DAY = 86_400.0
@@ -46,6 +46,11 @@ def end_busy(tx: Tx) -> None:
     tx.run(update(accounts).where(accounts.c.name.in_(busy_accounts(tx))).values(busy_until=0))
     tx.run(update(jobs).where(*_put_off(tx)).values(due_at=tx.now, wake_at=None))
     tx.notify()
+
+
+def end_question(tx: Tx, id: int) -> None:
+    waits = questions.c.id == id, questions.c.until > tx.now
+    tx.run(update(questions).where(*waits).values(until=tx.now))
 
 
 def end_dry(tx: Tx) -> None:

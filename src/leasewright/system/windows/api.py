@@ -44,6 +44,7 @@ def _declare(function: Any, result: Any, *arguments: Any, checked: bool = True) 
 SetEvent = _declare(_kernel.SetEvent, BOOL, HANDLE)
 LockFile = _declare(_kernel.LockFile, BOOL, HANDLE, *[DWORD] * 4)
 UnlockFile = _declare(_kernel.UnlockFile, BOOL, HANDLE, *[DWORD] * 4)
+_console_mode = _declare(_kernel.GetConsoleMode, BOOL, HANDLE, c_void_p, checked=False)
 _free = _declare(_kernel.LocalFree, c_void_p, c_void_p, checked=False)
 _create_job = _declare(_kernel.CreateJobObjectW, HANDLE, c_void_p, LPCWSTR)
 _open_job = _declare(_kernel.OpenJobObjectW, HANDLE, DWORD, BOOL, LPCWSTR)
@@ -100,6 +101,10 @@ def job_around(pid: int, name: str | None, *, children_leave: bool = False) -> i
         _winapi.CloseHandle(job)
         raise
     return job
+
+
+def is_console(handle: int) -> bool:
+    return bool(_console_mode(handle, byref(DWORD())))
 
 
 def end_job(name: str) -> None:

@@ -9,7 +9,8 @@ import os
 import shlex
 import signal
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -17,7 +18,12 @@ if TYPE_CHECKING:
 
 assert sys.platform == "win32"
 
+import msvcrt  # noqa: E402
+
 from leasewright.system.windows import api  # noqa: E402
+
+_LOOK_EVERY = 0.2
+_PAUSE = 0.02
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK)
 HANG_UP_SIGNALS: tuple[signal.Signals, ...] = ()
@@ -83,6 +89,55 @@ def is_closed_pipe(error: BaseException | None) -> bool:
         # So says the C library of a write to a closed pipe. Other causes have a name or a code.
         return error.filename is None and error.winerror is None
     return isinstance(error, BrokenPipeError)
+
+
+def has_keyboard() -> bool:
+    # `isatty` is true of NUL too.
+    return bool(sys.stdin and sys.stdin.isatty()) and api.is_console(msvcrt.get_osfhandle(0))
+
+
+def read_line(prompt: str, wanted: Callable[[], bool], *, hidden: bool) -> str | None:
+    """Key by key, since a read of a whole line cannot be called off. No mode is changed."""
+    line = ""
+    _drop_keys()
+    print(prompt, end="", file=sys.stderr, flush=True)
+    try:
+        while wanted():
+            for key in _keys(_LOOK_EVERY):
+                if key == "\x03":
+                    signal.raise_signal(signal.SIGINT)
+                if key in "\x03\x1a":
+                    return None
+                if key in "\r\n":
+                    return line
+                shown = "\b \b" * bool(line) if key == "\b" else key
+                line = line[:-1] if key == "\b" else line + key
+                print("" if hidden else shown, end="", file=sys.stderr, flush=True)
+        return None
+    finally:
+        _drop_keys()
+        print(file=sys.stderr, flush=True)
+
+
+def _keys(seconds: float) -> Iterator[str]:
+    give_up = time.monotonic() + seconds
+    while time.monotonic() < give_up:
+        if not msvcrt.kbhit():
+            time.sleep(_PAUSE)
+            continue
+        key = msvcrt.getwch()
+        # An arrow or a function key comes in two parts, and its first may also be a letter.
+        if key == "\0" or (key == "\xe0" and msvcrt.kbhit()):
+            msvcrt.getwch()
+        elif "\ud800" <= key <= "\udbff":
+            yield (key + msvcrt.getwch()).encode("utf-16", "surrogatepass").decode("utf-16")
+        elif key.isprintable() or key in "\x03\x1a\r\n\b\t":
+            yield key
+
+
+def _drop_keys() -> None:
+    while msvcrt.kbhit():
+        msvcrt.getwch()
 
 
 def split_words(text: str) -> list[str]:

@@ -11,6 +11,7 @@ from leasewright.lease.holder import LeaseHolder
 from leasewright.model.profile_state import AccountQuota
 from leasewright.model.records import State
 from leasewright.store.changes import rests
+from leasewright.store.db.database import Database
 from leasewright.store.db.transaction import Tx
 from leasewright.store.views import queue_scan
 from leasewright.tasks.app import App, Registry
@@ -21,6 +22,11 @@ from leasewright.worker.worker import Worker
 _LOOK_EVERY = 0.1
 # After so many waits with no job finished, the site is taken to be busy for good.
 _MOST_SKIPS = 10
+
+
+def end_wait(db: Database, question: int) -> None:
+    """Let the code that waits in place for this question time out now."""
+    db.write(rests.end_question, question)
 
 
 class HastenedWorker(Worker):

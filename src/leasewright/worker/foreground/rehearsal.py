@@ -68,18 +68,20 @@ def unstored(task: str, args: str, files: str | None) -> Claimed:
     return Claimed(**blank)._replace(task=task, args=args, files=files)
 
 
-async def rehearse(context: LeaseContext, claimed: Claimed) -> Rehearsed:
-    held = context.readiness.held
+async def prepare(context: LeaseContext, claimed: Claimed) -> JobRun:
     if claimed.refs is not None:
-        db = held.resources.backend.db
+        db = context.readiness.held.resources.backend.db
         found = await asyncio.to_thread(db.read_indexed, references.resolve, claimed)
         claimed = claimed._replace(args=found.args, files=found.files)
-    run = _Rehearsal(context, claimed, 0, lambda run: UnstoredJob(run, "rehearsal"))
-    error = None
+    return _Rehearsal(context, claimed, 0, lambda run: UnstoredJob(run, "rehearsal"))
+
+
+async def rehearse(run: JobRun) -> Rehearsed:
+    held, error = run.held, None
     try:
         await phases.perform(run)
     except _ReachedIntent:
-        context.readiness.note_progress()
+        run.readiness.note_progress()
     except Exception as raised:
         error = raised
     finally:

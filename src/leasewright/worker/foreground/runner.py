@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
@@ -32,7 +32,7 @@ from leasewright.worker.checking import readiness_of
 from leasewright.worker.containment.preemption import Preemption
 from leasewright.worker.execution.locks import Locks
 from leasewright.worker.execution.readiness import Readiness
-from leasewright.worker.execution.run import LeaseContext, WorkerContext
+from leasewright.worker.execution.run import JobRun, LeaseContext, WorkerContext
 from leasewright.worker.foreground import rehearsal
 from leasewright.worker.foreground.prices import describe_prices
 from leasewright.worker.scheduling.profile_runner import ProfileRunner
@@ -61,6 +61,7 @@ class Foreground(Worker):
         self._order = order
         self._preemption = Preemption(attended=True)
         self._runner: ProfileRunner | None = None
+        self._rehearsal: JobRun | None = None
 
     async def _open_and_work(self, drain: bool) -> None:
         backend = await asyncio.to_thread(Backend, self._settings)
@@ -158,11 +159,17 @@ class Foreground(Worker):
         unlimited = dict.fromkeys(("timeout", "lock_timeout", "poll_timeout"), limits.SECONDS)
         changes = {"action_timeout": self._order.action_timeout, "fails_at_once": lambda *_: True}
         registry = self._registry.with_options([spec], lambda _: unlimited | changes)
-        narration = _Narration(spec.options)
+        narration = _Narration(spec.options, self._waited)
         try:
             yield WorkerContext(registry, None, narration, self._endings, set())
         finally:
             await asyncio.to_thread(narration.close)
+
+    def _waited(self, job: int) -> float:
+        """For how long the job's present run has waited for a person."""
+        attempt = self._runner.attempts.get(job) if self._runner else None
+        run = attempt.run if attempt else self._rehearsal
+        return run.scope.waited if run else 0
 
     @contextlib.asynccontextmanager
     async def _traced(self, readiness: Readiness) -> AsyncIterator[None]:
@@ -180,7 +187,8 @@ class Foreground(Worker):
     async def _rehearse(self, held: ActiveLease, context: WorkerContext, claimed: Claimed) -> None:
         locks = Locks(cast(FencedWriter, _NoEvents()), 0)
         async with readiness_of(held, context.registry, locks) as ready, self._traced(ready):
-            self.rehearsed = await rehearsal.rehearse(LeaseContext(locks, ready, context), claimed)
+            self._rehearsal = await rehearsal.prepare(LeaseContext(locks, ready, context), claimed)
+            self.rehearsed = await rehearsal.rehearse(self._rehearsal)
 
     async def _see_through(
         self,
@@ -263,19 +271,19 @@ class _OneJob:
 class _Narration(Tracing):
     """Tells the person which phase runs, and which would have been too slow for a worker."""
 
-    def __init__(self, declared: Options) -> None:
+    def __init__(self, declared: Options, waited: Callable[[int], float]) -> None:
         super().__init__()
-        self._declared = declared
+        self._declared, self._waited = declared, waited
 
     @contextlib.contextmanager
     def span(self, phase: Phase, job: Claimed, lease: Lease) -> Iterator[None]:
         log.info("%s", phase)
-        started, limit = time.monotonic(), self._declared.timeout
+        started, limit = time.monotonic() - self._waited(job.id), self._declared.timeout
         if self._declared.lock and phase in (Phase.ENTER, Phase.SUBMIT):
             limit = min(limit, self._declared.lock_timeout)
         with super().span(phase, job, lease):
             yield
-        if (took := time.monotonic() - started) > limit:
+        if (took := time.monotonic() - self._waited(job.id) - started) > limit:
             log.warning("%s took %.0f s. A worker would stop it after %g s.", phase, took, limit)
 
 

@@ -1,0 +1,1 @@
+"""The questions that jobs and hooks ask a person."""
