@@ -52,7 +52,7 @@ def test_each_row_pays_once_for_each_step_and_animates_its_chosen_picture(tmp_pa
     assert len(codes) == len(site.sign_ins) == 1
     paid = Counter((each.prompt, each.kind, each.cost) for each in site.submissions)
     assert paid == {(row, *step): 1 for row in chosen for step in [("image", 4), ("video", 20)]}
-    rows = list(csv.DictReader(Path("done.csv").read_text("utf-8-sig").splitlines()))
+    rows = list(csv.DictReader(Path("done.csv").read_text("utf-8-sig").splitlines(keepends=True)))
     assert sorted(row["prompt"] for row in rows) == sorted(chosen)
     for row in rows:
         prompt = row["prompt"]
