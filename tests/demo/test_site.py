@@ -314,3 +314,19 @@ async def test_the_app_renews_its_token_and_shows_a_refusal(site, new_browser):
         await page.click("text=Download")
     assert (await (await download.value).path()).read_bytes() == expected_image("a fox")
     assert (site.taken(unit="video"), len(site.sign_ins)) == (8, 1)
+
+
+def test_only_the_latest_texted_code_signs_in_and_only_once(site, visitor):
+    codes, client = [], visitor()
+    site.phones["ann"] = codes.append
+
+    def verify(page, code):
+        ticket = page.text.partition('name="ticket" value="')[2].partition('"')[0]
+        return client.post("/login", data={"ticket": ticket, "code": code}).status_code
+
+    login = {"username": "ann", "password": PASSWORD}
+    first, second = (client.post("/login", data=login) for _ in range(2))
+    assert client.post("/api/login", json=login).status_code == 403
+    assert [verify(second, "wrong"), verify(second, codes[1])] == [403, 303]
+    assert [verify(first, code) for code in codes] == [403, 403]
+    assert len(site.sign_ins) == 1

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from rich.table import Table
     from rich.text import Text
 
+SCREENSHOTS = "screenshots"
+"""The folder in the home for copies of what a terminal cannot show."""
+
 # Control characters, and those that reverse the text after them.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {

@@ -66,8 +66,8 @@ def command(
     """
     import asyncio
 
-    from leasewright.cli.profiles.login import signals_as_ctrl_c
     from leasewright.cli.questions.prompt import at_the_terminal
+    from leasewright.cli.signals import signals_as_ctrl_c
     from leasewright.probe.api import probe_flow, probe_page
     from leasewright.probe.flow import FlowProbe
     from leasewright.tasks.app import registry_of

@@ -9,7 +9,8 @@ import typer
 
 from leasewright.cli import logs, output
 from leasewright.cli.options import LEASE_WAIT, LeaseWait, connect, seconds
-from leasewright.cli.profiles.login import on_enter, signals_as_ctrl_c
+from leasewright.cli.profiles.login import on_enter
+from leasewright.cli.signals import signals_as_ctrl_c
 from leasewright.errors import Conflict, InvalidInput, StorageError
 
 if TYPE_CHECKING:

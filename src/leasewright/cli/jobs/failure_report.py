@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from leasewright.blobs.disk import disk_errors, write_atomically
 from leasewright.cli import output
+from leasewright.cli.output import SCREENSHOTS
 from leasewright.client.client import Client, settings_of
 from leasewright.errors import LeasewrightError
 from leasewright.model.records import Boundary, Evidence, Failure, JobRecord
-
-SCREENSHOTS = "screenshots"
 
 _BOUNDARIES = {
     Boundary.TASK: "task",

@@ -10,6 +10,7 @@ from leasewright.cli import logs, output
 from leasewright.cli.exit_codes import FAILED, UNAVAILABLE
 from leasewright.cli.options import LEASE_WAIT, AsJson, LeaseWait, ProfileName, connect
 from leasewright.cli.profiles import login
+from leasewright.cli.signals import signals_as_ctrl_c
 from leasewright.errors import InvalidInput
 
 
@@ -45,7 +46,7 @@ def check(
     with connect() as client, contextlib.redirect_stdout(sys.stderr):
         app = load_app(reference)
         wait = login.lease_wait(client, name, timeout)
-        with login.signals_as_ctrl_c(), at_the_terminal(client):
+        with signals_as_ctrl_c(), at_the_terminal(client):
             found = client.profiles.check(name, app, timeout=wait, headless=not headed)
         profile = client.profiles.get(name)
     if as_json:

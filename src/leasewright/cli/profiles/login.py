@@ -2,10 +2,8 @@
 
 import contextlib
 import os
-import signal
 import sys
 import threading
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,8 +12,9 @@ import typer
 from leasewright.cli import logs, output
 from leasewright.cli.exit_codes import FAILED
 from leasewright.cli.options import LEASE_WAIT, AsJson, LeaseWait, ProfileName, connect, seconds
+from leasewright.cli.signals import signals_as_ctrl_c
 from leasewright.errors import BrowserError
-from leasewright.system import console, processes
+from leasewright.system import processes
 
 if TYPE_CHECKING:
     from leasewright.client.client import Client
@@ -54,20 +53,6 @@ def login(
             output.note("Sign in, then close the window or press Enter here.")
             client.profiles.login(name, url, done=on_enter(), timeout=wait)
         report(f"Saved the login of profile {name}.", client.profiles.get(name))
-
-
-@contextlib.contextmanager
-def signals_as_ctrl_c() -> Iterator[None]:
-    """So that the login is saved and the lease released, also when the terminal is closed."""
-    # A shell starts a background command with SIGINT ignored.
-    before = {signal.SIGINT: signal.signal(signal.SIGINT, signal.default_int_handler)}
-    for number in {*console.STOP_SIGNALS, *console.HANG_UP_SIGNALS} - {signal.SIGINT}:
-        before[number] = signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def _can_open_window(browser: str | None) -> bool:

@@ -13,7 +13,6 @@ from typing import Any
 
 from leasewright.blobs.disk import disk_errors
 from leasewright.cli import output
-from leasewright.cli.jobs.failure_report import SCREENSHOTS
 from leasewright.cli.questions import words
 from leasewright.cli.standard_input import StandardInput
 from leasewright.client.client import Client, settings_of
@@ -97,7 +96,7 @@ class Prompt:
                 folder = None
                 if words.has_files(question):
                     settings.make_home()
-                    with disk_errors(f"write to {(copies := settings.home / SCREENSHOTS)}"):
+                    with disk_errors(f"write to {(copies := settings.home / output.SCREENSHOTS)}"):
                         copies.mkdir(exist_ok=True)
                         made = TemporaryDirectory("", "question-", copies, True)
                     folder = Path(stack.enter_context(made))

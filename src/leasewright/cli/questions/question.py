@@ -140,9 +140,9 @@ def answer(
 
 
 def _ask(client: "Client", question: "QuestionRecord") -> "QuestionRecord":
-    from leasewright.cli.profiles.login import signals_as_ctrl_c
     from leasewright.cli.questions import words
     from leasewright.cli.questions.prompt import Prompt
+    from leasewright.cli.signals import signals_as_ctrl_c
     from leasewright.cli.standard_input import StandardInput
     from leasewright.system import console
 
