@@ -13,12 +13,15 @@ if TYPE_CHECKING:
     from rich.table import Table
     from rich.text import Text
 
+SCREENSHOTS = "screenshots"
+"""The folder in the home for copies of what a terminal cannot show."""
+
 # Control characters, and those that reverse the text after them.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {
     "green": ("succeeded", "ready", "ok"),
     "red": ("failed", "problem"),
-    "yellow": ("blocked", "paused", "cooldown", "warning"),
+    "yellow": ("blocked", "paused", "cooldown", "warning", "needs_answer"),
     "magenta": ("in_doubt", "needs_review"),
     "cyan": ("running", "waiting"),
     "dim": ("cancelled",),
