@@ -169,6 +169,28 @@ def test_a_crash_ends_the_lock_window_and_leaves_the_job_in_doubt():
     assert bar.outcome is None
 
 
+def test_the_wait_for_an_answer_is_drawn_whether_or_not_the_job_lets_go():
+    (bar,) = build(
+        (0, "claimed", 1, {"phase": "run"}),
+        (1, "question_asked", 1, {"question": 1}),
+        (1, "requeued", 1, {"reason": "needs_answer"}),
+        (6, "question_answered", 1, {"question": 1}),
+        (8, "claimed", 1, {"phase": "run"}),
+        (9, "question_asked", 1, {"question": 2}),
+        (12, "question_timed_out", 1, {"question": 2}),
+        (16, "succeeded", 1, {}),
+        now=20,
+    ).bars
+    assert spans(bar) == [
+        ("run", 1),
+        ("needs_answer", 5),
+        ("queued", 2),
+        ("run", 1),
+        ("needs_answer", 3),
+        ("run", 4),
+    ]
+
+
 def test_a_resolved_job_waits_and_a_cancelled_one_leaves_a_gap():
     later = [
         (10, "resolved", 1, {"submitted": True}),

@@ -1,6 +1,7 @@
 """Roles and tags. The tests walk the app's routes, so a new route is tested at once."""
 
 import asyncio
+import hashlib
 import json
 import re
 
@@ -30,7 +31,7 @@ HIDDEN = "zq"
 ROLES = ["viewer", "operator", "admin"]
 # What only an admin may read, and all that an operator may change. The method tells the rest.
 ADMINS_READ = r"/trace$|/secrets$|/sign-in$|/view$|/tokens|/people|/new-profile|/ask/(prof|acc)"
-OPERATORS = r"^/api/v1/(jobs|batches|tasks)|^/new-(job|batch)|^/ask/jobs"
+OPERATORS = r"^/api/v1/(jobs|batches|tasks|questions)|^/new-(job|batch)|^/ask/jobs"
 
 app = App()
 
@@ -44,8 +45,13 @@ async def note(job, text: str, fails: bool = False):
     return text
 
 
+@app.task
+async def wonder(job, text: str):
+    await job.ask(text, choices=[text], show=[await job.save("note.txt", text)])
+
+
 class Teams:
-    """Two tags, each with a profile, a batch and jobs that have succeeded, failed and not run."""
+    """Two tags, each with a profile, a batch and jobs that succeeded, failed, ask or are new."""
 
     def __init__(self, client):
         self.client, self.names = client, {}
@@ -55,8 +61,13 @@ class Teams:
             rows = [{"tag": name, "args": {"text": name, "fails": fails}} for fails in (0, 1)]
             done, _ = client.enqueue_many("note", rows, batch=name)
             self.names[name] = {"id": done, "name": name, "batch": name, "secret": name}
+        for name in self.names:
+            client.enqueue("wonder", {"text": name}, profile=name)
         asyncio.run(drain(app))
         for name in self.names:
+            (question,) = client.questions.list(profile=name)
+            digest = hashlib.sha256(name.encode()).hexdigest()
+            self.names[name] |= {"question": question.id, "sha256": digest}
             client.profiles.review(name, f"look at {name}")
             client.enqueue("note", {"text": name}, profile=name, key=f"key-{name}")
 
@@ -157,8 +168,8 @@ def test_no_route_shows_what_lies_outside_a_tokens_tag(teams):
         assert len(leaks(teams, admin)) >= 14
     assert [job["args"]["text"] for job in body(tagged.get("/api/v1/jobs"))["items"]] == [
         "ours"
-    ] * 3
-    assert sum(each["count"] for each in body(tagged.get("/api/v1/jobs/counts"))) == 3
+    ] * 4
+    assert sum(each["count"] for each in body(tagged.get("/api/v1/jobs/counts"))) == 4
     for address in ("jobs?search={}", "jobs?profile={}", "jobs?batch={}", "events?account={}"):
         answer = tagged.get(f"/api/v1/{address.format(HIDDEN)}")
         assert answer.status_code == 404 or answer.json()["items"] == []
@@ -191,9 +202,11 @@ def test_without_the_checks_of_the_tag_the_walks_find_the_other_team(client, mon
     monkeypatch.setattr(scope, "of_tags", lambda *_: None)
     with Server(client) as teams.server:
         tagged = holder_of(client, teams.server, "admin", ["ours"])
-        assert {"list_jobs", "stream_events", "overview_page"} <= leaks(teams, tagged)
+        shown = {"list_jobs", "stream_events", "overview_page", "list_questions", "question_page"}
+        assert shown <= leaks(teams, tagged)
         monkeypatch.setattr("leasewright.client.callers.require", lambda *_: None)
-        assert {"view_socket", "get_artifact", "fetch_batch"} <= reached(teams, tagged)
+        found = {"view_socket", "get_artifact", "fetch_batch", "get_question_file"}
+        assert found <= reached(teams, tagged)
 
 
 def upload(**parts):

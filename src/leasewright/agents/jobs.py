@@ -20,10 +20,14 @@ _PASSES_BY_ITSELF = (BlockReason.COOLDOWN,)
 
 class NeedsPerson(LeasewrightError):
     def __init__(self, job: JobRecord, then: str) -> None:
+        if job.question is not None or job.reason == BlockReason.NEEDS_ANSWER:
+            then = f"Only a person may answer, so do not answer for them. {then}"
         super().__init__(f"A person must act, so tell your user. {job.detail}\n{then}")
 
 
 def needs_person(job: JobRecord) -> bool:
+    if job.question is not None:
+        return True  # Also while it is running, or in doubt.
     return job.state is State.BLOCKED and job.reason not in _PASSES_BY_ITSELF
 
 

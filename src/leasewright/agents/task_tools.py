@@ -149,6 +149,8 @@ class TaskTools:
                 then = f"Afterwards, call get_job with id {id}. {_NO_NEW_KEY}"
                 if when := _UNPAID.get(job.reason or ""):
                     then = f"The job is kept, and runs by itself once {when}. {then}"
+                elif job.question is not None or job.reason == BlockReason.NEEDS_ANSWER:
+                    then = f"The job goes on by itself once the answer is given. {then}"
                 raise NeedsPerson(job, _paid(job) + then)
             if is_settled(job.state, job.reason):
                 return await asyncio.to_thread(self._outcome, job)

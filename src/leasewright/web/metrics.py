@@ -21,7 +21,7 @@ from pydantic import BaseModel, Field
 from leasewright.client.client import Client, backend_of
 from leasewright.client.event_feed import Bookmark, EventFeed
 from leasewright.model.records import NEEDS_DECISION, AccountRecord, BlockReason, State
-from leasewright.store.views import money_views
+from leasewright.store.views import money_views, questions
 
 # The stored totals are counted by these: other bounds need another version.
 _BOUNDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0)
@@ -109,6 +109,7 @@ class StoreMetrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield self._jobs()
+        yield self._questions()
         text = "1 for a task that is paused, and 0 for the others."
         paused = GaugeMetricFamily("leasewright_task_paused", text, labels=["task"])
         for task in self._client.tasks():
@@ -133,6 +134,7 @@ class StoreMetrics(Collector):
         counts.update({(state, ""): 0 for state in State if state is not State.BLOCKED})
         counts.update({(State.BLOCKED, reason.value): 0 for reason in BlockReason})
         counts[State.IN_DOUBT, NEEDS_DECISION] = 0
+        counts[State.IN_DOUBT, BlockReason.NEEDS_ANSWER.value] = 0
         for each in self._client.jobs.counts():
             counts[each.state, each.reason or ""] += each.count
         jobs = GaugeMetricFamily(
@@ -141,6 +143,14 @@ class StoreMetrics(Collector):
         for (state, reason), number in counts.items():
             jobs.add_metric([state.value, reason], number)
         return jobs
+
+    def _questions(self) -> Metric:
+        text = "Open questions, by whether code waits in place for the answer."
+        gauge = GaugeMetricFamily("leasewright_questions", text, labels=["expiring"])
+        expiring, kept = backend_of(self._client).db.read(questions.counts)
+        gauge.add_metric(["true"], expiring)
+        gauge.add_metric(["false"], kept)
+        return gauge
 
     def _money(self) -> Iterator[Metric]:
         accounts = self._client.accounts.list()

@@ -14,6 +14,7 @@ from leasewright.client import callers
 from leasewright.client.client import Client
 from leasewright.errors import Forbidden, LeasewrightError, StorageError
 from leasewright.model.access import Role, TokenRecord
+from leasewright.model.questions import QuestionRecord
 from leasewright.web.sessions import Sessions
 
 
@@ -29,16 +30,17 @@ _ROUTES = {
         list_jobs count_jobs export_jobs get_job wait_for_job list_job_events get_evidence
         get_artifact get_screenshot list_events stream_events
         list_batches show_batch wait_for_batch export_batch fetch_batch quote_batch quote_jobs
+        list_questions get_question get_question_file get_question_picture
         list_profiles get_profile list_snapshots list_accounts get_account
         overview_page batches_page batch_page jobs_page job_page profiles_page profile_page
-        account_page tasks_page timeline_page workers_page
+        account_page tasks_page timeline_page workers_page questions_page question_page
     """,
     Need(Role.VIEWER, whole_store=True): "get_metrics audit",
     Need(Role.OPERATOR): """
         enqueue enqueue_with_files enqueue_many enqueue_file edit_jobs edit_job edit_job_with_files
         cancel_jobs retry_jobs cancel_job retry_job resolve_job send_again send_again_with_files
         change_batch pause_batch resume_batch cancel_batch retry_batch quote_file
-        new_job_page new_batch_page preview_batch ask_about_jobs ask_about_paying
+        new_job_page new_batch_page preview_batch ask_about_jobs ask_about_paying answer_question
     """,
     Need(Role.OPERATOR, whole_store=True): "pause_task resume_task",
     Need(Role.ADMIN): """
@@ -62,6 +64,11 @@ _NAMED_KIND = re.compile(r"/(profile|account)s/")
 def allows(caller: TokenRecord, route: str) -> bool:
     need = NEEDS.get(route, _UNLISTED)
     return caller.role.covers(need.role) and not (need.whole_store and caller.tags)
+
+
+def allows_question(caller: TokenRecord, route: str, question: QuestionRecord) -> bool:
+    """What a profile asks is part of signing in to it, so its answer and picture are an admin's."""
+    return allows(caller, route) and (caller.role is Role.ADMIN or not question.secret)
 
 
 def lacks_role(caller: TokenRecord, needed: Role) -> str:
@@ -108,9 +115,10 @@ async def _client_if_allowed(connection: HTTPConnection, caller: TokenRecord) ->
 def _subject(connection: HTTPConnection) -> tuple[str, object] | None:
     """What the address names. It is checked here, whatever the route goes on to do with it."""
     named = connection.path_params
-    if "id" in named:
-        # Whatever else might pass for a number is refused as no id at all.
-        return "job", int(named["id"]) if re.fullmatch(r"[0-9]{1,19}", named["id"]) else named["id"]
+    for part, numbered in (("id", "job"), ("question", "question")):
+        if (id := named.get(part)) is not None:
+            # Whatever else might pass for a number is refused as no id at all.
+            return numbered, int(id) if re.fullmatch(r"[0-9]{1,19}", id) else id
     if "batch" in named:
         return "batch", named["batch"]
     kind = _NAMED_KIND.search(connection.scope["path"])

@@ -1,12 +1,14 @@
 """How the pages spell times, sizes, amounts and stored values."""
 
 import json
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
 from leasewright.model import money
+from leasewright.model.questions import QuestionEnd, QuestionRecord, has_numbers
 from leasewright.model.records import Event
 from leasewright.model.values import clip
 
@@ -19,6 +21,13 @@ _CHARGES = {
     "refunded": "since the site refunded it",
     "not_submitted": "since the site took nothing",
 }
+_QUESTION_EVENTS = {
+    "question_asked": "asked a person",
+    "question_answered": "answered",
+    "question_withdrawn": "no longer asks",
+    "question_timed_out": "had no answer in time",
+}
+_REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
 
 def duration(seconds: float) -> str:
@@ -75,7 +84,32 @@ def told(event: Event) -> tuple[str, str]:
     if event.kind == "resubmitted":
         refund = "refunded it" if data.get("refunded") else "kept the payment"
         return "to be submitted again", f"the site gave no result, and {refund}"
+    if what := _QUESTION_EVENTS.get(event.kind):
+        # The page names an actor by itself, and a command has none.
+        by = f" by {data['by']}" if "by" in data and not event.actor else ""
+        return what + by, f"question {data['question']}"
     return words(event.kind), pairs(data, 300)
+
+
+def ending(question: QuestionRecord) -> str:
+    if question.end is QuestionEnd.ANSWERED:
+        return f"Answered by {question.answered_by}"
+    if question.end is QuestionEnd.TIMED_OUT:
+        return "Nobody answered it in time"
+    return "It was withdrawn, since its job was cancelled or changed, or its worker has stopped"
+
+
+def choice_keys(question: QuestionRecord) -> list[str]:
+    """What to type for each choice. Among choices that are numbers, 2 must not choose "5"."""
+    texts = [each.text.strip() for each in question.choices]
+    if has_numbers(texts):
+        return [each if has_numbers([each]) and texts.count(each) == 1 else "" for each in texts]
+    return [str(place) for place in range(1, len(texts) + 1)]
+
+
+def in_order(text: str) -> str:
+    """Without the marks by which a text could read as another, or turn round what follows it."""
+    return _REORDERING.sub("", text)
 
 
 def value(stored: Any, length: int = _LONGEST_VALUE) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from leasewright.model import gate, routes
+from leasewright.model.questions import QuestionRecord
 from leasewright.model.records import (
     NEEDS_DECISION,
     BlockReason,
@@ -20,7 +21,7 @@ from leasewright.store.db import sql
 from leasewright.store.db.schema import events, jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.leases import workers
-from leasewright.store.views import job_views, overview, queue_scan
+from leasewright.store.views import job_views, overview, questions, queue_scan
 
 SHOWN = 10
 FAILED_DAYS = 7
@@ -82,6 +83,10 @@ class Attention(NamedTuple):
     """Each with the first of the jobs whose failures paused it."""
     cannot_pay: list[tuple[BlockReason, Cause]]
     """The accounts that leave waiting jobs to others, and that `blocked` does not name."""
+    expiring: list[tuple[QuestionRecord, int]]
+    """The questions for which code waits in place, each with how many jobs it blocks."""
+    questions: list[questions.Group]
+    """The other open questions. `blocked` has no job that waits for one of either kind."""
 
     @property
     def more_failed(self) -> bool:
@@ -90,7 +95,8 @@ class Attention(NamedTuple):
     @property
     def all_clear(self) -> bool:
         jobs = self.in_doubt or self.blocked or self.unserved or self.failed or self.failing_polls
-        return not (jobs or self.in_review or self.troubled or self.paused_tasks or self.cannot_pay)
+        others = self.in_review or self.troubled or self.paused_tasks or self.cannot_pay
+        return not (jobs or others or self.expiring or self.questions)
 
 
 def read(tx: Tx) -> Attention:
@@ -99,12 +105,20 @@ def read(tx: Tx) -> Attention:
     open_jobs: Counter[State] = Counter()
     unserved: Counter[str] = Counter()
     causes: dict[BlockReason, Counter[Cause]] = {}
+    expiring = most_urgent(tx)
+    held_up = {each.profile: 0 for each in expiring if each.job is None}
     for lane in open_work.lanes:
         block = open_work.block(lane)
         open_jobs[State.BLOCKED if block else State(lane.state)] += lane.jobs
         task = routes.split_lane(lane.lane)[0]
+        if lane.reason == BlockReason.NEEDS_ANSWER:
+            continue
         if block:
-            causes.setdefault(block.reason, Counter())[_cause(open_work, lane, block)] += lane.jobs
+            cause = _cause(open_work, lane, block)
+            if block.reason is BlockReason.NEEDS_ANSWER and cause.profile in held_up:
+                held_up[cause.profile] += lane.jobs
+            else:
+                causes.setdefault(block.reason, Counter())[cause] += lane.jobs
         elif task not in known and lane.state != State.RUNNING and lane.reason is None:
             unserved[task] += lane.jobs
     doubts = [lane for lane in open_work.lanes if lane.state == State.IN_DOUBT]
@@ -137,7 +151,15 @@ def read(tx: Tx) -> Attention:
         cannot_pay=_cannot_pay(
             open_work, {cause.account for reason in _UNPAID for cause in causes.get(reason, ())}
         ),
+        expiring=[(each, 0 if each.job else held_up[each.profile]) for each in expiring],
+        questions=questions.groups(tx, besides=[each.id for each in expiring]),
     )
+
+
+def most_urgent(tx: Tx) -> list[QuestionRecord]:
+    """Of the questions that expire. A profile's come first, since all its jobs wait for them."""
+    found = questions.listed(tx, expiring=True, limit=MOST_COUNTED)
+    return sorted(found, key=lambda each: not each.secret)[:SHOWN]
 
 
 def unpaid_in(tx: Tx, batch: str) -> list[tuple[Cause, int]]:
@@ -193,7 +215,7 @@ def _first_of(tx: Tx, doubts: list[queue_scan.OpenLane]) -> list[JobRecord]:
 
 def _cause(open_work: queue_scan.OpenWork, lane: queue_scan.OpenLane, block: gate.Block) -> Cause:
     words = block.common_cause
-    if lane.reason in (BlockReason.UPSTREAM_FAILED, BlockReason.NEEDS_ANSWER):
+    if lane.reason == BlockReason.UPSTREAM_FAILED:
         return Cause(words, "", None)
     if block.batch or block.account:
         account = None if block.account in open_work.funds.withheld else block.account

@@ -1,14 +1,16 @@
 """Reads questions, as far as the caller may see them."""
 
-from collections.abc import Collection
+import json
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Row, Select, case, func, select, true
+from sqlalchemy import ColumnElement, Row, Select, case, exists, func, select, true
 
 from leasewright.errors import NotFound
 from leasewright.model.questions import Choice, QuestionEnd, QuestionRecord
 from leasewright.model.records import Artifact
 from leasewright.model.references import StoredFile
+from leasewright.model.secret_arguments import masked
 from leasewright.model.values import moment, moment_or_none, quoted
 from leasewright.store import scope
 from leasewright.store.db import sql
@@ -18,6 +20,7 @@ from leasewright.store.jobs import batches
 from leasewright.store.jobs import questions as rows
 
 _SHOWN = [each for each in questions.c if each.name not in ("picture", "answer_sealed", "marks")]
+_ANCESTORS = 5
 
 
 class Group(NamedTuple):
@@ -71,13 +74,7 @@ def listed(
 ) -> list[QuestionRecord]:
     """The open ones, oldest first. With `ended`, the others too."""
     query = _read(tx).where(questions.c.id > after).order_by(questions.c.id).limit(limit)
-    equal = {
-        questions.c.job: job,
-        questions.c.profile: profile,
-        jobs.c.task + "": task,
-        jobs.c.batch + "": batch and batches.one(tx, batch).name,
-    }
-    query = query.where(*(column == value for column, value in equal.items() if value is not None))
+    query = query.where(*_fitting(tx, job=job, batch=batch, task=task, profile=profile))
     if expiring is not None:
         query = query.where(
             questions.c.token.is_not(None) if expiring else questions.c.until.is_(None)
@@ -85,11 +82,74 @@ def listed(
     return [record(tx, row) for row in tx.all(query if ended else query.where(rows.is_open(tx)))]
 
 
-def groups(tx: Tx) -> list[Group]:
-    """The oldest first."""
+def _fitting(
+    tx: Tx,
+    *,
+    job: int | None = None,
+    batch: str | None = None,
+    task: str | None = None,
+    profile: str | None = None,
+) -> list[ColumnElement[bool]]:
+    equal = {
+        questions.c.job: job,
+        questions.c.profile: profile,
+        jobs.c.task + "": task,
+        jobs.c.batch + "": batch and _batch_name(tx, batch),
+    }
+    return [column == value for column, value in equal.items() if value is not None]
+
+
+def _batch_name(tx: Tx, name: str) -> str:
+    """A token may also go through its own questions in a batch that it shares with others."""
+    found = batches.find(tx, name)
+    if found and tx.scalar(select(exists().where(jobs.c.batch == found.name, scope.jobs(tx)))):
+        return str(found.name)
+    return str(batches.one(tx, name).name)
+
+
+def open_ids(tx: Tx, **wanted: Any) -> list[int]:
+    """Oldest first. It takes `job`, `batch`, `task` and `profile`, as `listed` does."""
+    query = _visible(tx, questions.c.id).where(rows.is_open(tx), *_fitting(tx, **wanted))
+    return [id for (id,) in tx.all(query.order_by(questions.c.id))]
+
+
+def some(tx: Tx, ids: Sequence[int]) -> list[QuestionRecord]:
+    """In the order of the ids, whether they are open or not."""
+    found = tx.all(_read(tx).where(questions.c.id.in_(ids)))
+    return [record(tx, row) for row in sorted(found, key=lambda row: ids.index(row.id))]
+
+
+def counts(tx: Tx) -> tuple[int, int]:
+    """How many open questions expire, and how many keep."""
+    counted = _visible(tx, func.count(questions.c.until), func.count()).where(rows.is_open(tx))
+    expiring, every = tx.first(counted)
+    return expiring, every - expiring
+
+
+def arguments(tx: Tx, asked: Collection[QuestionRecord]) -> dict[int, dict[str, Any]]:
+    """By question, its job's arguments, masked, and those of the jobs that led to it.
+
+    A follow-up that asks is often given only files, and its row's words are in its parent.
+    """
+    found: dict[int, dict[str, Any]] = {each.id: {} for each in asked}
+    reached = {each.id: each.job for each in asked if each.job is not None}
+    query = select(*jobs.c["id", "parent", "args"]).where(scope.jobs(tx))
+    for _ in range(_ANCESTORS):
+        if not reached:
+            break
+        read = {job.id: job for job in tx.all(query.where(jobs.c.id.in_({*reached.values()})))}
+        theirs = {id: read[job] for id, job in reached.items() if job in read}
+        for id, job in theirs.items():
+            found[id] = masked(json.loads(job.args)) | found[id]
+        reached = {id: job.parent for id, job in theirs.items() if job.parent is not None}
+    return found
+
+
+def groups(tx: Tx, besides: Collection[int] = ()) -> list[Group]:
+    """The oldest first. The questions with the ids in `besides` are left out."""
     own = case((questions.c.job.is_(None), questions.c.profile)).label("profile")
     each = _visible(tx, jobs.c.batch, jobs.c.task, own, questions.c.id).where(rows.is_open(tx))
-    *kind, id = each.subquery().c
+    *kind, id = each.where(questions.c.id.not_in(besides)).subquery().c
     counted = select(*kind, func.count(), func.min(id), func.max(id)).group_by(*kind)
     return sorted(map(Group._make, tx.all(counted)), key=lambda group: group.first)
 

@@ -14,6 +14,7 @@ from leasewright.web.api import (
     mending,
     overview,
     profiles,
+    questions,
     session,
     tables,
     tokens,
@@ -26,5 +27,5 @@ BEARER = Depends(HTTPBearer(scheme_name="token", auto_error=False))
 router = APIRouter(prefix="/api/v1", responses=DOCUMENTED, dependencies=[BEARER])
 # `/jobs/export` must come before `/jobs/{id}`.
 _JOB_PARTS = (enqueueing, editing, mending, tables, jobs, artifacts, batches)
-for _part in (*_JOB_PARTS, profiles, accounts, events, overview, session, tokens):
+for _part in (*_JOB_PARTS, questions, profiles, accounts, events, overview, session, tokens):
     router.include_router(_part.router)

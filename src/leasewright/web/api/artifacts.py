@@ -4,16 +4,19 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from fastapi import APIRouter, Header, HTTPException, Response
+from fastapi import APIRouter, Depends, Header, HTTPException, Response
 from fastapi.responses import StreamingResponse
 
 from leasewright.blobs.disk import disk_errors
 from leasewright.errors import NotFound
 from leasewright.model.limits import MB
+from leasewright.model.records import Artifact
 from leasewright.model.values import quoted
 from leasewright.web.api.common import JobId, TheClient
 
@@ -44,6 +47,7 @@ _INERT = (
 )
 _ONE_RANGE = re.compile(r"bytes=(\d{0,19})-(\d{0,19})", re.ASCII)
 BYTES: dict[str, Any] = {"content": {"*/*": {"schema": {"type": "string", "format": "binary"}}}}
+PNG: dict[str, Any] = {"content": {"image/png": {}}}
 
 
 def preview_type(name: str) -> str | None:
@@ -94,31 +98,39 @@ def _span(header: str | None, size: int) -> tuple[int, int] | None:
     return start, end
 
 
+@dataclass
+class _Delivery:
+    """How the caller wants a stored file."""
+
+    download: bool = False
+    range: Annotated[str | None, Header()] = None
+    if_range: Annotated[str | None, Header()] = None
+
+    def send(self, file: Artifact, stream: Callable[[int, int], Iterator[bytes]]) -> Response:
+        etag, kind = f'"{file.sha256}"', preview_type(file.name)
+        span = _span(self.range, file.size) if self.if_range in (None, etag) else None
+        start, end = span or (0, file.size)
+        headers = file_headers(file.name, inline=kind is not None and not self.download)
+        headers |= {"Accept-Ranges": "bytes", "Content-Length": str(end - start), "ETag": etag}
+        if span:
+            headers["Content-Range"] = f"bytes {start}-{end - 1}/{file.size}"
+        status = 206 if span else 200
+        return StreamingResponse(stream(start, end), status, headers, kind or _DOWNLOAD)
+
+
+Delivery = Annotated[_Delivery, Depends()]
+
+
 @router.get("/artifacts/{name}", response_class=Response, responses={200: BYTES, 206: BYTES})
-def get_artifact(
-    client: TheClient,
-    id: JobId,
-    name: str,
-    download: bool = False,
-    range: Annotated[str | None, Header()] = None,
-    if_range: Annotated[str | None, Header()] = None,
-) -> Response:
+def get_artifact(client: TheClient, id: JobId, name: str, delivery: Delivery) -> Response:
     """Images, videos and sounds are shown unless `download` is set. The ETag is the SHA-256."""
     artifact = next((each for each in client.jobs.get(id).artifacts if each.name == name), None)
     if artifact is None:
         raise NotFound(f"Job {id} has no artifact {quoted(name)}. Its record lists what it has.")
-    etag, kind = f'"{artifact.sha256}"', preview_type(name)
-    span = _span(range, artifact.size) if if_range in (None, etag) else None
-    start, end = span or (0, artifact.size)
-    headers = file_headers(name, inline=kind is not None and not download)
-    headers |= {"Accept-Ranges": "bytes", "Content-Length": str(end - start), "ETag": etag}
-    if span:
-        headers["Content-Range"] = f"bytes {start}-{end - 1}/{artifact.size}"
-    chunks = client.jobs.stream(id, name, start, end)
-    return StreamingResponse(chunks, 206 if span else 200, headers, kind or _DOWNLOAD)
+    return delivery.send(artifact, partial(client.jobs.stream, id, name))
 
 
-@router.get("/screenshot", response_class=Response, responses={200: {"content": {"image/png": {}}}})
+@router.get("/screenshot", response_class=Response, responses={200: PNG})
 def get_screenshot(client: TheClient, id: JobId) -> Response:
     """The tab at the job's latest failure."""
     headers = file_headers(f"job-{id}-failure.png", inline=True)

@@ -27,6 +27,7 @@ async def _client(request: Request) -> Client:
 
 TheClient = Annotated[Client, Depends(_client)]
 JobId = Annotated[int, Path(ge=0, le=JOB_ID)]
+QuestionId = Annotated[int, Path(ge=0, le=JOB_ID)]
 Cursor = Annotated[int | None, Query(ge=0, le=JOB_ID)]
 Limit = Annotated[int, Query(ge=1, le=limits.PAGE_SIZE)]
 Amount = int | float | str

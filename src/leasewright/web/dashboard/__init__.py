@@ -5,10 +5,11 @@ from fastapi import APIRouter
 from leasewright.web.dashboard import (
     account_pages,
     batch_pages,
+    confirmations,
     job_pages,
     new_batch,
     profile_pages,
-    questions,
+    question_pages,
     store_pages,
     timeline_pages,
 )
@@ -22,6 +23,7 @@ for _part in (
     profile_pages,
     account_pages,
     timeline_pages,
-    questions,
+    question_pages,
+    confirmations,
 ):
     router.include_router(_part.router)

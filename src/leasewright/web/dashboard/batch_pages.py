@@ -8,7 +8,7 @@ from leasewright.client.client import backend_of
 from leasewright.model.records import Cause, JobRecord, State
 from leasewright.sheets.export.rows import BatchLine, BatchReader, value_of
 from leasewright.sheets.export.sheet import decisive_job, result_of_row
-from leasewright.store.views import attention, batch_views, money_views
+from leasewright.store.views import attention, batch_views, money_views, questions
 from leasewright.web.api.common import Cursor, TheClient
 from leasewright.web.dashboard.rendering import page_router, render
 
@@ -59,6 +59,7 @@ def batch_page(request: Request, client: TheClient, batch: str, after: Cursor = 
         now=now,
         units=units,
         unpaid=db.read(attention.unpaid_in, record.name) if record.counts[State.BLOCKED] else [],
+        questions=len(db.read(questions.open_ids, batch=record.name)),
         most_grouped=_FAILURES_GROUPED,
         headers=reader.headers,
         rows=[_row(line, len(reader.headers)) for line in lines],

@@ -13,7 +13,7 @@ from leasewright.model import declared, routes
 from leasewright.model.job_options import JobFilter, JobOptions, Placement
 from leasewright.model.records import Cause, State, TaskRecord
 from leasewright.model.values import clip, moment
-from leasewright.store.views import job_views, money_views, overview
+from leasewright.store.views import job_views, money_views, overview, questions
 from leasewright.tasks.app import registry_of
 from leasewright.web.api.common import Cursor, JobId, TheClient, from_query
 from leasewright.web.dashboard import task_form
@@ -24,6 +24,7 @@ from leasewright.web.timeline import timeline
 _EVENTS_READ = 20_000
 _LINES = 200
 _NEIGHBOURS = 20
+_QUESTIONS_READ = 1_000
 
 router = page_router()
 
@@ -103,6 +104,7 @@ def job_page(
     artifacts: Cursor = None,
     log: Cursor = None,
     events: Cursor = None,
+    answers: Cursor = None,
 ) -> Response:
     """The cursors say where each of its lists begins."""
     backend = backend_of(client)
@@ -115,6 +117,7 @@ def job_page(
         job.reason == Cause.NO_RESULT or read(money_views.units)
     )
     undecided = job.reason == "needs_decision"
+    asked = read(questions.listed, job=id, ended=True, limit=_QUESTIONS_READ)
     return render(
         request,
         "job.html",
@@ -127,6 +130,8 @@ def job_page(
         receipt_by_hand=read(overview.has_receipt_by_hand, job),
         quote=client.jobs.quote([id]) if payable else None,
         seen_at=seen_at,
+        asking=client.questions.list(job=id) if job.question else [],
+        answers=sliced([each for each in reversed(asked) if not each.open], answers),
         traced=any(event.kind == "traced" for event in history),
         upstream=read(job_views.awaited_by, id, upstream or 0, _NEIGHBOURS + 1)
         if job.after

@@ -7,7 +7,7 @@ from fastapi import Request, Response
 from leasewright.client.client import backend_of
 from leasewright.model.profile_settings import SETTINGS
 from leasewright.model.values import clip
-from leasewright.store.views import money_views, overview
+from leasewright.store.views import money_views, overview, questions
 from leasewright.web.api.common import TheClient
 from leasewright.web.dashboard.rendering import PAGE, page_router, render
 
@@ -68,6 +68,7 @@ def profile_page(request: Request, client: TheClient, name: str) -> Response:
         settings=SETTINGS,
         account=client.accounts.get(profile.account),
         units=backend_of(client).db.read(money_views.units),
+        questions=len(backend_of(client).db.read(questions.open_ids, profile=profile.name)),
         secrets=client.profiles.list_secrets(name),
         left=left_views(request),
     )

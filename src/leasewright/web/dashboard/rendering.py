@@ -17,7 +17,7 @@ from leasewright.errors import InvalidInput, LeasewrightError, without_hint
 from leasewright.model.values import clip, count
 from leasewright.web import spelling
 from leasewright.web.api.artifacts import preview_type
-from leasewright.web.permissions import allows
+from leasewright.web.permissions import allows, allows_question
 from leasewright.web.problems import for_a_page, status_of
 
 PAGE = 50
@@ -50,11 +50,14 @@ _templates.filters.update(
     allowance=spelling.allowance,
     amount=spelling.amount,
     amounts=spelling.amounts,
+    choice_keys=spelling.choice_keys,
     clip=clip,
     counted=count,
     number="{:,}".format,
     duration=spelling.duration,
+    ending=spelling.ending,
     from_now=spelling.from_now,
+    in_order=spelling.in_order,
     pairs=spelling.pairs,
     sentence=spelling.sentence,
     size=spelling.size,
@@ -66,9 +69,10 @@ _templates.filters.update(
 
 
 def render(request: Request, template: str, /, status: int = 200, **facts: Any) -> Response:
-    """A template asks `may(route)` before it offers what that route does."""
+    """A template asks `may(route)` or `may_for(route, question)` before it offers that route."""
     caller = request.state.caller
     facts |= {"path": request.url.path, "caller": caller, "may": partial(allows, caller)}
+    facts["may_for"] = partial(allows_question, caller)
     page = _templates.get_template(template).render(**facts)
     return HTMLResponse(page.encode(errors="replace"), status, {"Cache-Control": "no-store"})
 

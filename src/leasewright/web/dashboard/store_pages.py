@@ -6,7 +6,7 @@ from leasewright.client.client import backend_of
 from leasewright.errors import NotFound
 from leasewright.model.access import Role
 from leasewright.model.values import quoted
-from leasewright.store.views import attention
+from leasewright.store.views import attention, questions
 from leasewright.web.api.common import Cursor, TheClient
 from leasewright.web.dashboard.rendering import STATIC, page_router, render, sliced
 
@@ -26,8 +26,16 @@ async def static_file(name: str) -> Response:
 
 @router.get("/")
 def overview_page(request: Request, client: TheClient) -> Response:
-    found = backend_of(client).db.read(attention.read)
-    return render(request, "overview.html", found=found, recent=client.jobs.list(limit=8))
+    read = backend_of(client).db.read
+    found = read(attention.read)
+    return render(
+        request,
+        "overview.html",
+        found=found,
+        arguments=read(questions.arguments, [question for question, _ in found.expiring]),
+        most_shown=attention.SHOWN,
+        recent=client.jobs.list(limit=8),
+    )
 
 
 @router.get("/tasks")

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from leasewright.model.records import Event, Phase, State
+from leasewright.model.records import BlockReason, Event, Phase, State
 
 LOCK_WAIT = "lock_wait"
+ANSWER_WAIT = BlockReason.NEEDS_ANSWER.value
+QUESTION_ENDS = ("question_answered", "question_withdrawn", "question_timed_out")
 # What a segment can be, in the order that a job meets them.
 ACTIVITIES: tuple[str, ...] = (
     State.QUEUED.value,
@@ -30,7 +32,7 @@ _LEASE_ENDS = ("lease_released", "lease_lost")
 
 class Segment(NamedTuple):
     activity: str
-    """One of `ACTIVITIES`. `queued` is the time between attempts, not before the first."""
+    """One of `ACTIVITIES`, or what it waited for. `queued` is the time between attempts."""
     start: datetime
     end: datetime
 
@@ -128,6 +130,7 @@ class _BarBuilder:
         self._doing: tuple[str, datetime] | None = None
         self._phase: str = Phase.RUN
         self._resting = State.QUEUED
+        self._after_answer: str = State.QUEUED
 
     def follow(self, event: Event) -> None:
         kind, at, data = event.kind, event.at, event.data
@@ -148,7 +151,13 @@ class _BarBuilder:
             self._resting = State.QUEUED
         elif kind == "receipt" or kind in _RESTS:
             self._resting = _RESTS.get(kind, State.WAITING)
-            self._switch(self._resting, at)
+            self._after_answer = self._resting
+            self._switch(ANSWER_WAIT if data.get("reason") == ANSWER_WAIT else self._resting, at)
+        elif kind == "question_asked" and self._doing and self._doing[0] != ANSWER_WAIT:
+            self._after_answer = self._doing[0]
+            self._switch(ANSWER_WAIT, at)
+        elif kind in QUESTION_ENDS and self._doing and self._doing[0] == ANSWER_WAIT:
+            self._switch(self._after_answer, at)
         elif kind == "resolved":
             self._resting = State.WAITING if data["submitted"] else State.QUEUED
             if self._doing:

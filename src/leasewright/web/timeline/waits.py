@@ -6,13 +6,14 @@ from itertools import pairwise
 
 from leasewright.model.records import AccountRecord, Event, JobRecord, State
 from leasewright.model.values import check_rate
-from leasewright.web.timeline.timeline import Segment
+from leasewright.web.timeline.timeline import ANSWER_WAIT, QUESTION_ENDS, Segment
 
 # In the order in which they count, if several hold at once.
 CAUSES = {
     "postponed": "its start time",
     "paused": "a pause to end",
     "review": "a review",
+    ANSWER_WAIT: "a person's answer",
     "cooldown": "a cooldown",
     "over_budget": "room in a budget",
     "out_of_credit": "credit",
@@ -43,6 +44,8 @@ ACCOUNT_KINDS = [
     *_TIMED,
     "claimed",
     "receipt",
+    "question_asked",
+    *QUESTION_ENDS,
 ]
 
 
@@ -57,6 +60,7 @@ def before_start(
     since, started = job.created_at, claim.at
     own = [event for event in around if event.id < claim.id and _concerns(event, job, claim)]
     spans = [*_held_up(own, started), *_paced(own, account, job.id), *unpaid]
+    spans += _asked(own, claim.profile)
     spans += [Segment("postponed", since, job.run_at)] if job.run_at else []
     spans += [Segment("upstream", since, started)] if job.after or job.after_batch else []
     return _by_cause(since, started, spans, "no_browser")
@@ -116,6 +120,16 @@ def _held_up(events: Iterable[Event], until: datetime) -> Iterator[Segment]:
     for (cause, _, _), first in began.items():
         if not first.data.get("trial"):
             yield Segment(cause, first.at, until)
+
+
+def _asked(events: Iterable[Event], profile: str | None) -> Iterator[Segment]:
+    """The times for which a hook of the profile waited for an answer."""
+    since: dict[int, datetime] = {}
+    for event in (each for each in events if each.job is None and each.profile == profile):
+        if event.kind == "question_asked":
+            since[event.data["question"]] = event.at
+        elif event.kind in QUESTION_ENDS and event.data["question"] in since:
+            yield Segment(ANSWER_WAIT, since[event.data["question"]], event.at)
 
 
 def _paced(events: Iterable[Event], account: AccountRecord | None, job: int) -> Iterator[Segment]:

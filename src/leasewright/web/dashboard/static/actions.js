@@ -126,5 +126,5 @@ const actions = (() => {
     announce(sessionStorage.getItem("done") ?? "");
     sessionStorage.removeItem("done");
   });
-  return { perform };
+  return { perform, announce };
 })();

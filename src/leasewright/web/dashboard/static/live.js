@@ -87,6 +87,7 @@ const live = (() => {
       if (near !== focused) near.tabIndex = -1;
       near.focus({ preventScroll: true });
     }
+    region.dispatchEvent(new Event("refreshed"));
   }
 
   function textIsSelected() {
@@ -137,7 +138,7 @@ const live = (() => {
   // The second click of a double click is never a wish to act twice. A key's click has no detail.
   addEventListener("click", (event) => {
     const control = event.target.closest?.(CONTROLS);
-    const repeated = event.detail > 1 && control?.closest("form[data-api]");
+    const repeated = event.detail > 1 && control?.closest("form[data-api], form[data-answers]");
     if (repeated || (event.detail && control?.hasAttribute("aria-disabled"))) {
       event.preventDefault();
       event.stopPropagation();

@@ -21,7 +21,7 @@ router = APIRouter(prefix="/ask", include_in_schema=False)
 
 
 @dataclass
-class Question:
+class Confirmation:
     words: str | None
     """None if there is nothing to ask."""
     query: dict[str, int | str] = field(default_factory=dict)
@@ -33,7 +33,7 @@ class Question:
 @router.get("/jobs/pay")
 def ask_about_paying(
     client: TheClient, wanted: Chosen, failed_by: float, cause: BatchCause = None
-) -> Question:
+) -> Confirmation:
     """`failed_by` is the page's time, so a job that has failed anew since then is left out."""
     quote = paying.quote(client, wanted, cause, failed_by)
     if not quote.resubmitted:
@@ -42,13 +42,13 @@ def ask_about_paying(
             "Someone may have retried them. Look at them again."
         )
     free = "Retry, which costs nothing, only asks the site for the earlier result again."
-    return Question(f"Pay again? {quotes.describe(quote)}\n\n{free}", {"quote": quote.id})
+    return Confirmation(f"Pay again? {quotes.describe(quote)}\n\n{free}", {"quote": quote.id})
 
 
 @router.get("/jobs/{verb}")
 def ask_about_jobs(
     client: TheClient, verb: Literal["cancel", "retry"], wanted: Chosen, cause: BatchCause = None
-) -> Question:
+) -> Confirmation:
     db = backend_of(client).db
     ids = actions.to_cancel(db, wanted) if verb == "cancel" else actions.to_retry(db, wanted, cause)
     if not (number := len(ids)):
@@ -59,7 +59,7 @@ def ask_about_jobs(
         "retry": "Any that the site has not taken yet will be submitted, and may cost money.",
     }
     words = f"{verb.title()} {count(number, 'job')}? {effect[verb]}"
-    return Question(words, {"at_most": number}, f"Working through {count(number, 'job')}.")
+    return Confirmation(words, {"at_most": number}, f"Working through {count(number, 'job')}.")
 
 
 @router.get("/profiles/{name}/{verb}")
@@ -70,7 +70,7 @@ def ask_about_profile(
     verb: Literal["pause", "review", "remove", "change"],
     account: str | None = None,
     tags: Annotated[str | None, Query(description="Separated by spaces or commas.")] = None,
-) -> Question:
+) -> Confirmation:
     profile = client.profiles.get(name)
     if verb == "change":
         return _about_change(request, client, profile, account, tags)
@@ -80,7 +80,7 @@ def ask_about_profile(
         effects += _about_running(impact.running)
         what = f"Pause {name} until someone resumes it"
         what = what if verb == "pause" else f"Send {name} to review, until someone approves it"
-        return Question(" ".join([f"{what}?", *effects]) if effects else None)
+        return Confirmation(" ".join([f"{what}?", *effects]) if effects else None)
     if impact.submitted:
         raise Conflict(
             f"Profile {name} has {count(impact.submitted, 'submitted job')} that no other profile "
@@ -88,11 +88,11 @@ def ask_about_profile(
         )
     wait = _wait_for_holder(request, profile)
     question = f"Remove {name}, with its saved login and its secrets? This cannot be undone."
-    return Question(" ".join([question, *effects, wait or ""]).strip(), meanwhile=wait)
+    return Confirmation(" ".join([question, *effects, wait or ""]).strip(), meanwhile=wait)
 
 
 @router.get("/accounts/{name}/pause")
-def ask_about_account(client: TheClient, name: str) -> Question:
+def ask_about_account(client: TheClient, name: str) -> Confirmation:
     impact = backend_of(client).db.read(
         overview.impact_of_losing, client.accounts.get(name).profiles
     )
@@ -100,17 +100,19 @@ def ask_about_account(client: TheClient, name: str) -> Question:
         impact.running
     )
     question = f"Pause account {name} until someone resumes it?"
-    return Question(" ".join([question, *effects]) if effects else None)
+    return Confirmation(" ".join([question, *effects]) if effects else None)
 
 
 @router.get("/accounts/{name}/resume")
-def ask_about_balance(client: TheClient, name: str) -> Question:
+def ask_about_balance(client: TheClient, name: str) -> Confirmation:
     """Looking at the balance again is a resume, which must not end a pause unasked."""
     account = client.accounts.get(name)
     if not (account.paused or account.cooldown_until):
-        return Question(None)
+        return Confirmation(None)
     rest = "paused" if account.paused else "in a cooldown"
-    return Question(f"Account {name} is {rest}. This ends that too, and its jobs go on. Resume it?")
+    return Confirmation(
+        f"Account {name} is {rest}. This ends that too, and its jobs go on. Resume it?"
+    )
 
 
 def _about_change(
@@ -119,7 +121,7 @@ def _about_change(
     profile: ProfileRecord,
     account: str | None,
     tags: str | None,
-) -> Question:
+) -> Confirmation:
     name = profile.name
     account = profile.account if account is None else account.strip() or name
     keeping = [routes.route(kind, name) for kind in (routes.PROFILE, routes.SUBMITTED)]
@@ -130,7 +132,9 @@ def _about_change(
     effects = _effects(impact.blocked, impact.elsewhere, "for want of that tag or account")
     wait = _wait_for_holder(request, profile) if account != profile.account else None
     effects += [wait] if wait else []
-    return Question(" ".join([f"Change {name}?", *effects]) if effects else None, meanwhile=wait)
+    return Confirmation(
+        " ".join([f"Change {name}?", *effects]) if effects else None, meanwhile=wait
+    )
 
 
 def _effects(blocked: int, elsewhere: int, how: str) -> list[str]:
