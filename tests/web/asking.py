@@ -35,8 +35,8 @@ async def ask(
 
 
 @app.task
-async def code(profile):
-    return len(await profile.ask("The code from the text message"))
+async def code(job):
+    return len(await job.profile.ask("The code from the text message"))
 
 
 def asked(client, task, *rows, profile="studio", batch=None):
