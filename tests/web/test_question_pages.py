@@ -1,13 +1,27 @@
 """A person answers questions in the control room, in real Chromium."""
 
+import asyncio
 import logging
 
 from playwright.sync_api import expect
 
+from leasewright.agents.jobs import AgentsJobs, NeedsPerson
+from leasewright.agents.permissions import Permissions
+from leasewright.agents.task_tools import TaskTools
+from leasewright.agents.tool import Call
 from tests.support.processes import Fleet
 from tests.support.waiting import until
-from tests.web.asking import CODE, app, asked, site_with_a_code, waiting_in_place
-from tests.web.control_room import PHONE, control_room, drain, person, press, said, settled
+from tests.web.asking import CODE, app, asked, signing_in, site_with_a_code, waiting_in_place
+from tests.web.control_room import (
+    PHONE,
+    control_room,
+    drain,
+    in_thread,
+    person,
+    press,
+    said,
+    settled,
+)
 from tests.web.serving import serving
 from tests.web.test_people import holder_of
 
@@ -30,6 +44,14 @@ def refreshed(page):
     page.evaluate("live.refresh({always: true})")
 
 
+def told_to_an_agent(client, id):
+    jobs = AgentsJobs(client, Permissions(["studio"], None, []), lambda: None, 0)
+    get_job = TaskTools(signing_in, jobs).tools(set())[0]
+    with in_thread(asyncio.run, get_job.run(Call({"id": id}, "agent"))) as call:
+        assert isinstance(call.exception(), NeedsPerson)
+    return str(call.exception())
+
+
 def test_a_login_code_is_typed_on_the_overview_of_a_phone(browser, caplog):
     caplog.set_level(logging.DEBUG, "leasewright")
     with (
@@ -47,7 +69,10 @@ def test_a_login_code_is_typed_on_the_overview_of_a_phone(browser, caplog):
             expect(card).to_contain_text("Profile studio asks, and holds up 2 jobs")
             expect(card).to_contain_text("It expires in 10 min")
             expect(page.locator("#blocked-needs_answer, #questions, #all-clear")).to_have_count(0)
-            assert {client.jobs.get(id).reason for id in ids} == {"needs_answer"}
+            assert client.jobs.get(ids[1]).reason == "needs_answer"
+            for id in ids:
+                assert "profile studio waits for the answer" in told_to_an_agent(client, id)
+                assert "data-secret" in api.get(f"{api.server.url}/jobs/{id}").text
             field = card.get_by_role("textbox")
             expect(field).to_be_in_viewport(ratio=1)
             expect(field).to_have_attribute("autocomplete", "one-time-code")

@@ -21,6 +21,7 @@ from leasewright.store.db import sql
 from leasewright.store.db.schema import events, jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.leases import workers
+from leasewright.store.profiles import backlogs
 from leasewright.store.views import job_views, overview, questions, queue_scan
 
 SHOWN = 10
@@ -84,7 +85,7 @@ class Attention(NamedTuple):
     cannot_pay: list[tuple[BlockReason, Cause]]
     """The accounts that leave waiting jobs to others, and that `blocked` does not name."""
     expiring: list[tuple[QuestionRecord, int]]
-    """The questions for which code waits in place, each with how many jobs it blocks."""
+    """The questions for which code waits in place, each with how many jobs it holds up."""
     questions: list[questions.Group]
     """The other open questions. `blocked` has no job that waits for one of either kind."""
 
@@ -106,7 +107,10 @@ def read(tx: Tx) -> Attention:
     unserved: Counter[str] = Counter()
     causes: dict[BlockReason, Counter[Cause]] = {}
     expiring = most_urgent(tx)
-    held_up = {each.profile: 0 for each in expiring if each.job is None}
+    # A job that has been claimed waits for the hook too.
+    held_up = {
+        each.profile: backlogs.running(tx)[each.profile] for each in expiring if not each.job
+    }
     for lane in open_work.lanes:
         block = open_work.block(lane)
         open_jobs[State.BLOCKED if block else State(lane.state)] += lane.jobs

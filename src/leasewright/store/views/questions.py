@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Row, Select, case, exists, func, select, t
 
 from leasewright.errors import NotFound
 from leasewright.model.questions import Choice, QuestionEnd, QuestionRecord
-from leasewright.model.records import Artifact
+from leasewright.model.records import Artifact, BlockReason, JobRecord, State
 from leasewright.model.references import StoredFile
 from leasewright.model.secret_arguments import masked
 from leasewright.model.values import moment, moment_or_none, quoted
@@ -21,6 +21,7 @@ from leasewright.store.jobs import questions as rows
 
 _SHOWN = [each for each in questions.c if each.name not in ("picture", "answer_sealed", "marks")]
 _ANCESTORS = 5
+_MOST_AT_ONCE = 10
 
 
 class Group(NamedTuple):
@@ -158,6 +159,17 @@ def of_jobs(tx: Tx, ids: Collection[int]) -> dict[int, int]:
     """The open question of each of these jobs that has one."""
     query = select(questions.c.job, questions.c.id).where(sql.among(questions.c.job, "ids"))
     return dict(tx.all(query.where(rows.is_open(tx)), ids=sql.pack_each(ids))) if ids else {}
+
+
+def awaited_by(tx: Tx, job: JobRecord) -> list[QuestionRecord]:
+    """Its own open questions, or else that of a hook which it cannot go on without."""
+    if job.question is not None:
+        return listed(tx, job=job.id, limit=_MOST_AT_ONCE)
+    begun = job.state in (State.RUNNING, State.IN_DOUBT) and job.reason is None
+    if job.profile is None or not (begun or job.reason == BlockReason.NEEDS_ANSWER):
+        return []
+    of_hook = questions.c.job.is_(None), questions.c.profile == job.profile, rows.is_open(tx)
+    return [record(tx, row) for row in tx.all(_read(tx).where(*of_hook))]
 
 
 def file(tx: Tx, id: int, sha256: str) -> StoredFile:

@@ -130,7 +130,7 @@ def job_page(
         receipt_by_hand=read(overview.has_receipt_by_hand, job),
         quote=client.jobs.quote([id]) if payable else None,
         seen_at=seen_at,
-        asking=client.questions.list(job=id) if job.question else [],
+        asking=read(questions.awaited_by, job),
         answers=sliced([each for each in reversed(asked) if not each.open], answers),
         traced=any(event.kind == "traced" for event in history),
         upstream=read(job_views.awaited_by, id, upstream or 0, _NEIGHBOURS + 1)

@@ -176,6 +176,7 @@
     if (event.target.closest("#back")) back();
     if (event.target.closest("#onward")) onward();
   });
+  queue.addEventListener("input", () => card && drafts.delete(idOf(card)));
   queue.addEventListener("refreshed", arrive);
   // A video says only later what shape it has. By then a finger may be on its way to a button.
   queue.addEventListener("loadedmetadata", ({ target }) => !seen && card?.contains(target) && fit(), true);
