@@ -99,7 +99,7 @@ def test_a_login_code_is_typed_on_the_overview_of_a_phone(browser, caplog):
             seen = [page.content(), *urls]
         paths = ["/events?limit=1000", "/questions?ended=true", "/jobs", "/profiles"]
         seen += [api.get(path).text for path in paths]
-        seen += [operator.get(path).text for path in ("/questions/1", f"/jobs/{ids[0]}")]
+        seen += [operator.get(path).text for path in ("/questions/1", f"/jobs/{ids[1]}")]
         assert "Answered by server token." in seen[-2]
         assert "waiting for a person&#39;s answer" in seen[-1]
         assert "asks" in worker.log

@@ -135,11 +135,14 @@
   }
 
   let firstPressOn = null;
+  let chosenWith = "";
   addEventListener("keydown", (event) => {
     const { key, code, target } = event;
     if (!event.repeat) firstPressOn = card;
-    // A key that is still held neither answers the next question nor types into it.
+    // A key that is still held, or is pressed twice, neither answers the next question nor types into it.
     if (event.repeat && firstPressOn !== card) return event.preventDefault();
+    if (key === chosenWith && !seen && target === fieldOf(card)) return event.preventDefault();
+    chosenWith = "";
     if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
     if (target.matches("input, textarea") && key === "Escape") return card.focus();
     const arrow = { ArrowLeft: back, ArrowRight: onward }[key];
@@ -151,7 +154,10 @@
     event.preventDefault();
     if (event.repeat || busy()) return;
     if (arrow) arrow();
-    else if (card) type(digit);
+    else if (card) {
+      chosenWith = key;
+      type(digit);
+    }
   }, true);
 
   queue.addEventListener("submit", (event) => {
