@@ -11,12 +11,11 @@ from leasewright.agents.permissions import Permissions
 from leasewright.agents.tool import Call
 from leasewright.agents.worker import NAME_PREFIX
 from leasewright.blobs.disk import disk_errors, local_names, write_atomically
-from leasewright.client.client import Client, backend_of
+from leasewright.client.client import Client
 from leasewright.client.connection import Patience
 from leasewright.errors import LeasewrightError, with_hint
 from leasewright.model import gate
 from leasewright.model.records import AGENT_TAB, BlockReason, JobRecord, State, WorkerRecord
-from leasewright.store.views import questions
 
 _PASSES_BY_ITSELF = (BlockReason.COOLDOWN,)
 
@@ -76,9 +75,10 @@ class AgentsJobs:
         # A worker that is there already outlives this process, or has the browser open.
         if not job.final and not any(_would_run(each, job) for each in self.client.workers()):
             self._start_worker()
-        if job.question is None and job.state in (State.RUNNING, State.IN_DOUBT):
+        if job.state in (State.RUNNING, State.IN_DOUBT) and not (job.question or job.reason):
             # The job that found its profile signed out is running while the login hook asks.
-            for asked in backend_of(self.client).db.read(questions.awaited_by, job):
+            waiting = self.client.questions.list(profile=job.profile, expiring=True)
+            for asked in (each for each in waiting if each.job is None and job.profile):
                 block = gate.needs_answer(f"profile {asked.profile}", asked.id)
                 detail = with_hint(f"Job {id} cannot go on: {block.cause}.", block.hint)
                 return replace(job, question=asked.id, detail=detail)

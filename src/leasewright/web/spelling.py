@@ -84,10 +84,10 @@ def told(event: Event) -> tuple[str, str]:
     if event.kind == "resubmitted":
         refund = "refunded it" if data.get("refunded") else "kept the payment"
         return "to be submitted again", f"the site gave no result, and {refund}"
-    if what := _QUESTION_EVENTS.get(event.kind):
+    if event.kind in _QUESTION_EVENTS:
         # The page names an actor by itself, and a command has none.
         by = f" by {data['by']}" if "by" in data and not event.actor else ""
-        return what + by, f"question {data['question']}"
+        return _QUESTION_EVENTS[event.kind] + by, f"question {data['question']}"
     return words(event.kind), pairs(data, 300)
 
 

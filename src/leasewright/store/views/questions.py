@@ -108,7 +108,7 @@ def _batch_name(tx: Tx, name: str) -> str:
     return str(batches.one(tx, name).name)
 
 
-def open_ids(tx: Tx, **wanted: Any) -> list[int]:
+def open_ids(tx: Tx, /, **wanted: Any) -> list[int]:
     """Oldest first. It takes `job`, `batch`, `task` and `profile`, as `listed` does."""
     query = _visible(tx, questions.c.id).where(rows.is_open(tx), *_fitting(tx, **wanted))
     return [id for (id,) in tx.all(query.order_by(questions.c.id))]
