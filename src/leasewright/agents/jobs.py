@@ -4,6 +4,7 @@ import asyncio
 import socket
 import time
 from collections.abc import AsyncIterator, Callable
+from dataclasses import replace
 from pathlib import Path
 
 from leasewright.agents.permissions import Permissions
@@ -12,7 +13,8 @@ from leasewright.agents.worker import NAME_PREFIX
 from leasewright.blobs.disk import disk_errors, local_names, write_atomically
 from leasewright.client.client import Client
 from leasewright.client.connection import Patience
-from leasewright.errors import LeasewrightError
+from leasewright.errors import LeasewrightError, with_hint
+from leasewright.model import gate
 from leasewright.model.records import AGENT_TAB, BlockReason, JobRecord, State, WorkerRecord
 
 _PASSES_BY_ITSELF = (BlockReason.COOLDOWN,)
@@ -20,10 +22,14 @@ _PASSES_BY_ITSELF = (BlockReason.COOLDOWN,)
 
 class NeedsPerson(LeasewrightError):
     def __init__(self, job: JobRecord, then: str) -> None:
+        if job.question is not None or job.reason == BlockReason.NEEDS_ANSWER:
+            then = f"Only a person may answer, so do not answer for them. {then}"
         super().__init__(f"A person must act, so tell your user. {job.detail}\n{then}")
 
 
 def needs_person(job: JobRecord) -> bool:
+    if job.question is not None:
+        return True  # Also while it is running, or in doubt.
     return job.state is State.BLOCKED and job.reason not in _PASSES_BY_ITSELF
 
 
@@ -69,6 +75,13 @@ class AgentsJobs:
         # A worker that is there already outlives this process, or has the browser open.
         if not job.final and not any(_would_run(each, job) for each in self.client.workers()):
             self._start_worker()
+        if job.state in (State.RUNNING, State.IN_DOUBT) and not (job.question or job.reason):
+            # The job that found its profile signed out is running while the login hook asks.
+            waiting = self.client.questions.list(profile=job.profile, expiring=True)
+            for asked in (each for each in waiting if each.job is None and job.profile):
+                block = gate.needs_answer(f"profile {asked.profile}", asked.id)
+                detail = with_hint(f"Job {id} cannot go on: {block.cause}.", block.hint)
+                return replace(job, question=asked.id, detail=detail)
         return job
 
 
