@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
+from collections.abc import Callable
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import TYPE_CHECKING, Protocol
 
@@ -21,6 +23,9 @@ if TYPE_CHECKING:
     from leasewright.lease.writer import FencedWriter
 
 log = logging.getLogger("leasewright.lease")
+
+listener: ContextVar[Callable[[int], None] | None] = ContextVar("listener", default=None)
+"""A command that asks at its terminal sets this, and is told each id in place of the log."""
 
 _LOOK_EVERY = 0.2
 
@@ -98,7 +103,10 @@ class Asker:
         held = self._held
         who = f"Profile {held.profile.name}" if self.job is None else f"Job {self.job}"
         how = f"Answer with: leasewright question answer {id}"
-        log.warning("%s asks: %r. %s", who, clip(new.text, 200), how)
+        if tell := listener.get():
+            tell(id)
+        else:
+            log.warning("%s asks: %r. %s", who, clip(new.text, 200), how)
         while True:
             await asyncio.sleep(_LOOK_EVERY)
             held.writer.validity.ensure()

@@ -37,7 +37,6 @@ def prune(
     """Delete old final jobs, with their events and files."""
     from dataclasses import asdict
 
-    from leasewright.cli.jobs.failure_report import SCREENSHOTS
     from leasewright.client.client import settings_of
     from leasewright.errors import InvalidInput
     from leasewright.model.values import count
@@ -49,7 +48,7 @@ def prune(
     with connect() as client:
         removed = client.prune(older_than=age)
         # These are copies, and `job show` writes one again.
-        shutil.rmtree(settings_of(client).home / SCREENSHOTS, ignore_errors=True)
+        shutil.rmtree(settings_of(client).home / output.SCREENSHOTS, ignore_errors=True)
     if as_json:
         output.print_json(removed)
         return

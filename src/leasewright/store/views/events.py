@@ -42,11 +42,6 @@ def listed(
     return [record(row) for row in tx.all(query.where(events.c.id > after).order_by(events.c.id))]
 
 
-def of_kinds(tx: Tx, kinds: Collection[str], after: int, until: int) -> list[Event]:
-    query = select(events).where(*_among(kinds, after, until)).order_by(events.c.id)
-    return [record(row) for row in tx.all(query)]
-
-
 def facts(tx: Tx, kinds: Collection[str], after: int, until: int) -> Sequence[tuple[str, str]]:
     return tx.all(select(events.c.kind, events.c.data).where(*_among(kinds, after, until)))
 

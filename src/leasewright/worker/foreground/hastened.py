@@ -30,6 +30,8 @@ def end_wait(db: Database, question: int) -> None:
 
 
 class HastenedWorker(Worker):
+    _sends_messages = False
+
     def __init__(self, app: App, whole: Registry, pause: float, **options: Any) -> None:
         """`app` has some of the tasks of `whole`. `pause` stands in for a busy site's wait."""
         super().__init__(app, **options)
