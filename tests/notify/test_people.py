@@ -140,7 +140,7 @@ def test_questions_are_one_message_until_all_are_answered(client, mail, monkeypa
     send(client, rows(1, how="ask"))
     drain()
     assert mail.subjects[1:] == ["Batch may needs an answer"]
-    assert "leasewright question answer 36 VALUE" in mail.texts[1]
+    assert "leasewright question answer 36" in mail.texts[1]
 
 
 async def test_each_question_for_a_code_goes_out_at_once_and_its_answer_never(

@@ -70,6 +70,7 @@ async def test_a_login_waits_past_its_time_limit_and_its_jobs(a, site, phone, mo
         assert (question.secret, question.job, question.profile) == (True, None, "a")
         assert a.questions.picture(question.id).startswith(PNG)
         assert (standing(a, second), a.profiles.get("a").reason) == ("needs_answer",) * 2
+        assert f"question answer {question.id}" in a.jobs.get(first.id).detail
         (runner,) = worker._scheduler.runners.values()
         assert runner.readiness._askers[-1].scope.deadline is None
 

@@ -105,7 +105,7 @@ def test_health_needs_no_token(stranger):
 
 def test_the_cookie_is_private_and_is_not_the_token(stranger):
     cookie = stranger.post("/api/v1/session", headers=BEARER).headers["set-cookie"]
-    assert {"httponly", "samesite=strict", "max-age=43200"} <= set(cookie.lower().split("; "))
+    assert {"httponly", "samesite=lax", "max-age=43200"} <= set(cookie.lower().split("; "))
     assert TOKEN not in cookie
     assert "secure" not in cookie.lower().split("; ")
 

@@ -186,7 +186,7 @@ def _of_questions(tx: Tx, concern: Concern) -> Message:
         span = count(minutes, "minute") if minutes else "less than a minute"
         lines.append(f"It waits for {span}, until {first.expires_at:%H:%M} UTC.")
     page = f"/questions/{first.id}"
-    hint = f"Answer with: leasewright question answer {first.id} VALUE"
+    hint = f"Answer with: leasewright question answer {first.id}"
     if concern.kind is Kind.SECRET_QUESTION:
         return Message(_WORDS[concern.kind][0].format(concern.name), lines, page, hint)
     where = f"Batch {concern.batch}" if concern.batch else f"Task {concern.task}"

@@ -78,7 +78,7 @@ async def test_two_logins_with_no_job_done_end_in_review(app, client, site, chec
     await drain(app)
 
     assert len(site.sign_ins) - before == 2
-    assert "after two logins" in client.jobs.get(job.id).detail
+    assert "after two runs of the login hook" in client.jobs.get(job.id).detail
 
 
 async def test_a_failed_login_ends_in_review_without_its_password(

@@ -157,7 +157,7 @@ def expiring_questions(tx: Tx) -> Iterator[Concern]:
 def kept_questions(tx: Tx) -> Iterator[Concern]:
     own = schema.questions.c
     kept = select(jobs.c.batch, jobs.c.task, func.count(), func.min(own.id), func.max(own.id))
-    kept = kept.where(own.job == jobs.c.id, own.until.is_(None), is_open(tx))
+    kept = kept.where(own.job == jobs.c.id, own.until.is_(None), own.ending.is_(None), is_open(tx))
     for batch, task, number, first, last in tx.all(kept.group_by(jobs.c.batch, jobs.c.task)):
         yield _group(Kind.QUESTIONS, batch, task, number, first, last, first)
 

@@ -38,6 +38,8 @@ class JobSituation(NamedTuple):
     funds: Funds = NO_FUNDS
     questions: Mapping[int, int] = {}
     """By job, its open question."""
+    hooks_asking: Mapping[str, int] = {}
+    """The same by profile."""
 
 
 class StoredJob(Protocol):
@@ -47,6 +49,7 @@ class StoredJob(Protocol):
     reason: str | None
     route: str
     lane: str
+    profile: str | None
     pruned: bool
     restored: bool
     edit_lost: bool
@@ -144,6 +147,9 @@ def _detail(job: StoredJob, state: State, error: Failure | None, scene: JobSitua
         return Detail(f"Job {job.id} is being cancelled. A submit that has started finishes first.")
     if question := scene.questions.get(job.id):
         block = gate.needs_answer(f"Job {job.id}", question)
+        return Detail(f"{block.cause}.", block.hint)
+    if state is State.RUNNING and (question := scene.hooks_asking.get(job.profile or "")):
+        block = gate.needs_answer(f"Its profile, {job.profile},", question)
         return Detail(f"{block.cause}.", block.hint)
     if state is State.SUCCEEDED and job.warnings:
         first, *more = json.loads(job.warnings)

@@ -244,6 +244,8 @@ def records(tx: Tx, rows: Sequence[Row[Any]]) -> list[JobRecord]:
         )
     may_ask = [r.id for r in rows if r.token is not None or r.reason == BlockReason.NEEDS_ANSWER]
     scene = scene._replace(questions=questions.of_jobs(tx, may_ask))
+    if any(row.token is not None for row in rows):
+        scene = scene._replace(hooks_asking=questions.of_hooks(tx))
     started = [row.id for row in rows if row.started_at is not None]
     artifacts = files.of_jobs(tx, started, files.ARTIFACT) if started else {}
     after = dependencies.upstream_of(tx, [row.id for row in rows if row.unmet is not None])

@@ -179,8 +179,17 @@ def awaited_by(tx: Tx, job: JobRecord) -> list[QuestionRecord]:
     begun = job.state in (State.RUNNING, State.IN_DOUBT) and job.reason is None
     if job.profile is None or not (begun or job.reason == BlockReason.NEEDS_ANSWER):
         return []
-    of_hook = questions.c.job.is_(None), questions.c.profile == job.profile, rows.is_open(tx)
-    return [record(tx, row) for row in tx.all(_read(tx).where(*of_hook))]
+    of_hook = _read(tx).where(questions.c.profile == job.profile, *_of_hooks(tx))
+    return [record(tx, row) for row in tx.all(of_hook)]
+
+
+def of_hooks(tx: Tx) -> dict[str, int]:
+    """By profile, the open question that none of its jobs has asked."""
+    return dict(tx.all(select(questions.c.profile, questions.c.id).where(*_of_hooks(tx))))
+
+
+def _of_hooks(tx: Tx) -> tuple[ColumnElement[bool], ...]:
+    return questions.c.token.is_not(None), (questions.c.job + 0).is_(None), rows.is_open(tx)
 
 
 def file(tx: Tx, id: int, sha256: str) -> StoredFile:

@@ -27,6 +27,7 @@ def sign_out(request: Request, response: Response) -> None:
 def _set_cookie(request: Request, response: Response, value: str, seconds: int) -> None:
     # The origin shows https also behind a proxy that does not say so.
     secure = request.headers.get("origin", request.scope["scheme"]).startswith("https")
+    # Lax, so that a link in a mail opens signed in. Only reads get by on that, and no write does.
     response.set_cookie(
-        cookie_name(request), value, seconds, secure=secure, httponly=True, samesite="strict"
+        cookie_name(request), value, seconds, secure=secure, httponly=True, samesite="lax"
     )

@@ -338,7 +338,7 @@ class Readiness:
         if login is None:
             why = "the check says that it is signed out"
         elif not await self.held.writer.write(health.count_login, _LOGINS_WITHOUT_PROGRESS):
-            why = "it was signed out again after two logins, with no job done between"
+            why = "it is signed out after two runs of the login hook, with no job done since"
         else:
             if self.trace:
                 await self.trace.stop()  # It would have the password.
