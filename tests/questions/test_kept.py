@@ -197,6 +197,35 @@ class Approved:
             raise Fail("not approved")
 
 
+async def test_bad_rows_between_jobs_that_wait_for_answers_do_not_pause_the_task(a):
+    class SomeAreBad:
+        async def configure(self, job):
+            assert self.item != "bad"
+            await job.ask("Pay?")
+
+    a.profiles.set("a", tabs=1)
+    a.enqueue_many("buy", [{"profile": "a", "args": {"item": n}} for n in ["bad", "good"] * 7])
+    await drain(Shop().app(base=SomeAreBad, max_attempts=1))
+    assert (len(a.questions.list()), a.tasks()[0].paused) == (7, False)
+
+
+async def test_a_resumed_task_does_not_wait_for_a_trial_by_a_job_that_asks(a):
+    class Choose:
+        async def collect(self, job):
+            assert not broken
+            await job.ask("Good?")
+
+    broken, app = True, (shop := Shop()).app(base=Choose, halt_after=1)
+    a.enqueue("buy", profile="a")
+    await drain(app)
+    assert a.tasks()[0].paused
+    broken = False
+    a.enqueue("buy", profile="a")
+    a.resume_task("buy")
+    await drain(app)
+    assert (len(shop.sales), len(a.questions.list())) == (2, 2)
+
+
 async def test_an_approval_pays_for_one_submission(a):
     app = (shop := Shop()).app(base=Approved)
     shop.endings["item"] = [Resubmit("it failed")]
@@ -260,20 +289,24 @@ async def test_a_retry_keeps_a_choice_and_asks_again_for_what_was_typed(a, app):
     assert a.jobs.get(job.id).result == "owlowl"
 
 
-@pytest.mark.parametrize("where", ["enter", "submit", "lock", "once", "kept page"])
+@pytest.mark.parametrize("where", ["enter", "submit", "lock", "after lock", "once", "kept page"])
 async def test_a_job_that_could_not_start_over_must_keep_its_page(a, app, where):
     async def ask(job):
         await job.ask("Well?")
 
     async def locked(job):
         async with job.lock():
-            await ask(job)
+            if where == "lock":
+                await ask(job)
+        await ask(job)
 
     async def phase(self, job):
         await ask(job)
 
-    if where in ("lock", "once"):
-        app.task(name="buy", max_attempts=1 + (where == "lock"))(locked if where == "lock" else ask)
+    if "lock" in where:
+        app.task(name="buy")(locked)
+    elif where == "once":
+        app.task(name="buy", max_attempts=1)(ask)
     else:
         base = type("Asks", (), {where.replace("kept page", "collect"): phase})
         app = Shop().app(base=base, keep_page=where == "kept page")

@@ -128,20 +128,24 @@ async def test_a_plain_task_that_has_paid_is_not_run_again_for_its_answer(a, sit
     add_signed_in(a, site, "b")
 
     @app.task
-    def draw(page, job, pays: bool):
+    def draw(page, job, pays: str):
         page.goto(f"{site.url}/compose?workspace={job.workspace}")
-        if pays:
+        elsewhere = site.url.replace("127.0.0.1", "localhost")
+        page.route(f"{elsewhere}/**", lambda route: route.abort())
+        headers = {"authorization": "Bearer token"} if pays == "by an API" else {}
+        send = "([url, headers]) => fetch(url, {method: 'POST', headers}).catch(() => 0)"
+        page.evaluate(send, [f"{elsewhere}/track", headers])
+        if pays == "by a form":
             page.fill("#prompt", "fox")
             page.click("text=Continue")
             page.click("text=Generate")
             page.wait_for_url("**/renders/*")
         return job.ask("Good?")
 
-    paying, reading = (a.enqueue(draw, {"pays": each}, profile="b") for each in (True, False))
+    ways = "by a form", "by an API", "not at all"
+    *paying, reading = (a.enqueue(draw, {"pays": each}, profile="b") for each in ways)
     await drain(app)
-    assert (
-        "would run the task again from its start, and so send POST" in a.jobs.get(paying.id).detail
-    )
+    assert all("its start, and so send POST" in a.jobs.get(job.id).detail for job in paying)
     assert (await answer_and_drain(a, app, "yes")).job == reading.id
     assert (len(site.submissions), standing(a, reading)) == (1, "succeeded")
 

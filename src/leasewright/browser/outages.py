@@ -119,8 +119,10 @@ class OutageWatch:
 
     def watch_writes(self, page: Page) -> None:
         def on_request(request: Request) -> None:
-            # As with outages, analytics and other sites' requests are not the site's.
-            if request.method not in READS and _weight(page, request, None) is not None:
+            # Analytics go to other sites. So may the site's own API, but with the login's token.
+            if request.method not in READS and (
+                _weight(page, request, None) is not None or "authorization" in request.headers
+            ):
                 self.note_write(request.method, request.url)
 
         page.on("request", on_request)

@@ -18,7 +18,7 @@ from leasewright.model.records import AFTER_SUBMIT, Cause, Phase, State
 from leasewright.model.values import count
 from leasewright.model.work import AttemptOutcome
 from leasewright.store.db import sql
-from leasewright.store.db.schema import jobs
+from leasewright.store.db.schema import NEEDS_ANSWER, jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import task_pauses
 
@@ -94,6 +94,10 @@ def _in_a_row(tx: Tx, job: Row[Any], phase: Phase, failed: Iterable[int]) -> lis
     )
     order = sorted(map(tuple, tx.all(still_failing, ids=sql.pack_each(failed))))
     doing_well = or_(passed, (jobs.c.state == State.RUNNING.value) & jobs.c.error.is_(None))
+
+    if phase not in (Phase.ENTER, Phase.SUBMIT):
+        # It got as far as its question, which may be all that its phase can do for days.
+        doing_well |= NEEDS_ANSWER & jobs.c.error.is_(None)
 
     def are_apart(*pair: tuple[Any, ...]) -> bool:
         (first, last), (low, high) = (sorted(values) for values in zip(*pair, strict=True))

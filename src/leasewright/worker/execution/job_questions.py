@@ -41,6 +41,7 @@ class JobQuestions:
     def __init__(self, run: PhaseExecutor) -> None:
         self.given: list[tuple[Any, str]] = []
         """What `ask` has returned, each with what tells it from the other possible answers."""
+        self.had_lock = False
         self._run = run
         self._in_turn = asyncio.Lock()
         self._alike: Counter[tuple[object, str]] = Counter()
@@ -101,11 +102,13 @@ class JobQuestions:
             self._refuse(f"would start a task again that has only one attempt. {_MOVE_IT}")
 
     def _refuse_to_repeat(self) -> None:
-        """A flow marks the step that pays. In a plain task, any write may be that step."""
-        if self._run.phase is Phase.RUN and (write := self._run.outages.write):
+        """A flow marks the step that pays. In a plain task, any write or lock may be that step."""
+        write = self._run.outages.write
+        if self._run.phase is Phase.RUN and (write or self.had_lock):
+            what = f"send {write}" if write else "do what it did inside job.lock"
             self._refuse(
-                f"would run the task again from its start, and so send {write} a second time. "
-                f"{_KEEP_PAGE}, or ask before that request, or in a follow-up job of its own."
+                f"would run the task again from its start, and so {what} a second time. "
+                f"{_KEEP_PAGE}, or ask before that step, or in a follow-up job of its own."
             )
 
     def _refuse(self, why: str) -> NoReturn:

@@ -169,6 +169,7 @@ class RunningJob(BaseJob):
                 if deadline:
                     deadline.reschedule(self._loop.time() + left)
             self._writer.validity.ensure()
+            self.questions.had_lock = True
             # The block may catch the cancellation that its limit sends.
             fail_after(limit + GRACE, stalls.total() + run.scope.waited)
             async with run.lock_timeout(limit):
