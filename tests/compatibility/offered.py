@@ -102,6 +102,7 @@ def of_function(place, function):
 @functools.cache
 def defined(name):
     """Our class of that name, for an annotation whose import only a type checker makes."""
+    getattr(leasewright, name, None)  # Public names are imported on first use.
     ours = [module for path, module in sys.modules.items() if path.startswith("leasewright")]
     return next((vars(each)[name] for each in ours if inspect.isclass(vars(each).get(name))), None)
 

@@ -120,8 +120,6 @@ def _questions(client: Client, job: JobRecord) -> Iterator[tuple[str, object]]:
     for each in client.questions.list(job=job.id, ended=True, limit=limits.PAGE_SIZE):
         how = words.ending(each) or f"answer it with: {words.how_to_answer(each)}"
         yield "Question", f"{each.id}: {output.one_line(each.text, 200)} ({how})"
-    if job.state is State.RUNNING:
-        yield from (("Question", line) for line in words.of_profiles(client, [job]))
 
 
 def _timeline(events: Sequence[Event]) -> Iterator[list[str | None]]:

@@ -6,7 +6,7 @@ from leasewright.model.records import JobRecord, State
 
 def activity(job: JobRecord) -> str:
     """What the job is doing or waiting for, or how it ended, in a few words."""
-    if job.state is State.RUNNING:
+    if job.state is State.RUNNING and (job.cancel_requested or not job.detail):
         percent = None if job.progress is None else f"{job.progress:.0%}"
         return " ".join(filter(None, [job.phase, percent, job.progress_text]))
     if job.state is State.SUCCEEDED:
