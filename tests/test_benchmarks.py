@@ -75,7 +75,7 @@ def test_copied_history_reads_as_real_jobs_and_takes_new_ones(bench):
 @pytest.mark.parametrize("side", [[generating.by_leasewright], [generating.by_peer, "script"]])
 def test_a_run_with_a_wrong_file_gives_no_figure(bench, side, monkeypatch):
     right = routes.expected_image
-    monkeypatch.setattr(routes, "expected_image", lambda _, image: right("fox 0", image))
+    monkeypatch.setattr(routes, "expected_image", lambda _, *rest: right("fox 0", *rest))
     run, *peer = side
     with DemoSite(render_seconds=0) as site, pytest.raises(WrongWork, match="Wrong file for fox 1"):
         run(bench, site, generating.Batch(2, poll_every=0.1), *peer)

@@ -130,7 +130,7 @@ def test_a_wrong_file_fails_the_demo(start):
     sabotage = (
         "from leasewright.demo.site import routes\n"
         "right = routes.expected_image\n"
-        "routes.expected_image = lambda prompt, image: right(prompt.replace('alps', 'x'), image)"
+        "routes.expected_image = lambda prompt, *rest: right(prompt.replace('alps', 'x'), *rest)"
     )
     demo = start("--jobs", "1", "--render-seconds", "0", before=sabotage)
     output, _ = demo.communicate()
