@@ -210,7 +210,9 @@ def test_work_does_not_grow_with_the_backlog(store, monkeypatch, analysed):
     store.jobs.cancel(store.enqueue(batch="held"))
     store.accounts.set("studio", max_pending=100, rate="100/s")
     if not store.db.path:
-        store.db.write(run, "ALTER TABLE leasewright_jobs SET (autovacuum_enabled = false)")
+        # What a parallel worker reads is not counted, and its share is a matter of chance.
+        settings = "autovacuum_enabled = false, parallel_workers = 0"
+        store.db.write(run, f"ALTER TABLE leasewright_jobs SET ({settings})")
     # Plans made now, for nearly empty tables, stay cached in the connection.
     for key in "ab":
         a_days_work(store, lambda _, call, *args, **options: call(*args, **options), key)
