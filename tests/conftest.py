@@ -3,6 +3,7 @@
 import gc
 import os
 import shlex
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -26,6 +27,9 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_configure():
+    # A shell starts a background command with Ctrl-C ignored, and our processes would inherit it.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN and not os.getenv("PYTEST_XDIST_WORKER"):
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     # For good, since fixtures of a wider scope start workers and servers too.
     for name in ("NOTIFY", "WEBHOOK_URL", "WEBHOOK_SECRET", "PUBLIC_URL"):
         os.environ.pop(f"LEASEWRIGHT_{name}", None)
