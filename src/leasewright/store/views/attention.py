@@ -108,9 +108,8 @@ def read(tx: Tx) -> Attention:
     causes: dict[BlockReason, Counter[Cause]] = {}
     expiring = most_urgent(tx)
     # A job that has been claimed waits for the hook too.
-    held_up = {
-        each.profile: backlogs.running(tx)[each.profile] for each in expiring if not each.job
-    }
+    running = backlogs.running(tx) if expiring else Counter()
+    held_up = {each.profile: running[each.profile] for each in expiring if not each.job}
     for lane in open_work.lanes:
         block = open_work.block(lane)
         open_jobs[State.BLOCKED if block else State(lane.state)] += lane.jobs
@@ -219,7 +218,7 @@ def _first_of(tx: Tx, doubts: list[queue_scan.OpenLane]) -> list[JobRecord]:
 
 def _cause(open_work: queue_scan.OpenWork, lane: queue_scan.OpenLane, block: gate.Block) -> Cause:
     words = block.common_cause
-    if lane.reason == BlockReason.UPSTREAM_FAILED:
+    if block.reason is BlockReason.UPSTREAM_FAILED:
         return Cause(words, "", None)
     if block.batch or block.account:
         account = None if block.account in open_work.funds.withheld else block.account

@@ -43,11 +43,8 @@ def listed(
 
 
 def facts(tx: Tx, kinds: Collection[str], after: int, until: int) -> Sequence[tuple[str, str]]:
-    return tx.all(select(events.c.kind, events.c.data).where(*_among(kinds, after, until)))
-
-
-def _among(kinds: Collection[str], after: int, until: int) -> tuple[Any, ...]:
-    return events.c.id > after, events.c.id <= until, events.c.kind.in_(kinds)
+    among = events.c.id > after, events.c.id <= until, events.c.kind.in_(kinds)
+    return tx.all(select(events.c.kind, events.c.data).where(*among))
 
 
 def record(row: Row[Any]) -> Event:

@@ -132,10 +132,7 @@ class BaseJob(Job):
         keep_page: bool = False,
         wait: float | timedelta | str = DEFAULT_WAIT,
     ) -> Any:
-        return await self.questions.ask(question, choices, show, keep_page, wait, self._is_locked())
-
-    def _is_locked(self) -> bool:
-        return False
+        return await self.questions.ask(question, choices, show, keep_page, wait)
 
     async def _confirm_page(self) -> None:
         """Or a download would wait out its whole timeout for a link that cannot come."""

@@ -24,6 +24,7 @@ from leasewright.store.runs import asking
 from leasewright.tasks.job import stored_form
 from leasewright.worker.evidence import Failed
 from leasewright.worker.execution.executor import PhaseExecutor
+from leasewright.worker.execution.locks import Locks
 
 _MOST_IN_VAIN = 2
 _KEEP_PAGE = "Pass keep_page=True to wait where it is"
@@ -38,16 +39,16 @@ class Asked(BaseException):
 
 
 class JobQuestions:
-    def __init__(self, run: PhaseExecutor) -> None:
+    def __init__(self, run: PhaseExecutor, locks: Locks | None = None) -> None:
+        """Only a stored job can take `locks` by itself."""
         self.given: list[tuple[Any, str]] = []
         """What `ask` has returned, each with what tells it from the other possible answers."""
-        self.had_lock = False
-        self._run = run
+        self._run, self._locks = run, locks
         self._in_turn = asyncio.Lock()
         self._alike: Counter[tuple[object, str]] = Counter()
 
     async def ask(
-        self, question: str, choices: Any, show: Any, keep_page: bool, wait: object, locked: bool
+        self, question: str, choices: Any, show: Any, keep_page: bool, wait: object
     ) -> Any:
         run, text, seconds = self._run, check_text(question), check_wait(wait)
         values = [] if choices is None else _listed("choices", choices, limits.CHOICES)
@@ -55,7 +56,7 @@ class JobQuestions:
             raise InvalidInput("job.ask has nothing to choose from: its choices are empty.")
         shown = [show] if isinstance(show, os.PathLike) else _listed("show", show, limits.CHOICES)
         if not keep_page:
-            self._refuse_to_let_go(locked)
+            self._refuse_to_let_go()
         async with self._in_turn:
             new = await asyncio.to_thread(self._prepare, text, values, shown)
             if keep_page or run.asker.job is None:
@@ -91,8 +92,9 @@ class JobQuestions:
         answer = await run.asker.wait_for(new, wait)
         return answer, answer.choice
 
-    def _refuse_to_let_go(self, locked: bool) -> None:
+    def _refuse_to_let_go(self) -> None:
         run = self._run
+        locked = self._locks and self._locks.held_by(run.job.id)
         if locked or run.phase in (Phase.ENTER, Phase.SUBMIT):
             where = "inside a lock" if run.phase is Phase.RUN else f"in {run.phase}"
             self._refuse(f"was called {where}. {_KEEP_PAGE}, or ask before that.")
@@ -103,8 +105,9 @@ class JobQuestions:
 
     def _refuse_to_repeat(self) -> None:
         """A flow marks the step that pays. In a plain task, any write or lock may be that step."""
-        write = self._run.outages.write
-        if self._run.phase is Phase.RUN and (write or self.had_lock):
+        run, write = self._run, self._run.outages.write
+        had_lock = self._locks and self._locks.was_held_by(run.job.id)
+        if run.phase is Phase.RUN and (write or had_lock):
             what = f"send {write}" if write else "do what it did inside job.lock"
             self._refuse(
                 f"would run the task again from its start, and so {what} a second time. "

@@ -376,11 +376,11 @@ class Readiness:
             answer = await call_hook(hook, self.held, browser, page, timeout, asker)
             await self.held.browser.save(page, storage=page is not None)
         except Exception as error:
-            if isinstance(error, NeedsReview | Cooldown) and not asker.unanswered:
-                raise NotReady(await self.obey(error, watch.outage, by_check=True)) from None
             if asker.unanswered:
                 # Whatever else went wrong, another try would have the site send another code.
                 raise await self._send_to_review(Review(asker.unanswered), by_check=True) from None
+            if isinstance(error, NeedsReview | Cooldown):
+                raise NotReady(await self.obey(error, watch.outage, by_check=True)) from None
             if not await browser.responsive():
                 await browser.kill()
                 await self.set_back("The browser died while a hook ran.")

@@ -30,6 +30,7 @@ from leasewright.worker.containment.scope import GRACE
 from leasewright.worker.evidence import LockTimeout
 from leasewright.worker.execution import followups
 from leasewright.worker.execution.base_job import NO_LOCK_IN_A_FLOW, BaseJob, Done
+from leasewright.worker.execution.job_questions import JobQuestions
 from leasewright.worker.execution.run import JobRun
 
 if TYPE_CHECKING:
@@ -111,25 +112,25 @@ class RunningJob(BaseJob):
 
     async def unheld(self, receipts: Iterable[T]) -> list[T]:
         run = self._run
-        if run.options.lock and not self._is_locked():
+        if run.options.lock and not run.locks.held_by(self.id):
             # One of them may be that of a job which is submitting, and has yet to store it.
             with run.scope.untimed():
                 await run.locks.wait_out(run.options.lock, self.id)
         return await super().unheld(receipts)
 
-    def _is_locked(self) -> bool:
-        return self._run.locks.held_by(self.id)
+    @cached_property
+    def questions(self) -> JobQuestions:
+        return JobQuestions(self._run, self._run.locks)
 
     def enqueue(
         self, task: TaskLike, args: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]
     ) -> Followup:
-        given = self.questions.given if "questions" in vars(self) else []
-        return followups.ask_for(self._run, task_name(task), args, options, given)
+        return followups.ask_for(self._run, task_name(task), args, options, self.questions.given)
 
     async def _download(
         self, source: Locator | str, name: str | None, count: int | None
     ) -> list[JobFile]:
-        if self._is_locked():
+        if self._run.locks.held_by(self.id):
             raise InvalidInput(
                 "job.download was called inside a lock, where it would hold up every other job. "
                 "Download after the lock: in a flow, from collect."
@@ -169,7 +170,6 @@ class RunningJob(BaseJob):
                 if deadline:
                     deadline.reschedule(self._loop.time() + left)
             self._writer.validity.ensure()
-            self.questions.had_lock = True
             # The block may catch the cancellation that its limit sends.
             fail_after(limit + GRACE, stalls.total() + run.scope.waited)
             async with run.lock_timeout(limit):
