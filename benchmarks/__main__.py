@@ -26,6 +26,7 @@ ROWS = (
     "handover",
     "generations_12",
     "generations_120",
+    "slots",
     "page_jobs",
     "tunnel",
     "agents",

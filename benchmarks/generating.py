@@ -1,4 +1,4 @@
-"""One run of generations on one login, by us or by a peer, with every file checked."""
+"""One run of generations, by us or by a peer, with every file checked."""
 
 from typing import NamedTuple
 
@@ -12,17 +12,23 @@ from leasewright.demo.site import DemoSite, expected_image, reference_image
 class Batch(NamedTuple):
     jobs: int
     tabs: int = 4
-    poll_every: float = 1
+    poll_every: float | None = 1
     line_up: int = 1
     """How many jobs fill in their drafts before any of them asks for the lock."""
+    accounts: int = 1
+    slots: int | None = None
+    """How many renders an account may have in progress."""
 
 
 def by_leasewright(bench, site, batch):
     """Seconds from starting the worker to storing the last file."""
     with Store(bench) as store:
-        (profile,) = store.add_profiles(1, site=site, tabs=batch.tabs)
+        names = store.add_profiles(batch.accounts, site=site, tabs=batch.tabs, tags=["all"])
+        for name in names if batch.slots else ():
+            store.client.accounts.set(name, max_pending=batch.slots)
+        route = {"tag": "all"} if batch.accounts > 1 else {"profile": names[0]}
         orders = _orders(store.folder, batch)
-        rows = ({"profile": profile, "args": order} for order in orders)
+        rows = (route | {"args": order} for order in orders)
         ids = store.client.enqueue_many("generate", rows)
         with store.worker("--drain", site=site.url, **batch._asdict()) as worker:
             worker.finish()

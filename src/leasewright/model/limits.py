@@ -60,3 +60,8 @@ INTERRUPTIONS = 10
 # After this many it runs alone on its worker, so that the rest are not charged to its neighbours.
 INTERRUPTIONS_IN_COMPANY = 3
 SNAPSHOTS_KEPT = 5
+
+# The job that is next for a full account is claimed this long before a result is likely there.
+TIME_TO_CONFIGURE = 15.0
+# From then on, the result counts as due soon for this long.
+DUE_SOON_FOR = 45.0

@@ -86,6 +86,10 @@ class ProfileState(NamedTuple):
     def paced(self) -> bool:
         return bool(self.rate_count or self.gap)
 
+    @property
+    def has_max_pending(self) -> bool:
+        return bool(self.max_pending or self.max_pending_by_task)
+
     def leased(self, now: float) -> bool:
         return self.holder is not None and self.expires_at > now
 
@@ -117,13 +121,15 @@ class AccountQuota(NamedTuple):
     paced_at: float | None = None
     """When the pace next allows a start, if only time stands in the way."""
     by_task: Mapping[str, int] = {}
+    ahead: bool = False
+    """It counts places that are yet to be freed, so a flow takes its own after `configure`."""
 
     def less(self, task: str, flags: TaskFlags) -> "AccountQuota":
         by_task = self.by_task
         if flags.flow and task in by_task:
             by_task = {**by_task, task: by_task[task] - 1}
         flows, paced = self.flows - flags.flow, self.paced - flags.paced
-        return AccountQuota(flows, paced, self.paced_at, by_task)
+        return AccountQuota(flows, paced, self.paced_at, by_task, self.ahead)
 
 
 UNLIMITED = AccountQuota()

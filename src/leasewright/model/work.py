@@ -303,6 +303,8 @@ class Claimed(NamedTuple):
     restored: bool = False
     row: int | None = None
     price: int | None = None
+    pending: bool = False
+    """It has a place under its account's `max_pending`."""
 
     def first_phase(self, flow: bool) -> Phase:
         if self.receipt is not None:
@@ -340,8 +342,8 @@ class AttemptOutcome:
     not_submitted: bool = False
     turned_away: bool = False
     """The site said that it is busy, or that the account is dry."""
-    unpaid: bool = False
-    """It could not be paid for on this account."""
+    moves_on: bool = False
+    """This account could not pay for it or had no place, so another of its route may take it."""
     resubmit: bool = False
     refunded: bool = False
     under_way: bool = False

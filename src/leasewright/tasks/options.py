@@ -83,7 +83,7 @@ class TaskOptions(TypedDict, total=False):
     lock_timeout: Annotated[Seconds, _Rule(60, _time)]
     """A job may hold a lock for this long. The default is 60 s."""
     poll_every: Annotated[Seconds | None, _Rule(None, _or_none(_time), for_flows=True)]
-    """A flow is polled at this interval. By default it grows from 2 s to 60 s."""
+    """A flow is polled at this interval. By default it is polled when a result is likely."""
     poll_timeout: Annotated[Seconds, _Rule(6 * 3600, _time)]
     """A flow fails, and keeps its receipt, if its result takes longer. The default is 6 h."""
     keep_page: Annotated[bool, _Rule(False, for_flows=True)]

@@ -331,6 +331,11 @@ jobs = Table(
     _zero("resubmits"),
     # It has yet to show what it spent between the backup and the restore.
     _flag("uncounted"),
+    # The seconds from its receipt to the last poll that found no result. Null if nothing is to be
+    # learned from this render, as when `recover` found its receipt.
+    Column("not_ready_for", Double),
+    # From then on its result is near, so the job that will take its place may configure.
+    Column("due_soon_at", Double),
     sqlite_autoincrement=True,
 )
 # With no parameter, or neither database could tell that an index below serves it.
@@ -564,6 +569,17 @@ question_files = Table(
     Column("blob", Name, ForeignKey(blobs.c.key), primary_key=True),
 )
 _index(question_files, "blob", question_files.c.blob)
+
+# Each of a task's latest renders ended between these two numbers of seconds after its receipt.
+renders = Table(
+    "leasewright_renders",
+    metadata,
+    Column("task", Name, primary_key=True),
+    Column("ended_at", Double, primary_key=True),
+    Column("job", Id, primary_key=True),
+    Column("not_before", Double, nullable=False),
+    Column("not_after", Double, nullable=False),
+)
 
 # When an account with a pace last started things.
 starts = Table(

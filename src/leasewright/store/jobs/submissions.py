@@ -55,7 +55,8 @@ def start_over(tx: Tx, job: Row[Any]) -> dict[str, Any]:
     questions.forget(tx, [job.id])
     theirs = schema.files.c.job == job.id, schema.files.c.role == files.ARTIFACT
     tx.run(delete(schema.files).where(*theirs))
-    return dict.fromkeys(["receipt", "submitted_at", "polling_since"]) | {
+    polling = "polling_since", "not_ready_for", "due_soon_at"
+    return dict.fromkeys(["receipt", "submitted_at", *polling]) | {
         "resubmits": job.resubmits + 1,
         "workspace": workspaces.after_resubmit(job.workspace),
         "lane": routes.begun_on(job.lane, ""),

@@ -4,12 +4,12 @@ import json
 import math
 from collections.abc import Collection, Iterable
 
-from sqlalchemy import Double, func, select
+from sqlalchemy import Double, bindparam, func, select
 
 from leasewright.errors import NotFound
-from leasewright.model import routes
-from leasewright.model.profile_state import AccountQuota, ProfileState
-from leasewright.model.records import State
+from leasewright.model import limits, routes
+from leasewright.model.profile_state import UNLIMITED, AccountQuota, ProfileState, TaskFlags
+from leasewright.model.records import Phase, State
 from leasewright.model.values import quoted
 from leasewright.store.db import sql
 from leasewright.store.db.schema import Name, accounts, jobs, profiles, starts
@@ -31,7 +31,12 @@ _PENDING = (
     .where(jobs.c.pending.is_(True), sql.among(jobs.c.account, "names"))
     .group_by(jobs.c.account)
 )
-_PENDING_BY_TASK = _PENDING.add_columns(jobs.c.task).group_by(jobs.c.task)
+_is_due_soon = jobs.c.due_soon_at.between(bindparam("since"), bindparam("now"))
+_TAKEN = _PENDING.add_columns(jobs.c.task, func.count().filter(_is_due_soon)).group_by(jobs.c.task)
+_CLAIMED_AHEAD = select(jobs.c.account, jobs.c.task).where(
+    jobs.c.state == State.RUNNING.value, jobs.c.phase == Phase.CONFIGURE.value, ~jobs.c.pending
+)
+_UNPACED_FLOW = TaskFlags(flow=True, paced=False, browser=True)
 _STARTING = (
     select(jobs.c.account, func.count())
     .where(jobs.c.state == State.RUNNING.value, jobs.c.paced)
@@ -98,31 +103,45 @@ def pending(tx: Tx, account_names: Collection[str]) -> dict[str, int]:
     return dict(tx.all(_PENDING, names=sql.pack_each(account_names)))
 
 
-def quotas(tx: Tx, states: Iterable[ProfileState]) -> dict[str, AccountQuota]:
-    """The room of each account that has a limit."""
-    limited = {
-        each.account: each
-        for each in states
-        if each.max_pending or each.paced or each.max_pending_by_task
-    }
-    taken = pending(tx, [name for name, each in limited.items() if each.max_pending])
-    paces = _paces(tx, [each for each in limited.values() if each.paced])
-    by_task = _by_task(tx, [each for each in limited.values() if each.max_pending_by_task])
+def quotas(
+    tx: Tx, states: Iterable[ProfileState], *, ahead: bool = False
+) -> dict[str, AccountQuota]:
+    """The room of each account that has a limit. `ahead` adds the places that are soon free."""
+    limited = {each.account: each for each in states if each.has_max_pending or each.paced}
+    found = places(tx, limited.values(), ahead=ahead)
+    for account, task in tx.direct(_CLAIMED_AHEAD) if found else ():
+        if account in found:
+            found[account] = found[account].less(task, _UNPACED_FLOW)
+    for account, pace in _paces(tx, [each for each in limited.values() if each.paced]).items():
+        quota = found.get(account, UNLIMITED)
+        found[account] = quota._replace(paced=pace.paced, paced_at=pace.paced_at)
+    return found
+
+
+def places(
+    tx: Tx, states: Iterable[ProfileState], *, ahead: bool = False
+) -> dict[str, AccountQuota]:
+    """What the pending jobs leave of each account's `max_pending`."""
+    limited = {each.account: each for each in states if each.has_max_pending}
+    if not limited:
+        return {}
+    flows = {name: each.max_pending or math.inf for name, each in limited.items()}
+    by_task = {name: json.loads(each.max_pending_by_task or "{}") for name, each in limited.items()}
+    # The other tabs are for the polls that free the places.
+    tabs = {name: each.tabs // 2 if ahead else 0 for name, each in limited.items()}
+    counted_ahead = set()
+    soon = {"now": tx.now, "since": tx.now - limits.DUE_SOON_FOR}
+    for account, taken, task, due in tx.all(_TAKEN, names=sql.pack_each(limited), **soon):
+        if freed := min(due, tabs[account]):
+            tabs[account] -= freed
+            counted_ahead.add(account)
+        flows[account] -= taken - freed
+        if task in by_task[account]:
+            by_task[account][task] -= taken - freed
     return {
-        name: paces.get(name, AccountQuota())._replace(
-            flows=each.max_pending - taken.get(name, 0) if each.max_pending else math.inf,
-            by_task=by_task.get(name, {}),
-        )
-        for name, each in limited.items()
+        name: AccountQuota(flows[name], by_task=by_task[name], ahead=name in counted_ahead)
+        for name in limited
     }
-
-
-def _by_task(tx: Tx, limited: list[ProfileState]) -> dict[str, dict[str, int]]:
-    room = {each.account: json.loads(str(each.max_pending_by_task)) for each in limited}
-    for account, taken, task in tx.all(_PENDING_BY_TASK, names=sql.pack_each(room)) if room else ():
-        if task in room[account]:
-            room[account][task] -= taken
-    return room
 
 
 def _paces(tx: Tx, paced: list[ProfileState]) -> dict[str, AccountQuota]:

@@ -32,6 +32,7 @@ _chosen = sql.rows(
     token=Id,
     worker=Text,
     flow=Boolean,
+    pending=Boolean,
     paced=Boolean,
     run=Text,
 )
@@ -66,7 +67,7 @@ _CLAIM = (
         account=_chosen.c.account,
         token=_chosen.c.token,
         worker=_chosen.c.worker,
-        pending=_chosen.c.flow,
+        pending=_chosen.c.pending,
         paced=_chosen.c.paced,
         ran_tags=_RAN_TAGS,
         attempts=jobs.c.attempts + case((jobs.c.intent_at.is_(None), 1), else_=0),
@@ -110,6 +111,8 @@ class ClaimRequest(NamedTuple):
     """Of all the worker's tasks that have a cost."""
     unpaid: frozenset[tuple[str, str]] = frozenset()
     """The routes with lanes that nobody could pay for at the last scan, which will look again."""
+    ahead: bool = False
+    """It may take flows whose places under `max_pending` are soon free."""
 
 
 class ClaimResult(NamedTuple):
@@ -139,7 +142,7 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
     for head in found.admitted:
         heads.setdefault(head.route, []).append(head)
     holders = [profile for _, _, profile in asking.values()]
-    quotas = profile_states.quotas(tx, holders)
+    quotas = profile_states.quotas(tx, holders, ahead=calls[0][1].ahead)
     funds = purses.for_lanes(
         tx,
         ((head.route, head.lane) for head in found.admitted),
@@ -182,9 +185,9 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
                 quotas[lease.account] = quota = quota.less(task, flags)
             holder = lease.profile, lease.account, lease.token, lease.worker
             paced = flags.paced and profile.paced and not routes.is_submitted(head.route)
-            rows.append(
-                (head.id, head.route, *holder, flags.flow, paced, access.run_on(profile.tags))
-            )
+            pending = flags.flow and (not quota.ahead or routes.is_submitted(head.route))
+            run = access.run_on(profile.tags)
+            rows.append((head.id, head.route, *holder, flags.flow, pending, paced, run))
             if head.trace_next:
                 break
     restored.intercept(tx, doubted)
@@ -250,7 +253,9 @@ def _pick(
 ) -> tuple[list[tuple[LaneHead, TaskFlags]], Obstacle | None]:
     picked: list[tuple[LaneHead, TaskFlags]] = []
     by_hand = want.only is not None
-    for head in sorted(due, key=lambda head: head.order(at.now, want.polls_first)):
+    # New work may have to wait for a place that only a poll can free.
+    polls_first = want.tasks if at.quota.ahead else want.polls_first
+    for head in sorted(due, key=lambda head: head.order(at.now, polls_first)):
         flags = want.tasks.get(task := routes.split_lane(head.lane)[0])
         if flags is None or head.id in taken:
             continue

@@ -2,16 +2,17 @@
 
 from typing import Any
 
-from sqlalchemy import bindparam, case, update
+from sqlalchemy import Row, bindparam, case, update
 
 from leasewright.model import routes
 from leasewright.model.gate import Block
 from leasewright.model.money import Cost
-from leasewright.model.profile_state import UNLIMITED, TaskFlags
+from leasewright.model.profile_state import UNLIMITED, ProfileState, TaskFlags
 from leasewright.model.records import Phase
 from leasewright.model.work import StoredFile
 from leasewright.store import files
 from leasewright.store.db.schema import jobs
+from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import FencedTx
 from leasewright.store.jobs import batches, receipts, task_pauses
 from leasewright.store.money import charges
@@ -20,21 +21,21 @@ from leasewright.store.profiles import profile_states
 from leasewright.store.runs import admission, job_warnings, payments, transitions
 from leasewright.store.runs.admission import Obstacle, Situation
 
-_CHANGE = update(jobs).where(
+CHANGE = update(jobs).where(
     jobs.c.id == bindparam("job"),
     jobs.c.account == bindparam("held_account"),
     jobs.c.token == bindparam("held_token"),
 )
 # An attempt that was given back, and turns out to have submitted, counts after all.
 _RECEIPT = (
-    _CHANGE.where(jobs.c.intent_at.is_not(None), jobs.c.receipt.is_(None))
+    CHANGE.where(jobs.c.intent_at.is_not(None), jobs.c.receipt.is_(None))
     .values(attempts=case((jobs.c.attempts == 0, 1), else_=jobs.c.attempts))
     .returning(jobs.c.paced, jobs.c.price)
 )
 _FLOW = TaskFlags(flow=True, paced=True, browser=True)
 
 
-def _change(fenced: FencedTx, job: int, statement: Any = _CHANGE, **columns: Any) -> Any:
+def change(fenced: FencedTx, job: int, statement: Any = CHANGE, **columns: Any) -> Any:
     lease = fenced.lease
     return fenced.tx.run(
         statement, job=job, held_account=lease.account, held_token=lease.token, **columns
@@ -46,12 +47,12 @@ def note(fenced: FencedTx, job: int | None, kind: str, data: dict[str, Any]) -> 
 
 
 def set_phase(fenced: FencedTx, job: int, phase: Phase, settle: float) -> None:
-    if _change(fenced, job, phase=phase.value, settle=settle).rowcount:
+    if change(fenced, job, phase=phase.value, settle=settle).rowcount:
         fenced.emit("phase", job, phase=phase)
 
 
 def set_progress(fenced: FencedTx, job: int, fraction: float | None, text: str | None) -> None:
-    _change(fenced, job, progress=fraction, progress_text=text)
+    change(fenced, job, progress=fraction, progress_text=text)
 
 
 def warn(fenced: FencedTx, job: int, text: str) -> None:
@@ -60,7 +61,18 @@ def warn(fenced: FencedTx, job: int, text: str) -> None:
 
 
 def begin_last_try(fenced: FencedTx, job: int) -> None:
-    _change(fenced, job, last_try=True)
+    change(fenced, job, last_try=True)
+
+
+def obstacle_to_submit(
+    tx: Tx, job: Row[Any], profile: ProfileState, revision: int
+) -> Obstacle | None:
+    """What forbids a running job to submit. Its account's quota is not weighed again."""
+    states = batches.states(tx, [job.lane])
+    at = Situation(tx.now, profile, revision, UNLIMITED, states, task_pauses.states(tx))
+    return admission.obstacle(
+        at, job.route, job.lane, _FLOW, by_hand=job.foreground, running=job.id
+    )
 
 
 def store_intent(
@@ -76,18 +88,14 @@ def store_intent(
         return "it may have been submitted already"
     if row.cancel_requested:
         return "it was cancelled"
-    profile, pauses = profile_states.one(tx, name), task_pauses.states(tx)
-    # Its claim has taken its share of the account's quota.
-    at = Situation(tx.now, profile, revision, UNLIMITED, batches.states(tx, [row.lane]), pauses)
-    if obstacle := admission.obstacle(
-        at, row.route, row.lane, _FLOW, by_hand=row.foreground, running=job
-    ):
+    profile = profile_states.one(tx, name)
+    if obstacle := obstacle_to_submit(tx, row, profile, revision):
         return obstacle.cause
     if unpaid := payments.refusal(tx, row.task, row.batch, profile, cost):
         if cost:
             payments.pass_over(tx, row, cost)
         return unpaid
-    _change(
+    change(
         fenced,
         job,
         intent_at=tx.now,
@@ -103,7 +111,7 @@ def store_intent(
 
 def store_trace(fenced: FencedTx, job: int, sealed: StoredFile | None) -> None:
     """The attempt that was to be traced is over. An earlier trace stays if it gave none."""
-    if _change(fenced, job, trace_next=False).rowcount and sealed:
+    if change(fenced, job, trace_next=False).rowcount and sealed:
         files.set_only(fenced.tx, job, files.TRACE, sealed)
         fenced.emit("traced", job, size=sealed.size)
 
@@ -111,13 +119,14 @@ def store_trace(fenced: FencedTx, job: int, sealed: StoredFile | None) -> None:
 def store_receipt(fenced: FencedTx, job: int, receipt: str, shown: Any, recovered: bool) -> None:
     """`receipt` is JSON text. `shown` is the receipt as events may carry it."""
     now = fenced.tx.now
-    stored = _change(
+    stored = change(
         fenced,
         job,
         _RECEIPT,
         receipt=receipt,
         submitted_at=now,
         polling_since=now,
+        not_ready_for=None if recovered else 0.0,
         phase=Phase.POLL.value,
         interruptions=0,
     ).first()
@@ -126,7 +135,7 @@ def store_receipt(fenced: FencedTx, job: int, receipt: str, shown: Any, recovere
     if stored.price is not None:
         charges.confirm(fenced.tx, job, now)
     if stored.paced:
-        _change(fenced, job, paced=False)
+        change(fenced, job, paced=False)
         transitions.count_start(fenced, now)
     fenced.emit("receipt", job, receipt=shown, recovered=recovered)
 

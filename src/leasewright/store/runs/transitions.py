@@ -215,7 +215,7 @@ def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
         changes["attempts"] = job.attempts - 1
     if ending.begun and job.phase in _FIRST_RUN and not job.target.startswith(routes.PROFILE):
         changes["lane"] = routes.begun_on(job.lane, job.profile)
-    if ending.unpaid:
+    if ending.moves_on:
         changes["lane"] = routes.begun_on(job.lane, "")
 
     if job.cancel_requested:

@@ -81,7 +81,11 @@ class QueueScan(NamedTuple):
 
 
 def scan(
-    tx: Tx, held: list[str], running: list[int], prices: Mapping[str, Price] | None = None
+    tx: Tx,
+    held: list[str],
+    running: list[int],
+    prices: Mapping[str, Price] | None = None,
+    ahead: bool = False,
 ) -> QueueScan:
     heads = lanes.all_heads(tx)
     wanted = {head.route for head in heads} | {routes.route(routes.PROFILE, name) for name in held}
@@ -92,7 +96,7 @@ def scan(
         tx.now,
         heads,
         {profile.name: profile for profile in profiles},
-        profile_states.quotas(tx, profiles),
+        profile_states.quotas(tx, profiles, ahead=ahead),
         [id for (id,) in cancelled],
         min(times, default=None),
         purses.for_lanes(tx, ((head.route, head.lane) for head in heads), profiles, prices),

@@ -144,7 +144,7 @@ class Attempt:
                 outcome,
                 halt_after=run.options.halt_after,
                 begun=run.begun,
-                unpaid=run.payment.unpaid,
+                moves_on=run.payment.unpaid or run.unplaced,
             )
             if outcome.resubmit:
                 await run.reach("before_resubmit", done=True)

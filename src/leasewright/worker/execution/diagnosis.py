@@ -18,7 +18,7 @@ from leasewright.model.values import clip
 from leasewright.model.work import AttemptOutcome
 from leasewright.worker import delays, evidence
 from leasewright.worker.evidence import Failed
-from leasewright.worker.execution import phases
+from leasewright.worker.execution import phases, polling
 from leasewright.worker.execution.readiness import NotReady
 from leasewright.worker.execution.run import Interruption, JobRun
 from leasewright.worker.page_capture import PageCapture
@@ -177,7 +177,7 @@ async def _after_failed_poll(run: JobRun, error: BaseException) -> AttemptOutcom
         phases.check_poll_timeout(run, error)
     except Failed as timeout:
         return await _blame(run, timeout, no_retry=True)
-    return await _blame(run, error, delay=phases.wait_for_next_poll(run).delay)
+    return await _blame(run, error, delay=polling.usual_delay(run))
 
 
 async def _blame(run: JobRun, error: BaseException, **consequences: float | bool) -> AttemptOutcome:

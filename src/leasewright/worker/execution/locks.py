@@ -42,6 +42,10 @@ class Locks:
             self._shut_until = max(self._shut_until, time.monotonic() + seconds)
             self._open_when_settled()
 
+    @property
+    def has_queue(self) -> bool:
+        return any(waiter.job is not None for waiter in self._waiters)
+
     def held_by(self, job: int | None) -> bool:
         return any(hold.job == job for hold in self._holders.values())
 

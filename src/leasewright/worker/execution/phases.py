@@ -5,7 +5,6 @@ configure | lock: enter, store intent, submit, store receipt | waiting, poll ...
 
 import asyncio
 import contextlib
-import dataclasses
 from typing import Any, NamedTuple
 
 from leasewright.browser import lookout, outages
@@ -29,6 +28,7 @@ from leasewright.model.values import clip
 from leasewright.model.work import AttemptOutcome
 from leasewright.worker import delays
 from leasewright.worker.evidence import Failed, summary
+from leasewright.worker.execution import polling
 from leasewright.worker.execution.executor import PhaseExecutor
 from leasewright.worker.execution.locks import LockHold
 from leasewright.worker.execution.readiness import NotReady
@@ -74,7 +74,7 @@ async def perform(run: JobRun) -> Result | AttemptOutcome:
         await run.save_login()
         await run.reach("after_receipt")
         if Phase.POLL in run.spec.steps and not run.options.keep_page:
-            return wait_for_next_poll(run, "it is submitted")
+            return AttemptOutcome(why="it is submitted", delay=await polling.next_delay(run))
 
     if run.options.keep_page:
         return await _finish_in_kept_page(run)
@@ -88,7 +88,9 @@ async def perform(run: JobRun) -> Result | AttemptOutcome:
         if not ready:
             if as_usual:
                 check_poll_timeout(run)
-            return dataclasses.replace(wait_for_next_poll(run), under_way=True)
+            delay = await polling.next_delay(run)
+            return AttemptOutcome(why="its result is not ready", delay=delay, under_way=True)
+        polling.end_render(run, ready=True)
     return await _collect(run)
 
 
@@ -99,6 +101,7 @@ async def _submit(run: JobRun) -> None:
     await run.prepare(Phase.ENTER)
     await run.prepare(Phase.SUBMIT)
     await run.reach("after_configure")
+    await run.take_place()
     name = run.options.lock
     lock = run.locks.hold(name, run.id) if name else contextlib.nullcontext(LockHold())
     async with lock as window:
@@ -213,6 +216,8 @@ async def _call_submitted(run: JobRun, phase: Phase) -> Any:
         if (isinstance(verdict, Resubmit) or verdict.refunded) and (sign := await _misread(run)):
             said = f"{phase} raised {type(verdict).__name__}"
             raise _unbelieved(said, sign, checked=run.readiness.checks) from verdict
+        if phase is Phase.POLL:
+            polling.end_render(run, ready=False)
         raise
 
 
@@ -254,13 +259,6 @@ async def _collect(run: JobRun) -> Result:
     return Result(result)
 
 
-def wait_for_next_poll(run: JobRun, why: str = "its result is not ready") -> AttemptOutcome:
-    lease = run.held.lease
-    since = run.claimed.polling_since or lease.now()
-    delay = delays.poll_delay(run.options, lease.profile, lease.now(), since)
-    return AttemptOutcome(why=why, delay=delay)
-
-
 def check_poll_timeout(run: JobRun, last_error: BaseException | None = None) -> None:
     if run.polled_for >= run.options.poll_timeout:
         last = f" The last poll raised: {summary(last_error)}" if last_error else ""
@@ -287,12 +285,14 @@ async def _finish_in_kept_page(run: JobRun) -> Result:
     failures = run.claimed.failures
     while True:
         last_error = None
-        pause = delays.poll_interval(run.options, run.polled_for)
+        pause = polling.usual_delay(run)
         try:
-            ready = ready or await _call_submitted(run, Phase.POLL)
+            if not ready and (ready := await _call_submitted(run, Phase.POLL)):
+                polling.end_render(run, ready=True)
             await run.reach("after_poll")
             if ready:
                 return await _collect(run)
+            pause = await polling.next_delay(run)
         except Exception as error:
             if run.asker.unanswered:
                 raise

@@ -31,6 +31,7 @@ from leasewright.worker.execution.balance import BalanceReader
 from leasewright.worker.execution.executor import PhaseExecutor
 from leasewright.worker.execution.locks import Locks
 from leasewright.worker.execution.payment import Payment
+from leasewright.worker.execution.places import Places
 from leasewright.worker.execution.readiness import Readiness
 from leasewright.worker.execution.tab_asker import TabAsker
 from leasewright.worker.tracing import Tracing
@@ -81,6 +82,7 @@ class LeaseContext(NamedTuple):
     readiness: Readiness
     worker_context: WorkerContext
     balance: BalanceReader | None = None
+    places: Places | None = None
 
 
 class Interruption(NamedTuple):
@@ -104,6 +106,11 @@ class JobRun(PhaseExecutor):
         self.id = claimed.id
         self.slot = slot
         self.locks = lease_context.locks
+        self.places = lease_context.places
+        self.unplaced = False
+        """It was claimed ahead of a place under `max_pending`, and got none."""
+        self.polled_at = 0.0
+        """What `polled_for` was when this run's latest poll began."""
         self.followups: list[NewJob] = []
         self.interruption: Interruption | None = None
         self.protected = False
@@ -228,6 +235,12 @@ class JobRun(PhaseExecutor):
             self.interruption = self.interruption or Interruption(refusal)
             raise Interrupted
 
+    async def take_place(self) -> None:
+        """Wait for one if it was claimed ahead of it, or raise `Interrupted`."""
+        if self.places and not self.claimed.pending and (why := await self.places.take(self.id)):
+            self.unplaced, self.interruption = True, self.interruption or Interruption(why)
+            raise Interrupted
+
     async def widen_intent(self) -> None:
         """After a restore, the stored time is not that of a submission which was lost."""
         if self.claimed.restored:
@@ -266,6 +279,8 @@ class JobRun(PhaseExecutor):
         if self.spec.flags.once:
             await self.held.writer.write(runs.begin_last_try, self.id, job=self.id)
         self.begun = True
+        if phase is Phase.POLL:
+            self.polled_at = self.polled_for
 
     async def store_intent(self) -> None:
         """Raises `Interrupted` if the job must not submit after all."""

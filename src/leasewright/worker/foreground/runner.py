@@ -231,6 +231,9 @@ class _OneJob:
         self._timer: asyncio.TimerHandle | None = None
         self._told = ""
 
+    def has_time_to_spare(self) -> bool:
+        return False
+
     async def watch(self) -> None:
         """Notice a cancellation, whether the job runs or waits."""
         db = self.runner.held.resources.backend.db

@@ -73,12 +73,13 @@ class QueuePoller:
     ) -> tuple[queue_scan.QueueScan, candidates.Ranking, set[str]]:
         db, scheduler = self._db, self._scheduler
         self._backend.ensure_continuity()
-        found = db.read_indexed(queue_scan.scan, list(held.values()), running, scheduler.prices)
+        facts = list(held.values()), running, scheduler.prices, scheduler.has_time_to_spare()
+        found = db.read_indexed(queue_scan.scan, *facts)
         maintenance_due = found.maintenance_at is not None and found.maintenance_at <= found.now
         if maintenance_due or self._cron.next_at <= found.now:
             self._cron.fire_due(found.now)
             db.write(queue_scan.maintain)
-            found = db.read_indexed(queue_scan.scan, list(held.values()), running, scheduler.prices)
+            found = db.read_indexed(queue_scan.scan, *facts)
         if self._only is not None:
             allowed = {name: each for name, each in found.profiles.items() if name in self._only}
             found = found._replace(profiles=allowed)

@@ -22,6 +22,7 @@ from leasewright.worker import delays
 from leasewright.worker.execution.attempt import Attempt
 from leasewright.worker.execution.balance import BalanceReader
 from leasewright.worker.execution.locks import Locks
+from leasewright.worker.execution.places import Places
 from leasewright.worker.execution.readiness import Readiness
 from leasewright.worker.execution.run import Interruption, LeaseContext, WorkerContext
 
@@ -42,6 +43,8 @@ class SchedulerEvents(Protocol):
     def ran_out_of_work(self, runner: ProfileRunner) -> None: ...
 
     def look_again(self) -> None: ...
+
+    def has_time_to_spare(self) -> bool: ...
 
     def take_browser_slot(self, runner: ProfileRunner) -> bool: ...
 
@@ -90,7 +93,11 @@ class ProfileRunner:
             lambda: scheduler.take_browser_slot(self),
         )
         balance = BalanceReader(self.readiness, worker_context.registry)
-        self._lease_context = LeaseContext(locks, self.readiness, worker_context, balance)
+        flows = {name for name, spec in worker_context.registry.tasks.items() if spec.flags.flow}
+        self._places = Places(held, flows, self._may_wait_for_place, self._look_for_work)
+        self._lease_context = LeaseContext(
+            locks, self.readiness, worker_context, balance, self._places
+        )
         self._prices = worker_context.prices
         self._check_egress = only is None and gate.egress_check_at(held.profile) is not None
         self._stopping: Interruption | None = None
@@ -140,6 +147,9 @@ class ProfileRunner:
         unpaid: frozenset[tuple[str, str]] = frozenset(),
     ) -> None:
         self.claiming, self.may_have_work, self.claimed_at = count, False, time.monotonic()
+        # Or a whole backlog is paid for before anyone sees that `collect` is broken. Only every
+        # other time, so that polls for slow results leave room for new work.
+        unproven = () if self._polled else frozenset(self._unproven)
         want = claims.ClaimRequest(
             count,
             tasks,
@@ -148,11 +158,11 @@ class ProfileRunner:
             not self.attempts,
             self._only,
             browser=self.has_browser_slot,
-            # Or a whole backlog is paid for before anyone sees that `collect` is broken. Only
-            # every other time, so that polls for slow results leave room for new work.
-            polls_first=() if self._polled else frozenset(self._unproven),
+            # New work would only join the queue for the lock.
+            polls_first=tasks if self._lease_context.locks.has_queue else unproven,
             prices=self._prices,
             unpaid=unpaid,
+            ahead=self._scheduler.has_time_to_spare(),
         )
         self.held.writer.submit(claims.claim, want).add_done_callback(self._on_answer)
 
@@ -240,8 +250,8 @@ class ProfileRunner:
             self.held.validity.ensure()
             if self._check_egress and not self._stopping:
                 await self.held.check_egress()
-                self._check_egress, self.may_have_work = False, True
-                self._scheduler.wants_claims()
+                self._check_egress = False
+                self._look_for_work()
             signing_in = self.readiness.asking and not self._stopping
             if not (self.busy or signing_in) and (why := self._reason_to_leave()):
                 return why
@@ -308,7 +318,17 @@ class ProfileRunner:
             attempt.task.add_done_callback(lambda _: self._scheduler.look_again())
         if not self.free_slots:
             self._wake_if_idle()
+        self._places.look_again()
         self._scheduler.wants_claims()
+
+    def _look_for_work(self) -> None:
+        self.may_have_work = True
+        self._scheduler.wants_claims()
+
+    def _may_wait_for_place(self) -> bool:
+        """A job that waits must hold up no other work, and least of all the poll that it awaits."""
+        stalled = self.giving_way or self.held.browser.worn or self._traced_next
+        return not stalled and self._scheduler.has_time_to_spare()
 
     def _wake_if_idle(self) -> None:
         if not self.busy:

@@ -71,6 +71,7 @@ class Scheduler:
         self._avoid_until: dict[str, float] = {}
         self._reserved_lanes: set[tuple[str, str]] = set()
         self._stopping: str | None = None
+        self._crowded_at = -math.inf
         self._assignment: asyncio.Handle | None = None
         holder.committer.before_commit = self._add_claims
 
@@ -120,12 +121,17 @@ class Scheduler:
     def look_again(self) -> None:
         self.wakeup.set()
 
+    def has_time_to_spare(self) -> bool:
+        """Whether no work has lately had to wait for one of this worker's browsers or slots."""
+        return time.monotonic() - self._crowded_at > self.patience
+
     def take_browser_slot(self, runner: ProfileRunner) -> bool:
         runner.has_browser_slot = runner.has_browser_slot or self._free_browser_slots() > 0
         if runner.has_browser_slot:
             self.awaiting_browser.discard(runner.name)
         else:
             self.awaiting_browser.add(runner.name)
+            self._crowded_at = time.monotonic()
         return runner.has_browser_slot
 
     def _free_browser_slots(self) -> int:
@@ -138,6 +144,7 @@ class Scheduler:
     def _add_claims(self) -> None:
         """Runs just before each commit, so a job's finish and the next claim share it."""
         if self._isolate_suspects():
+            self._crowded_at = time.monotonic()
             return
         runners = self.runners.values()
         free = self._capacity.concurrency - sum(runner.busy for runner in runners)
@@ -149,6 +156,7 @@ class Scheduler:
         )
         for index, (runner, want) in enumerate(may_have_work):
             if free <= 0:
+                self._crowded_at = time.monotonic()
                 return
             if want > 1:
                 peers = sum(other.priority == runner.priority for other, _ in may_have_work[index:])
@@ -230,6 +238,7 @@ class Scheduler:
                 if runner is None and len(ways) == before:
                     refused.add(case)
                 self._reserved_lanes.update(() if candidate.own else candidate.lanes)
+                self._crowded_at = time.monotonic()
                 unserved += 1
                 if unserved > len(runners):
                     break

@@ -114,6 +114,19 @@ def _add_money() -> None:
     )
 
 
+def _add_renders() -> None:
+    op.add_column("leasewright_jobs", sa.Column("not_ready_for", sa.Double))
+    op.add_column("leasewright_jobs", sa.Column("due_soon_at", sa.Double))
+    op.create_table(
+        "leasewright_renders",
+        sa.Column("task", _NAME, primary_key=True),
+        sa.Column("ended_at", sa.Double, primary_key=True),
+        sa.Column("job", _ID, primary_key=True),
+        sa.Column("not_before", sa.Double, nullable=False),
+        sa.Column("not_after", sa.Double, nullable=False),
+    )
+
+
 def _add_questions() -> None:
     questions, files = "leasewright_questions", "leasewright_question_files"
     op.add_column("leasewright_profiles", sa.Column("question", _ID))
@@ -194,6 +207,7 @@ def upgrade() -> None:
     )
     op.create_index("leasewright_workbooks_blob", "leasewright_workbooks", ["blob"])
     _add_money()
+    _add_renders()
     _add_questions()
     op.execute(_REMOVED_PROFILES)
     op.execute(_OWNERS)
