@@ -14,6 +14,13 @@ from leasewright.demo.site import DemoSite
 SECONDS = 700
 ACCOUNTS, SLOTS = 3, 2
 SCRIPT = "a script that polls every 5 s"
+NO_MORE = Target("no more", "ratio", at_most=1)
+
+
+class Side(NamedTuple):
+    spread: float
+    tabs: int | None
+    """None for the script, which opens as many as it needs."""
 
 
 class Run(NamedTuple):
@@ -24,8 +31,8 @@ class Run(NamedTuple):
 
 def measure(bench):
     jobs, render = bench.size((60, 60), (8, 1))
-    sides = [(0, False), (0.2, False), (0.2, True)]
-    plans = [(seed, *side) for seed in range(bench.runs) for side in sides]
+    sides = [Side(spread, tabs) for tabs in (1, 4) for spread in (0, 0.2)] + [Side(0.2, None)]
+    plans = [(side, seed) for seed in range(bench.runs) for side in sides]
 
     def run(number):
         # The runs mostly wait, so they overlap, and each is busy at another moment of a render.
@@ -34,28 +41,27 @@ def measure(bench):
 
     with ThreadPoolExecutor(len(plans)) as threads:
         runs = list(threads.map(run, range(len(plans))))
-    even, spread, script = (Run(*zip(*runs[n :: len(sides)], strict=True)) for n in range(3))
-    work = f"{jobs} renders of {render} s over {ACCOUNTS} accounts with {SLOTS} slots each"
-    for name, ours, ratio, polls in [
-        (work, even, 1.05, 4),
-        (f"{work}, ± a fifth", spread, 1.08, 6),
-    ]:
+    *found, script = (Run(*zip(*runs[n :: len(sides)], strict=True)) for n in range(len(sides)))
+    for (spread, tabs), ours in zip(sides, found, strict=False):
+        work = f"{jobs} renders of {render} s{' ± a fifth' * bool(spread)}, tabs={tabs}"
+        ratio, polls = (1.08, 6) if spread else (1.05, 4)
         target = Target(f"{ratio} or less", "ratio", at_most=ratio)
-        yield Figure(name, "s", ours.seconds, "the site's limit", ours.limit, target)
+        yield Figure(work, "s", ours.seconds, "the site's limit", ours.limit, target)
         target = Target(f"{polls} or fewer", "value", at_most=polls)
-        yield Figure(f"{name}, polls for each", "", ours.polls, target=target)
-    no_more = Target("no more", "ratio", at_most=1)
-    yield Figure(name, "s", spread.seconds, SCRIPT, script.seconds, no_more)
-    yield Figure(f"{name}, polls for each", "", spread.polls, SCRIPT, script.polls, no_more)
+        yield Figure(f"{work}, polls for each", "", ours.polls, target=target)
+        if spread:
+            yield Figure(work, "s", ours.seconds, SCRIPT, script.seconds, NO_MORE)
+            yield Figure(f"{work}, polls for each", "", ours.polls, SCRIPT, script.polls, NO_MORE)
 
 
-def _run(bench, jobs, render, seed, spread, by_script):
+def _run(bench, jobs, render, side, seed):
+    spread, tabs = side
     chance = random.Random(seed)
     times = {f"fox {n}": render * chance.uniform(1 - spread, 1 + spread) for n in range(jobs)}
-    batch = Batch(jobs, poll_every=None, accounts=ACCOUNTS, slots=SLOTS)
+    batch = Batch(jobs, tabs, poll_every=None, accounts=ACCOUNTS, slots=SLOTS)
     with DemoSite(render_times=times) as site:
         site.max_in_progress = SLOTS
-        if by_script:
+        if tabs is None:
             cookies = {f"p{n}": site.storage_state(f"p{n}")["cookies"] for n in range(ACCOUNTS)}
             seconds = by_peer(bench, site, batch, "with_slots", poll_every=5, cookies=cookies)
         else:

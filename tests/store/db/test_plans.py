@@ -10,7 +10,7 @@ from leasewright.model.money import Cost, Price
 from leasewright.model.questions import NewQuestion
 from leasewright.store.jobs import receipts
 from leasewright.store.money import balances
-from leasewright.store.runs import asking, claims, payments, runs
+from leasewright.store.runs import asking, claims, payments, places, renders, runs
 from leasewright.store.views import job_views, queue_scan
 from tests.store.harness import SETTLE, TTL
 
@@ -151,10 +151,14 @@ def a_days_work(store, step, key):
     held = step("acquire", store.lease)
     assert step("claim", held.claim, 1) == [job]
     step("renew", held.renew)
+    assert step("take a place", held.write, places.take, job, 0, {"flow"}) is None
     step("intent and receipt", held.submit, job)
+    step("recall renders", store.db.read_indexed, renders.history, "flow")
+    step("note a poll", held.write, renders.go_on, job, 1, None)
     step("end", held.end, job, delay=10)
     step("wake", store.after, 10)
     assert held.claim(1) == [job]
+    step("end a render", held.write, renders.end, job, 200 - ord(key), True)
     step("succeed", held.succeed, job)
     step("release", held.release)
     step("show", store.jobs.get, job)

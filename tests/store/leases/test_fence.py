@@ -26,7 +26,9 @@ from leasewright.store.runs import (
     claims,
     job_warnings,
     payments,
+    places,
     references,
+    renders,
     runs,
     transitions,
 )
@@ -36,7 +38,7 @@ pytestmark = pytest.mark.quick
 
 # Steps of other writes, which no worker sends by themselves.
 PARTS = {transitions.running, transitions.count_start, job_warnings.add, restored.ask_next_profile}
-PARTS |= {payments.pay, questions.add, asking.end_all}
+PARTS |= {payments.pay, questions.add, asking.end_all, runs.change}
 READS = {artifacts.stored, secrets.read, receipts.unheld, asking.has_unused}
 
 
@@ -61,12 +63,15 @@ def every_write(store, held):
         runs.set_phase: (flow, Phase.ENTER, SETTLE),
         runs.set_progress: (flow, 0.5, "half"),
         runs.begin_last_try: (plain,),
+        places.take: (plain, 0, ()),
         balances.record: (flow, balances.Reading(0, {"video": 5})),
         balances.run_dry: ("other", "video", None, None),
         payments.reserve: (flow, Cost("credits", 1), False),
         runs.store_intent: (flow, 0, SETTLE),
         payments.set_cost: (doubted, Cost("credits", 2)),
         runs.store_receipt: (flow, "1", 1, False),
+        renders.go_on: (flow, 3, 1),
+        renders.end: (flow, 5, True),
         runs.store_recovered_receipt: (doubted, "2", 2),
         artifacts.add: (flow, file, Phase.COLLECT, None),
         runs.store_trace: (flow, file),

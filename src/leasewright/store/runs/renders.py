@@ -3,6 +3,7 @@
 A render is whatever the site does between a job's receipt and its result.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlalchemy import (
@@ -25,6 +26,10 @@ from leasewright.store.fence import FencedTx
 from leasewright.store.runs import runs, transitions
 
 REMEMBERED = 40
+# A result among so many of the latest may be the sign of a change in the site's times.
+RECENT = 4
+# No usual poll comes later than this after the one before it.
+_MOST_GROWTH, _MOST_SECONDS = 1.5, 91
 # To count fewer waiting jobs than there are costs only a few polls.
 _MOST_COUNTED = 200
 
@@ -50,12 +55,13 @@ _is_pending = _other.c.pending.is_(True), _other.c.account.is_not(None)
 _some = select(*_other.c["task", "not_ready_for"]).where(*_is_pending)
 _counted = _some.limit(literal_column(str(_MOST_COUNTED))).subquery()
 _WAITING = select(func.count(_counted.c.not_ready_for)).where(_counted.c.task == _name)
+_asked, _asks = _other.c.not_ready_for, _other.c.wake_at - _other.c.polling_since
 _oversleeping = select(_other.c.id).where(
     # Spelled so that the small index of pending jobs serves it, and no other.
     *_is_pending,
     _other.c.task + "" == _name,
-    _other.c.wake_at - _other.c.polling_since > _took + 1,
-    _other.c.not_ready_for < _took,
+    _asks > bindparam("latest", type_=Double),
+    (_asked < _took) | (_asks > _asked * _MOST_GROWTH) | (_asks > _asked + _MOST_SECONDS),
 )
 _HASTEN = (
     update(jobs)
@@ -101,5 +107,13 @@ def end(fenced: FencedTx, job: int, took: float | None, frees_place: bool) -> No
     tx.run(new, task=row.task, ended_at=tx.now, job=job, **span)
     if len(known) == REMEMBERED:
         tx.run(_FORGET, name=row.task, before=known[-1].ended_at)
-    if all(took < each.not_after for each in known):
-        tx.run(_HASTEN, name=row.task, took=took)
+    if latest := too_late(took, [each.not_after for each in known]):
+        tx.run(_HASTEN, name=row.task, took=took, latest=latest)
+
+
+def too_late(took: float, known: Sequence[float]) -> float | None:
+    """After a result that came early, the jobs that mean to sleep past this age are woken."""
+    if all(took < each for each in known):
+        return took + 1
+    latest = min(took * _MOST_GROWTH, took + _MOST_SECONDS)
+    return latest if latest < min(known[:RECENT]) else None

@@ -12,6 +12,7 @@ from leasewright.store.runs import places, renders
 LONGEST_WAIT = 60.0
 # Other processes free places too, as when a person cancels a job.
 _LOOK_EVERY = 1.0
+_WORTH_STAYING, _MARGIN = 90.0, 10.0
 
 
 class Places:
@@ -24,6 +25,8 @@ class Places:
         may_wait: Callable[[], bool],
         on_free: Callable[[], None],
     ) -> None:
+        self.stay_until = 0.0
+        """Until this monotonic time, a place is about to be free."""
         self._held, self._flows = held, flows
         self._may_wait, self._on_free = may_wait, on_free
         self._waiters: list[asyncio.Event] = []
@@ -51,6 +54,11 @@ class Places:
         finally:
             self._waiters.remove(changed)
         return None
+
+    def expect_result(self, seconds: float) -> None:
+        """A browser that is still open by then spares the next job its launch and its check."""
+        if self._held.profile.has_max_pending and seconds <= _WORTH_STAYING:
+            self.stay_until = max(self.stay_until, time.monotonic() + seconds + _MARGIN)
 
     def end_render(self, job: int, took: float | None, *, ready: bool) -> None:
         """A job whose result is `ready` has no place while it is collected."""

@@ -5,7 +5,6 @@ import contextlib
 
 from leasewright.errors import StorageError
 from leasewright.model import limits
-from leasewright.model.forecast import Forecast
 from leasewright.store.runs import renders
 from leasewright.worker import delays, poll_times
 from leasewright.worker.execution.run import JobRun
@@ -28,30 +27,14 @@ async def next_delay(run: JobRun) -> float:
     with contextlib.suppress(StorageError):
         db = held.resources.backend.db
         history = await asyncio.to_thread(db.read_indexed, renders.history, run.spec.name)
-    waited, due_soon_at = run.polled_for, None
+    waited = run.polled_for
     since = held.lease.now() - waited
-    usual = poll_times.usual(run.options, held.lease.profile, since)
-    # Nobody can wake a job that waits in its tab, so it leaves no poll to the others.
-    waiting = 1 if run.options.keep_page else history.waiting
-    turn = poll_times.Turn(run.id % waiting, waiting)
-    at: float | None
-    if history.spans:
-        forecast = Forecast(history.spans)
-        at = poll_times.learned(waited, usual, turn, forecast, since - history.last_end)
-        if (near := _near_from(forecast, waited)) is not None:
-            due_soon_at = since + near
-    else:
-        at = poll_times.staggered(waited, usual, turn)
+    at, near = poll_times.plan(run.options, held.lease.profile, run.id, since, waited, history)
+    due_soon_at = None if near is None else since + near
+    if near is not None and run.places:
+        run.places.expect_result(near + limits.TIME_TO_CONFIGURE - waited)
     held.writer.post(renders.go_on, run.id, run.polled_at, due_soon_at, job=run.id)
-    return at - waited if at and at < run.options.poll_timeout else usual_delay(run)
-
-
-def _near_from(forecast: Forecast, waited: float) -> float | None:
-    """When the next job may configure. None if it would most likely do so in vain."""
-    if forecast.is_overdue(waited):
-        return None
-    begin = forecast.time_for(0.1, waited) - limits.TIME_TO_CONFIGURE
-    return begin if forecast.time_for(0.9, waited) - begin <= limits.DUE_SOON_FOR else None
+    return usual_delay(run) if at is None else at - waited
 
 
 def end_render(run: JobRun, *, ready: bool) -> None:

@@ -255,10 +255,13 @@ class ProfileRunner:
             signing_in = self.readiness.asking and not self._stopping
             if not (self.busy or signing_in) and (why := self._reason_to_leave()):
                 return why
-            linger = self._idle_since + delays.LINGER - time.monotonic()
+            linger = self._time_to_linger()
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(linger if linger > 0 else delays.LINGER):
                     await self._changed.wait()
+
+    def _time_to_linger(self) -> float:
+        return max(self._idle_since + delays.LINGER, self._places.stay_until) - time.monotonic()
 
     def _reason_to_leave(self) -> str | None:
         profile, now = self.held.profile, self.held.lease.now()
@@ -276,7 +279,7 @@ class ProfileRunner:
             return "another process asked for the account"
         if self.held.browser.worn:
             return "its browser is due to be recycled"
-        lingered = not self._worked or time.monotonic() - self._idle_since >= delays.LINGER
+        lingered = not self._worked or self._time_to_linger() <= 0
         return self.giving_way or (
             "it has no work" if lingered and not self.may_have_work else None
         )
