@@ -22,6 +22,7 @@ ROWS = (
     "pages",
     "start_up",
     "batches",
+    "chains",
     "scaling",
     "handover",
     "generations_12",

@@ -151,7 +151,19 @@ class NeedsReview(LeasewrightError):
 
 
 class NotSubmitted(LeasewrightError):
-    """Raise it in `submit` or `recover` when the site surely did not take the submission."""
+    """Raise it in `submit` or `recover` when the site surely did not take the submission.
+
+    `recover` may give the profile's `history`: a text with the workspace of every submission of
+    this flow since `job.intent_at`. After a restore, that answers for the other jobs too.
+    """
+
+    history: str | None = None
+
+    def __init__(self, *args: object, hint: str = "", history: str | None = None) -> None:
+        super().__init__(*args, hint=hint)
+        if not isinstance(history, str | None):
+            raise InvalidInput(f"The history must be one text, not a {type(history).__name__}.")
+        self.history = history
 
 
 def _wait(name: str, given: float | timedelta | str | None) -> float | None:

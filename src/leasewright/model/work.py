@@ -340,6 +340,8 @@ class AttemptOutcome:
     """Its `enter` was cut off, so a request may still be on the wire."""
     no_retry: bool = False
     not_submitted: bool = False
+    history: frozenset[str] | None = None
+    """The stem of every workspace that this profile has submitted since the job's intent."""
     turned_away: bool = False
     """The site said that it is busy, or that the account is dry."""
     moves_on: bool = False

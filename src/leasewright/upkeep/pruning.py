@@ -46,12 +46,12 @@ def prune(backend: Backend, older_than: float | timedelta | str) -> Pruned:
 
 def _prune_jobs(db: Database, before: float) -> tuple[int, int]:
     jobs = events = 0
-    # Until a pass finds none: a job that goes may have been keeping those that it waited for.
+    # Until a pass finds none: a job that goes may have been keeping a replacement, which is newer.
     while True:
-        so_far, after = jobs, 0
-        while ids := db.read_indexed(pruning.old_jobs, before, after):
+        so_far, last = jobs, 0
+        while ids := db.read_indexed(pruning.old_jobs, before, last):
             removed, their_events = db.write_and_yield(pruning.remove_jobs, before, ids)
-            jobs, events, after = jobs + removed, events + their_events, ids[-1]
+            jobs, events, last = jobs + removed, events + their_events, ids[-1]
         if jobs == so_far:
             return jobs, events
 

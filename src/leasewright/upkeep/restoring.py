@@ -19,6 +19,7 @@ from leasewright.store.db import integrity, keyed_digests, meta, schema
 from leasewright.store.db.database import Database
 from leasewright.store.db.migrate import migrate
 from leasewright.store.db.transaction import Context, Tx
+from leasewright.store.jobs.restored import Search as Search
 from leasewright.store.upkeep import after_restore, transfer
 from leasewright.store.upkeep.after_restore import RestoreSummary as RestoreSummary
 from leasewright.upkeep import backup_folder

@@ -145,6 +145,7 @@ def _note_skipped(backup: "Backup") -> None:
 
 def _consequences(marked: "RestoreSummary", wait: float) -> list[str]:
     from leasewright.model.values import count
+    from leasewright.upkeep.restoring import Search
 
     lines = [f"Ended {count(marked.leases, 'lease')}. No new one is given for {wait:g} s."]
     if marked.in_doubt:
@@ -156,6 +157,12 @@ def _consequences(marked: "RestoreSummary", wait: float) -> list[str]:
         lines.append(
             f"Of a task or for a profile that is not known yet: {count(marked.undecided, 'job')}. "
             "A flow among them will be in doubt too."
+        )
+    if marked.recover_calls:
+        lines.append(str(Search(marked.recover_calls, marked.recover_profiles)))
+    if marked.recover_profiles > 1:
+        lines.append(
+            "A recover that raises NotSubmitted(history=...) answers for many jobs at once."
         )
     if marked.repeated:
         lines.append(f"Of plain tasks, which simply run again: {count(marked.repeated, 'job')}.")

@@ -33,7 +33,6 @@ _LOCK = (
 )
 _FRESH_START = {"failures": 0, "interruptions": 0, "foreground": False}
 _NOT_RESTORED = {"restored": False, "uncounted": False}
-_INTENT_KINDS = ("intent", "intent_cleared", "resolved", submissions.EVENT)
 _RECEIPT_KINDS = ("receipt", "resolved")
 _PLACE = ("id", "state", "target", "profile", "account", "intent_at", "run_at")
 
@@ -312,15 +311,7 @@ def resolve_restored(tx: Tx, scope: Scope, not_submitted: bool) -> Resolved:
 
 
 def _restored_doubts(scope: Scope) -> Iterator[Any]:
-    # A job whose own `submit` had begun is no guess of the restore's, and needs a look of its own.
-    last_word = (
-        select(events.c.kind)
-        .where(events.c.job == jobs.c.id, events.c.kind.in_(_INTENT_KINDS))
-        .order_by(events.c.id.desc())
-        .limit(1)
-        .scalar_subquery()
-    )
-    yield func.coalesce(last_word, "") != "intent"
+    yield restored.IS_GUESS
     yield jobs.c.restored & jobs.c.receipt.is_(None) & ~jobs.c.pruned & ~jobs.c.edit_lost
     yield jobs.c.state.not_in([State.RUNNING.value, State.SUCCEEDED.value])
     yield or_(jobs.c.intent_at.is_not(None), ~restored.IS_REPEATABLE)

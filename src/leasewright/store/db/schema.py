@@ -304,6 +304,9 @@ jobs = Table(
     ),
     # Whether a dependency on it is not met yet.
     _flag("awaited"),
+    # Shortcuts to jobs that it waits for, which `store/jobs/chains.py` explains.
+    Column("root", Id),
+    Column("chain", Id),
     Column("notation", Text),
     # The arguments that come from other jobs, until its first start resolves them.
     Column("refs", Text),
@@ -371,7 +374,9 @@ _index(jobs, "unmet", jobs.c.state, jobs.c.route, jobs.c.lane, where=HAS_UNMET)
 HAS_FAILED = jobs.c.finished_at.is_not(None) & jobs.c.reason.is_not(None)
 _index(jobs, "failed", jobs.c.finished_at, where=HAS_FAILED)
 _awaited = jobs.c.awaited.is_(True)
-_index(jobs, "awaited_final", jobs.c.finished_at, where=_awaited & jobs.c.finished_at.is_not(None))
+_awaited_final = _awaited & jobs.c.finished_at.is_not(None)
+_index(jobs, "awaited_by_root", jobs.c.root, jobs.c.id, where=_awaited_final)
+_index(jobs, "awaited_by_chain", jobs.c.chain, jobs.c.id, where=_awaited_final)
 _index(jobs, "awaited_succeeded", jobs.c.awaited, where=_awaited & jobs.c.result.is_not(None))
 
 # With no parameter, for the same reason as `HAS_UNMET`.

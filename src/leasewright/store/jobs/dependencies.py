@@ -7,8 +7,9 @@ worked out on reading, and so a retry unblocks it.
 
 import json
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -28,7 +29,7 @@ from leasewright.model.work import NewJob, each_file
 from leasewright.store.db import sql, turns
 from leasewright.store.db.schema import Id, dependencies, jobs
 from leasewright.store.db.transaction import Tx
-from leasewright.store.jobs import job_rows
+from leasewright.store.jobs import chains, job_rows
 
 # Heartbeats may be waiting for the commit. Maintenance meets the rest.
 MET_AT_ONCE = 20_000
@@ -45,6 +46,7 @@ _LOCK = (
     .order_by(jobs.c.id)
     .with_for_update(key_share=True)
 )
+_LOCK_UPSTREAM = _LOCK.add_columns(*chains.COLUMNS)
 _MARK = update(jobs).where(sql.among(jobs.c.id, "ids"))
 _on_these = sql.among(dependencies.c.upstream, "ids"), _UNMET
 # A sum, so that the primary key cannot serve it.
@@ -61,6 +63,11 @@ _AWAITED_AND_FINAL = select(jobs.c.id).where(
     jobs.c.awaited.is_(True), jobs.c.finished_at.is_not(None)
 )
 _AWAITED_IN_VAIN = _AWAITED_AND_FINAL.where(jobs.c.state != State.SUCCEEDED.value)
+# In the order of an index, or PostgreSQL may read the table and hope to meet one soon.
+_ANY_IN_VAIN = _AWAITED_IN_VAIN.order_by(jobs.c.chain, jobs.c.id).limit(literal_column("1"))
+_GIVEN = select(sql.rows("ids", id=Id))
+_EDGES = select(*dependencies.c["job", "upstream"]).where(sql.among(dependencies.c.job, "ids"))
+_UNMET_EDGES = _EDGES.where(_UNMET)
 OVERDUE = select(jobs.c.id).where(
     jobs.c.awaited.is_(True), jobs.c.result.is_not(None), jobs.c.state + "" == State.SUCCEEDED.value
 )
@@ -87,27 +94,27 @@ def add(tx: Tx, added: Sequence[tuple[int, NewJob]], ids: Mapping[Any, int]) -> 
         id = job if isinstance(job, int) else ids[job]
         return replaced.get(id, id)
 
-    edges: list[tuple[int, int]] = []
-    settled = []
+    waits, settled = [], []
     for id, job in added:
         upstream = set(map(id_of, job.after))
-        edges += [(id, each) for each in upstream]
+        waits.append((id, job.after_batch, upstream))
         if not upstream.issuperset(job.after):
             settled.append({"id": id, "unmet": len(upstream), "refs": job.stored_references(id_of)})
     job_rows.change(tx, settled)
-    for part in sql.pack_in_parts(edges):
+    for part in sql.pack_in_parts((id, each) for id, _, upstream in waits for each in upstream):
         tx.run(_ADD, added=part)
     # Locked last, since their workers wait from here on. Either one has committed its success
     # and we see it, or it will find the flag.
-    wanted = {upstream for _, upstream in edges}
+    wanted = {each for *_, upstream in waits for each in upstream}
     if len(wanted) > 1:
         turns.take(tx)
-    found = tx.all(_LOCK, ids=sql.pack_each(wanted))
+    found = tx.all(_LOCK_UPSTREAM, ids=sql.pack_each(wanted))
     if gone := wanted - {row.id for row in found if can_succeed(row)}:
         raise job_rows.no_job(min(gone))
     if late := [row.id for row in found if row.replaced_by]:
         raise Conflict(f"Job {late[0]} was replaced this moment. Nothing was sent. Try again.")
     tx.run(_MARK, ids=sql.pack_each(wanted), awaited=True)
+    chains.extend(tx, waits, found)
     succeeded = [row.id for row in found if row.state == State.SUCCEEDED]
     while not release(tx, succeeded):
         pass
@@ -126,6 +133,8 @@ def hand_over(tx: Tx, old: int, new: int) -> None:
             item |= {"job": new} if item.get("job") == old else {}
         changed.append({"id": id, "refs": json.dumps(refs)})
     job_rows.change(tx, changed)
+    on_new = select(dependencies.c.job).where(dependencies.c.upstream == new)
+    chains.hand_over(tx, old, new, _below(tx.postgresql, on_new))
 
 
 def can_succeed(job: Any) -> bool:
@@ -157,21 +166,26 @@ def release_overdue(tx: Tx) -> None:
 
 
 def upstream_of(tx: Tx, ids: Collection[int]) -> dict[int, list[int]]:
-    query = select(*dependencies.c["job", "upstream"]).where(sql.among(dependencies.c.job, "ids"))
     found: dict[int, list[int]] = {}
-    for job, upstream in sorted(tx.all(query, ids=sql.pack_each(ids))) if ids else ():
+    for job, upstream in sorted(tx.all(_EDGES, ids=sql.pack_each(ids))) if ids else ():
         found.setdefault(job, []).append(upstream)
     return found
 
 
-def with_upstream(tx: Tx, seeds: Select[Any]) -> Select[Any]:
-    """These ids, and those of all the jobs that they still wait for, by any path."""
-    return _closure(tx.postgresql, seeds, "job", "upstream")
+def with_awaited_batches(postgresql: bool, seeds: Select[Any]) -> Select[Any]:
+    """These ids, and enough of the jobs that they still wait for to show every `after_batch`."""
+    return _closure(postgresql, seeds, "job", chains.past_batches)
 
 
-def _closure(postgresql: bool, seeds: Select[Any], start: str, end: str) -> Select[Any]:
-    found, edges = seeds.cte("closure", recursive=True), dependencies.alias()
-    step = select(edges.c[end]).where(edges.c[start] == found.c[0], edges.c.met.is_(False))
+def _below(postgresql: bool, seeds: Select[Any]) -> Select[Any]:
+    return _closure(postgresql, seeds, "upstream", attrgetter("job"))
+
+
+def _closure(
+    postgresql: bool, seeds: Select[Any], start: str, end: Callable[[Any], Any]
+) -> Select[Any]:
+    found, edges = seeds.cte("closure", recursive=True), dependencies.alias().c
+    step = select(end(edges).label("id")).where(edges[start] == found.c[0], edges.met.is_(False))
     if postgresql:
         # Or, with statistics from when the table was small, it would read all of it at each step.
         each = step.correlate(found).offset(literal_column("0")).lateral()
@@ -180,28 +194,38 @@ def _closure(postgresql: bool, seeds: Select[Any], start: str, end: str) -> Sele
 
 
 @cache
-def _above(postgresql: bool) -> Select[Any]:
-    waiting = _closure(postgresql, select(sql.rows("ids", id=Id)), "job", "upstream")
-    state = select(jobs.c.state).where(jobs.c.id == dependencies.c.upstream).scalar_subquery()
-    edges = select(*dependencies.c["job", "upstream"], state)
-    return edges.where(sql.one_of(dependencies.c.job, waiting), _UNMET)
+def _ways_up(postgresql: bool) -> Select[Any]:
+    """Each step from the given jobs to the bad ends above them, with the state that it leads to."""
+    passed = _closure(postgresql, _GIVEN, "job", chains.towards_failure)
+    steps = select(dependencies.c.job, chains.towards_failure(dependencies.c).label("above"))
+    each = steps.where(sql.one_of(dependencies.c.job, passed), _UNMET).distinct().subquery()
+    return select(each, select(jobs.c.state).where(jobs.c.id == each.c.above).scalar_subquery())
 
 
 @cache
 def _below_failures(postgresql: bool) -> Select[Any]:
     on_them = sql.one_of(dependencies.c.upstream, _AWAITED_IN_VAIN)
-    return _closure(
-        postgresql, select(dependencies.c.job).where(on_them, _UNMET), "upstream", "job"
-    )
+    return _below(postgresql, select(dependencies.c.job).where(on_them, _UNMET))
 
 
 def awaited_by(tx: Tx, ids: Collection[int]) -> dict[int, Awaited]:
+    if not ids:
+        return {}
+    given = sql.pack_each(ids)
     upstream: dict[int, list[int]] = {}
-    failed: dict[int, tuple[int, str]] = {}
-    edges = tx.all(_above(tx.postgresql), ids=sql.pack_each(ids)) if ids else ()
-    below: dict[int, list[int]] = {}
-    for job, above, state in sorted(edges):
+    for job, above in sorted(tx.all(_UNMET_EDGES, ids=given)):
         upstream.setdefault(job, []).append(above)
+    failed = _failures_above(tx, given) if tx.first(_ANY_IN_VAIN) else {}
+    return {
+        job: Awaited(each[:_SHOWN], len(each), failed.get(job)) for job, each in upstream.items()
+    }
+
+
+def _failures_above(tx: Tx, ids: str) -> dict[int, tuple[int, str]]:
+    failed: dict[int, tuple[int, str]] = {}
+    below: dict[int, list[int]] = {}
+    steps = (step for step in tx.all(_ways_up(tx.postgresql), ids=ids) if step.above)
+    for job, above, state in sorted(steps):
         below.setdefault(above, []).append(job)
         if state in _ENDED_BADLY:
             failed.setdefault(job, (above, state))
@@ -212,9 +236,7 @@ def awaited_by(tx: Tx, ids: Collection[int]) -> dict[int, Awaited]:
             if job not in failed:
                 failed[job] = failed[above]
                 reached.append(job)
-    return {
-        job: Awaited(each[:_SHOWN], len(each), failed.get(job)) for job, each in upstream.items()
-    }
+    return failed
 
 
 def blocked(tx: Tx) -> str:

@@ -4,16 +4,20 @@ A job with the `restored` flag may have run after the backup. If it is a flow wi
 cannot start until `recover` has said "not submitted" on every profile that could have taken it, or
 a person has. A plain task with one attempt always needs the person. If a job succeeds with the
 flag, its follow-ups get the flag too.
+
+Nothing stored can rule a profile out: any pause, limit or login may have changed in the lost time,
+and two profiles of one account may show different histories. Only the site can, through `recover`.
 """
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Row, bindparam, func, select, update
+from sqlalchemy import Row, bindparam, case, func, or_, select, update
 
 from leasewright.model import gate, routes
 from leasewright.model.profile_state import ProfileState
-from leasewright.model.records import State
+from leasewright.model.records import NEEDS_DECISION, OPEN_STATES, State
+from leasewright.model.values import count
 from leasewright.model.work import NewJobs
 from leasewright.store.db import sql
 from leasewright.store.db.schema import events, jobs, tasks
@@ -23,6 +27,20 @@ from leasewright.store.jobs import job_rows, submissions, workspaces
 from leasewright.store.profiles import profile_states
 
 EVENT = "restored"
+# One history answers for so many jobs in a commit, for which heartbeats may be waiting.
+ANSWERED_AT_ONCE = 500
+
+_CLEARED = "intent_cleared"
+_last_word = (
+    select(events.c.kind)
+    .where(events.c.job == jobs.c.id)
+    .where(events.c.kind.in_(["intent", _CLEARED, "resolved", submissions.EVENT]))
+    .order_by(events.c.id.desc())
+    .limit(1)
+    .scalar_subquery()
+)
+IS_GUESS = func.coalesce(_last_word, "") != "intent"
+"""A job whose own `submit` had begun is no guess of the restore's, and needs a look of its own."""
 
 # A task that no worker has described yet is neither.
 _REPEATABLE = select(tasks.c.name).where(~tasks.c.flow, ~tasks.c.once)
@@ -39,6 +57,55 @@ QUEUED = select(*jobs.c["id", "target", "lane", "parent"]).where(
 _RAN_AGAIN = select(*jobs.c["target", "profile", "parent"]).where(
     jobs.c.id == bindparam("job"), jobs.c.restored, jobs.c.receipt.is_(None)
 )
+_VERDICTS = (
+    select(*events.c["job", "kind", "profile"])
+    .where(sql.among(events.c.job, "ids"), events.c.kind.in_([EVENT, submissions.EVENT, _CLEARED]))
+    .order_by(events.c.job, events.c.id)
+)
+
+
+class Search(NamedTuple):
+    """The most that looking for the unfinished flows can take."""
+
+    calls: int
+    profiles: int
+
+    def __str__(self) -> str:
+        calls, profiles = count(self.calls, "call"), count(self.profiles, "profile")
+        return f"Looking for the flows may take up to {calls} of recover, on {profiles}."
+
+
+def could_have_run(tx: Tx) -> Any:
+    return or_(func.coalesce(jobs.c.run_at, 0) <= tx.now, jobs.c.intent_at.is_not(None))
+
+
+def search_ahead(tx: Tx) -> Search:
+    """It is the same before the jobs are marked. A task that is not known may have a `recover`."""
+    above = jobs.alias().c
+    ran_again = above.id == jobs.c.parent, above.restored, above.receipt.is_(None)
+    each = select(
+        *jobs.c["target", "lane"],
+        select(above.id).where(*ran_again).scalar_subquery().label("parent"),
+        case((jobs.c.intent_at.is_not(None), jobs.c.profile)).label("first"),
+        func.substr(jobs.c.workspace, 1, 1).label("workspace"),
+    ).where(
+        jobs.c.state.in_([state.value for state in OPEN_STATES]),
+        jobs.c.receipt.is_(None),
+        jobs.c.reason.is_distinct_from(NEEDS_DECISION),
+        jobs.c.task.not_in(select(tasks.c.name).where(~tasks.c.recovers)),
+        could_have_run(tx),
+    )
+    kinds = each.subquery()
+    possible: dict[Any, set[str]] = {}
+    calls, asked = 0, set()
+    for kind in tx.all(select(kinds, func.count().label("jobs")).group_by(*kinds.c)):
+        if (place := (kind.target, routes.split_lane(kind.lane)[1], kind.parent)) not in possible:
+            possible[place] = {profile.name for profile in possible_profiles(tx, kind)}
+        names = possible[place] | ({kind.first} if kind.first else set())
+        # Each is also asked about the workspace that a lost edit would have given the job.
+        calls += kind.jobs * len(names) * (1 if workspaces.is_edited(kind.workspace) else 2)
+        asked |= names
+    return Search(calls, len(asked))
 
 
 def possible_profiles(tx: Tx, job: Row[Any]) -> list[ProfileState]:
@@ -100,29 +167,62 @@ def intercept(tx: Tx, ids: Collection[int]) -> None:
         tx.emit(State.IN_DOUBT.value, id, why="it may have been submitted before the restore")
 
 
-def ask_next_profile(fenced: FencedTx, job: Row[Any]) -> bool:
-    """The lease's profile did not submit the job. True if it is now in doubt on another."""
-    tx = fenced.tx
-    asked = {fenced.lease.profile, *_cleared_by(tx, job.id)}
-    left = [each for each in possible_profiles(tx, job) if each.name not in asked]
-    this = update(jobs).where(jobs.c.id == job.id)
-    if not left:
-        tx.run(this.values(restored=False, uncounted=False))
-    if not left or job.cancel_requested:
+def ask_next_profile(fenced: FencedTx, job: Row[Any], history: frozenset[str] | None) -> bool:
+    """The lease's profile did not submit the job. True if it is now in doubt on another.
+
+    The jobs that its `history` lacks go on too, but their own `recover` has the last word.
+    """
+    tx, possible = fenced.tx, possible_profiles(fenced.tx, job)
+    if not (own := _next_profiles(fenced, [job.id], possible)):
+        tx.run(update(jobs).where(jobs.c.id == job.id).values(restored=False, uncounted=False))
+    if not own or job.cancel_requested:
         return False
-    tx.run(this.values(_in_doubt_on(tx, left[0], tx.now) | {"token": None, "phase": None}))
-    why = f"profile {left[0].name} may have submitted it before the restore"
-    fenced.emit(State.IN_DOUBT.value, job.id, why=why, phase=job.phase)
+    absent = [] if history is None else _absent_from(tx, job, history)
+    others = _next_profiles(fenced, absent, possible) if absent else {}
+    for id in others:
+        fenced.emit(_CLEARED, id, by=job.id)
+    changed = []
+    for id, profile in (own | others).items():
+        changed.append({"id": id, "token": None, "phase": None} | _in_doubt_on(tx, profile, tx.now))
+        why = f"profile {profile.name} may have submitted it before the restore"
+        fenced.emit(State.IN_DOUBT.value, id, why=why, phase=job.phase)
+    job_rows.change(tx, changed)
     tx.notify()
     return True
 
 
-def _cleared_by(tx: Tx, job: int) -> list[str]:
-    own = events.c.job == job
-    began = events.c.kind.in_([EVENT, submissions.EVENT])
-    since = tx.scalar(select(func.max(events.c.id)).where(own, began)) or 0
-    cleared = select(events.c.profile).where(own, events.c.kind == "intent_cleared")
-    return [name for (name,) in tx.all(cleared.where(events.c.id > since))]
+def _next_profiles(
+    fenced: FencedTx, ids: Sequence[int], possible: Sequence[ProfileState]
+) -> dict[int, ProfileState]:
+    """For each of these jobs that has one left to ask, after the lease's own."""
+    asked: dict[int, set[str]] = {id: set() for id in ids}
+    for id, kind, name in fenced.tx.all(_VERDICTS, ids=sql.pack_each(ids)):
+        if kind == _CLEARED:
+            asked[id].add(name)
+        else:
+            asked[id].clear()
+    others = [each for each in possible if each.name != fenced.lease.profile]
+    left = {id: [each for each in others if each.name not in asked[id]] for id in ids}
+    return {id: profiles[0] for id, profiles in left.items() if profiles}
+
+
+def _absent_from(tx: Tx, job: Row[Any], history: frozenset[str]) -> list[int]:
+    """The jobs like this one that wait to be looked for on its profile, and need not be."""
+    due = jobs.alias().c
+    heads = select(due.id).where(due.route == job.route, due.lane == job.lane)
+    heads = heads.where(due.due_at.is_not(None)).order_by(due.priority.desc(), due.due_at, due.id)
+    alike = select(*jobs.c["id", "workspace"]).where(
+        sql.one_of(jobs.c.id, heads.limit(ANSWERED_AT_ONCE)),
+        jobs.c.restored & jobs.c.receipt.is_(None) & ~jobs.c.edit_lost & IS_GUESS,
+        # One with a price has a charge, which its own verdict gives back.
+        jobs.c.price.is_(None),
+        jobs.c.target == job.target,
+        jobs.c.parent.is_not_distinct_from(job.parent),
+        # The history need not go further back than the job that read it.
+        jobs.c.created_at >= job.created_at,
+    )
+    found = tx.all(alike.with_for_update(key_share=True, skip_locked=True))
+    return sorted(id for id, workspace in found if workspaces.is_absent(workspace, history))
 
 
 def earliest_intent(tx: Tx, job: int | None) -> float:

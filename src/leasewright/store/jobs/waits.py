@@ -42,7 +42,8 @@ class Judge:
         self._usable = {row.id for row in rows if replaced.get(row.id, row.id) in usable}
         awaited = {job.after_batch for job in new if job.after_batch}
         self._named = set(batches.spellings(tx, awaited))
-        self._graph = _Graph(tx, ids)
+        # Only a job of a batch can close a circle.
+        self._graph = _Graph(tx, ids if any(job.batch for job in new) else ())
         # The batches that each accepted follow-up waits for, itself or through other jobs.
         self._awaited_by: dict[Any, set[str]] = {}
 
@@ -89,7 +90,7 @@ class _Graph:
         self._tx = tx
         self._edges: dict[str, set[str]] = {}
         self._locked = False
-        self._any_awaited = bool(ids and self._awaited(_GIVEN, ids=sql.pack_each(ids)))
+        self._any_awaited = bool(ids and self._behind(ids))
         self.awaited_by = cache(self._awaited_by)
 
     def add(self, batch: str, awaited: set[str]) -> bool:
@@ -108,20 +109,29 @@ class _Graph:
         return True
 
     def _awaited_by(self, ids: frozenset[int]) -> set[str]:
-        return self._awaited(_GIVEN, ids=sql.pack_each(ids)) if self._any_awaited else set()
+        return self._behind(ids) if self._any_awaited else set()
 
     def _of_batch(self, name: str) -> set[str]:
         if name not in self._edges:
             stored = batches.spellings(self._tx, [name]).get(name, "")
             waiting = or_(HAS_UNMET, jobs.c.after_batch.is_not(None))
-            self._edges[name] = self._awaited(
-                select(jobs.c.id).where(jobs.c.batch == stored, waiting)
-            )
+            seeds = select(jobs.c.id).where(jobs.c.batch == stored, waiting)
+            self._edges[name] = self._names(_awaited(self._tx.postgresql, seeds))
         return self._edges[name]
 
-    def _awaited(self, seeds: Select[Any], **parameters: Any) -> set[str]:
-        # Failed and cancelled jobs count, since a retry would close the circle.
-        above = dependencies.with_upstream(self._tx, seeds)
-        query = select(jobs.c.after_batch).where(sql.one_of(jobs.c.id, above), _UNSUCCEEDED)
-        names = self._tx.run(query.distinct(), **parameters).scalars()
-        return {name.casefold() for name in names if name}
+    def _behind(self, ids: Collection[int]) -> set[str]:
+        return self._names(_awaited_by_given(self._tx.postgresql), ids=sql.pack_each(ids))
+
+    def _names(self, query: Select[Any], **parameters: Any) -> set[str]:
+        return {name.casefold() for name in self._tx.run(query, **parameters).scalars() if name}
+
+
+def _awaited(postgresql: bool, seeds: Select[Any]) -> Select[Any]:
+    # Failed and cancelled jobs count, since a retry would close the circle.
+    above = dependencies.with_awaited_batches(postgresql, seeds)
+    return select(jobs.c.after_batch).where(sql.one_of(jobs.c.id, above), _UNSUCCEEDED).distinct()
+
+
+@cache
+def _awaited_by_given(postgresql: bool) -> Select[Any]:
+    return _awaited(postgresql, _GIVEN)

@@ -31,6 +31,7 @@ _QUERY = re.compile(r"""(?<=\?)[^\s"?=]++=[^\s"?]*+""")
 _SIGNED = re.compile(r"(?i)sig|token|expir|exp=|auth|key|policy|hmac|hash|nonce|[\w%-]{16}")
 _NAMING = re.compile(r"(?i)(?:\w*_)?(?:id|file|name|filename|path)=")
 _NUMBER = re.compile(r"([0-9]{1,20})")
+_STEM = re.compile(r"(?=([0-9a-f]{20}))")
 _NUMBERS_KEPT = 100
 _AS_LETTERS = str.maketrans(digits, "ghijklmnop")
 
@@ -46,6 +47,16 @@ def after_resubmit(workspace: str) -> str:
 
 def is_edited(workspace: str) -> bool:
     return workspace.startswith(_EDITED)
+
+
+def stems_in(history: str) -> frozenset[str]:
+    """All in a text that could be a workspace without its first letter, which an edit changes."""
+    return frozenset(_STEM.findall(history.lower()))
+
+
+def is_absent(workspace: str, stems: frozenset[str]) -> bool:
+    """Whether a history with these stems surely lacks it, both as it is and as an edit makes it."""
+    return stems_in(workspace[1:]) == {workspace[1:]} and workspace[1:] not in stems
 
 
 def of_followups(

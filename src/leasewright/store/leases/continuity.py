@@ -23,11 +23,14 @@ from leasewright.store.jobs import restored
 
 _ID = "store_id"
 _SUSPICION = "suspicion"
+_SEARCH = "suspicion_search"
 _DISTRUSTED = "distrusted_tokens"
 _ADVICE = (
     "Jobs that it does not know to be submitted would be submitted again, so no worker runs on it. "
-    "To have recover look for them first, run: leasewright restore --in-place. "
-    "If it lacks nothing that has happened, run: leasewright restore --nothing-lost"
+    "To have recover look for them first, run: leasewright restore --in-place."
+)
+_OR_ELSE = (
+    "If the database lacks nothing that has happened, run: leasewright restore --nothing-lost"
 )
 
 
@@ -52,13 +55,22 @@ def start_anew(tx: Tx) -> None:
     The tokens that were refused only because of what was noticed here work again.
     """
     access_tokens.trust_again(tx, meta.read(tx).get(_DISTRUSTED, "").split())
-    tx.run(delete(schema.meta).where(schema.meta.c.name.in_([_SUSPICION, _DISTRUSTED])))
+    noticed = _SUSPICION, _SEARCH, _DISTRUSTED
+    tx.run(delete(schema.meta).where(schema.meta.c.name.in_(noticed)))
     tx.put(schema.meta, name=_ID, value=secrets.token_hex(16))
     tx.put(schema.meta, name=meta.IDENTITY, value=meta.identity(tx))
 
 
 def _complaint(known: dict[str, str]) -> str | None:
-    return f"{known[_SUSPICION]} {_ADVICE}" if _SUSPICION in known else None
+    if _SUSPICION not in known:
+        return None
+    return " ".join(filter(None, [known[_SUSPICION], _ADVICE, known.get(_SEARCH), _OR_ELSE]))
+
+
+def _remember(tx: Tx, suspicion: str) -> None:
+    meta.settle(tx, _SUSPICION, suspicion)
+    if (search := restored.search_ahead(tx)).calls:
+        meta.settle(tx, _SEARCH, str(search))
 
 
 def _adopt_unless_risky(tx: Tx) -> dict[str, str]:
@@ -68,7 +80,7 @@ def _adopt_unless_risky(tx: Tx) -> dict[str, str]:
         _distrust_tokens(tx)
         unfinished = jobs.c.state.in_([state.value for state in OPEN_STATES])
         if tx.first(select(jobs.c.id).where(unfinished, ~restored.IS_REPEATABLE).limit(1)):
-            meta.settle(tx, _SUSPICION, "The database is a copy, and has unfinished jobs.")
+            _remember(tx, "The database is a copy, and has unfinished jobs.")
         else:
             tx.put(schema.meta, name=meta.IDENTITY, value=identity)
     return meta.read(tx)
@@ -77,7 +89,7 @@ def _adopt_unless_risky(tx: Tx) -> dict[str, str]:
 def _suspect(tx: Tx, store: str, suspicion: str) -> dict[str, str]:
     if meta.read(tx)[_ID] == store:
         _distrust_tokens(tx)
-        meta.settle(tx, _SUSPICION, suspicion)
+        _remember(tx, suspicion)
     return meta.read(tx)
 
 

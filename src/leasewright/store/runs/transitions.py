@@ -171,7 +171,7 @@ def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
         fenced.emit("intent_cleared", job.id)
         if job.price is not None:
             charges.void(fenced, [job.id])
-        if job.restored and restored.ask_next_profile(fenced, job):
+        if job.restored and restored.ask_next_profile(fenced, job, ending.history):
             return State.IN_DOUBT
     resting = resting_state(intent_at, job.receipt)
     settle_until = _settle(fenced, job, ending, resting)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Double, and_, func, insert, literal, or_, select, update
+from sqlalchemy import Double, and_, func, insert, literal, select, update
 
 from leasewright.model.records import State
 from leasewright.store import access_tokens
@@ -35,6 +35,10 @@ class RestoreSummary:
     """
     repeated: int
     """Jobs of plain tasks, which run again even if they ran after the backup."""
+    recover_calls: int
+    """The most calls of `recover` that the unfinished flows need, with no retry or follow-up."""
+    recover_profiles: int
+    """How many profiles those calls are made on."""
     unconfirmed_tokens: list[str]
     """The names of the access tokens, each of which is refused until an admin confirms it."""
 
@@ -74,7 +78,7 @@ def _flag_jobs(tx: Tx) -> None:
     # Failed and cancelled jobs too: they may have been retried since.
     unfinished = and_(jobs.c.state != State.SUCCEEDED.value, ~jobs.c.pruned)
     unfinished &= jobs.c.replaced_by.is_(None)
-    could_run = or_(func.coalesce(jobs.c.run_at, 0) <= tx.now, jobs.c.intent_at.is_not(None))
+    could_run = restored.could_have_run(tx)
     tx.run(update(jobs).where(unfinished, could_run).values(restored=True, uncounted=True))
     noted = select(literal(tx.now, Double), literal(restored.EVENT), jobs.c.id)
     noted = noted.where(unfinished, could_run).order_by(jobs.c.id)
@@ -96,10 +100,13 @@ def _count(tx: Tx, ended: int) -> RestoreSummary:
     plain = restored.IS_REPEATABLE
     kinds = jobs.c.state == State.IN_DOUBT.value, queued & ~plain, queued & plain
     in_doubt, undecided, repeated = (tx.scalar(select(func.count()).where(k)) for k in kinds)
+    search = restored.search_ahead(tx)
     return RestoreSummary(
         leases=ended,
         in_doubt=in_doubt,
         undecided=undecided,
         repeated=repeated,
+        recover_calls=search.calls,
+        recover_profiles=search.profiles,
         unconfirmed_tokens=[token.name for token in access_tokens.listed(tx)],
     )

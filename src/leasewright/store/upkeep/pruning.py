@@ -1,13 +1,15 @@
 """The steps of pruning. Each is one small transaction, and checks again under its own locks."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, and_, delete, exists, func, or_, select, update
 
+from leasewright.model import limits
 from leasewright.model.records import State
 from leasewright.store.db import sql
 from leasewright.store.db.schema import (
+    Id,
     batch_rows,
     blobs,
     dependencies,
@@ -35,7 +37,15 @@ _SLIM = (
 _other = jobs.alias()
 _its_state = select(_other.c.state).where(_other.c.id == dependencies.c.job).scalar_subquery()
 # A dependent that failed or was cancelled can still be retried.
-_NEEDED = exists().where(dependencies.c.upstream == jobs.c.id, _its_state != State.SUCCEEDED.value)
+_MAY_RUN = _its_state != State.SUCCEEDED.value
+_NEEDED_ELSEWHERE = exists().where(
+    dependencies.c.upstream == jobs.c.id,
+    dependencies.c.job.not_in(select(sql.rows("ids", id=Id))),
+    _MAY_RUN,
+)
+_NEEDS = select(*dependencies.c["job", "upstream"]).where(
+    sql.among(dependencies.c.job, "ids"), _MAY_RUN
+)
 _HOLD_BLOBS = files, question_files, snapshots, workbooks
 UNREFERENCED = and_(*(~exists().where(table.c.blob == blobs.c.key) for table in _HOLD_BLOBS))
 
@@ -50,19 +60,39 @@ def start(tx: Tx) -> Start:
     return Start(tx.now, tx.scalar(select(func.max(events.c.id))) or 0)
 
 
-def _prunable(before: float) -> ColumnElement[bool]:
+def _is_old(before: float) -> ColumnElement[bool]:
     # A cancelled job in doubt is the only trace of what the site may have been sent.
     settled = or_(jobs.c.intent_at.is_(None), jobs.c.receipt.is_not(None))
     # A batch goes as a whole, or its export would lose rows.
     sibling = exists().where(_other.c.batch == jobs.c.batch)
     ended = _other.c.finished_at
-    in_use = sibling.where(ended.is_(None)) | sibling.where(ended >= before) | _NEEDED
+    in_use = sibling.where(ended.is_(None)) | sibling.where(ended >= before)
     return (jobs.c.finished_at < before) & ~jobs.c.pruned & settled & ~in_use
 
 
-def old_jobs(tx: Tx, before: float, after: int) -> list[int]:
-    query = select(jobs.c.id).where(jobs.c.id > after, _prunable(before))
-    return [id for (id,) in tx.all(query.order_by(jobs.c.id).limit(JOBS_AT_A_TIME))]
+def old_jobs(tx: Tx, before: float, last: int) -> list[int]:
+    """The page after the one that ended at `last`, or with 0 the first.
+
+    The newest come first, so that a job has gone by the turn of those that it was keeping.
+    """
+    query = select(jobs.c.id).where(jobs.c.id < (last or limits.JOB_ID), _is_old(before))
+    return [id for (id,) in tx.all(query.order_by(jobs.c.id.desc()).limit(JOBS_AT_A_TIME))]
+
+
+def _prunable(tx: Tx, before: float, ids: Sequence[int]) -> list[Any]:
+    """Those of these locked jobs that are old, and that no job which stays may need."""
+    packed = sql.pack_each(ids)
+    query = select(*jobs.c["id", "batch", "row"]).where(sql.among(jobs.c.id, "ids"))
+    going = {
+        job.id: job for job in tx.all(query.where(_is_old(before), ~_NEEDED_ELSEWHERE), ids=packed)
+    }
+    staying = [id for id in ids if id not in going]
+    needs: dict[int, list[int]] = {}
+    for job, upstream in tx.all(_NEEDS, ids=packed) if going and staying else ():
+        needs.setdefault(job, []).append(upstream)
+    for job in staying:
+        staying += [each for each in needs.get(job, ()) if going.pop(each, None)]
+    return [*going.values()]
 
 
 def remove_jobs(tx: Tx, before: float, ids: Sequence[int]) -> tuple[int, int]:
@@ -72,8 +102,8 @@ def remove_jobs(tx: Tx, before: float, ids: Sequence[int]) -> tuple[int, int]:
         select(jobs.c.id).where(chosen).with_for_update(skip_locked=True), ids=sql.pack_each(ids)
     )
     # A second statement, so that it sees the dependencies of whoever held one of those locks.
-    still = select(*jobs.c["id", "batch", "row"]).where(chosen, _prunable(before))
-    locked = tx.all(still, ids=sql.pack_each(free.scalars()))
+    if not (locked := _prunable(tx, before, free.scalars().all())):
+        return 0, 0
     packed = sql.pack_each(job.id for job in locked)
     for batch in {job.batch for job in locked if job.batch}:
         rows = batch_rows.c.batch == batch, sql.among(batch_rows.c.row, "rows")

@@ -26,6 +26,7 @@ from leasewright.model.records import Cause, Phase
 from leasewright.model.url_patterns import address
 from leasewright.model.values import clip
 from leasewright.model.work import AttemptOutcome
+from leasewright.store.jobs import workspaces
 from leasewright.worker import delays
 from leasewright.worker.evidence import Failed, summary
 from leasewright.worker.execution import polling
@@ -153,18 +154,27 @@ async def _recover(run: JobRun) -> AttemptOutcome | None:
             receipt, found = await run.call(Phase.RECOVER), True
         except (Busy, OutOfCredit):
             raise  # They are about the look at the history, and say nothing of the submission.
-        except NotSubmitted:
-            receipt, found = None, False
+        except NotSubmitted as verdict:
+            receipt, found, history = None, False, _whole_history(run, verdict)
         sign = await watch.sign(found=found)
     await _confirm_verdict(run, sign, found=found)
     if not found:
-        if run.take_edited_workspace():
+        absent = history is not None and workspaces.is_absent(run.claimed.workspace, history)
+        if not absent and run.take_edited_workspace():
             return await _recover(run)
         why, limit = "the site did not take it", run.options.max_attempts
-        return AttemptOutcome(why=why, not_submitted=True, max_attempts=limit)
+        return AttemptOutcome(why=why, not_submitted=True, history=history, max_attempts=limit)
     await run.reach("after_recover")
     await run.store_recovered_receipt(receipt)
     return None
+
+
+def _whole_history(run: JobRun, verdict: NotSubmitted) -> frozenset[str] | None:
+    """What the site answered to a search for this one job says nothing of the others."""
+    searched = run.outages.last and run.claimed.workspace[1:] in run.outages.last.url
+    if verdict.history is None or searched or not run.claimed.restored:
+        return None
+    return workspaces.stems_in(verdict.history)
 
 
 async def _confirm_verdict(run: JobRun, sign: Sign | None, *, found: bool) -> None:

@@ -119,6 +119,7 @@ class JobRun(PhaseExecutor):
         """Some of its own code has run, or is about to."""
         self.unsettled = False
         """A request of a cut-off `enter` may be on the wire."""
+        self.workspace_read = False
         self._worker_context = lease_context.worker_context
         self._ended = False
         self._waited_before = 0.0
@@ -336,7 +337,9 @@ class JobRun(PhaseExecutor):
 
     def take_edited_workspace(self) -> bool:
         """An edit after the backup would have given it that one. False if none is to be tried."""
-        if not self.claimed.restored or workspaces.is_edited(self.job.workspace):
+        # Code that has not read the workspace would say the same of any other.
+        matters = self.claimed.restored and self.workspace_read
+        if not matters or workspaces.is_edited(self.job.workspace):
             return False
         self.job.workspace = workspaces.after_edit(self.job.workspace)
         return True

@@ -58,7 +58,7 @@ class RunningJob(BaseJob):
         super().__init__(run)
         self.id = run.id
         self.attempt = max(run.claimed.attempts, 1)
-        self.workspace = run.claimed.workspace
+        self._workspace = run.claimed.workspace
         self.slot = run.slot
         self.batch, self.row = run.claimed.batch, run.claimed.row
         self.intent_at = moment_or_none(run.claimed.intent_at)
@@ -70,6 +70,15 @@ class RunningJob(BaseJob):
         self._lines = 0
         self._progress: tuple[float | None, str | None] | None = None
         self._progress_at = 0.0
+
+    @property
+    def workspace(self) -> str:
+        self._run.workspace_read = True
+        return self._workspace
+
+    @workspace.setter
+    def workspace(self, value: str) -> None:
+        self._workspace = value
 
     @cached_property
     def log(self) -> JobLog:

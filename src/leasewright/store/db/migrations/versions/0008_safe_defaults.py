@@ -127,6 +127,15 @@ def _add_renders() -> None:
     )
 
 
+def _add_chains() -> None:
+    jobs = "leasewright_jobs"
+    final = sa.column("awaited").is_(True) & sa.column("finished_at").is_not(None)
+    op.drop_index(f"{jobs}_awaited_final", jobs)
+    for shortcut in ("root", "chain"):
+        op.add_column(jobs, sa.Column(shortcut, _ID))
+        _partial_index(jobs, f"awaited_by_{shortcut}", [shortcut, "id"], final)
+
+
 def _add_questions() -> None:
     questions, files = "leasewright_questions", "leasewright_question_files"
     op.add_column("leasewright_profiles", sa.Column("question", _ID))
@@ -206,6 +215,7 @@ def upgrade() -> None:
         sa.Column("blob", _NAME, sa.ForeignKey("leasewright_blobs.key"), nullable=False),
     )
     op.create_index("leasewright_workbooks_blob", "leasewright_workbooks", ["blob"])
+    _add_chains()
     _add_money()
     _add_renders()
     _add_questions()
