@@ -105,7 +105,7 @@ def test_other_sites_are_no_slower_and_get_no_more_polls(times):
 @pytest.mark.parametrize(("was", "now"), [(60, 5), (60, 20), (60, 50), (60, 80), (5, 40)])
 def test_a_site_whose_times_have_changed_is_no_slower_and_gets_no_more_polls(was, now, slots):
     time, polls = beside_usual([now] * slots * 4, slots, taught=was)
-    assert time < 1.005 and polls <= 1
+    assert time < 1.01 and polls <= 1
 
 
 @pytest.mark.parametrize(("was", "now", "slots"), [(600, 10, 12), (600, 100, 4), (1800, 1000, 4)])

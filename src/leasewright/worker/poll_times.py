@@ -17,12 +17,14 @@ from leasewright.worker import delays
 # No two polls of a job are closer, and only the one that is likely to find a result is this close.
 _CLOSEST = 1.0
 # A poll is worth making to save this part of a render's time, but not to save less than a moment.
-_WORTH_OF_A_POLL = 0.011
+_WORTH_OF_A_POLL = 0.01
 _MOMENT = 0.25
 # From when a result has this chance, none of the usual polls is left out.
 _SOME_CHANCE = 0.01
-# They begin earlier for renders so long, or of such different lengths, that a result which comes
-# before any that is known would otherwise be noticed much later than with no history.
+# The exception is one that the next poll would follow almost at once.
+_ALMOST = 0.97
+# The usual polls begin earlier for renders so long, or of such different lengths, that a result
+# which comes before any that is known would otherwise be noticed much later than with no history.
 _LONG, _WIDE, _EARLY = 600.0, 1.6, 0.7
 # A poll at this part of the first likely time notices a site that has become a little quicker.
 _JUST_BEFORE = 0.95
@@ -94,7 +96,8 @@ def _learned(
     else:
         likely = forecast.time_for(_SOME_CHANCE, waited)
         patience = max(forecast.time_for(0.5, waited) * _WORTH_OF_A_POLL, _MOMENT)
-        ask = max(forecast.time_to_ask(waited, patience), soonest)
+        surely = forecast.time_for(1 - _SOME_CHANCE, waited) + _MOMENT
+        ask = max(min(forecast.time_to_ask(waited, patience), surely), soonest)
     if any(end <= soonest for _, end in history.spans[:RECENT]):
         likely = waited  # The longer times may be a thing of the past.
     # The site may have become quicker, so the jobs take turns at the usual polls before that. While
@@ -105,7 +108,7 @@ def _learned(
     if likely > _LONG or forecast.time_for(0.9) > _WIDE * forecast.time_for(0.1):
         likely *= _EARLY
     for number, at in enumerate(usual):
-        if at >= ask:
+        if at >= max(ask * _ALMOST, ask - 2 * _CLOSEST):
             break
         is_own = number % every == own and at < ask - 2 * _CLOSEST
         if at >= soonest and (is_own or at >= likely):
