@@ -23,7 +23,7 @@ from leasewright.browser.bounded import in_background, succeeds
 from leasewright.errors import BrowserError
 
 if TYPE_CHECKING:
-    from playwright.async_api import BrowserContext, CDPSession, Download
+    from playwright.async_api import BrowserContext, CDPSession, Download, Page
     from playwright.sync_api import Browser, Playwright
 
 Fetch = Callable[[dict[str, Any]], Awaitable[Any]]
@@ -102,6 +102,14 @@ def file_name_of(download: Download) -> str:
     """Under which it is being saved. The public way waits for its end."""
     with _needed_to("tell a person's downloads from its own"):
         return Path(download._impl_obj._artifact._initializer["absolutePath"]).name
+
+
+async def tab_ids(session: CDPSession, page: Page) -> tuple[str, set[str]]:
+    """Its target's id, and those of the tabs that are not its pop-ups, from a browser's session."""
+    with _needed_to("tell which tab a download is from"):
+        guid = page._impl_obj._guid
+    found = await session.send("Leasewright.getTabIds", {"guid": guid})
+    return found["tab"], set(found["others"])
 
 
 def running_on(loop: asyncio.AbstractEventLoop) -> Playwright | None:

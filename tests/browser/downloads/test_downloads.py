@@ -6,6 +6,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from leasewright.browser.downloads import blank_tabs
 from leasewright.browser.downloads.download import download
 from leasewright.errors import BrowserError, InvalidInput, LeasewrightError, TimedOut
 from leasewright.model.proxy import Proxy
@@ -30,7 +31,7 @@ async def test_a_url_is_fetched_with_the_login_and_leaves_the_page_alone(browser
         assert (await fetch(browser, page, relative))[0] == PDF + kind
     assert [seen.headers["Cookie"] for seen in site.requests("/out.dat")] == ["login=1"] * 4
     assert page.url == address
-    assert tabs_of(browser) == [page]
+    assert [tab.url for tab in tabs_of(browser)] == [address, "about:blank"]
 
 
 async def test_the_name_comes_from_the_site_after_redirects(browser, site):
@@ -264,7 +265,7 @@ async def test_a_neighbour_navigates_undisturbed(browser, page, site):
 
 async def test_cancel_and_timeout_leave_nothing(browser, site, scratch):
     job = asyncio.create_task(fetch(browser, None, site.file(megabytes=2, stall="never")))
-    await until_async(lambda: files_in(scratch) and not tabs_of(browser))
+    await until_async(lambda: files_in(scratch) and blank_tabs._idle.get(browser))
     job.cancel()
     with pytest.raises(asyncio.CancelledError):
         await job

@@ -11,7 +11,7 @@ from typing import Any
 
 from playwright.async_api import Playwright, async_playwright
 
-from leasewright.browser import playwright_internals
+from leasewright.browser import elements, playwright_internals
 from leasewright.browser.bounded import first_line, in_background, succeeds, to_the_end
 from leasewright.browser.chromium.environment import for_driver, temp_in
 from leasewright.browser.chromium.watchdog_process import DRIVER_PREFIX, guard_flag
@@ -154,6 +154,7 @@ class Driver:
         try:
             async with asyncio.timeout(_START_TIMEOUT):
                 playwright = await async_playwright().start()
+            await elements.register_engine(playwright)
             if spawn.process is None:
                 await playwright.stop()
                 raise playwright_internals.unsupported("watch its driver's process")

@@ -1,6 +1,7 @@
 // Runs in Playwright's driver, before the driver's own code.
 require("./in_driver/binary_pipe.cjs");
 require("./in_driver/request_cookies.cjs");
+require("./in_driver/tab_ids.cjs");
 
 // Node 26 drops a connection that has unread bytes when a request takes it. Behind a proxy, those
 // can be the site's half of the TLS handshake, and a sound request fails with "socket hang up".

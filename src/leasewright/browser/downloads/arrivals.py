@@ -107,12 +107,16 @@ class Arrivals:
 
 @contextlib.asynccontextmanager
 async def watch_arrivals(
-    page: Page, link: str | None = None, *, pages_too: bool = False
+    page: Page, link: str | None = None, *, pages_too: bool = False, spaced: bool = True
 ) -> AsyncIterator[Arrivals]:
-    """`link` is the address that is expected, if known. `pages_too` downloads HTML as well."""
+    """`link` is the address that is expected, if known. `pages_too` downloads HTML as well.
+
+    Only a download that the page itself begins has to be `spaced` from its last.
+    """
     turns = _turns.setdefault(page, _Turns())
     async with turns.lock, watch_responses(page, link, pages_too=pages_too) as responses:
-        await asyncio.sleep(turns.last_began + _CLICK_SPACING - time.monotonic())
+        if spaced:
+            await asyncio.sleep(turns.last_began + _CLICK_SPACING - time.monotonic())
         arrivals = Arrivals(page, responses)
         try:
             with arrivals.listeners:

@@ -3,7 +3,7 @@
 // A browser does not say which click began a download. So each callback and promise carries the
 // click in whose work it was made, and each address that is opened is noted with that click. It
 // stays until the page is left, since a click's second file may come long after its first.
-(element) => {
+(clickedHere) => {
   // A page may have variables of its own by such names as URL, navigation or print.
   const URL = window.webkitURL;
   const now = () => performance.now() / 1000;
@@ -340,5 +340,5 @@
 
   const KEY = Symbol.for("leasewright.clicks");
   if (!window[KEY]) Object.defineProperty(window, KEY, {value: install()});
-  return window[KEY](Boolean(element));
+  return window[KEY](Boolean(clickedHere));
 }

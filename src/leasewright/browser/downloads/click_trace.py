@@ -50,10 +50,10 @@ class ClickTrace:
         self._untidy: list[JSHandle] = []
 
     async def begin(self, source: Locator, *, framed: bool) -> None:
-        self._frames.append(await source.evaluate_handle(_script(), timeout=0))
         if framed:
-            # A frame may leave the saving to its page.
-            self._frames.append(await source.page.evaluate_handle(_script()))
+            self._frames.append(await source.evaluate_handle(_script(), timeout=0))
+        # A frame may leave the saving to its page.
+        self._frames.append(await source.page.evaluate_handle(_script(), not framed))
 
     async def look(self, urls: list[str], waited: float, horizon: float) -> Work:
         question = {"urls": urls, "waited": waited, "horizon": horizon}

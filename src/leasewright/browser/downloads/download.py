@@ -11,17 +11,20 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urldefrag, urljoin
 
-from playwright.async_api import Download, Frame, Locator, Page
+from playwright.async_api import Download, Error, Frame, Locator, Page
 
 from leasewright.browser import extra_headers
 from leasewright.browser.bounded import first_line, in_background, succeeds, to_the_end
 from leasewright.browser.chromium.launch import Browser
 from leasewright.browser.downloads import shown
 from leasewright.browser.downloads.arrivals import Arrival, DownloadFailed, watch_arrivals
+from leasewright.browser.downloads.blank_tabs import blank_tab
 from leasewright.browser.downloads.click import Click
 from leasewright.browser.downloads.click_trace import ClickTrace
 from leasewright.browser.downloads.dead_ends import NothingHappened
 from leasewright.browser.downloads.file_check import Downloaded, examine, names_a_page
+from leasewright.browser.elements import Element, describe
+from leasewright.browser.tabs import own_session
 from leasewright.errors import BrowserError, InvalidInput, LeasewrightError, StorageError, TimedOut
 from leasewright.model.origins import origin_of
 from leasewright.model.values import quoted
@@ -31,18 +34,6 @@ _NOT_ALLOWED = (401, 403)
 _NEARLY_FULL = 16 * 1024 * 1024
 # How long the link may take to appear, or the download to follow a page, before the check runs.
 _PATIENCE = 5.0
-_FACTS = """element => {
-    const control = element.closest("a[href], area[href], button, [role=button], [onclick], label");
-    const address = element.currentSrc || element.src || element.data;
-    return {
-        link: element.closest("a[href], area[href]")?.href,
-        shown: (element.matches("iframe, frame, embed, object")
-            || (!control && element.matches("video, audio"))) && address,
-        picture: !control && element.matches("img") && address,
-        canvas: !control && element.matches("canvas"),
-        framed: window !== top,
-    };
-}"""
 
 
 async def download(
@@ -153,35 +144,34 @@ class _Transfer:
     async def _of_element(self, source: Locator) -> list[Downloaded]:
         self._waiting = lambda: "Its locator matched nothing."
         async with self._stalling():
-            facts = await source.evaluate(_FACTS, timeout=0)
-        if not (facts["shown"] or facts["canvas"]):
+            facts = await describe(source)
+        if not (facts.shown or facts.canvas):
             try:
                 return await self._of_click(source, facts)
             except NothingHappened:
-                if not facts["picture"]:
+                if not facts.picture:
                     raise
         self._waiting = lambda: "The site had not answered."
         element = await source.element_handle()
         frame = await element.owner_frame()
         assert frame
-        if facts["picture"] and (held := await shown.loaded_picture(frame, facts["picture"])):
+        if facts.picture and (held := await shown.loaded_picture(frame, facts.picture)):
             await to_the_end(asyncio.to_thread((file := self._new_file()).write_bytes, held[0]))
             return [Downloaded(file, held[1], None, None)]
-        url = await shown.moved_on_to(element) or facts["shown"] or facts["picture"]
+        url = await shown.moved_on_to(element) or facts.shown or facts.picture
         url = url or await shown.drawing_of(source)
         return [await self._of_url(frame, url)]
 
-    async def _of_click(self, source: Locator, facts: dict[str, Any]) -> list[Downloaded]:
-        link = facts["link"] if isinstance(facts["link"], str) else None
-        trace, pages_too = ClickTrace(), names_a_page(self._name)
+    async def _of_click(self, source: Locator, facts: Element) -> list[Downloaded]:
+        link, trace, pages_too = facts.link, ClickTrace(), names_a_page(self._name)
         try:
             async with (
                 watch_arrivals(source.page, link, pages_too=pages_too) as arrivals,
                 self._stalling(arrivals.responses.page_shown),
             ):
-                click = Click(arrivals, trace, link, self._warn, picture=bool(facts["picture"]))
+                click = Click(arrivals, trace, link, self._warn, picture=bool(facts.picture))
                 self._waiting = click.state
-                files = await click.files(source, self._count, framed=facts["framed"])
+                files = await click.files(source, self._count, framed=facts.framed)
                 self.begun += [each.download for each in files]
             # A link's address says what to expect only of the file that it leads to.
             promised = link if link and origin_of(link) and self._count == 1 else None
@@ -249,25 +239,21 @@ class _Transfer:
     async def _with_login(self, url: str, referrer: str | None) -> Downloaded:
         if authorization := self._browser.access.authorization_for(url):
             try:
-                return await self._in_new_tab(url, referrer, authorization)
+                return await self._in_blank_tab(url, referrer, authorization)
             except DownloadFailed as refusal:
                 # Cookies may do where the token has run out, and a signed link may allow no token.
                 if refusal.status not in (_BAD_REQUEST, *_NOT_ALLOWED):
                     raise
-        return await self._in_new_tab(url, referrer, None)
+        return await self._in_blank_tab(url, referrer, None)
 
-    async def _in_new_tab(
+    async def _in_blank_tab(
         self, url: str, referrer: str | None, authorization: str | None
     ) -> Downloaded:
-        tab = await self._browser.new_page()
-        try:
-            # What a service worker answers cannot be checked or turned into a download.
-            session = await tab.context.new_cdp_session(tab)
-            await session.send("Network.enable")
-            await session.send("Network.setBypassServiceWorker", {"bypass": True})
+        async with blank_tab(self._browser) as tab:
             if authorization:
+                session = await own_session(tab)
                 await extra_headers.authorize_tab(session, url, authorization)
-            async with watch_arrivals(tab, url, pages_too=True) as arrivals:
+            async with watch_arrivals(tab, url, pages_too=True, spaced=False) as arrivals:
                 try:
                     await tab.goto(url, referer=referrer, wait_until="commit", timeout=0)
                 except Exception as error:
@@ -276,8 +262,8 @@ class _Transfer:
                         raise DownloadFailed(first_line(error).partition(" at ")[0]) from None
                 arrival = await arrivals.first()
                 self.begun.append(arrival.download)
-        finally:
-            await self._browser.close_page(tab)
+            if authorization:
+                await session.detach()  # The tab's next download may have to go without it.
         return await self._keep(arrival, url)
 
     def _new_file(self) -> Path:
@@ -286,10 +272,13 @@ class _Transfer:
 
     async def _keep(self, arrival: Arrival, link: str | None) -> Downloaded:
         download, promised = arrival.download, arrival.answer and arrival.answer.length
-        if failure := await download.failure():
+        try:
+            finished = await download.path()
+        except Error:
+            if not (failure := await download.failure()):
+                raise
             self._blame_a_full_disk(promised)
-            raise DownloadFailed(f"the transfer broke off ({failure})")
-        finished = await download.path()
+            raise DownloadFailed(f"the transfer broke off ({failure})") from None
         if not finished.exists():
             raise DownloadFailed("the browser saved it where this machine cannot read it")
         await to_the_end(asyncio.to_thread(shutil.move, finished, file := self._new_file()))

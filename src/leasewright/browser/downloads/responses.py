@@ -9,15 +9,17 @@ pop-up's first request is over before anyone can attach to the pop-up. Of the li
 import asyncio
 import contextlib
 import re
+import weakref
 from collections.abc import AsyncIterator
 from typing import Any, NamedTuple
 from urllib.parse import urldefrag, urljoin
 
-from playwright.async_api import CDPSession, Frame, Page
+from playwright.async_api import BrowserContext, CDPSession, Frame, Page
 
+from leasewright.browser import playwright_internals
 from leasewright.browser.bounded import in_background, succeeds, to_the_end
 from leasewright.browser.frames import first_answer
-from leasewright.browser.tabs import frame_ids, target_id
+from leasewright.browser.tabs import frame_ids
 from leasewright.errors import BrowserError
 from leasewright.model.url_patterns import REDIRECTS
 
@@ -26,6 +28,10 @@ PDF_TYPE = "application/pdf"
 
 _PATTERNS = [{"resourceType": kind, "requestStage": "Response"} for kind in ("Document", "Other")]
 _FRAME_TIMEOUT = 5.0
+
+_idle_sessions: weakref.WeakKeyDictionary[BrowserContext, list[CDPSession]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 class Answer(NamedTuple):
@@ -41,7 +47,13 @@ class Answer(NamedTuple):
 
 class Responses:
     def __init__(
-        self, session: CDPSession, page: Page, tab: str, link: str | None, pages_too: bool
+        self,
+        session: CDPSession,
+        page: Page,
+        tab: str,
+        others: set[str],
+        link: str | None,
+        pages_too: bool,
     ) -> None:
         self.failure: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.page_shown = asyncio.Event()
@@ -53,6 +65,7 @@ class Responses:
         self._session = session
         self._page = page
         self._tab = tab
+        self._others = others
         self._link = urldefrag(link).url if link else None
         self.pages_too = pages_too
         self._from_link: set[str] = set()
@@ -65,24 +78,38 @@ class Responses:
     async def decide(self, event: dict[str, Any]) -> None:
         method, extra = "Fetch.continueRequest", dict[str, Any]()
         try:
-            url, answer = event["request"]["url"], _answer_of(event)
-            asked = self._asked.pop(url, url)
-            redirected = answer.redirected or asked != url
-            self._answers[url] = answer._replace(asked=asked, redirected=redirected)
-            location = _headers_of(event).get("location")
-            if location and event.get("responseStatusCode") in REDIRECTS:
-                # By address, since a download that goes to another origin begins anew there.
-                self._asked[urldefrag(urljoin(url, location)).url] = asked
-            if await self._is_ours(event):
-                method, extra = self._verdict(event)
+            # A neighbour may ask for the same address, and be given another file.
+            if (target := await self._unless_a_neighbours(event["frameId"])) is not None:
+                self._note(event)
+                if await self._is_ours(event, target):
+                    method, extra = self._verdict(event)
         finally:
             await self._session.send(method, {"requestId": event["requestId"], **extra})
 
-    async def _is_ours(self, event: dict[str, Any]) -> bool:
+    async def _unless_a_neighbours(self, frame: str) -> dict[str, Any] | None:
+        """What Chromium says of the frame, or None if it is another job's tab."""
+        if frame in self._others:
+            return None
+        target = {} if frame == self._tab else await self._target(frame)
+        if target.get("type") == "page" and not target.get("openerId"):
+            self._others.add(frame)
+            return None
+        return target
+
+    def _note(self, event: dict[str, Any]) -> None:
+        url, answer = event["request"]["url"], _answer_of(event)
+        asked = self._asked.pop(url, url)
+        redirected = answer.redirected or asked != url
+        self._answers[url] = answer._replace(asked=asked, redirected=redirected)
+        location = _headers_of(event).get("location")
+        if location and event.get("responseStatusCode") in REDIRECTS:
+            # By address, since a download that goes to another origin begins anew there.
+            self._asked[urldefrag(urljoin(url, location)).url] = asked
+
+    async def _is_ours(self, event: dict[str, Any], target: dict[str, Any]) -> bool:
         if event.get("redirectedRequestId") in self._from_link:
             self._from_link.add(event["requestId"])
             return True
-        target = {} if event["frameId"] == self._tab else await self._target(event["frameId"])
         in_our_tab = self._tab in (event["frameId"], target.get("openerId"))
         if event["request"]["url"] == self._link and (in_our_tab or target.get("type") != "page"):
             self._from_link.add(event["requestId"])
@@ -180,18 +207,33 @@ async def watch_responses(
     page: Page, link: str | None, *, pages_too: bool
 ) -> AsyncIterator[Responses]:
     """`link` is the address that is expected, if known. `pages_too` downloads HTML as well."""
-    if page.context.browser is None:
-        raise BrowserError("This browser does not let us watch its downloads.")
-    tab = await target_id(page)
-    session = await page.context.browser.new_browser_cdp_session()
-    try:
-        responses = Responses(session, page, tab, link, pages_too)
+    async with _browser_session(page.context) as session:
+        tab, others = await playwright_internals.tab_ids(session, page)
+        responses = Responses(session, page, tab, others, link, pages_too)
 
         def on_paused(event: dict[str, Any]) -> None:
             in_background(responses.decide(event))
 
         session.on("Fetch.requestPaused", on_paused)
-        await session.send("Fetch.enable", {"patterns": _PATTERNS})
-        yield responses
+        try:
+            await session.send("Fetch.enable", {"patterns": _PATTERNS})
+            yield responses
+        finally:
+            session.remove_listener("Fetch.requestPaused", on_paused)
+
+
+@contextlib.asynccontextmanager
+async def _browser_session(context: BrowserContext) -> AsyncIterator[CDPSession]:
+    """One that intercepts nothing yet, and so will hear of no request that began earlier."""
+    if context.browser is None:
+        raise BrowserError("This browser does not let us watch its downloads.")
+    if context not in _idle_sessions:
+        _idle_sessions[context] = []
+        context.once("close", lambda _: _idle_sessions.pop(context, None))
+    idle = _idle_sessions[context]
+    session = idle.pop() if idle else await context.browser.new_browser_cdp_session()
+    try:
+        yield session
     finally:
-        await to_the_end(succeeds(session.detach(), 5))
+        if await to_the_end(succeeds(session.send("Fetch.disable"), 5)):
+            idle.append(session)

@@ -2,10 +2,8 @@
 //
 // A lent or attached browser's requests pass through here too, since our driver has their context.
 const { subscribe } = require("node:diagnostics_channel");
-const path = require("node:path");
 const { cookieHeader, isExpired, isSame, parseCookie, toStore } = require("./cookie_rules.cjs");
-
-const { server } = require(path.join(path.dirname(process.argv[1]), "lib", "coreBundle.js"));
+const { addCommand, follow, need, server } = require("./hooks.cjs");
 
 // Names the frame for which `send_once` sends a request. It does not reach the site.
 const FRAME_HEADER = "leasewright-frame";
@@ -17,25 +15,6 @@ const dates = new WeakMap();
 subscribe("http.client.response.finish", ({ response: { headers } }) => {
   if (headers["set-cookie"]) dates.set(headers["set-cookie"], headers.date);
 });
-
-function need(object, ...names) {
-  if (!names.every((name) => object?.[name]))
-    throw new Error(
-      "Playwright has changed, and Leasewright cannot keep cookies with it. " +
-        "Upgrade Leasewright, or install the release of Playwright in its constraints.txt.",
-    );
-}
-
-// Calls `after` with what the method gave.
-function follow(object, method, after) {
-  need(object, method);
-  const original = object[method];
-  object[method] = async function (...args) {
-    const result = await original.apply(this, args);
-    after.call(this, result, ...args);
-    return result;
-  };
-}
 
 // The jar of a request context that has no browser. Playwright's has no partitions and no order.
 class Jar {
@@ -153,27 +132,24 @@ function takeOverCookies(requests, context) {
 }
 
 // For a request that `send_once` has another process send.
-function addCommands(session, context) {
-  need(session, "_send");
-  const { _send } = session;
-  const requests = context.fetchRequest;
-  const requestOf = (params) => ({ url: new URL(params.url), frames: framesOf(context, params) });
-  session._send = async (method, params) => {
-    if (method === "Leasewright.getCookieHeader")
-      return { header: cookieHeader(await allCookies(requests), requestOf(params), params.shown) };
-    if (method !== "Leasewright.storeCookies") return _send.call(session, method, params);
-    const request = requestOf(params);
-    const cookies = params.lines.map((line) => parseCookie(line, request, params.date));
-    await store(requests, cookies.filter(Boolean), request);
-    return {};
-  };
-}
+const requestOf = (context, params) => ({
+  url: new URL(params.url),
+  frames: framesOf(context, params),
+});
+addCommand("getCookieHeader", async (context, params) => {
+  const cookies = await allCookies(context.fetchRequest);
+  return { header: cookieHeader(cookies, requestOf(context, params), params.shown) };
+});
+addCommand("storeCookies", async (context, params) => {
+  const request = requestOf(context, params);
+  const cookies = params.lines.map((line) => parseCookie(line, request, params.date));
+  await store(context.fetchRequest, cookies.filter(Boolean), request);
+  return {};
+});
 
 follow(server.BrowserContext.prototype, "initialize", function () {
   need(this, "fetchRequest", "_routesInFlight");
   takeOverCookies(this.fetchRequest, this);
-  if (this.isPersistentContext())
-    follow(this._browser, "newBrowserCDPSession", (session) => addCommands(session, this));
 });
 
 follow(server.PlaywrightDispatcher.prototype, "newRequest", ({ request: { _object } }, params) => {
