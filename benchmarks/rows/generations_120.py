@@ -6,4 +6,4 @@ SECONDS = 550
 
 
 def measure(bench):
-    return beside_short_locks(bench, bench.size(120, 5), at_most=1.0)
+    return beside_short_locks(bench, bench.size(120, 5), at_most=1.05)

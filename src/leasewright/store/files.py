@@ -7,7 +7,7 @@ and whoever next stores the same bytes gets a new key, so a late delete can neve
 import secrets
 from collections.abc import Collection
 
-from sqlalchemy import delete, literal, select, true, update
+from sqlalchemy import bindparam, delete, literal, select, true, update
 
 from leasewright.errors import NotFound, StorageError
 from leasewright.model.values import quoted
@@ -25,6 +25,11 @@ TRACE = "trace"
 ONLY_NAME = {SCREENSHOT: "failure.png", EVIDENCE: "evidence.json", TRACE: "trace.zip.sealed"}
 
 _PIN = update(blobs).where(sql.among(blobs.c.key, "keys"), blobs.c.digest.is_not(None))
+_OF_JOBS = (
+    select(files.c.job, files.c.name, files.c.blob, files.c.size)
+    .where(sql.among(files.c.job, "ids"), files.c.role == bindparam("role"))
+    .order_by(files.c.job, files.c.name)
+)
 
 
 def reserve(tx: Tx, digests: Collection[str]) -> dict[str, str]:
@@ -73,13 +78,8 @@ def set_only(tx: Tx, job: int, role: str, file: StoredFile | None) -> None:
 
 
 def of_jobs(tx: Tx, ids: Collection[int], role: str) -> dict[int, list[StoredFile]]:
-    query = (
-        select(files.c.job, files.c.name, files.c.blob, files.c.size)
-        .where(sql.among(files.c.job, "ids"), files.c.role == role)
-        .order_by(files.c.job, files.c.name)
-    )
     found: dict[int, list[StoredFile]] = {}
-    for job, *file in tx.all(query, ids=sql.pack_each(ids)):
+    for job, *file in tx.all(_OF_JOBS, ids=sql.pack_each(ids), role=role):
         found.setdefault(job, []).append(StoredFile(*file))
     return found
 

@@ -76,6 +76,29 @@ async def test_an_error_page_fails_a_job_that_is_signed_in(app, outcome, files):
     assert "a web page in place of a .pdf file" in job.error.message
 
 
+async def test_jobs_with_no_page_download_in_one_tab_between_them(app, client, files, tmp_path):
+    client.profiles.add("me")
+    opened = []
+
+    @app.task
+    class Buy(Flow):
+        name: str
+
+        async def submit(self, request):
+            return files.file(body=self.name)
+
+        async def collect(self, job, receipt):
+            await job.download(receipt, name=f"{self.name}.txt")
+            opened.append([*job._executor.browser.context.pages])
+
+    jobs = {name: client.enqueue(Buy, {"name": name}, profile="me") for name in "abc"}
+    await drain(app)
+
+    for name, job in jobs.items():
+        assert [path.read_text() for path in client.jobs.fetch(job.id, tmp_path)] == [name]
+    assert opened[0] and opened == [opened[0]] * 3
+
+
 async def test_no_download_replaces_another(app, outcome, files):
     @app.task
     async def get(page, job):

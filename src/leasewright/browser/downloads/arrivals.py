@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import time
 import weakref
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from playwright.async_api import Download, Page
 
 from leasewright.browser.downloads.responses import Answer, Responses, watch_responses
+from leasewright.browser.listeners import Listeners
 from leasewright.errors import LeasewrightError
 
 # Chromium silently drops a page's downloads beyond ten a second.
@@ -56,22 +57,13 @@ class Arrivals:
     def __init__(self, page: Page, responses: Responses) -> None:
         self.responses = responses
         self.files: list[Arrival] = []
-        self.tabs: list[Page] = []
         self.failure: str | None = None
         self.changed = asyncio.Event()
-        self.listeners = contextlib.ExitStack()
-        self._of_every_tab: list[tuple[str, Callable[[Any], object]]] = []
-        self._follow(page)
+        self.listeners = Listeners(page)
+        self.listen, self.tabs = self.listeners.listen, self.listeners.tabs
         self.listen("download", self._on_download)
-        self.listen("popup", self._follow)
-        self._listen_to(page, "close", lambda _: self._fail("its tab was closed"))
+        self.listeners.listen_to(page, "close", lambda _: self._fail("its tab was closed"))
         responses.failure.add_done_callback(lambda failure: self._fail(failure.result()))
-
-    def listen(self, event: str, listener: Callable[[Any], object]) -> None:
-        """To the tab and to its pop-ups, those to come included."""
-        self._of_every_tab.append((event, listener))
-        for tab in self.tabs:
-            self._listen_to(tab, event, listener)
 
     async def first(self, url: str | None = None) -> Arrival:
         """The first from that address, or from any."""
@@ -82,15 +74,6 @@ class Arrivals:
             if self.failure:
                 raise DownloadFailed(self.failure, self.responses.refused_status)
             await self.changed.wait()
-
-    def _follow(self, tab: Page) -> None:
-        self.tabs.append(tab)
-        for event, listener in self._of_every_tab:
-            self._listen_to(tab, event, listener)
-
-    def _listen_to(self, tab: Page, event: Any, listener: Callable[[Any], Any]) -> None:
-        tab.on(event, listener)
-        self.listeners.callback(tab.remove_listener, event, listener)
 
     def _on_download(self, found: Download) -> None:
         # A blob that is shown may be saved both by us and by a browser that has no viewer.

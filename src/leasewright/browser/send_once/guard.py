@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from leasewright.browser.listeners import Listeners
 from leasewright.model.url_patterns import READS
 
 if TYPE_CHECKING:
@@ -34,25 +35,16 @@ class _Writes:
         self._later = asyncio.get_running_loop().call_later
         self._unanswered: set[Request] = set()
         self._seen = self._ending = False
-        self._page = page
-        self._undo = contextlib.ExitStack()
-        self._undo.callback(release)
-        self._watch(page)
+        self._undo = listeners = Listeners(page)
+        listeners.callback(release)
+        listeners.listen("request", self._on_request)
+        listeners.listen("response", self._on_response)
+        listeners.listen("requestfailed", self._on_end)
+        listeners.listen_to(page, "close", self._on_close)
 
     def end_when_answered(self) -> None:
         # One that we have not seen may be yet to come, or a worker's or a pop-up's.
         self._later(max(REQUEST_WITHIN, 0 if self._seen else self._settle), self._end)
-
-    def _watch(self, page: Any) -> None:
-        for event, listener in {
-            "request": self._on_request,
-            "response": self._on_response,
-            "requestfailed": self._on_end,
-            "popup": self._watch,
-            "close": self._on_close,
-        }.items():
-            page.on(event, listener)
-            self._undo.callback(page.remove_listener, event, listener)
 
     def _on_request(self, request: Request) -> None:
         redirected = request.redirected_from if self._unanswered else None
@@ -72,10 +64,9 @@ class _Writes:
         if self._ending:
             self._end()
 
-    def _on_close(self, page: Page) -> None:
-        if page is self._page:
-            # A request with `keepalive` outlives its tab, and we hear no more of it.
-            self._later(self._settle, self._undo.close)
+    def _on_close(self, _page: Page) -> None:
+        # A request with `keepalive` outlives its tab, and we hear no more of it.
+        self._later(self._settle, self._undo.close)
 
     def _end(self) -> None:
         self._ending = True

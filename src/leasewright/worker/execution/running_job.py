@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from leasewright import system
 from leasewright.blobs.disk import disk_errors
+from leasewright.browser.bounded import in_background
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
 from leasewright.model.artifact_names import ArtifactNames, hidden_tag, plain_name
@@ -135,6 +136,8 @@ class RunningJob(BaseJob):
                 "job.download was called inside a lock, where it would hold up every other job. "
                 "Download after the lock: in a flow, from collect."
             )
+        if self._names is None:
+            in_background(self._artifact_names())  # It shares a commit with the note.
         self._writer.note("download", self.id)
         return await super()._download(source, name, count)
 
