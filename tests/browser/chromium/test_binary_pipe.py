@@ -15,6 +15,7 @@ async def test_values_reach_a_page_and_come_back(page):
         "texts": ["", "\0", "ö€🦊", "\ud83d", "x" * 300_000, "ö" * 70_000],
         "cookies": ["\udcf6"],
         "others": [None, True, False, [], {}, {"ö": [[{"": 1}]]}],
+        "longer than as JSON": [0.5, [], 24] * 1000,
     }
     session = await page.context.new_cdp_session(page)
     window = (await session.send("Runtime.evaluate", {"expression": "window"}))["result"]

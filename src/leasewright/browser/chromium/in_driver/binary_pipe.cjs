@@ -15,6 +15,8 @@ const [FALSE, TRUE, NULL, DOUBLE] = [0xf4, 0xf5, 0xf6, 0xfb];
 // Each map and array is wrapped in this, followed by its size in four bytes.
 const ENVELOPE = Buffer.of(0xd8, 0x18, 0x5a);
 const ENVELOPE_SIZE = ENVELOPE.length + 4;
+// Of an item with no more to it, or of what comes before its contents.
+const LONGEST_HEAD = 9;
 
 function decode(bytes) {
   let at = 0;
@@ -80,38 +82,61 @@ function decode(bytes) {
   return item(false);
 }
 
-function head(kind, number) {
-  if (number < 24) return Buffer.of((kind << 5) | number);
-  const bytes = Buffer.of((kind << 5) | 26, 0, 0, 0, 0);
-  bytes.writeUInt32BE(number, 1);
-  return bytes;
-}
+// Into one buffer, since to make and join one for each item takes several times as long.
+function encode(json) {
+  let bytes = Buffer.allocUnsafe(json.length + 512);
+  let at = 0;
 
-const sized = (kind, bytes) => Buffer.concat([head(kind, bytes.length), bytes]);
+  function makeRoom(size) {
+    if (at + size > bytes.length) bytes = Buffer.concat([bytes], 2 * (at + size));
+  }
 
-// Only a command's own `cookies` are bytes. A page's data, further in, may have that key too.
-function encode(value, path = []) {
-  if (value === null) return Buffer.of(NULL);
-  if (typeof value === "boolean") return Buffer.of(value ? TRUE : FALSE);
-  if (value === (value | 0)) return value < 0 ? head(NEGATIVE, -1 - value) : head(POSITIVE, value);
-  if (typeof value === "number") {
-    const bytes = Buffer.alloc(9, DOUBLE);
-    bytes.writeDoubleBE(value, 1);
-    return bytes;
+  function head(kind, number) {
+    bytes[at++] = (kind << 5) | (number < 24 ? number : 26);
+    if (number >= 24) at = bytes.writeUInt32BE(number, at);
   }
-  if (typeof value === "string") {
-    if (path[1] === "cookies") return sized(UTF8, toBytes(value));
-    const isAscii = Buffer.byteLength(value) === value.length;
-    return isAscii ? sized(UTF8, Buffer.from(value)) : sized(UTF16, Buffer.from(value, "utf16le"));
+
+  function string(text, exact) {
+    const given = exact && toBytes(text);
+    const wide = !exact && Buffer.byteLength(text) !== text.length;
+    const size = exact ? given.length : text.length * (wide ? 2 : 1);
+    makeRoom(LONGEST_HEAD + size);
+    head(wide ? UTF16 : UTF8, size);
+    at += exact ? given.copy(bytes, at) : bytes.write(text, at, wide ? "utf16le" : "latin1");
   }
-  const isArray = Array.isArray(value);
-  const items = isArray
-    ? value.map((each) => encode(each, path))
-    : Object.entries(value).flatMap(([key, each]) => [encode(key), encode(each, [...path, key])]);
-  const start = Buffer.of(...ENVELOPE, 0, 0, 0, 0, isArray ? ARRAY : MAP);
-  const bytes = Buffer.concat([start, ...items, Buffer.of(END)]);
-  bytes.writeUInt32BE(bytes.length - ENVELOPE_SIZE, ENVELOPE.length);
-  return bytes;
+
+  // Only a command's own `cookies` are bytes. A page's data, further in, may have that key too.
+  function item(value, depth, inCookies) {
+    if (typeof value === "string") return string(value, inCookies);
+    makeRoom(LONGEST_HEAD);
+    if (value === null) bytes[at++] = NULL;
+    else if (typeof value === "boolean") bytes[at++] = value ? TRUE : FALSE;
+    else if (typeof value === "object") container(value, depth, inCookies);
+    else if (value !== (value | 0)) at = bytes.writeDoubleBE(value, bytes.writeUInt8(DOUBLE, at));
+    else if (value < 0) head(NEGATIVE, -1 - value);
+    else head(POSITIVE, value);
+  }
+
+  function container(value, depth, inCookies) {
+    bytes.set(ENVELOPE, at);
+    const start = (at += ENVELOPE_SIZE);
+    if (Array.isArray(value)) {
+      bytes[at++] = ARRAY;
+      for (const each of value) item(each, depth, inCookies);
+    } else {
+      bytes[at++] = MAP;
+      for (const key of Object.keys(value)) {
+        string(key, false);
+        item(value[key], depth + 1, inCookies || (depth === 1 && key === "cookies"));
+      }
+    }
+    makeRoom(1);
+    bytes[at++] = END;
+    bytes.writeUInt32BE(at - start, start - 4);
+  }
+
+  item(JSON.parse(json), 0, false);
+  return bytes.subarray(0, at);
 }
 
 function toBrowser(pipe) {
@@ -119,9 +144,10 @@ function toBrowser(pipe) {
   return {
     on: pipe.on.bind(pipe),
     write(text) {
-      const messages = (pending + text).split("\0");
+      const messages = text.split("\0");
+      messages[0] = pending + messages[0];
       pending = messages.pop();
-      for (const message of messages) pipe.write(encode(JSON.parse(message)));
+      for (const message of messages) pipe.write(encode(message));
     },
   };
 }
