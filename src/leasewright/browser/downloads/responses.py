@@ -229,7 +229,7 @@ async def _browser_session(context: BrowserContext) -> AsyncIterator[CDPSession]
         raise BrowserError("This browser does not let us watch its downloads.")
     if context not in _idle_sessions:
         _idle_sessions[context] = []
-        context.once("close", lambda _: _idle_sessions.pop(context, None))
+        context.once("close", _forget_sessions)
     idle = _idle_sessions[context]
     session = idle.pop() if idle else await context.browser.new_browser_cdp_session()
     try:
@@ -237,3 +237,7 @@ async def _browser_session(context: BrowserContext) -> AsyncIterator[CDPSession]
     finally:
         if await to_the_end(succeeds(session.send("Fetch.disable"), 5)):
             idle.append(session)
+
+
+def _forget_sessions(context: BrowserContext) -> None:
+    _idle_sessions.pop(context, None)
