@@ -22,7 +22,7 @@ from leasewright.store.db.schema import events, jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.leases import workers
 from leasewright.store.profiles import backlogs
-from leasewright.store.views import job_views, overview, questions, queue_scan
+from leasewright.store.views import job_views, overview, questions, queue_scan, tally
 
 SHOWN = 10
 FAILED_DAYS = 7
@@ -101,7 +101,7 @@ class Attention(NamedTuple):
 
 
 def read(tx: Tx) -> Attention:
-    open_work = queue_scan.open_work(tx)
+    open_work = tally.of_store(tx)
     known = workers.known_tasks(tx)
     open_jobs: Counter[State] = Counter()
     unserved: Counter[str] = Counter()
@@ -167,7 +167,7 @@ def most_urgent(tx: Tx) -> list[QuestionRecord]:
 
 def unpaid_in(tx: Tx, batch: str) -> list[tuple[Cause, int]]:
     """What keeps a batch's jobs from being paid for, with how many it holds back."""
-    work = queue_scan.open_work(tx)
+    work = tally.of_store(tx)
     found: Counter[Cause] = Counter()
     for lane in (each for each in work.lanes if routes.terms_of(each.lane).batch == batch):
         if (block := work.block(lane)) and block.reason in _UNPAID:

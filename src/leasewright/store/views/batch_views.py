@@ -6,16 +6,33 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Row, Select, exists, false, func, select, tuple_
+from sqlalchemy import (
+    CompoundSelect,
+    Row,
+    Select,
+    bindparam,
+    exists,
+    false,
+    func,
+    literal,
+    literal_column,
+    null,
+    select,
+    tuple_,
+    union_all,
+)
 
 from leasewright.errors import with_hint
-from leasewright.model import causes, funds, money
+from leasewright.model import causes, funds, money, routes
+from leasewright.model.access import NO_END
 from leasewright.model.gate import Mode
 from leasewright.model.records import (
     FINAL_STATES,
     NEEDS_DECISION,
+    OPEN_STATES,
     BatchProblem,
     BatchRecord,
     BlockReason,
@@ -27,13 +44,13 @@ from leasewright.model.records import (
 from leasewright.model.values import moment
 from leasewright.store import scope
 from leasewright.store.db import schema, sql
-from leasewright.store.db.schema import HAS_UNMET, IS_REPLACED, batch_rows, jobs
+from leasewright.store.db.schema import HAS_UNMET, IS_REPLACED, Id, Name, batch_rows, jobs
 from leasewright.store.db.schema import batches as batch_table
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches, dependencies
 from leasewright.store.money import purses
-from leasewright.store.views import job_views, queue_scan
-from leasewright.store.views.queue_scan import OpenLane, OpenWork
+from leasewright.store.views import job_views, queue_scan, tally
+from leasewright.store.views.queue_scan import OpenLane
 
 _RATE_WINDOW = 3600.0
 _EXAMPLES = 10
@@ -41,6 +58,10 @@ _MOST_CAUSES = 50
 _ROWS_AT_A_TIME = 500
 _UNDECIDED = "It may have been submitted, and only a person can tell."
 _DECIDE = "Look at the site, then use: leasewright job resolve"
+_MANY_ROWS = 2_000
+_OPEN = [state.value for state in OPEN_STATES]
+_OWN = jobs.c.batch == bindparam("batch")
+_ENDED_OTHERWISE = jobs.c.finished_at.is_not(None) & (jobs.c.state != literal_column("'succeeded'"))
 
 
 def get(tx: Tx, name: str) -> BatchRecord:
@@ -68,29 +89,75 @@ def _replaced(family: Iterable[Row[Any]]) -> set[int]:
     return gone
 
 
-def _counted(tx: Tx, batch: str) -> ColumnElement[bool]:
-    """The batch's jobs, but for replaced ones. A follow-up that is still under way counts."""
+def _gone(tx: Tx, batch: str) -> str:
+    """The ids of its replaced jobs, as a parameter. A follow-up counts until it has finished."""
     own = jobs.c.batch == batch
     if not (mended := tx.all(select(jobs.c.row).where(own, IS_REPLACED))):
-        return own
+        return sql.pack_each(())
     family = select(*jobs.c["id", "parent", "replaced_by"]).where(
         own, sql.among(jobs.c.row, "rows")
     )
-    gone = _replaced(tx.all(family, rows=sql.pack_each({row for (row,) in mended})))
-    return own & (jobs.c.finished_at.is_(None) | ~sql.within(jobs.c.id, gone))
+    return sql.pack_each(_replaced(tx.all(family, rows=sql.pack_each({r for (r,) in mended}))))
 
 
-def _lanes(tx: Tx, batch: str, blocked: str) -> OpenWork:
-    """Its finished jobs too, and in one statement, so that the counts add up."""
+def _with_finished(unfinished: Select[Any] | CompoundSelect[Any]) -> CompoundSelect[Any]:
+    """One statement, so that the counts add up. Jobs that succeeded are counted in an index alone.
+
+    They are all the finished ones, less those that ended otherwise and those that were replaced.
+    """
+
+    def counted(state: Any, number: Any, *where: Any) -> Select[Any]:
+        nowhere = literal("", Name)
+        return select(state, null(), nowhere, nowhere, false(), number).where(*where)
+
+    succeeded, state = literal(State.SUCCEEDED.value, Name), jobs.c.state
+    others = counted(state, func.count().label("jobs"), _OWN, _ENDED_OTHERWISE).group_by(state)
+    ended = others.cte("ended")
+    replaced = sql.among(jobs.c.id, "gone"), jobs.c.finished_at + 0 > 0
+    return union_all(
+        tally.summed(unfinished),
+        counted(succeeded, func.count(), _OWN, jobs.c.finished_at.is_not(None)),
+        counted(ended.c.state, ended.c.jobs),
+        counted(succeeded, -ended.c.jobs),
+        counted(state, -func.count(), *replaced).group_by(state),
+    )
+
+
+@cache
+def _by_job() -> CompoundSelect[Any]:
     waits = func.coalesce(HAS_UNMET, false()).label("waits")
     each = select(jobs.c.state, queue_scan.REASON, jobs.c.route, jobs.c.lane, waits)
-    own = each.where(_counted(tx, batch)).subquery()
-    rows = tx.all(select(*own.c, func.count()).group_by(*own.c), blocked=blocked)
-    return queue_scan.at_the_gate(tx, [OpenLane._make(row) for row in rows], blocked)
+    own = each.where(_OWN, jobs.c.finished_at.is_(None)).subquery()
+    return _with_finished(select(*own.c, func.count()).group_by(*own.c))
+
+
+@cache
+def _by_lane() -> CompoundSelect[Any]:
+    return _with_finished(queue_scan._open_lanes())
+
+
+def _lanes(tx: Tx, batch: str, rows: int, blocked: str) -> tally.Tally:
+    """Its finished jobs too, each state of them as a lane with no route."""
+    # The store's backlog is counted in an index, which is quicker if much of it is this batch's.
+    beyond = select(jobs.c.state).where(jobs.c.state.in_(_OPEN)).offset(2 * rows).limit(1)
+    by_lane = rows > _MANY_ROWS and tx.first(beyond) is None
+    given = {"batch": batch, "gone": _gone(tx, batch), "blocked": blocked, "at": tx.now}
+    sums: Counter[tuple[Any, ...]] = Counter()
+    # No start time is later than that `now`. Here only a wait for other jobs postpones one.
+    for *kind, number in tx.all(_by_lane() if by_lane else _by_job(), now=NO_END, **given):
+        sums[*kind] += number
+    found = (OpenLane._make([*kind, number]) for kind, number in sums.items() if number)
+    own = [lane for lane in found if not lane.route or routes.terms_of(lane.lane).batch == batch]
+    return tally.judged(tx, own, blocked)
+
+
+def _count_rows(tx: Tx, batch: str) -> int:
+    return int(tx.scalar(select(func.count()).where(batch_rows.c.batch == batch)))
 
 
 def _record(tx: Tx, batch: Row[Any], blocked: str) -> BatchRecord:
-    work = _lanes(tx, batch.name, blocked)
+    rows = _count_rows(tx, batch.name)
+    work = _lanes(tx, batch.name, rows, blocked)
     counts: Counter[State] = Counter()
     pending = moving = unpaid = behind = 0
     for lane in work.lanes:
@@ -106,7 +173,7 @@ def _record(tx: Tx, batch: Row[Any], blocked: str) -> BatchRecord:
     if unpaid and pending and pending == behind and not _may_be_released(tx, batch.name):
         pending = moving = 0
     # PostgreSQL reads the budget after the jobs, and one of them may have started in between.
-    if unpaid and not pending and {*_lanes(tx, batch.name, blocked).lanes} != {*work.lanes}:
+    if unpaid and not pending and {*_lanes(tx, batch.name, rows, blocked).lanes} != {*work.lanes}:
         pending = unpaid
     own = [*purses.read(tx, [funds.of_batch(batch.name)]).values()]
     rate = _rate(tx, batch) if moving else None
@@ -115,7 +182,7 @@ def _record(tx: Tx, batch: Row[Any], blocked: str) -> BatchRecord:
     return BatchRecord(
         name=batch.name,
         total=counts.total(),
-        rows=tx.scalar(select(func.count()).where(batch_rows.c.batch == batch.name)),
+        rows=rows,
         paused=trial or batch.mode == Mode.PAUSED,
         trial=trial,
         counts=Counts({state: counts[state] for state in State if counts[state]}),
@@ -218,8 +285,9 @@ def _problem(
 
 def _failures(tx: Tx, batch: str, most: int | None = None) -> Iterator[tuple[str, BatchProblem]]:
     query = select(*jobs.c["id", "row", "task", "reason", "args", "error"])
-    query = query.where(_counted(tx, batch), jobs.c.state == State.FAILED.value)
-    for job in _each_job(tx, query.limit(most)):
+    kept = jobs.c.id.not_in(select(sql.rows("gone", id=Id)))
+    query = query.where(_OWN, _ENDED_OTHERWISE, jobs.c.state == State.FAILED.value, kept)
+    for job in _each_job(tx, query.limit(most), batch=batch, gone=_gone(tx, batch)):
         if error := job_views.failure(job.error):
             pattern = causes.pattern(causes.summary(error.message), json.loads(job.args))
             yield (
@@ -229,12 +297,15 @@ def _failures(tx: Tx, batch: str, most: int | None = None) -> Iterator[tuple[str
 
 
 def _hold_ups(tx: Tx, batch: str) -> Iterator[tuple[str, BatchProblem]]:
-    work = _lanes(tx, batch, dependencies.blocked(tx))
+    work = _lanes(tx, batch, _count_rows(tx, batch), dependencies.blocked(tx))
     blocks: dict[Any, Any] = {lane[:4]: work.block(lane) for lane in work.lanes}
+    if not any(block or key[1] == NEEDS_DECISION for key, block in blocks.items()):
+        return
     query = select(jobs.c.state, queue_scan.REASON, *jobs.c["route", "lane", "id", "row", "task"])
     query = query.where(jobs.c.batch == batch, jobs.c.finished_at.is_(None))
     for job in _each_job(tx, query, blocked=work.blocked):
-        if block := blocks.get(job[:4]):
+        common = job.state, job.reason, tally.common_route(job.route), job.lane
+        if block := blocks.get(job[:4], blocks.get(common)):
             cause = f"{block.common_cause[0].upper()}{block.common_cause[1:]}."
             yield (
                 f"{cause} {block.hint}",

@@ -38,7 +38,7 @@ from leasewright.store.jobs.job_rows import no_job
 from leasewright.store.leases import workers
 from leasewright.store.money import purses
 from leasewright.store.profiles import profile_states
-from leasewright.store.views import questions, queue_scan, search
+from leasewright.store.views import questions, queue_scan, search, tally
 from leasewright.store.views.explain import JobSituation, describe
 
 _BY_ID = select(jobs).where(sql.among(jobs.c.id, "ids"))
@@ -208,7 +208,7 @@ def _page(tx: Tx, ids: Select[Any], limit: int) -> list[JobRecord]:
 
 
 def counts(tx: Tx, final: bool) -> list[JobCount]:
-    open_work = queue_scan.open_work(tx)
+    open_work = tally.of_store(tx)
     totals: Counter[tuple[State, str | None]] = Counter()
     for lane in open_work.lanes:
         totals[open_work.shown(lane)] += lane.jobs
@@ -227,10 +227,10 @@ def _finished(tx: Tx) -> Select[Any]:
 
 
 def records(tx: Tx, rows: Sequence[Row[Any]]) -> list[JobRecord]:
-    resting = {row.route for row in rows if row.state not in (*FINAL_STATES, State.RUNNING)}
+    resting = {(r.route, r.lane) for r in rows if r.state not in (*FINAL_STATES, State.RUNNING)}
     scene = JobSituation(tx.now, {}, {}, {}, {}, {}, {})
     if resting:
-        profiles = scope.as_told(tx, profile_states.serving(tx, resting))
+        profiles = tally.deciding(tx, resting)
         queued = ((row.route, row.lane) for row in rows if row.state == State.QUEUED)
         scene = JobSituation(
             tx.now,
