@@ -1,6 +1,6 @@
 """The events, for the parts of our server that follow them: the stream and the metrics."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -24,13 +24,18 @@ class EventFeed:
 
     def page(
         self, job: int | None, account: str | None, after: int | None, limit: int
-    ) -> tuple[list[Event], int]:
-        """The events that are safe to hand out, and the id to go on from."""
+    ) -> tuple[list[Event], int, bool]:
+        """The events that are safe to hand out, the id to go on from, and whether more wait."""
         settled = self.settled()
-        found = self._connection.db.read(
-            events.listed, job=job, account=account, after=after, until=settled, limit=limit
-        )
-        return found, found[-1].id if len(found) == limit else max(settled, after or 0)
+        found, last = self._connection.db.read(events.page, job, account, after, settled, limit)
+        return found, last or max(settled, after or 0), last is not None
+
+    def of_job(self, job: int, limit: int) -> Iterator[list[Event]]:
+        """Its whole history, a page at a time."""
+        after: int | None = 0
+        while after is not None:
+            found, after = self._connection.db.read(events.page, job, None, after, None, limit)
+            yield found
 
     def facts(self, kinds: Collection[str], after: int, until: int) -> Sequence[tuple[str, str]]:
         """The kind of each such event, and its data as JSON text."""

@@ -5,14 +5,17 @@ import json
 import pytest
 
 from leasewright.client.jobs import filters
+from leasewright.store.views import paging
 
 pytestmark = pytest.mark.usefixtures("each_client")
 
 
-@pytest.mark.parametrize(("limit", "value"), [("_PAGE_JOBS", 3), ("_PAGE_BYTES", 30)])
+@pytest.mark.parametrize(
+    ("limit", "value"), [((filters, "_PAGE_JOBS"), 3), ((paging, "PAGE_BYTES"), 30)]
+)
 def test_pages_join_into_one_list_and_one_table(cli, each_client, monkeypatch, limit, value):
-    monkeypatch.setattr(filters, limit, value)
-    monkeypatch.setattr("leasewright.client.jobs._IDS_PER_READ", 2)
+    monkeypatch.setattr(*limit, value)
+    monkeypatch.setattr(filters, "_PAGE_IDS", 2)
     each_client.profiles.add("studio")
     args = [{"oldest": "é\n"}, *({"n": n} for n in range(6)), {"newest": [1]}]
     ids = each_client.enqueue_many("echo", [{"profile": "studio", "args": each} for each in args])

@@ -8,13 +8,13 @@ import json
 import os
 import time
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, Unpack
 
 from leasewright.blobs.disk import disk_errors, local_names, staged, write_private
 from leasewright.client.connection import Connection, Patience, threaded
-from leasewright.client.jobs.filters import check_id, job_filter, pages, refuse_unknown
+from leasewright.client.jobs.filters import check_id, job_filter, pages, pages_of, refuse_unknown
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
 from leasewright.model.job_options import JobFilter
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from leasewright.store.changes.edits import Edited
     from leasewright.tasks.app import App
 
-_IDS_PER_READ = 100
 _IDS_OR_FILTERS = "Choose the jobs either by their ids or by filters, not both."
 
 
@@ -85,7 +84,8 @@ class Jobs:
         """Return the jobs that fit, newest first.
 
         For the next page, give the last id as `before`. `search` looks in the id, task, key,
-        workspace, arguments, input files' names and receipt.
+        workspace, arguments, input files' names and receipt. All `limit` jobs are in memory at
+        once, so use `iterate` for many large ones.
         """
         wanted = job_filter(filters, before)
         limit = check_integer("The limit", limit, 1, limits.PAGE_SIZE)
@@ -95,10 +95,15 @@ class Jobs:
         self, *, before: int | None = None, limit: int | None = None, **filters: Unpack[JobFilter]
     ) -> Iterator[JobRecord]:
         """Yield any number of jobs, newest first. A filter that names nothing known is an error."""
+        return chain.from_iterable(self._pages(before, limit, filters))
+
+    def _pages(
+        self, before: int | None, limit: int | None, filters: JobFilter
+    ) -> Iterator[builtins.list[JobRecord]]:
         wanted = job_filter(filters, before)
         limit = None if limit is None else check_integer("The limit", limit, 1, limits.JOB_ID)
         self._connection.db.read(refuse_unknown, wanted)
-        return chain.from_iterable(pages(self._connection.db, wanted, limit))
+        return pages(self._connection.db, wanted, limit)
 
     def counts(self, *, final: bool = True) -> builtins.list[JobCount]:
         """Count the jobs of each state and reason. It is quicker with `final=False`."""
@@ -294,9 +299,7 @@ class Jobs:
         if any(wanted.values()):
             raise InvalidInput(_IDS_OR_FILTERS)
         chosen = sorted({*map(check_id, ids)}, reverse=True)
-        parts = (chosen[at : at + _IDS_PER_READ] for at in range(0, len(chosen), _IDS_PER_READ))
-        read = self._connection.db.read_indexed
-        return job_export.export((read(job_views.get, part) for part in parts), to)
+        return job_export.export(pages_of(self._connection.db, chosen), to)
 
     def stream(self, id: int, name: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         """Yield an artifact's bytes, from `start` up to and not including `end`."""
@@ -367,9 +370,8 @@ class AsyncJobs:
         self, *, before: int | None = None, limit: int | None = None, **filters: Unpack[JobFilter]
     ) -> AsyncIterator[JobRecord]:
         """Yield any number of jobs, newest first. A filter that names nothing known is an error."""
-        iterate = self._blocking.iterate
-        jobs = await asyncio.to_thread(iterate, before=before, limit=limit, **filters)
-        while page := await asyncio.to_thread(builtins.list, islice(jobs, _IDS_PER_READ)):
+        found = await asyncio.to_thread(self._blocking._pages, before, limit, filters)
+        while page := await asyncio.to_thread(next, found, None):
             for job in page:
                 yield job
 

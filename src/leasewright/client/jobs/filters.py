@@ -1,6 +1,6 @@
 """Chooses jobs by a filter, and reads any number of them a page at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import cast
 
 from leasewright.errors import InvalidInput, NotFound
@@ -18,7 +18,7 @@ from leasewright.store.views.job_views import Filter as Filter
 
 _REASONS = (*BlockReason, *Cause, NEEDS_DECISION, REPLACED)
 _PAGE_JOBS = 5_000
-_PAGE_BYTES = 4 * limits.MB
+_PAGE_IDS = 100
 
 
 def check_id(id: object) -> int:
@@ -42,10 +42,23 @@ def refuse_all(wanted: Filter) -> None:
 def pages(db: Database, wanted: Filter, most: int | None) -> Iterator[list[JobRecord]]:
     """Newest first. Each page is a transaction of its own, so a slow reader holds none open."""
     left, ask = most or limits.JOB_ID, _PAGE_JOBS
-    while left and (page := db.read(job_views.listed, wanted, min(ask, left), _PAGE_BYTES)):
-        wanted, left = wanted | {"before": page[-1].id}, left - len(page)
+    while left:
+        page, before = db.read(job_views.page, wanted, min(ask, left))
+        if page:
+            yield page
+        if before is None:
+            return
+        wanted, left = wanted | {"before": before}, left - len(page)
         # Where jobs are large, do not measure thousands of them to read a few.
-        ask = min(4 * len(page), _PAGE_JOBS)
+        ask = min(4 * len(page) + 1, _PAGE_JOBS)
+
+
+def pages_of(db: Database, ids: Sequence[int]) -> Iterator[list[JobRecord]]:
+    """These jobs, in the order given."""
+    done = 0
+    while done < len(ids):
+        page = db.read_indexed(job_views.first_of, ids[done : done + _PAGE_IDS])
+        done += len(page)
         yield page
 
 

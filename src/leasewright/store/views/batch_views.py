@@ -14,6 +14,7 @@ from sqlalchemy import (
     Row,
     Select,
     bindparam,
+    cast,
     exists,
     false,
     func,
@@ -49,13 +50,15 @@ from leasewright.store.db.schema import batches as batch_table
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches, dependencies
 from leasewright.store.money import purses
-from leasewright.store.views import job_views, queue_scan, tally
+from leasewright.store.views import job_views, paging, queue_scan, tally
 from leasewright.store.views.queue_scan import OpenLane
 
 _RATE_WINDOW = 3600.0
 _EXAMPLES = 10
 _MOST_CAUSES = 50
 _ROWS_AT_A_TIME = 500
+# Each comes with its arguments.
+_FAILURES_AT_A_TIME = 20
 _UNDECIDED = "It may have been submitted, and only a person can tell."
 _DECIDE = "Look at the site, then use: leasewright job resolve"
 _MANY_ROWS = 2_000
@@ -263,8 +266,8 @@ def _grouped(found: Iterable[tuple[str, BatchProblem]]) -> list[BatchProblem]:
     return [replace(groups[cause], count=number) for cause, number in counts.most_common()]
 
 
-def _each_job(tx: Tx, query: Select[Any], **given: Any) -> Iterator[Row[Any]]:
-    streamed = query.order_by(jobs.c.id).execution_options(yield_per=_ROWS_AT_A_TIME)
+def _each_job(tx: Tx, query: Select[Any], at_a_time: int, **given: Any) -> Iterator[Row[Any]]:
+    streamed = query.order_by(jobs.c.id).execution_options(yield_per=at_a_time)
     with tx.run(streamed, **given) as rows:
         yield from rows
 
@@ -287,7 +290,9 @@ def _failures(tx: Tx, batch: str, most: int | None = None) -> Iterator[tuple[str
     query = select(*jobs.c["id", "row", "task", "reason", "args", "error"])
     kept = jobs.c.id.not_in(select(sql.rows("gone", id=Id)))
     query = query.where(_OWN, _ENDED_OTHERWISE, jobs.c.state == State.FAILED.value, kept)
-    for job in _each_job(tx, query.limit(most), batch=batch, gone=_gone(tx, batch)):
+    for job in _each_job(
+        tx, query.limit(most), _FAILURES_AT_A_TIME, batch=batch, gone=_gone(tx, batch)
+    ):
         if error := job_views.failure(job.error):
             pattern = causes.pattern(causes.summary(error.message), json.loads(job.args))
             yield (
@@ -303,7 +308,7 @@ def _hold_ups(tx: Tx, batch: str) -> Iterator[tuple[str, BatchProblem]]:
         return
     query = select(jobs.c.state, queue_scan.REASON, *jobs.c["route", "lane", "id", "row", "task"])
     query = query.where(jobs.c.batch == batch, jobs.c.finished_at.is_(None))
-    for job in _each_job(tx, query, blocked=work.blocked):
+    for job in _each_job(tx, query, _ROWS_AT_A_TIME, blocked=work.blocked):
         common = job.state, job.reason, tally.common_route(job.route), job.lane
         if block := blocks.get(job[:4], blocks.get(common)):
             cause = f"{block.common_cause[0].upper()}{block.common_cause[1:]}."
@@ -325,6 +330,17 @@ class RowWithJobs(NamedTuple):
     """Its own and all its follow-ups, oldest first. Empty once they are pruned."""
     replaced: list[JobRecord]
     """Those that a person sent others in place of, with their follow-ups."""
+
+
+def rows_that_fit(tx: Tx, batch: str, after: int, limit: int) -> int:
+    """How many rows to ask `rows` for, so that they and their jobs are no more than a page."""
+    row, size = batch_rows.c, select(func.coalesce(func.sum(job_views.size(tx)), 0))
+    own = size.where(jobs.c.batch == row.batch, jobs.c.row == row.row).scalar_subquery()
+    elsewhere = size.where(jobs.c.id == row.job, jobs.c.batch.is_distinct_from(row.batch))
+    total = cast(paging.size_of(tx, row.cells) + own + elsewhere.scalar_subquery(), Id)
+    query = select(row.position, total).where(row.batch == batch, row.position > after)
+    with tx.run(query.order_by(row.position).limit(limit)) as sizes:
+        return len(paging.fitting(sizes, limit).items) or limit
 
 
 def rows(tx: Tx, batch: str, after: int, limit: int) -> list[RowWithJobs]:

@@ -2,16 +2,18 @@
 
 import json
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import Row, Select, select
 
 from leasewright.model.records import Event
 from leasewright.model.values import moment
 from leasewright.store import scope
 from leasewright.store.db.schema import events
 from leasewright.store.db.transaction import Tx
-from leasewright.store.views import horizon
+from leasewright.store.views import horizon, paging
+from leasewright.store.views.paging import Page
 
 
 def listed(
@@ -20,17 +22,32 @@ def listed(
     job: int | None = None,
     account: str | None = None,
     after: int | None = None,
-    until: int | None = None,
     limit: int,
 ) -> list[Event]:
     """Oldest first: the first `limit` events after that id or, with no id, the last `limit`.
 
-    They end at the horizon, so that a reader who goes on from the last id skips none. `until` is
-    the horizon, if it was just read. One job's timeline is shown whole.
+    They end at the horizon, so that a reader who goes on from the last id skips none. One job's
+    timeline is shown whole.
     """
-    query = select(events).where(scope.events(tx)).limit(limit)
-    if until is None and (job is None or after is not None):
-        until = horizon.settled(tx)
+    until = horizon.settled(tx) if job is None or after is not None else None
+    rows = tx.all(_ordered(tx, job, account, after, until).limit(limit))
+    return [*map(record, reversed(rows) if after is None else rows)]
+
+
+def page(
+    tx: Tx, job: int | None, account: str | None, after: int | None, until: int | None, limit: int
+) -> Page[Event]:
+    """As `listed`, up to the id `until`, and with fewer events if they are large."""
+    query, latest = _ordered(tx, job, account, after, until), after is None
+    measures, read = (events.c.id, paging.size_of(tx, events.c.data)), partial(map, record)
+    found = paging.read(tx, [query], measures, limit, read, newest_first=latest)
+    return Page(found.items[::-1], None) if latest else found
+
+
+def _ordered(
+    tx: Tx, job: int | None, account: str | None, after: int | None, until: int | None
+) -> Select[Any]:
+    query = select(events).where(scope.events(tx))
     if until is not None:
         query = query.where(events.c.id <= until)
     if job is not None:
@@ -38,8 +55,8 @@ def listed(
     if account is not None:
         query = query.where(events.c.account == account)
     if after is None:
-        return [record(row) for row in reversed(tx.all(query.order_by(events.c.id.desc())))]
-    return [record(row) for row in tx.all(query.where(events.c.id > after).order_by(events.c.id))]
+        return query.order_by(events.c.id.desc())
+    return query.where(events.c.id > after).order_by(events.c.id)
 
 
 def facts(tx: Tx, kinds: Collection[str], after: int, until: int) -> Sequence[tuple[str, str]]:

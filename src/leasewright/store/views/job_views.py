@@ -4,12 +4,11 @@ import heapq
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
-from operator import add
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from sqlalchemy import Row, Select, func, literal, or_, select, tuple_
+from sqlalchemy import ColumnElement, Row, Select, case, func, literal, or_, select, tuple_
 
 from leasewright.errors import with_hint
 from leasewright.model import gate, limits, money, references, routes
@@ -38,8 +37,9 @@ from leasewright.store.jobs.job_rows import no_job
 from leasewright.store.leases import workers
 from leasewright.store.money import purses
 from leasewright.store.profiles import profile_states
-from leasewright.store.views import questions, queue_scan, search, tally
+from leasewright.store.views import paging, questions, queue_scan, search, tally
 from leasewright.store.views.explain import JobSituation, describe
+from leasewright.store.views.paging import Page
 
 _BY_ID = select(jobs).where(sql.among(jobs.c.id, "ids"))
 _GATED = (State.QUEUED, State.WAITING)
@@ -48,8 +48,13 @@ _UNPRUNED = jobs.c.pruned.is_(False)
 # The likeliest to be rare come first, since they win a tie.
 _INDEXED = ("batch", "profile", "account", "state", "task")
 _SAMPLE = 10_000
-_JSON = jobs.c.args, jobs.c.files, jobs.c.receipt, jobs.c.result, jobs.c.error
-_SIZE = reduce(add, (func.coalesce(func.length(each), 0) for each in _JSON)).label("size")
+_TEXTS = jobs.c["args", "files", "refs", "receipt", "result", "result_sealed", "error", "warnings"]
+_ARTIFACTS = select(func.count()).where(schema.files.c.job == jobs.c.id).correlate(jobs)
+_UPSTREAM = select(func.count()).where(schema.dependencies.c.job == jobs.c.id).correlate(jobs)
+# About what these add to its record.
+_LISTS_SIZE = case(
+    (jobs.c.started_at.is_(None), 0), else_=_ARTIFACTS.scalar_subquery() * limits.FILE_ENTRY_BYTES
+) + case((jobs.c.unmet.is_(None), 0), else_=_UPSTREAM.scalar_subquery() * 8)
 _WALK_INDEXES = select(
     *(func.set_config(f"enable_{plan}", "off", True) for plan in ("seqscan", "bitmapscan", "sort"))
 )
@@ -76,16 +81,30 @@ def get(tx: Tx, ids: Sequence[int]) -> list[JobRecord]:
         raise no_job(error.args[0]) from None
 
 
-def listed(tx: Tx, wanted: Filter, limit: int, size: int | None = None) -> list[JobRecord]:
-    """The newest jobs that fit. With `size`, the last is the one that takes their JSON past it."""
+def first_of(tx: Tx, ids: Sequence[int]) -> list[JobRecord]:
+    """As `get`, for as many of the first of them as fill a page."""
+    query = select(jobs.c.id, size(tx)).where(sql.among(jobs.c.id, "ids"))
+    sizes = dict(tx.all(query, ids=sql.pack_each(ids)))
+    return get(tx, paging.fitting(((id, sizes.get(id, 0)) for id in ids), len(ids)).items)
+
+
+def listed(tx: Tx, wanted: Filter, limit: int) -> list[JobRecord]:
+    """The newest jobs that fit, whatever their size."""
     queries, given = _fitting(tx, wanted)
-    if size is not None:
-        sizes = [query.with_only_columns(jobs.c.id, _SIZE) for query in queries]
-        for row in _merged(tx, sizes, given, limit):
-            if (size := size - row.size) < 0:
-                queries = [query.where(jobs.c.id >= row.id) for query in queries]
-                break
-    return records(tx, _merged(tx, queries, given, limit))
+    rows = [row for query in queries for row in tx.all(query.limit(limit), **given)]
+    return records(tx, heapq.nlargest(limit, rows, key=lambda row: row.id))
+
+
+def page(tx: Tx, wanted: Filter, limit: int) -> Page[JobRecord]:
+    """As `listed`, but with fewer jobs if they are large."""
+    queries, given = _fitting(tx, wanted)
+    measures, read = (jobs.c.id, size(tx)), partial(records, tx)
+    return paging.read(tx, queries, measures, limit, read, newest_first=True, **given)
+
+
+def size(tx: Tx) -> ColumnElement[int]:
+    """About how many bytes a job's record has, beyond what every record does."""
+    return paging.size_of(tx, *_TEXTS) + _LISTS_SIZE
 
 
 def ids(tx: Tx, wanted: Filter) -> list[int]:
@@ -93,11 +112,6 @@ def ids(tx: Tx, wanted: Filter) -> list[int]:
     queries, given = _fitting(tx, wanted)
     narrow = [query.with_only_columns(jobs.c.id) for query in queries]
     return sorted(id for query in narrow for (id,) in tx.all(query, **given))
-
-
-def _merged(tx: Tx, queries: Iterable[Select[Any]], given: dict[str, str], limit: int) -> list[Any]:
-    rows = [row for query in queries for row in tx.all(query.limit(limit), **given)]
-    return heapq.nlargest(limit, rows, key=lambda row: row.id)
 
 
 def _fitting(tx: Tx, wanted: Filter) -> tuple[list[Select[Any]], dict[str, str]]:
@@ -190,21 +204,22 @@ def failed_since(tx: Tx, since: float, limit: int) -> list[int]:
     return [*tx.run(query.order_by(jobs.c.finished_at.desc()).limit(limit)).scalars()]
 
 
-def waiting_for(tx: Tx, job: int, after: int, limit: int) -> list[JobRecord]:
+def waiting_for(tx: Tx, job: int, after: int, limit: int) -> Page[JobRecord]:
     """The next of the jobs that name this one, oldest first."""
     edge = schema.dependencies.c
     named = select(edge.job).where(edge.upstream == job, edge.job > after)
-    return _page(tx, named, limit)
+    return _oldest(tx, named, limit)
 
 
-def awaited_by(tx: Tx, job: int, after: int, limit: int) -> list[JobRecord]:
+def awaited_by(tx: Tx, job: int, after: int, limit: int) -> Page[JobRecord]:
     edge = schema.dependencies.c
-    return _page(tx, select(edge.upstream).where(edge.job == job, edge.upstream > after), limit)
+    named = select(edge.upstream).where(edge.job == job, edge.upstream > after)
+    return _oldest(tx, named, limit)
 
 
-def _page(tx: Tx, ids: Select[Any], limit: int) -> list[JobRecord]:
-    query = select(jobs).where(sql.one_of(jobs.c.id, ids), scope.jobs(tx))
-    return records(tx, tx.all(query.order_by(jobs.c.id).limit(limit)))
+def _oldest(tx: Tx, ids: Select[Any], limit: int) -> Page[JobRecord]:
+    query = select(jobs).where(sql.one_of(jobs.c.id, ids), scope.jobs(tx)).order_by(jobs.c.id)
+    return paging.read(tx, [query], (jobs.c.id, size(tx)), limit, partial(records, tx))
 
 
 def counts(tx: Tx, final: bool) -> list[JobCount]:

@@ -18,6 +18,7 @@ from leasewright.store.profiles import profiles as profile_store
 from leasewright.store.views import events as event_store
 from leasewright.store.views import job_views
 from leasewright.store.views.job_views import Filter
+from leasewright.store.views.paging import Page
 from leasewright.store.views.search import in_text
 
 _MOST_EVENTS = 50_000
@@ -131,18 +132,31 @@ def before_starts(
     return sorted((event_store.record(row) for rows in found for row in rows), key=lambda e: e.id)
 
 
-def job_page(tx: Tx, wanted: Filter, limit: int) -> list[JobRecord]:
+def job_page(tx: Tx, wanted: Filter, limit: int) -> Page[JobRecord]:
     """Newest first, but for the job whose id is searched for."""
     id = job_views.id_in(wanted.get("search") or "")
-    found = job_views.listed(tx, wanted, limit + (id is not None))
+    found, before = job_views.page(tx, wanted, limit)
     first = []
     if id is not None and wanted.get("before") is None:
         first = job_views.listed(tx, wanted | {"ids": [id]}, 1)
-    return [*first, *(job for job in found if job.id != id)][:limit]
+    shown = [*first, *(job for job in found if job.id != id)]
+    return Page(shown[:limit], shown[limit - 1].id if shown[limit:] else before)
 
 
 def job_history(tx: Tx, id: int, limit: int) -> History:
-    return History(event_store.listed(tx, job=id, limit=limit), None, tx.now)
+    """Its latest events, oldest first, and without its log."""
+    query = select(events).where(events.c.job == id, events.c.kind != "log", scope.events(tx))
+    rows = tx.all(query.order_by(events.c.id.desc()).limit(limit))
+    return History([event_store.record(row) for row in reversed(rows)], None, tx.now)
+
+
+def job_log(tx: Tx, id: int, skip: int, limit: int) -> tuple[list[Event], int]:
+    """Some lines of its log, the latest first, and how many it has."""
+    own = events.c.job == id, events.c.kind == "log", scope.events(tx)
+    lines = select(events.c.id).where(*own).order_by(events.c.id.desc()).offset(skip).limit(limit)
+    query = select(events).where(sql.one_of(events.c.id, lines.correlate(None)))
+    total = tx.scalar(select(func.count()).select_from(events).where(*own))
+    return [event_store.record(row) for row in tx.all(query.order_by(events.c.id.desc()))], total
 
 
 class Impact(NamedTuple):

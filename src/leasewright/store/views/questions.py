@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Row, Select, case, exists, func, select, true
@@ -18,6 +19,8 @@ from leasewright.store.db.schema import jobs, questions
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches
 from leasewright.store.jobs import questions as rows
+from leasewright.store.views import paging
+from leasewright.store.views.paging import Page
 
 _SHOWN = [each for each in questions.c if each.name not in ("picture", "answer_sealed", "marks")]
 _ANCESTORS = 5
@@ -61,7 +64,19 @@ def one(tx: Tx, id: int) -> QuestionRecord:
     return record(tx, stored(tx, id))
 
 
-def listed(
+def listed(tx: Tx, /, *, limit: int, **wanted: Any) -> list[QuestionRecord]:
+    """The first of those that `_ordered` chooses."""
+    return [record(tx, row) for row in tx.all(_ordered(tx, **wanted).limit(limit))]
+
+
+def page(tx: Tx, /, *, limit: int, **wanted: Any) -> Page[QuestionRecord]:
+    """As `listed`, but with fewer questions if they are large."""
+    size = paging.size_of(tx, *questions.c["text", "choices", "shown", "answer"])
+    read = partial(map, partial(record, tx))
+    return paging.read(tx, [_ordered(tx, **wanted)], (questions.c.id, size), limit, read)
+
+
+def _ordered(
     tx: Tx,
     *,
     job: int | None = None,
@@ -71,21 +86,17 @@ def listed(
     expiring: bool | None = None,
     ended: bool = False,
     after: int = 0,
-    limit: int,
-) -> list[QuestionRecord]:
+) -> Select[Any]:
     """The open ones, oldest first. With `ended`, the others too."""
     # A sum, so that the few that expire are not looked for along the primary key.
     id = questions.c.id + 0 if expiring else questions.c.id
-    query = _read(tx).where(id > after).order_by(id).limit(limit)
+    query = _read(tx).where(id > after).order_by(id)
     query = query.where(*_fitting(tx, job=job, batch=batch, task=task, profile=profile))
     if expiring is not None:
         query = query.where(
             questions.c.token.is_not(None) if expiring else questions.c.until.is_(None)
         )
-    return [
-        record(tx, row)
-        for row in tx.all(query if ended else query.where(*_among_open(tx, job, expiring)))
-    ]
+    return query if ended else query.where(*_among_open(tx, job, expiring))
 
 
 def _among_open(tx: Tx, job: int | None = None, expiring: bool | None = None) -> list[Any]:
@@ -123,6 +134,12 @@ def open_ids(tx: Tx, /, **wanted: Any) -> list[int]:
     query = _visible(tx, questions.c.id).where(*_fitting(tx, **wanted))
     query = query.where(*_among_open(tx, wanted.get("job")))
     return [id for (id,) in tx.all(query.order_by(questions.c.id))]
+
+
+def ended_ids(tx: Tx, job: int) -> list[int]:
+    """Of a job's questions that are no longer open, the latest first."""
+    query = _visible(tx, questions.c.id, rows.is_open(tx)).where(questions.c.job == job)
+    return [id for id, is_open in tx.all(query.order_by(questions.c.id.desc())) if not is_open]
 
 
 def some(tx: Tx, ids: Sequence[int]) -> list[QuestionRecord]:

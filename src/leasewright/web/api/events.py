@@ -33,7 +33,7 @@ class EventStream(StreamingResponse):
 
 def _read(
     request: Request, job: int | None, account: str | None, after: int | None, limit: int
-) -> tuple[list[Event], int]:
+) -> tuple[list[Event], int, bool]:
     return EventFeed(request.state.client).page(job, account and clip(account), after, limit)
 
 
@@ -49,7 +49,7 @@ def list_events(
 
     History has no last page: `next` gives whatever has happened since.
     """
-    found, reached = _read(request, job, account, after, limit)
+    found, reached, _ = _read(request, job, account, after, limit)
     return Page(found, next_page(request, after=reached))
 
 
@@ -75,13 +75,13 @@ async def _follow(
     # An id with no data moves a browser's place, so that it resumes well even before any event.
     yield f"retry: 1000\nid: {after}\n\n"
     while not state.stopping.is_set():
-        found: list[Event] = []
+        found, more = list[Event](), False
         # Asked before the read, which takes its scope from that, and again before it is sent.
         if not await still_allowed(request):
             return
         # Ride out a database that is down: a browser that reconnects to an error gives up.
         with contextlib.suppress(StorageError):
-            found, after = await asyncio.to_thread(
+            found, after, more = await asyncio.to_thread(
                 _read, request, job, account, after, limits.PAGE_SIZE
             )
         if found and not await still_allowed(request):
@@ -89,7 +89,7 @@ async def _follow(
         if found or time.monotonic() - spoke > _LONGEST_SILENCE:
             yield "".join(map(_message, found)) or f"id: {after}\n\n"
             spoke = time.monotonic()
-        if len(found) < limits.PAGE_SIZE:
+        if not more:
             await asyncio.sleep(_LOOK_EVERY)
 
 

@@ -1,17 +1,21 @@
 """Finds jobs, waits for them, and decides about them."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request
-from pydantic import Field
+from fastapi.responses import StreamingResponse
+from pydantic import Field, TypeAdapter
 
 from leasewright.client.client import backend_of
+from leasewright.client.event_feed import EventFeed
 from leasewright.client.jobs import actions, filters, settled
 from leasewright.model.job_options import JobFilter
 from leasewright.model.limits import JOB_ID
 from leasewright.model.quotes import Quote
 from leasewright.model.records import Event, Evidence, JobCount, JobRecord
+from leasewright.store.views import job_views
 from leasewright.web import limits
 from leasewright.web.api import paying
 from leasewright.web.api.common import (
@@ -31,6 +35,7 @@ from leasewright.web.api.paying import QuoteId, Resubmit, Resubmitted, RetryQuot
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
+_EVENTS = TypeAdapter(list[Event])
 
 JobNumber = Annotated[int, Field(ge=0, le=JOB_ID)]
 
@@ -71,10 +76,11 @@ BatchCause = Annotated[str | None, Query(description="That of one of the batch's
 def list_jobs(
     request: Request, client: TheClient, wanted: Filter, before: Cursor = None, limit: Limit = 100
 ) -> Page[JobRecord]:
-    """Newest first."""
-    jobs = client.jobs.list(**wanted, before=before, limit=limit + 1)
-    more = len(jobs) > limit
-    return Page(jobs[:limit], next_page(request, before=jobs[limit - 1].id) if more else None)
+    """Newest first. A page of large jobs has fewer than `limit`, so follow `next`."""
+    jobs, last = backend_of(client).db.read(
+        job_views.page, filters.job_filter(wanted, before), limit
+    )
+    return Page(jobs, None if last is None else next_page(request, before=last))
 
 
 @router.get("/counts")
@@ -126,10 +132,18 @@ async def wait_for_job(
     return await look_until(request, lambda: client.jobs.get(id), settled, timeout)
 
 
-@router.get("/{id}/events")
-def list_job_events(client: TheClient, id: JobId) -> list[Event]:
+@router.get("/{id}/events", response_model=list[Event])
+def list_job_events(client: TheClient, id: JobId) -> StreamingResponse:
     """The job's history and log, oldest first."""
-    return client.jobs.events(id)
+    pages = EventFeed(client).of_job(client.jobs.get(id).id, limits.PAGE_SIZE)
+    return StreamingResponse(_as_one_list(pages), media_type="application/json")
+
+
+def _as_one_list(pages: Iterable[list[Event]]) -> Iterator[bytes]:
+    yield b"["
+    for number, page in enumerate(filter(None, pages)):
+        yield b"," * bool(number) + _EVENTS.dump_json(page)[1:-1]
+    yield b"]"
 
 
 @router.get("/{id}/evidence")

@@ -6,11 +6,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from leasewright.client.client import Client
+from leasewright.client.client import Client, backend_of
 from leasewright.errors import Forbidden, NotFound
 from leasewright.model.access import Role
 from leasewright.model.questions import QuestionRecord
-from leasewright.model.values import quoted
+from leasewright.model.values import check_name, quoted
+from leasewright.store.views import questions
 from leasewright.web.api.artifacts import BYTES, PNG, Delivery, file_headers
 from leasewright.web.api.common import Body, Cursor, Limit, Page, QuestionId, TheClient, next_page
 from leasewright.web.permissions import allows_question, lacks_role
@@ -47,10 +48,17 @@ def list_questions(
     limit: Limit = 100,
 ) -> Page[QuestionRecord]:
     """The open ones, oldest first."""
-    wanted = partial(client.questions.list, job=job, batch=batch, task=task, profile=profile)
-    found = wanted(expiring=expiring, ended=ended, after=after or 0, limit=limit + 1)
-    more = len(found) > limit
-    return Page(found[:limit], next_page(request, after=found[limit - 1].id) if more else None)
+    named = {"batch": batch, "task": task, "profile": profile}
+    found, last = backend_of(client).db.read_indexed(
+        questions.page,
+        job=job,
+        **{kind: check_name(kind, name) for kind, name in named.items() if name is not None},
+        expiring=expiring,
+        ended=ended,
+        after=after or 0,
+        limit=limit,
+    )
+    return Page(found, None if last is None else next_page(request, after=last))
 
 
 @router.get("/{question}")

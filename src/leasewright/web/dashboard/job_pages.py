@@ -24,7 +24,6 @@ from leasewright.web.timeline import timeline
 _EVENTS_READ = 20_000
 _LINES = 200
 _NEIGHBOURS = 20
-_QUESTIONS_READ = 1_000
 
 router = page_router()
 
@@ -53,12 +52,12 @@ def jobs_page(
     chosen = job_filter(wanted, before) | {"backlog_of": clip(backlog_of) or None}
     if backlog_of:
         client.profiles.get(clip(backlog_of))
-    found = backend_of(client).db.read(overview.job_page, chosen, PAGE + 1)
+    found = backend_of(client).db.read(overview.job_page, chosen, PAGE)
     return render(
         request,
         "jobs.html",
-        jobs=found[:PAGE],
-        more=len(found) > PAGE,
+        jobs=found.items,
+        older=found.next,
         wanted={name: str(wanted.get(name, "")) for name in declared.fields(JobFilter)},
         backlog_of=backlog_of,
         before=before,
@@ -112,12 +111,12 @@ def job_page(
     seen_at, job = read(money_views.now), client.jobs.get(id)
     history, _, now = read(overview.job_history, id, _EVENTS_READ)
     drawn = timeline.build(history, moment(now))
-    newest_first = history[::-1]
+    lines, logged = read(overview.job_log, id, log or 0, _LINES)
     payable = job.state is State.FAILED and (
         job.reason == Cause.NO_RESULT or read(money_views.units)
     )
     undecided = job.reason == "needs_decision"
-    asked = read(questions.listed, job=id, ended=True, limit=_QUESTIONS_READ)
+    asked = sliced(read(questions.ended_ids, id), answers)
     return render(
         request,
         "job.html",
@@ -131,15 +130,12 @@ def job_page(
         quote=client.jobs.quote([id]) if payable else None,
         seen_at=seen_at,
         asking=read(questions.awaited_by, job),
-        answers=sliced([each for each in reversed(asked) if not each.open], answers),
+        answers=asked._replace(shown=read(questions.some, asked.shown)) if asked.shown else asked,
         traced=any(event.kind == "traced" for event in history),
-        upstream=read(job_views.awaited_by, id, upstream or 0, _NEIGHBOURS + 1)
-        if job.after
-        else [],
-        downstream=read(job_views.waiting_for, id, downstream or 0, _NEIGHBOURS + 1),
+        upstream=read(job_views.awaited_by, id, upstream or 0, _NEIGHBOURS) if job.after else None,
+        downstream=read(job_views.waiting_for, id, downstream or 0, _NEIGHBOURS),
         cursors={"upstream": upstream, "downstream": downstream},
-        most_neighbours=_NEIGHBOURS,
         artifacts=sliced(job.artifacts, artifacts),
-        log=sliced([each for each in newest_first if each.kind == "log"], log, _LINES),
-        history=sliced([each for each in newest_first if each.kind != "log"], events, _LINES),
+        log=sliced(range(logged), log, _LINES)._replace(shown=lines),
+        history=sliced(history[::-1], events, _LINES),
     )

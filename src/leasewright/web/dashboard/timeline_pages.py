@@ -2,11 +2,12 @@
 
 import contextlib
 from dataclasses import replace
+from itertools import chain
 
 from fastapi import Request, Response
 
 from leasewright.client.client import Client, backend_of
-from leasewright.client.jobs.filters import Filter
+from leasewright.client.jobs.filters import Filter, pages
 from leasewright.errors import NotFound
 from leasewright.model.records import BlockReason, Event
 from leasewright.model.values import moment
@@ -55,7 +56,6 @@ def draw_with_waits(
 ) -> chart.Chart:
     """With what each job waited for, before its bar begins and between its attempts."""
     read, bars = backend_of(client).db.read, {bar.job: bar for bar in drawn.bars}
-    jobs = read(overview.job_page, Filter(ids=[*bars]), len(bars))
     claims = sorted((each for each in events if each.kind == "claimed"), key=lambda each: -each.id)
     first = {claim.job: claim for claim in claims}
     began = [event for event in events if event.kind in ("enqueued", "requeued")]
@@ -69,7 +69,7 @@ def draw_with_waits(
     paid = {each.job: each for each in sorted(filter(_is_payment, events), key=lambda e: e.id)}
     books = read(overview.before_starts, (), began, (), unpaid.KINDS) if paid else []
     before = {}
-    for job in jobs:
+    for job in chain.from_iterable(pages(backend_of(client).db, Filter(ids=[*bars]), None)):
         if claim := first.get(job.id):
             short = [*unpaid.spans(paid[job.id], books)] if job.id in paid else []
             if job.reason in (BlockReason.OVER_BUDGET, BlockReason.OUT_OF_CREDIT):
