@@ -13,6 +13,9 @@ UPLOAD_FILES = 1_000
 SOCKET_MESSAGE_BYTES = 4 * MB
 PAGE_SIZE = 1_000
 WAIT_SECONDS = 300
+THUMBNAIL_SIDE = 1_024
+THUMBNAIL_BYTES = 64 * MB
+THUMBNAIL_SECONDS = 10
 
 # By path and not by content type, which the caller chooses: other bodies are read into memory.
 _LARGER = {

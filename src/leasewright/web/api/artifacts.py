@@ -1,5 +1,6 @@
 """Streams what a job saved. It came from a site, so none of it may run as our page."""
 
+import hashlib
 import re
 import tempfile
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from fastapi import APIRouter, Depends, Header, HTTPException, Response
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
 
 from leasewright.blobs.disk import disk_errors
@@ -18,7 +19,9 @@ from leasewright.errors import NotFound
 from leasewright.model.limits import MB
 from leasewright.model.records import Artifact
 from leasewright.model.values import quoted
+from leasewright.web import limits
 from leasewright.web.api.common import JobId, TheClient
+from leasewright.web.thumbnails import Thumbnail
 
 router = APIRouter(prefix="/jobs/{id}", tags=["artifacts"])
 
@@ -48,6 +51,14 @@ _INERT = (
 _ONE_RANGE = re.compile(r"bytes=(\d{0,19})-(\d{0,19})", re.ASCII)
 BYTES: dict[str, Any] = {"content": {"*/*": {"schema": {"type": "string", "format": "binary"}}}}
 PNG: dict[str, Any] = {"content": {"image/png": {}}}
+_PICTURE: dict[str, Any] = {"content": {"image/png": {}, "image/webp": {}}}
+_SIDE = Query(
+    ge=16,
+    le=limits.THUMBNAIL_SIDE,
+    description="Give an image as a WebP whose longer side has at most this many pixels.",
+)
+Side = Annotated[int | None, _SIDE]
+Condition = Annotated[str | None, Header()]
 
 
 def preview_type(name: str) -> str | None:
@@ -104,9 +115,15 @@ class _Delivery:
 
     download: bool = False
     range: Annotated[str | None, Header()] = None
-    if_range: Annotated[str | None, Header()] = None
+    if_range: Condition = None
+    thumbnail: Side = None
+    if_none_match: Condition = None
 
     def send(self, file: Artifact, stream: Callable[[int, int], Iterator[bytes]]) -> Response:
+        if self.thumbnail:
+            return Thumbnail(
+                file, partial(stream, 0, file.size), self.thumbnail, self.if_none_match
+            )
         etag, kind = f'"{file.sha256}"', preview_type(file.name)
         span = _span(self.range, file.size) if self.if_range in (None, etag) else None
         start, end = span or (0, file.size)
@@ -130,11 +147,16 @@ def get_artifact(client: TheClient, id: JobId, name: str, delivery: Delivery) ->
     return delivery.send(artifact, partial(client.jobs.stream, id, name))
 
 
-@router.get("/screenshot", response_class=Response, responses={200: PNG})
-def get_screenshot(client: TheClient, id: JobId) -> Response:
+@router.get("/screenshot", response_class=Response, responses={200: _PICTURE})
+def get_screenshot(
+    client: TheClient, id: JobId, thumbnail: Side = None, if_none_match: Condition = None
+) -> Response:
     """The tab at the job's latest failure."""
-    headers = file_headers(f"job-{id}-failure.png", inline=True)
-    return Response(client.jobs.screenshot(id), 200, headers, "image/png")
+    name, picture = f"job-{id}-failure.png", client.jobs.screenshot(id)
+    if thumbnail:
+        file = Artifact(name=name, size=len(picture), sha256=hashlib.sha256(picture).hexdigest())
+        return Thumbnail(file, lambda: [picture], thumbnail, if_none_match)
+    return Response(picture, 200, file_headers(name, inline=True), "image/png")
 
 
 @router.get("/trace", response_class=StreamingResponse, responses={200: BYTES})
