@@ -10,7 +10,8 @@ from leasewright.model.profile_state import ProfileState
 from leasewright.store import scope
 from leasewright.store.db.schema import accounts, jobs, profiles, purses, tasks
 from leasewright.store.profiles import profile_states
-from leasewright.store.views import attention, batch_views, queue_scan, tally
+from leasewright.store.views import attention, batch_views, job_views, queue_scan, tally
+from tests.store.db.test_plans import BACKLOG, MOST_WORK, Meter, fill
 
 pytestmark = pytest.mark.quick
 
@@ -154,3 +155,15 @@ def test_a_large_batch_is_counted_as_a_small_one_is(store, monkeypatch):
     monkeypatch.delattr(batch_views, "_by_job")
     assert lanes() == small
     assert store.client.batches.get("b").counts == shown
+
+
+def test_a_small_batch_and_a_page_of_jobs_cost_the_same_beside_a_backlog(store, monkeypatch):
+    job = store.enqueue(batch="b")
+    fill(store, finished=BACKLOG, due=BACKLOG)
+    monkeypatch.setattr(batch_views, "_MANY_ROWS", 0)
+    meter = Meter(store.db, monkeypatch)
+    assert meter("batch", store.client.batches.get, "b").counts == {"queued": 1}
+    meter("rows", store.db.read_indexed, batch_views.rows_that_fit, "b", 0, 25)
+    for wanted in ({}, {"state": "succeeded"}, {"task": "flow", "before": job + 50}):
+        assert len(meter(str(wanted), store.db.read, job_views.page, wanted, 10).items) == 10
+    assert {step: work for step, work in meter.most.items() if work > MOST_WORK} == {}

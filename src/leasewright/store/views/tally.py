@@ -5,6 +5,7 @@ database adds up their lanes, and the gate is asked only about the others.
 """
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 from sqlalchemy import (
@@ -60,34 +61,38 @@ _OPEN = (
     .where(_purse.owner == _text(funds.of_account("")) + accounts.c.name, _limited)
     .correlate(accounts)
 )
-# Nor does such a one keep a job waiting.
-_IDLE = (
-    _OPEN
-    & profiles.c.trouble.is_(None)
-    & (accounts.c.holder.is_(None) | (accounts.c.expires_at <= _now))
-    & (accounts.c.busy_until <= _now)
-    & accounts.c.rate_count.is_(None)
-    & accounts.c.gap.is_(None)
-    & accounts.c.max_pending_by_task.is_(None)
-    & (
-        accounts.c.max_pending.is_(None)
-        | ~exists().where(jobs.c.pending.is_(True), jobs.c.account == accounts.c.name)
-    )
-)
 _TAG_LISTS = select(profiles.c.tags).distinct()
-_each = (
-    select(
-        *profiles.c["name", "tags", "region", "seen_region"],
-        profiles.c.region_url.is_(None).label("unasked"),
-        case((_IDLE, _text("")), else_=profiles.c.name).label("own"),
+
+
+@cache
+def _one_of_each_kind() -> Select[Any]:
+    # Such a profile keeps no job waiting either.
+    idle = (
+        _OPEN
+        & profiles.c.trouble.is_(None)
+        & (accounts.c.holder.is_(None) | (accounts.c.expires_at <= _now))
+        & (accounts.c.busy_until <= _now)
+        & accounts.c.rate_count.is_(None)
+        & accounts.c.gap.is_(None)
+        & accounts.c.max_pending_by_task.is_(None)
+        & (
+            accounts.c.max_pending.is_(None)
+            | ~exists().where(jobs.c.pending.is_(True), jobs.c.account == accounts.c.name)
+        )
     )
-    .join_from(profiles, accounts)
-    .where(profiles.c.tags.in_(select(sql.rows("lists", tags=profiles.c.tags.type))))
-    .subquery()
-)
-_ONE_OF_EACH_KIND = profile_states.PROFILE_STATES.where(
-    sql.one_of(profiles.c.name, select(func.min(_each.c.name)).group_by(*[*_each.c][1:]))
-).order_by(profiles.c.name)
+    each = (
+        select(
+            *profiles.c["name", "tags", "region", "seen_region"],
+            profiles.c.region_url.is_(None).label("unasked"),
+            case((idle, _text("")), else_=profiles.c.name).label("own"),
+        )
+        .join_from(profiles, accounts)
+        .where(profiles.c.tags.in_(select(sql.rows("lists", tags=profiles.c.tags.type))))
+        .subquery()
+    )
+    return profile_states.PROFILE_STATES.where(
+        sql.one_of(profiles.c.name, select(func.min(each.c.name)).group_by(*[*each.c][1:]))
+    ).order_by(profiles.c.name)
 
 
 def deciding(tx: Tx, lanes: Iterable[tuple[str, str]]) -> list[ProfileState]:
@@ -106,7 +111,7 @@ def deciding(tx: Tx, lanes: Iterable[tuple[str, str]]) -> list[ProfileState]:
     found = {each.name: each for each in profile_states.serving(tx, wanted)}
     if tags:
         lists = (has for (has,) in tx.all(_TAG_LISTS) if not tags.isdisjoint(has.split()))
-        for row in tx.all(_ONE_OF_EACH_KIND, lists=sql.pack_each(lists), at=tx.now):
+        for row in tx.all(_one_of_each_kind(), lists=sql.pack_each(lists), at=tx.now):
             found[row.name] = ProfileState._make(row)
     return scope.as_told(tx, [*found.values()])
 
@@ -158,13 +163,14 @@ def summed(query: Select[Any] | CompoundSelect[Any]) -> Select[Any]:
     return select(*kind, cast(func.sum(part), Integer)).group_by(*kind)
 
 
-_OF_STORE = summed(queue_scan._open_lanes())
+# Built on first use, so that no command's start pays for it.
+_of_store = cache(lambda: summed(queue_scan._open_lanes()))
 
 
 def of_store(tx: Tx) -> Tally:
     """Every unfinished job that the caller may see, as `queue_scan.open_work` counts them."""
     blocked = dependencies.blocked(tx)
-    query = summed(queue_scan._open_lanes(scope.jobs(tx))) if tx.scope else _OF_STORE
+    query = summed(queue_scan._open_lanes(scope.jobs(tx))) if tx.scope else _of_store()
     found = tx.all(query, now=tx.now, at=tx.now, blocked=blocked)
     return judged(tx, [*map(OpenLane._make, found)], blocked)
 
