@@ -109,7 +109,7 @@ def _with_finished(unfinished: Select[Any] | CompoundSelect[Any]) -> CompoundSel
     They are all the finished ones, less those that ended otherwise and those that were replaced.
     """
 
-    def counted(state: Any, number: Any, *where: Any) -> Select[Any]:
+    def counted(state: Any, number: Any, *where: Any) -> Any:
         nowhere = literal("", Name)
         return select(state, null(), nowhere, nowhere, false(), number).where(*where)
 

@@ -65,7 +65,7 @@ _TAG_LISTS = select(profiles.c.tags).distinct()
 
 
 @cache
-def _one_of_each_kind() -> Select[Any]:
+def _one_of_each_kind() -> Any:
     # Such a profile keeps no job waiting either.
     idle = (
         _OPEN
