@@ -8,7 +8,8 @@ import pytest
 
 from leasewright import AsyncClient
 from leasewright.store.db.schema import jobs
-from leasewright.store.views import job_views, paging
+from leasewright.store.views import events, job_views, paging
+from leasewright.web.dashboard import job_pages
 from tests.store.harness import store
 from tests.web.asking import asked
 from tests.web.serving import body, emit, serving
@@ -111,3 +112,13 @@ def test_large_events_come_a_few_at_a_time(api, store):
 def test_large_questions_come_a_few_at_a_time(api, store):
     asked(store.client, "ask", *({"text": f"{number} {TEXT}"} for number in range(4)))
     assert followed(api, "/questions") == [[1, 2, 3], [4]]
+
+
+def test_a_jobs_page_reads_only_the_lines_of_its_log_that_it_shows(api, store, monkeypatch):
+    job, read, record = store.enqueue(), [], events.record
+    for number in range(5):
+        emit(store.client, "log", job, level="INFO", text=f"line-{number}")
+    monkeypatch.setattr(job_pages, "_LINES", 2)
+    monkeypatch.setattr(events, "record", lambda row: read.append(row.kind) or record(row))
+    assert clicked(api, f"/jobs/{job}", r"line-(\d)", "next-log") == [[3, 4], [1, 2], [0]]
+    assert read.count("log") == 5
