@@ -112,7 +112,7 @@ def test_a_workbook_that_is_saved_during_its_send_is_refused(orders, monkeypatch
 
 @on_sqlite
 def test_memory_does_not_grow_with_the_workbook(orders, monkeypatch):
-    monkeypatch.setattr("leasewright.sheets.export.rows._PAGE_BYTES", 200_000)
+    monkeypatch.setattr("leasewright.store.views.paging.PAGE_BYTES", 200_000)
 
     def peak(count):
         rows = [["prompt"], *([f"{number} {'x' * 20_000}"] for number in range(count))]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from leasewright.model import limits, money
+from leasewright.model import money
 from leasewright.model.records import JobRecord
 from leasewright.sheets.tables import column_name
 from leasewright.store.db.database import Database
@@ -15,7 +15,6 @@ from leasewright.store.jobs import batches
 from leasewright.store.views import batch_views
 
 _PAGE_ROWS = 1_000
-_PAGE_BYTES = 4 * limits.MB
 # Before these two names, it tells an argument from where the job runs.
 _PREFIX = re.compile(r"^arg\.(?!(profile|account)$)")
 
@@ -53,13 +52,14 @@ class BatchReader:
         self._placed: dict[tuple[int, int], _Placed] = {}
 
     def __iter__(self) -> Iterator[BatchLine]:
-        after, ask = 0, 10
-        while page := self._db.read_indexed(batch_views.rows, self.name, after, ask):
+        after, ask, read = 0, _PAGE_ROWS, self._db.read_indexed
+        while True:
+            fitting = read(batch_views.rows_that_fit, self.name, after, ask)
+            if not (page := read(batch_views.rows, self.name, after, fitting)):
+                return
             yield from self._lines(page)
-            size = 1 + sum(len(row.cells or "") for row in page)
-            size += sum(len(repr(job.result)) + 500 for row in page for job in row.jobs)
-            after = page[-1].position
-            ask = max(1, min(4 * ask, _PAGE_ROWS, len(page) * _PAGE_BYTES // size))
+            # Where rows are large, do not measure a thousand of them to read a few.
+            after, ask = page[-1].position, min(4 * len(page), _PAGE_ROWS)
 
     def page(self, after: int, limit: int) -> tuple[list[BatchLine], int | None]:
         """The rows after that position, and where the next page begins if there is one."""

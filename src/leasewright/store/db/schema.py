@@ -369,6 +369,9 @@ _index(jobs, "by_row", jobs.c.batch, jobs.c.row, where=_batched)
 IS_REPLACED = jobs.c.replaced_by.is_not(None)
 _index(jobs, "replaced", jobs.c.batch, jobs.c.row, where=IS_REPLACED)
 _index(jobs, "batch_end", jobs.c.batch, jobs.c.finished_at, where=_batched)
+# A batch's other finished jobs have succeeded, and none of those costs a write here.
+ENDED_OTHERWISE = jobs.c.finished_at.is_not(None) & (jobs.c.state != literal_column("'succeeded'"))
+_index(jobs, "ended_otherwise", *jobs.c["batch", "state", "id"], where=_batched & ENDED_OTHERWISE)
 _index(jobs, "unmet", jobs.c.state, jobs.c.route, jobs.c.lane, where=HAS_UNMET)
 # By what only a failed job has, and not by its state, so that no query by state is planned on it.
 HAS_FAILED = jobs.c.finished_at.is_not(None) & jobs.c.reason.is_not(None)

@@ -19,7 +19,6 @@ from sqlalchemy import (
     false,
     func,
     literal,
-    literal_column,
     null,
     select,
     tuple_,
@@ -45,7 +44,15 @@ from leasewright.model.records import (
 from leasewright.model.values import moment
 from leasewright.store import scope
 from leasewright.store.db import schema, sql
-from leasewright.store.db.schema import HAS_UNMET, IS_REPLACED, Id, Name, batch_rows, jobs
+from leasewright.store.db.schema import (
+    ENDED_OTHERWISE,
+    HAS_UNMET,
+    IS_REPLACED,
+    Id,
+    Name,
+    batch_rows,
+    jobs,
+)
 from leasewright.store.db.schema import batches as batch_table
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches, dependencies
@@ -64,7 +71,6 @@ _DECIDE = "Look at the site, then use: leasewright job resolve"
 _MANY_ROWS = 2_000
 _OPEN = [state.value for state in OPEN_STATES]
 _OWN = jobs.c.batch == bindparam("batch")
-_ENDED_OTHERWISE = jobs.c.finished_at.is_not(None) & (jobs.c.state != literal_column("'succeeded'"))
 
 
 def get(tx: Tx, name: str) -> BatchRecord:
@@ -114,7 +120,7 @@ def _with_finished(unfinished: Select[Any] | CompoundSelect[Any]) -> CompoundSel
         return select(state, null(), nowhere, nowhere, false(), number).where(*where)
 
     succeeded, state = literal(State.SUCCEEDED.value, Name), jobs.c.state
-    others = counted(state, func.count().label("jobs"), _OWN, _ENDED_OTHERWISE).group_by(state)
+    others = counted(state, func.count().label("jobs"), _OWN, ENDED_OTHERWISE).group_by(state)
     ended = others.cte("ended")
     replaced = sql.among(jobs.c.id, "gone"), jobs.c.finished_at + 0 > 0
     return union_all(
@@ -136,7 +142,7 @@ def _by_job() -> CompoundSelect[Any]:
 
 @cache
 def _by_lane() -> CompoundSelect[Any]:
-    return _with_finished(queue_scan._open_lanes())
+    return _with_finished(queue_scan.open_lanes())
 
 
 def _lanes(tx: Tx, batch: str, rows: int, blocked: str) -> tally.Tally:
@@ -289,7 +295,7 @@ def _problem(
 def _failures(tx: Tx, batch: str, most: int | None = None) -> Iterator[tuple[str, BatchProblem]]:
     query = select(*jobs.c["id", "row", "task", "reason", "args", "error"])
     kept = jobs.c.id.not_in(select(sql.rows("gone", id=Id)))
-    query = query.where(_OWN, _ENDED_OTHERWISE, jobs.c.state == State.FAILED.value, kept)
+    query = query.where(_OWN, ENDED_OTHERWISE, jobs.c.state == State.FAILED.value, kept)
     for job in _each_job(
         tx, query.limit(most), _FAILURES_AT_A_TIME, batch=batch, gone=_gone(tx, batch)
     ):

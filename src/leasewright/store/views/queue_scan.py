@@ -180,7 +180,7 @@ PLACE = jobs.c.route + " " + jobs.c.lane + " " + func.coalesce(jobs.c.reason, ""
 """A job's route, lane and stored reason, as one text."""
 
 
-def _open_lanes(*seen: Any) -> CompoundSelect[Any]:
+def open_lanes(*seen: Any) -> CompoundSelect[Any]:
     # A job on any other route than a submitted one is queued, if it is due or asleep.
     unsubmitted = ~jobs.c.route.startswith(routes.SUBMITTED)
     where = jobs.c.route, jobs.c.lane
@@ -204,13 +204,13 @@ def _open_lanes(*seen: Any) -> CompoundSelect[Any]:
     )
 
 
-_OPEN_LANES = _open_lanes()
+_OPEN_LANES = open_lanes()
 
 
 def open_work(tx: Tx) -> OpenWork:
     """Every unfinished job, grouped. One statement, so no job slips between two states."""
     blocked = dependencies.blocked(tx)
-    query = _open_lanes(scope.jobs(tx)) if tx.scope else _OPEN_LANES
+    query = open_lanes(scope.jobs(tx)) if tx.scope else _OPEN_LANES
     found = [*map(OpenLane._make, tx.all(query, now=tx.now, blocked=blocked))]
     return at_the_gate(tx, found, blocked)
 

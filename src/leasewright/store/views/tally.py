@@ -164,13 +164,13 @@ def summed(query: Select[Any] | CompoundSelect[Any]) -> Select[Any]:
 
 
 # Built on first use, so that no command's start pays for it.
-_of_store = cache(lambda: summed(queue_scan._open_lanes()))
+_of_store = cache(lambda: summed(queue_scan.open_lanes()))
 
 
 def of_store(tx: Tx) -> Tally:
     """Every unfinished job that the caller may see, as `queue_scan.open_work` counts them."""
     blocked = dependencies.blocked(tx)
-    query = summed(queue_scan._open_lanes(scope.jobs(tx))) if tx.scope else _of_store()
+    query = summed(queue_scan.open_lanes(scope.jobs(tx))) if tx.scope else _of_store()
     found = tx.all(query, now=tx.now, at=tx.now, blocked=blocked)
     return judged(tx, [*map(OpenLane._make, found)], blocked)
 
