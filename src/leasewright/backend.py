@@ -7,7 +7,7 @@ import logging
 import os
 import stat
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -153,11 +153,11 @@ class Backend:
         """Upload a file. Pruning takes it unless a row soon points to it."""
         return self._upload({path: digest_file(path)[0]})[path]._replace(name=name)
 
-    def read_batch(self, jobs: list[NewJob]) -> NewJobs:
+    def read_batch(self, jobs: Sequence[NewJob]) -> NewJobs:
         """Check that the jobs' files can be read, and store nothing."""
         digests: dict[InputFile, str] = {}
         for job in jobs:
-            for path in each_file(job.files):
+            for path in each_file(job.files) if job.files else ():
                 if isinstance(path, StoredFile):
                     digests[path] = path.sha256
                 elif path not in digests:

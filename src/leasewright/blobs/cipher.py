@@ -16,6 +16,7 @@ from typing import BinaryIO
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.hmac import HMAC
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from leasewright.blobs.disk import disk_errors, write_atomically
@@ -35,14 +36,16 @@ class Cipher:
     def __init__(self, key: str) -> None:
         self._key = key.encode(errors="surrogateescape")
         self.fingerprint: str = self._derive(b"", "fingerprint")[:8].hex()
-        self._digest_key = self._derive(b"", "digests")
+        self._keying = HMAC(self._derive(b"", "digests"), SHA256())
 
     def keyed(self, digest: str) -> str:
         """A hexadecimal digest, changed so that nobody without the key can test guesses on it.
 
         The first letter tells it from the plain digests that earlier releases stored.
         """
-        return "k" + hmac.digest(self._digest_key, digest[:32].encode(), "sha256").hex()[:31]
+        keying = self._keying.copy()
+        keying.update(digest[:32].encode())
+        return "k" + keying.finalize().hex()[:31]
 
     def seal(self, data: bytes, purpose: str) -> bytes:
         return self._seal(data, purpose, secrets.token_bytes(_SALT_BYTES))

@@ -12,8 +12,15 @@ from leasewright.model import limits
 from leasewright.model.artifact_names import folded
 from leasewright.model.references import InputFile, StoredFile
 from leasewright.model.secret_arguments import Sealer
-from leasewright.model.values import each_problem, header_key, safe_file_name, to_json
-from leasewright.model.work import OFFERED, NewJob, each_file, map_files, stored_digests
+from leasewright.model.values import (
+    each_problem,
+    from_json,
+    header_key,
+    json_writer,
+    safe_file_name,
+    to_json,
+)
+from leasewright.model.work import ARGUMENTS, OFFERED, NewJob, each_file, map_files, stored_digests
 
 # What `--skip-sent` stores outside a batch, so that the row outlives its pruned job.
 ROW_KEY = "row-1:{identity}:{occurrence}"
@@ -21,7 +28,7 @@ ROW_KEY = "row-1:{identity}:{occurrence}"
 NOWHERE = "tag:no-route-was-given"
 ROUTE, REGION, WAITS = "job.route", "job.region", "job.after"
 
-_spell = json.JSONEncoder(sort_keys=True).encode
+_spell = json_writer(sort_keys=True)
 
 
 class BadRow(NamedTuple):
@@ -84,16 +91,38 @@ def identity(job: NewJob, digests: Mapping[InputFile, str], cipher: Sealer | Non
 
     It is stored, and outlives the job. A change here would send remembered rows again.
     """
-    files = {
-        header_key(name): [(folded(_stored_name(f)), digests[f]) for f in each_file({name: given})]
-        for name, given in job.files.items()
-    }
-    return _digest(job, [shown_arguments(job), files, *job.waits()], cipher)
+    return _identity(job, from_json(job.args), digests, cipher)
+
+
+def identities(job: NewJob, digests: Mapping[InputFile, str], cipher: Sealer | None) -> list[str]:
+    """The identity of each of its `forms`."""
+    args = from_json(job.args)
+    found = [_identity(job, args, digests, cipher)]
+    if offered := _offered(job):
+        found.append(_identity(job, offered | args, digests, cipher))
+    return found
+
+
+def _identity(
+    job: NewJob, args: Mapping[str, Any], digests: Mapping[InputFile, str], cipher: Sealer | None
+) -> str:
+    files = {}
+    for name, given in job.files.items():
+        each = each_file({name: given})
+        files[header_key(name)] = [(folded(_stored_name(file)), digests[file]) for file in each]
+    return _digest(job, [_all_shown(args), files, *job.waits()], cipher)
 
 
 def shown_arguments(job: NewJob) -> dict[str, str]:
-    given = json.loads(job.args).items()
-    return {header_key(name): text for name, value in given if (text := _shown(value))}
+    return _all_shown(from_json(job.args))
+
+
+def _all_shown(args: Mapping[str, Any]) -> dict[str, str]:
+    return {header_key(name): text for name, value in args.items() if (text := _shown(value))}
+
+
+def _offered(job: NewJob) -> dict[str, Any] | None:
+    return from_json(job.notation).get(OFFERED) if job.notation else None
 
 
 def stored_identity(job: NewJob, cipher: Sealer | None) -> str:
@@ -121,7 +150,7 @@ def forms(job: NewJob, *, waiting: bool = True) -> list[NewJob]:
     It may get an argument that it is offered. To `--skip-sent`, `waiting` does not count.
     """
     found = [job]
-    if job.notation and (offered := json.loads(job.notation).get(OFFERED)):
+    if offered := _offered(job):
         found.append(replace(job, args=json.dumps(offered | json.loads(job.args))))
     if not (waiting or job.references) and (job.after or job.after_batch):
         found += [replace(each, after=(), after_batch=None) for each in found]
@@ -135,7 +164,7 @@ def offered_like(new: NewJob, old: NewJob) -> NewJob:
     if not same:
         return new
     notation = {n: said for n, said in conventions(new).items() if n not in same}
-    rest = to_json("The job's arguments", {n: v for n, v in args.items() if n not in same})
+    rest = to_json(ARGUMENTS, {n: v for n, v in args.items() if n not in same})
     return replace(new, args=rest, notation=json.dumps(notation | {OFFERED: offered}))
 
 
@@ -176,9 +205,9 @@ def is_absent(file: InputFile) -> bool:
 
 
 def conventions(job: NewJob) -> dict[str, str]:
-    return {
-        name: said for name, said in json.loads(job.notation or "{}").items() if name != OFFERED
-    }
+    said: dict[str, str] = from_json(job.notation) if job.notation else {}
+    said.pop(OFFERED, None)
+    return said
 
 
 def spelling(job: NewJob) -> str:
@@ -216,7 +245,7 @@ def completed(new: NewJob, old: NewJob, keeps: Callable[[str], bool]) -> NewJob:
     waiting = old if keeps(WAITS) else new
     return replace(
         new,
-        args=to_json("The job's arguments", args, len(new.args) + len(old.args)),
+        args=to_json(ARGUMENTS, args, len(new.args) + len(old.args)),
         files=files,
         references=references or None,
         notation=json.dumps(notation) if notation or new.notation else None,

@@ -4,8 +4,9 @@ import json
 import re
 import unicodedata
 import zoneinfo
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -42,6 +43,7 @@ def clip(text: str, length: int = limits.MESSAGE_LENGTH) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
+@lru_cache(1024)
 def header_key(name: str) -> str:
     """What a column's header and the argument that it gives have in common."""
     return re.sub(r"[\s_-]+", "_", name.strip()).casefold()
@@ -197,12 +199,41 @@ def _jsonable(value: Any) -> Any:
 _encode = json.JSONEncoder(allow_nan=False, separators=(",", ":"), default=_jsonable).encode
 
 
+def json_writer(**options: Any) -> Callable[[Any], str]:
+    """As `json.JSONEncoder(**options).encode`, for plain values that do not contain themselves.
+
+    That makes its encoder anew for each value, which takes longer than to encode a sheet's row.
+    """
+    usual, module = json.JSONEncoder(**options), vars(json.encoder)
+    text = module["encode_basestring_ascii" if usual.ensure_ascii else "encode_basestring"]
+    marks = usual.key_separator, usual.item_separator
+    try:
+        encode = module["c_make_encoder"](
+            None, usual.default, text, None, *marks, usual.sort_keys, False, usual.allow_nan
+        )
+    except (KeyError, TypeError):  # It is not a documented part of Python.
+        return usual.encode
+    return lambda value: "".join(encode(value, 0))
+
+
+_decode = json.JSONDecoder().raw_decode
+
+
+def from_json(text: str) -> Any:
+    """As `json.loads` in a fraction of its time, for short text that we wrote ourselves."""
+    return _decode(text)[0]
+
+
 def to_json(what: str, value: Any, limit: int = limits.JSON_BYTES) -> str:
     """The stored form of a user's value. Dates, decimals, models and the like become JSON."""
     try:
         text = _encode(value)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(f"{what} cannot be stored as JSON: {clip(str(error), 200)}.") from None
+    return check_json(what, text, limit)
+
+
+def check_json(what: str, text: str, limit: int = limits.JSON_BYTES) -> str:
     if len(text) > limit:
         raise InvalidInput(
             f"{what} takes {len(text):,} bytes as JSON, and the limit is {limit:,}. "

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any, NamedTuple, Unpack
 
 from leasewright.errors import InvalidInput, hint_of, without_hint
@@ -15,6 +17,7 @@ from leasewright.model.references import Followup, InputFile, Reference, Upstrea
 from leasewright.model.references import StoredFile as StoredFile
 from leasewright.model.secret_arguments import Sealer
 
+ARGUMENTS = "The job's arguments"
 NO_ROUTE = "A job needs exactly one of a profile, an account or a tag."
 # In a job's notation, the arguments that its task gets only if it takes them. None has this name.
 OFFERED = ""
@@ -46,8 +49,10 @@ class SheetRow(NamedTuple):
     """The `job.id` that an exported sheet has in this row."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class NewJob:
+    """Change only a copy of your own. It is not frozen, since that makes it slow to build."""
+
     task: str
     args: str
     """JSON text."""
@@ -72,6 +77,8 @@ class NewJob:
     sheet_row: SheetRow | None = None
     notation: str | None = None
     """JSON text: how to read the cells that could be read in two ways, and what is OFFERED."""
+    unsettled: Mapping[str, list[str]] | None = None
+    """Until its whole file is read, the arguments that need a convention, and for which texts."""
     handle: Followup | None = None
     gist: str | None = None
     """See `workspaces.gist`. It can be slow, so a worker has it ready before the transaction."""
@@ -90,8 +97,10 @@ class NewJob:
 
     @property
     def lane(self) -> str:
-        terms = routes.Terms(self.batch or "", self.trial, self.after_batch or "")
-        return routes.lane(self.task, self.region, terms)
+        return _lane(self.task, self.region, self.batch, self.trial, self.after_batch)
+
+    def copy(self) -> "NewJob":
+        return NewJob(*_fields_of(self))
 
     def fingerprint(self, digests: Mapping[InputFile, str], cipher: Sealer | None) -> str:
         """Equal for two requests that may share a key. Priority and time are not part of it."""
@@ -135,10 +144,18 @@ class NewJob:
         args = {other: each for other, each in json.loads(self.args).items() if other != name}
         return self.refuse(
             f"{why} Give the argument {name} with job edit.",
-            args=values.to_json("The job's arguments", args),
+            args=values.to_json(ARGUMENTS, args),
             files={other: each for other, each in self.files.items() if other != name},
             references={**(self.references or {}), name: gap},
         )
+
+
+_fields_of = attrgetter(*NewJob.__match_args__)
+
+
+@lru_cache(256)
+def _lane(task: str, region: str | None, batch: str | None, trial: bool, after: str | None) -> str:
+    return routes.lane(task, region, routes.Terms(batch or "", trial, after or ""))
 
 
 def new_job(
@@ -173,7 +190,7 @@ def new_job(
         fields["after"] = _upstream_jobs(fields.get("after"), referring)
     job = NewJob(
         values.check_name("task", task),
-        values.to_json("The job's arguments", plain | hidden),
+        values.to_json(ARGUMENTS, plain | hidden),
         files,
         targets[0],
         references=referring or None,
@@ -274,7 +291,7 @@ def _holds(value: Any, depth: int) -> bool:
 class NewJobs:
     """New jobs with what is known of their files: digests at first, blobs once uploaded."""
 
-    jobs: list[NewJob]
+    jobs: Sequence[NewJob]
     digests: Mapping[InputFile, str]
     stored: Mapping[InputFile, StoredFile]
 

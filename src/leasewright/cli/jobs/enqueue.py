@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from leasewright.client.client import Client
     from leasewright.model.quotes import Quote
     from leasewright.sheets.sending.batch_rows import BatchRow
+    from leasewright.sheets.sending.from_file import Sent
     from leasewright.tasks.app import App
 
 Arg = Annotated[
@@ -128,14 +129,16 @@ def command(
         else:
             said |= {"map": _mapping(cast(list[str], said.get("map", []))), "dry_run": dry_run}
             of_rows = cast(FileOptions, said | {"budget": budget})
-            rows, quote = _send_file(client, task, source, given, of_rows, code, yes)
+            sent = _send_file(client, task, source, given, of_rows, code, yes)
             if dry_run:
-                _print_dry_run(rows, quote, code, as_json)
+                _print_dry_run(sent.rows, sent.quote, code, as_json)
                 return
-            ids = [row.id for row in rows if row.id is not None]
+            ids, quote = [*sent.ids], sent.quote
             output.say("\n".join(map(str, ids)))
-            if sys.stderr.isatty() or not all(row.new for row in rows):
-                output.note(f"Enqueued {_summary(rows)}.")
+            if sys.stderr.isatty() or sent.counts.new < len(ids):
+                output.note(
+                    f"Enqueued {_summary(len(ids), sent.counts.new, sent.counts.replaced)}."
+                )
             if sys.stderr.isatty() or quote.resubmitted or quote.fits is False:
                 paying.tell(quote)
         sys.stdout.flush()
@@ -160,29 +163,30 @@ def _send_file(
     options: FileOptions,
     app: "App | None",
     yes: bool,
-) -> "tuple[list[BatchRow], Quote]":
+) -> "Sent":
     from leasewright.client.client import backend_of
-    from leasewright.model.rows import Counts
     from leasewright.sheets.sending import from_file
 
-    backend, sender = backend_of(client), from_file.Sender(app)
+    backend = backend_of(client)
+    sender = from_file.Sender(app, wants_rows=bool(options.get("dry_run")))
     if options.get("resubmit") and not options.get("dry_run") and paying.asks(yes):
         seen = from_file.enqueue_file(
             backend, task, path, args, options | {"dry_run": True}, sender
         )
         if seen.quote.resubmitted:
             paying.confirm(seen.quote, yes)
-        sender = sender._replace(expect=Counts.of(seen.rows, seen.had, seen.left))
+        sender = sender._replace(expect=seen.counts)
     sent = from_file.enqueue_file(backend, task, path, args, options, sender)
     from_file.warn(sent, options.get("batch"))
-    return sent.rows, sent.quote
+    return sent
 
 
 def _print_dry_run(
     rows: "list[BatchRow]", quote: "Quote", app: "App | None", as_json: bool
 ) -> None:
     (output.print_json if as_json else _print_rehearsal)(rows)
-    output.note(f"Would enqueue {_summary(rows)}. Nothing was stored.")
+    new, replaced = sum(row.new for row in rows), sum(row.replaced for row in rows)
+    output.note(f"Would enqueue {_summary(len(rows), new, replaced)}. Nothing was stored.")
     paying.tell(quote)
     if quote.unpriced and app is None:
         output.note("For a price that depends on the arguments, add --app FILE.")
@@ -270,9 +274,8 @@ def _pairs(form: str, pairs: list[str]) -> Iterator[tuple[str, str]]:
         yield name.strip(), text
 
 
-def _summary(rows: "list[BatchRow]") -> str:
-    new, replaced = sum(row.new for row in rows), sum(row.replaced for row in rows)
-    same = len(rows) - new - replaced
+def _summary(rows: int, new: int, replaced: int) -> str:
+    same = rows - new - replaced
     parts = [count(new, "job")]
     parts += [f"correcting {count(replaced, 'row')}"] if replaced else []
     parts += [f"skipping {count(same, 'row')} already sent"] if same else []

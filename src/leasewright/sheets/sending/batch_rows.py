@@ -1,10 +1,11 @@
 """What a sender is told of each row."""
 
 import json
-from collections.abc import Mapping, Set
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
+from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from leasewright.model import quotes, routes
 from leasewright.model.masking import Mask
 from leasewright.model.money import Price, exact
 from leasewright.model.quotes import Quote
-from leasewright.model.rows import NOWHERE
+from leasewright.model.rows import NOWHERE, Counts
 from leasewright.model.secret_arguments import masked
 from leasewright.model.secrets import MASK
 from leasewright.model.values import moment_or_none
@@ -58,14 +59,12 @@ class BatchRow:
     """If it has a unit and no `cost`, its price is not known yet."""
 
 
-def with_stored_names(backend: Backend, jobs: list[NewJob]) -> list[NewJob]:
+def with_stored_names(backend: Backend, jobs: Iterable[NewJob]) -> Iterator[NewJob]:
     """Spreadsheets capitalise what is typed, and no two names differ by case alone."""
     spellings = backend.db.read(profiles.route_spellings)
-    stored = (spellings.get(job.route.casefold(), job.route) for job in jobs)
-    return [
-        job if route == job.route else replace(job, route=route)
-        for job, route in zip(jobs, stored, strict=True)
-    ]
+    for job in jobs:
+        job.route = spellings.get(job.route.casefold(), job.route)
+        yield job
 
 
 def prices_of(backend: Backend, task: str, app: "App | None") -> Prices:
@@ -78,13 +77,23 @@ def prices_of(backend: Backend, task: str, app: "App | None") -> Prices:
 
 
 def told(sent: Outcomes, prices: Prices) -> tuple[list[BatchRow], Quote]:
-    priced = [(row, prices.of(row.job) if row.runs else None) for row in sent.rows]
-    quote = quotes.quote(
-        (price for row, price in priced if row.runs),
-        [row.id for row in sent.rows if row.resubmitted and row.id],
-        sent.capped.left if sent.capped else {},
-    )
-    return [_batch_row(row, price, sent.secrets) for row, price in priced], quote
+    priced = [prices.of(row.job) if row.runs else None for row in sent.rows]
+    each = [
+        _batch_row(row, price, sent.secrets) for row, price in zip(sent.rows, priced, strict=True)
+    ]
+    running = (price for row, price in zip(sent.rows, priced, strict=True) if row.runs)
+    return each, _quote(sent, running)
+
+
+def quote_of(sent: Outcomes, prices: Prices) -> Quote:
+    """What `told` gives beside the rows, for a sender that needs none of those."""
+    if prices.vary:
+        return _quote(sent, (prices.of(row.job) for row in sent.rows if row.runs))
+    return _quote(sent, repeat(prices.of(sent.rows[0].job), sent.runs))
+
+
+def _quote(sent: Outcomes, prices: Iterable[Price | None]) -> Quote:
+    return quotes.quote(prices, sent.resubmitted, sent.capped.left if sent.capped else {})
 
 
 def _batch_row(row: Outcome, price: Price | None, secrets: Set[str]) -> BatchRow:
@@ -124,4 +133,5 @@ def rehearse_one(
     if job.batch:
         cap = (cap or Cap(job.batch))._replace(unit=prices.unit)
         capped = backend.db.read(budgets.rehearse, cap, new)
-    return told(Outcomes([Outcome(id, job, new, runs=new)], set(), capped=capped), prices)
+    row, counts = Outcome(id, job, new, runs=new), Counts(0, new, 0, 0)
+    return told(Outcomes([row], [id or 0], counts, new, [], set(), capped=capped), prices)

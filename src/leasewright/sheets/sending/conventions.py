@@ -5,8 +5,7 @@ A job keeps its cells as written, so that it is the same row whatever is known o
 
 import json
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from leasewright.errors import InvalidInput, message_of
@@ -21,34 +20,41 @@ class Conventions:
         notation.check_option("--dates", dates, notation.DATE_ORDERS)
         notation.check_option("--decimal", decimal, notation.DECIMAL_MARKS)
         self._columns = defaultdict[str, notation.Column](lambda: notation.Column(dates, decimal))
-        self._undecided: dict[str | None, dict[str, list[str]]] = {}
-        """By the place of their row, the arguments that need a convention, and for which texts."""
 
-    def see(self, source: str, name: str, cell: str) -> None:
-        """A cell may be JSON, with dates and numbers as text inside it."""
-        for text in _texts_in(cell):
-            if self._columns[name].see(text):
-                self._undecided.setdefault(source, {}).setdefault(name, []).append(text)
+    def see(self, name: str, cell: str) -> list[str]:
+        """Returns its texts that need a convention, for the job's `unsettled`.
 
-    def see_json(self, source: str, name: str, value: Any) -> None:
+        A cell may be JSON, with dates and numbers as text inside it.
+        """
+        column = self._columns[name]
+        if not cell.lstrip().startswith(("[", "{")):
+            return [cell] if column.see(cell) else []
+        return [*filter(column.see, _texts_in(cell))]
+
+    def see_json(self, args: Mapping[str, Any]) -> dict[str, list[str]] | None:
         """A job with a notation, even an empty one, has its text shown in its errors."""
-        for text in leaves(value):
-            if isinstance(text, str):
-                self.see(source, name, text)
-        if isinstance(value, str) and notation.needs_reading(value):
-            self._undecided.setdefault(source, {})
+        unsettled: dict[str, list[str]] = {}
+        for name, value in args.items():
+            texts = (each for each in leaves(value) if isinstance(each, str))
+            if needy := [each for text in texts for each in self.see(name, text)]:
+                unsettled[name] = needy
+        shown = any(
+            isinstance(each, str) and notation.needs_reading(each) for each in args.values()
+        )
+        return unsettled if unsettled or shown else None
 
     def settle(self, job: NewJob) -> NewJob:
-        """Once the whole file is read: the job, with the conventions that its cells need."""
-        if (undecided := self._undecided.get(job.source)) is None:
+        """Once the whole file is read, give the job the conventions that its cells need."""
+        if job.unsettled is None:
             return job
         found = {}
-        for name, texts in undecided.items():
+        for name, texts in job.unsettled.items():
             said = {self._columns[name].convention(text) for text in texts}
             if job.from_table or said != {notation.POINT} or not all(map(_is_decimal, texts)):
                 agreed = notation.UNSETTLED not in said and not said >= {*notation.DATE_ORDERS}
                 found[name] = " ".join(sorted(said)) if agreed else notation.UNSETTLED
-        return replace(job, notation=json.dumps(found))
+        job.notation, job.unsettled = json.dumps(found), None
+        return job
 
 
 def _is_decimal(text: str) -> bool:
@@ -57,8 +63,6 @@ def _is_decimal(text: str) -> bool:
 
 
 def _texts_in(cell: str) -> list[str]:
-    if not cell.lstrip().startswith(("[", "{")):
-        return [cell]
     try:
         return [each for each in leaves(json.loads(cell)) if isinstance(each, str)]
     except (ValueError, RecursionError):

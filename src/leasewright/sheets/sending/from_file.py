@@ -1,13 +1,15 @@
 """Reads a batch file, and enqueues its rows."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from leasewright.backend import Backend
+from leasewright.blobs.spool import Spool
 from leasewright.errors import InvalidInput
 from leasewright.model import declared, routes, rows
 from leasewright.model.job_options import ROUTE_FIELDS, FileOptions, SharedOptions
@@ -16,7 +18,13 @@ from leasewright.model.references import InputFile
 from leasewright.model.values import check_name, count
 from leasewright.model.work import NewJob, map_files, new_job
 from leasewright.sheets.sending import json_lines, memory, sending
-from leasewright.sheets.sending.batch_rows import BatchRow, prices_of, told, with_stored_names
+from leasewright.sheets.sending.batch_rows import (
+    BatchRow,
+    prices_of,
+    quote_of,
+    told,
+    with_stored_names,
+)
 from leasewright.sheets.sending.columns import ColumnOptions, Columns, column_options
 from leasewright.sheets.sending.conventions import Conventions, refuse_open_cells
 from leasewright.sheets.sending.input_files import InputFiles
@@ -37,12 +45,15 @@ class Sender(NamedTuple):
     """It raises for a job that this sender may not ask for."""
     expect: rows.Counts | None = None
     """What the sender was shown. Nothing is sent if it no longer holds."""
+    wants_rows: bool = True
+    """Otherwise `Sent.rows` is empty, which for a large file saves most of the memory."""
 
 
 class Sent(NamedTuple):
     rows: list[BatchRow]
-    had: int
-    """How many rows the batch had before."""
+    ids: Sequence[int]
+    """Of each row's job. In a dry run, a row that has none yet has 0."""
+    counts: rows.Counts
     left: Sequence[int]
     """The numbers of the failed or waiting rows that the file lacks, while it adds others."""
     held: bool
@@ -51,6 +62,11 @@ class Sent(NamedTuple):
     """For the rows that are new or corrected."""
     notices: list[str]
     """What the sender would not expect of its budget, or of `resubmit`."""
+
+    @property
+    def had(self) -> int:
+        """How many rows the batch had before."""
+        return self.counts.had
 
 
 def enqueue_file(
@@ -65,13 +81,15 @@ def enqueue_file(
     batch, prices = given.get("batch"), prices_of(backend, task, sender.app)
     cap = sending.check_cap(options.get("budget"), batch)
     earlier = memory.Memory(backend, batch, task)
-    with closing(InputFiles(path, sender.uploads, may_lack=earlier.exists)) as files:
+    with ExitStack() as stack:
+        files = stack.enter_context(closing(InputFiles(path, sender.uploads, earlier.exists)))
         jobs, file = _read(backend, task, path, given, options, sender, earlier, files)
+        stack.callback(jobs.close)
         if not jobs:
             raise InvalidInput(f"{path} has no rows, so there is nothing to enqueue.")
         sent = sending.send_rows(
             backend,
-            with_stored_names(backend, jobs),
+            jobs,
             file=file,
             trial=trial,
             skip_sent=bool(options.get("skip_sent")),
@@ -79,13 +97,14 @@ def enqueue_file(
             cap=(cap or Cap(batch))._replace(unit=prices.unit) if batch else None,
             resubmit=bool(options.get("resubmit")),
         )
-    each, quote = told(sent, prices)
+        each, quote = told(sent, prices) if sender.wants_rows else ([], quote_of(sent, prices))
     each = [
         replace(row, files=map_files(row.files, files.lasting)) if row.files else row
         for row in each
     ]
     notices = sending.notices(batch, sent.capped, sent.unchanged_failures)
-    return Sent(each, sent.had, sent.left, sent.held and trial is None, quote, notices)
+    held = sent.held and trial is None
+    return Sent(each, sent.ids, sent.counts, sent.left, held, quote, notices)
 
 
 def warn(sent: Sent, batch: str | None) -> None:
@@ -135,7 +154,7 @@ def _read(
     sender: Sender,
     earlier: memory.Memory,
     files: InputFiles,
-) -> tuple[list[NewJob], FileFacts]:
+) -> tuple[Spool[NewJob], FileFacts]:
     defaults = earlier.defaults(given, files)
     said: dict[str, Any] = {name: options.get(name) for name in ("dates", "decimal", "hidden_rows")}
     reading = {**earlier.reading, **{name: value for name, value in said.items() if value}}
@@ -172,13 +191,21 @@ def _read(
             workbook = WorkbookCopy(backend, path, table, columns, reading.get("hidden_rows"))
         each = table.read(defaults, conventions)
         check = check or partial(refuse_open_cells, columns.kind_of)
+    bad: dict[int, list[rows.BadRow]] = {}
     read = sending.within_limits(_vetted(each, sender.vet) if sender.vet else each)
-    jobs = [job for job in read if isinstance(job, NewJob)]
-    if "batch" in given:
-        jobs = backend.db.read(corrections.with_secrets_back, jobs)
-    whole: Iterator[NewJob] = map(conventions.settle, jobs)
-    whole = map(table.with_key, whole) if table else whole
-    jobs = sending.checked((next(whole) if isinstance(j, NewJob) else j for j in read), check)
+
+    def whole(unsettled: Spool[NewJob]) -> Iterator[sending.Read]:
+        parts: Iterable[list[NewJob]] = unsettled.parts()
+        if "batch" in given:
+            parts = (backend.db.read(corrections.with_secrets_back, part) for part in parts)
+        for index, job in enumerate(map(conventions.settle, chain.from_iterable(parts))):
+            yield from bad.pop(index, ())
+            yield table.with_key(job) if table else job
+        yield from bad.pop(len(unsettled), ())
+
+    # A cell is judged by its whole column, so no job is complete before the last row is read.
+    with closing(Spool(_sound(read, bad), _size)) as unsettled:
+        jobs = Spool(with_stored_names(backend, sending.checked(whole(unsettled), check)), _size)
     # Sending what is not shown costs money, so that must be said each time.
     reading = {name: value for name, value in reading.items() if value != "send"}
     return jobs, FileFacts(
@@ -191,6 +218,21 @@ def _read(
         reading=reading,
         store_workbook=workbook,
     )
+
+
+def _sound(each: Iterable[sending.Read], bad: dict[int, list[rows.BadRow]]) -> Iterator[NewJob]:
+    """The jobs. Each other row is put in `bad`, under the index of the job that follows it."""
+    index = 0
+    for job in each:
+        if isinstance(job, NewJob):
+            index += 1
+            yield job
+        else:
+            bad.setdefault(index, []).append(job)
+
+
+def _size(job: NewJob) -> int:
+    return len(job.args) + len((job.sheet_row and job.sheet_row.cells) or "")
 
 
 def _vetted(each: Iterable[sending.Read], vet: Callable[[NewJob], None]) -> Iterator[sending.Read]:

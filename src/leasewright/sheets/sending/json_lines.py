@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -57,12 +56,10 @@ def read(
         elif isinstance(row, list):
             raise InvalidInput(f"{source} is an array. Write one object on each line instead.")
         job = job_from_row(task, row, defaults, source)
-        for name, value in (row.get("args") or {}).items():
-            conventions.see_json(source, name, value)
-        if said is None:
-            return job
-        content = hashlib.sha256(said.encode()).hexdigest()[:32]
-        return replace(job, sheet_row=SheetRow(number, None, content))
+        job.unsettled = conventions.see_json(row.get("args") or {})
+        if said is not None:
+            job.sheet_row = SheetRow(number, None, hashlib.sha256(said.encode()).hexdigest()[:32])
+        return job
 
     for number, line in enumerate(read_lines(path, encoding), 1):
         try:

@@ -52,6 +52,7 @@ class Prices:
         self._spec = spec if spec and spec.flags.unit else None
         self._usual = Price(spec.flags.unit, None) if spec and spec.flags.unit else described
         self.unit = self._usual.unit if self._usual else None
+        self.vary = self._spec is not None and self._spec.flags.price is None
 
     def of(self, job: NewJob) -> Price | None:
         """It never raises, since the job may have been stored by now."""

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -67,7 +67,7 @@ def from_rows(task: str, rows: Iterable[Any], defaults: Mapping[str, Any]) -> It
 
 def gather(each: Iterable[Read], app: App | None) -> list[NewJob]:
     """Read all the jobs and, given the app, check their arguments."""
-    return checked(within_limits(each), None if app is None else checker(app))
+    return [*checked([*within_limits(each)], None if app is None else checker(app))]
 
 
 def checker(app: App) -> Check:
@@ -83,36 +83,37 @@ def checker(app: App) -> Check:
     return check
 
 
-def checked(each: Iterable[Read], check: Check | None) -> list[NewJob]:
-    jobs: list[NewJob] = []
+def checked(each: Iterable[Read], check: Check | None) -> Iterator[NewJob]:
+    """Tells the jobs their secrets. If any row is bad, it raises at the end."""
     errors: list[BadRow] = []
     for job in each:
         if not isinstance(job, NewJob):
             errors.append(job)
             continue
-        jobs.append(job)
         try:
             if check and (secrets := check(job)):
-                jobs[-1] = replace(job, secrets=job.secrets | secrets)
+                job.secrets |= secrets
         except InvalidInput as error:
             errors.append(BadRow(job.source or "", placed(job.source, error)))
+        if not errors:
+            yield job
     if errors:
         raise refusal(
             errors, f"{len(errors):,} rows cannot be sent, so none was." * (len(errors) > 1)
         )
-    return jobs
 
 
-def within_limits(each: Iterable[Read]) -> list[Read]:
-    gathered: list[Read] = []
+def within_limits(each: Iterable[Read]) -> Iterator[Read]:
     size = cells = dependencies = 0
-    for job in each:
-        gathered.append(job)
-        if len(gathered) > limits.BATCH_JOBS:
+    for number, job in enumerate(each, 1):
+        if number > limits.BATCH_JOBS:
             raise InvalidInput(TOO_MANY_JOBS)
+        yield job
         if not isinstance(job, NewJob):
             continue
-        size += len(job.args) + limits.FILE_ENTRY_BYTES * sum(1 for _ in each_file(job.files))
+        size += len(job.args)
+        if job.files:
+            size += limits.FILE_ENTRY_BYTES * sum(1 for _ in each_file(job.files))
         cells += len(job.sheet_row.cells or "") if job.sheet_row else 0
         dependencies += len(job.after)
         if size > limits.BATCH_BYTES:
@@ -129,7 +130,6 @@ def within_limits(each: Iterable[Read]) -> list[Read]:
         else:
             continue
         raise InvalidInput(job.complaint(problem))
-    return gathered
 
 
 def check_trial(trial: int | None, batch: str | None) -> None:
@@ -196,7 +196,7 @@ def send_many(
     if not any(job.batch for job in jobs):
         return [id for id, _ in send(backend, jobs, cap)]
     outcomes = send_rows(backend, jobs, trial=trial, cap=cap, resubmit=resubmit)
-    sent = outcomes.rows
+    sent = [*outcomes.rows]
     _warn(cap.batch if cap else None, outcomes.capped, outcomes.unchanged_failures)
     if known := [row for row in sent if not row.new and (row.replaced or not row.job.key)]:
         log.warning(
@@ -230,7 +230,7 @@ def send(backend: Backend, jobs: list[NewJob], cap: Cap | None = None) -> list[t
 
 def send_rows(
     backend: Backend,
-    jobs: list[NewJob],
+    jobs: Sequence[NewJob],
     *,
     file: FileFacts | None = None,
     trial: int | None = None,
@@ -243,21 +243,23 @@ def send_rows(
     from leasewright.store.sheets import sending
     from leasewright.store.sheets.sheet import Sheet
 
-    if cap and any(str(job.batch).casefold() != cap.batch.casefold() for job in jobs):
+    # A file's rows cannot name a batch.
+    if cap and not file and any(str(job.batch).casefold() != cap.batch.casefold() for job in jobs):
         raise InvalidInput("A budget is for one batch, so its rows cannot name another.")
     sheet = Sheet(backend.read_batch(jobs), backend.cipher, file, trial, skip_sent, resubmit, cap)
-    if skip_sent:
-        wanted = {digest for index in range(len(jobs)) for digest in sheet.every_digest(index)}
-        sheet.sent_before = _earlier_jobs(backend, jobs[0].task, wanted)
-    store_workbook = file.store_workbook if file else None
-    if dry_run or store_workbook or any(isinstance(each, Path) for each in sheet.new.digests):
-        # Before any upload.
-        outcomes = backend.db.read_indexed(sending.rehearse, sheet)
-        if dry_run:
-            return outcomes
-    sheet.new = backend.upload_batch(sheet.new)
-    sheet.workbook = store_workbook(jobs) if store_workbook else None
-    return backend.db.write(sending.send, sheet)
+    with closing(sheet):
+        if skip_sent:
+            wanted = {digest for index in range(len(jobs)) for digest in sheet.every_digest(index)}
+            sheet.sent_before = _earlier_jobs(backend, jobs[0].task, wanted)
+        store_workbook = file.store_workbook if file else None
+        if dry_run or store_workbook or any(isinstance(each, Path) for each in sheet.new.digests):
+            # Before any upload.
+            outcomes = backend.db.read_indexed(sending.rehearse, sheet)
+            if dry_run:
+                return outcomes
+        sheet.new = backend.upload_batch(sheet.new)
+        sheet.workbook = store_workbook(jobs) if store_workbook else None
+        return backend.db.write(sending.send, sheet)
 
 
 def _earlier_jobs(backend: Backend, task: str, wanted: set[str]) -> dict[str, list[int]]:

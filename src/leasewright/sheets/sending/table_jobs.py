@@ -1,10 +1,10 @@
 """Reads the jobs of a table, and what its batch remembers of each row."""
 
 import hashlib
-import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from leasewright.errors import InvalidInput, NotFound, placed
 from leasewright.model import declared, limits, routes, values
 from leasewright.model.job_options import JobOptions
 from leasewright.model.rows import BadRow
-from leasewright.model.work import OFFERED, NewJob, SheetRow
+from leasewright.model.work import ARGUMENTS, OFFERED, NewJob, SheetRow
 from leasewright.sheets.sending.columns import ROUTES, Column, Columns
 from leasewright.sheets.sending.conventions import Conventions
 from leasewright.sheets.sending.input_files import InputFiles
@@ -31,7 +31,11 @@ from leasewright.sheets.tables import (
 )
 from leasewright.store.profiles import profile_states
 
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_encode = values.json_writer(ensure_ascii=False, separators=(",", ":"))
+_encode_args = values.json_writer(separators=(",", ":"))
+_encode_notation = values.json_writer()
+# Enough for a sheet that names each profile of a large store.
+_REMEMBERED = 12_000
 
 
 class TableJobs:
@@ -52,6 +56,8 @@ class TableJobs:
     ) -> None:
         self._task, self._roles, self._existing, self._files = task, columns, existing, files
         self._first_rows: dict[str, int] = {}
+        self._patterns: dict[tuple[Any, ...], tuple[NewJob, dict[str, Any]]] = {}
+        self._checked_option = lru_cache(_REMEMBERED)(self._option)
         stored = [routes.split_route(route) for route in existing]
         names = {each: [name for kind, name in stored if kind == each] for each in ROUTES}
         said = columns.options
@@ -65,6 +71,7 @@ class TableJobs:
         )
         self.columns = columns.assign(self.table)
         self.table.take_pictures([each.header for each in self.columns if each.kind == "file"])
+        self._key_name = column_name(columns.options.key_column or "")
         self._guarded = bool(columns.exported) and self.table.title is None
 
     @property
@@ -91,19 +98,23 @@ class TableJobs:
         defaults = {**defaults, "args": shared}
         for row in self.table.unjudged():
             try:
-                self.table.sound(row)
-                yield self._with_former(self._job(row, defaults, conventions), row, defaults)
+                if self.table.title:
+                    job = self._job(self.table.sound(row), defaults, conventions)
+                    yield self._with_former(job, row, defaults)
+                else:
+                    yield self._job(row, defaults, conventions)
             except (InvalidInput, NotFound) as error:
                 yield BadRow.of(self.table.place(row), error)
+        self._first_rows.clear()
+        self._patterns.clear()
 
     def with_key(self, job: NewJob) -> NewJob:
         """Where nobody knows yet whether the task takes the key column, its worker decides."""
-        if not (self._roles.offers_key and job.sheet_row and job.sheet_row.key):
-            return job
-        offered = {column_name(str(self._roles.options.key_column)): job.sheet_row.key}
-        return replace(
-            job, notation=json.dumps(json.loads(job.notation or "{}") | {OFFERED: offered})
-        )
+        if self._roles.offers_key and job.sheet_row and job.sheet_row.key:
+            notation = values.from_json(job.notation) if job.notation else {}
+            notation[OFFERED] = {self._key_name: job.sheet_row.key}
+            job.notation = _encode_notation(notation)
+        return job
 
     def _with_former(self, job: NewJob, row: Row, defaults: Mapping[str, Any]) -> NewJob:
         if any(isinstance(cell, Cell) and cell.former != cell for cell in row.whole):
@@ -111,38 +122,71 @@ class TableJobs:
             bare = replace(row, cells=cells, whole=[*map(former_text, row.whole)])
             # If those values make no job, none was made of them.
             with suppress(InvalidInput, NotFound):
-                return replace(job, former=self._job(bare, defaults, None))
+                job.former = self._job(bare, defaults, None)
         return job
 
     def _job(
         self, row: Row, defaults: Mapping[str, Any], conventions: Conventions | None
     ) -> NewJob:
-        source = self.table.place(row)
-        fields: dict[str, Any] = {"args": {}}
-        said = {}
+        args: dict[str, Any] = {}
+        options: dict[str, Any] = {}
+        said, unsettled, has_files = [], {}, False
         for column in self.columns:
-            if cell := row.cells[column.header]:
-                cell = said[column.kind, column.name] = unguarded(cell) if self._guarded else cell
-                if column.kind != "text":
-                    into = fields if column.kind == "option" else fields["args"]
-                    into[column.name] = self._value(row, column, cell)
-                    continue
-                fields["args"][column.name] = cell
-                if conventions and not isinstance(cell, ExcelCell):
-                    conventions.see(source, column.name, cell)
+            header, name, kind = column
+            if not (cell := row.cells[header]):
+                continue
+            cell = unguarded(cell) if self._guarded else cell
+            said.append(((kind, name), cell))
+            if kind == "text":
+                args[name] = cell
+                is_open = conventions and not isinstance(cell, ExcelCell)
+                if conventions and is_open and (texts := conventions.see(name, cell)):
+                    unsettled[name] = texts
+            elif kind == "option":
+                options[name] = self._value(row, column, cell)
+            else:
+                args[name], has_files = self._value(row, column, cell), True
         remembered = self._remember(row, said) if "batch" in defaults else None
-        return job_from_row(
-            self._task, fields, defaults, source, from_table=True, sheet_row=remembered
-        )
+        job = self._asking(args, options, defaults, self.table.place(row), has_files)
+        job.sheet_row, job.unsettled = remembered, unsettled or None
+        return job
 
-    def _remember(self, row: Row, said: dict[Any, str]) -> SheetRow:
-        cells = [
-            [cell, cell.stored, cell.number_format] if isinstance(cell, ExcelCell) else cell
-            for cell in self._own(row.whole)
-        ]
+    def _asking(
+        self,
+        args: dict[str, Any],
+        options: dict[str, Any],
+        defaults: Mapping[str, Any],
+        source: str,
+        has_files: bool,
+    ) -> NewJob:
+        """A row that differs from an earlier one only in its text and key is a copy of its job."""
+        key = options.pop("key", None)
+        shape = (*args, *options.items())
+        if not has_files and (pattern := self._patterns.get(shape)):
+            job = pattern[0].copy()
+            try:
+                job.args = values.check_json(ARGUMENTS, _encode_args(pattern[1] | args))
+            except InvalidInput as error:
+                raise placed(source, error) from None
+            job.source, job.key = source, key
+            return job
+        fields = {"args": args, "key": key, **options}
+        job = job_from_row(self._task, fields, defaults, source, from_table=True)
+        if not has_files and len(self._patterns) < _REMEMBERED:
+            shared = values.from_json(job.args) | dict.fromkeys(args)
+            self._patterns[shape] = replace(job, args=""), shared
+        return job
+
+    def _remember(self, row: Row, said: list[tuple[tuple[str, str], str]]) -> SheetRow:
+        cells: list[Any] = [*self._own(row.whole)]
+        if self.table.title:
+            cells = [
+                [cell, cell.stored, cell.number_format] if isinstance(cell, ExcelCell) else cell
+                for cell in cells
+            ]
         while cells and not cells[-1]:
             cells.pop()
-        content = hashlib.sha256(_encode([self._task, sorted(said.items())]).encode()).hexdigest()
+        content = hashlib.sha256(_encode([self._task, sorted(said)]).encode()).hexdigest()
         key = None if self._roles.key is None else self._key(row, self._roles.key)
         return SheetRow(row.number, _encode(cells), content[:32], key, self._exported_id(row))
 
@@ -175,7 +219,7 @@ class TableJobs:
     def _value(self, row: Row, column: Column, cell: str) -> Any:
         try:
             if column.kind == "option":
-                return self._option(column.name, cell.strip())
+                return self._checked_option(column.name, cell.strip())
             paths = self._files.in_cell(cell, cell.pictures if isinstance(cell, Cell) else ())
             return paths if len(paths) > 1 else paths[0]
         except (InvalidInput, NotFound) as error:

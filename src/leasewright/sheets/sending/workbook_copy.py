@@ -1,6 +1,5 @@
 """Stores the workbook of a send, so that its batch can give it back."""
 
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from leasewright.backend import Backend
 from leasewright.errors import InvalidInput
+from leasewright.model.values import from_json
 from leasewright.model.work import NewJob
 from leasewright.sheets.sending.columns import Columns
 from leasewright.sheets.sending.table_jobs import TableJobs
@@ -45,9 +45,10 @@ class WorkbookCopy:
                 if trim_header(header) in read or column == self._columns.key
             ],
         )
-        sent = [job.sheet_row for job in jobs if job.sheet_row]
+        sent = (job.sheet_row for job in jobs if job.sheet_row)
         rows = (stored.ReadRow(row.number, _texts(row.cells), row.exported_as) for row in sent)
-        skipped = self._skipped({row.number for row in sent}) if self._skips else ()
+        numbers = (job.sheet_row.number for job in jobs if job.sheet_row)
+        skipped = self._skipped({*numbers}) if self._skips else ()
         blob = stored.store(self._backend, self._path, facts, chain(rows, skipped))
         if _stamp(self._path) != self._stamp:
             raise InvalidInput(f"{self._path} was saved while it was read. Send it again.")
@@ -75,7 +76,7 @@ class WorkbookCopy:
 
 
 def _texts(cells: str | None) -> list[str | None]:
-    return [cell[0] if isinstance(cell, list) else cell for cell in json.loads(cells or "[]")]
+    return [cell[0] if isinstance(cell, list) else cell for cell in from_json(cells or "[]")]
 
 
 def _if_known(cell: str) -> str | None:

@@ -22,10 +22,11 @@ _SAMPLE_ROWS = MAX_TITLE_ROWS + 30
 _SAMPLE_BYTES = 32 * 1024**2
 _CELL_BYTES = 64
 _NAME = re.compile(r"[^\W\d][^\s,;:]{0,63}(\s[^\s,;:]{1,64}){0,2}")
+_INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u2060]")
 _NUMBER = re.compile(r"[-+]?\d[\d.,/-]*")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Record:
     """One row as the file has it. `number` counts spreadsheet rows and `line` lines of text."""
 
@@ -35,12 +36,14 @@ class Record:
 
     @property
     def is_empty(self) -> bool:
-        return not any(cell.strip() or getattr(cell, "problem", None) for cell in self.cells)
+        if any(map(str.strip, self.cells)):
+            return False
+        return not any(getattr(cell, "problem", None) for cell in self.cells)
 
 
 def trim_header(name: str) -> str:
     """Drop stray spaces, and the invisible ones that come with pasted text."""
-    return " ".join(re.sub("[\ufeff\u200b\u200e\u200f\u2060]", "", name).split())
+    return " ".join((name if name.isascii() else _INVISIBLE.sub("", name)).split())
 
 
 def column_key(name: str) -> str:

@@ -30,7 +30,7 @@ _OTHER_SPREADSHEETS = {".xls", ".xlsb", ".ods", ".numbers"}
 _TOTAL = re.compile(r"(grand )?totals?:?\t[\s.,-]*\d[\d\s.,-]*", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Row:
     """`number` is the row in a spreadsheet program, and `line` where it starts in an editor."""
 

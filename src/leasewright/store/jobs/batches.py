@@ -1,11 +1,10 @@
 """A batch's own row: its name, and whether it is paused. Pausing writes nothing else."""
 
 import json
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Row, case, exists, func, insert, literal_column, select, true, update
+from sqlalchemy import Row, case, exists, func, literal_column, select, update
 
 from leasewright.errors import Forbidden, InvalidInput, NotFound
 from leasewright.model import funds, limits, routes
@@ -14,7 +13,7 @@ from leasewright.model.money import Budget
 from leasewright.model.values import quoted
 from leasewright.model.work import NewJob
 from leasewright.store import scope
-from leasewright.store.db import sql
+from leasewright.store.db import bulk, sql
 from leasewright.store.db.schema import Name, batch_rows, batches, jobs, purses, row_aliases
 from leasewright.store.db.transaction import Tx
 from leasewright.store.money import budgets
@@ -32,9 +31,8 @@ _SPELLED = select(batches.c.folded_name, batches.c.name).where(
     sql.among(batches.c.folded_name, "names")
 )
 _ROW_COLUMNS = {column.name: column.type for column in batch_rows.c}
-_ADD_ROWS = insert(batch_rows).from_select(
-    list(_ROW_COLUMNS), select(sql.rows("added", **_ROW_COLUMNS))
-)
+_add_rows = bulk.Inserter(batch_rows)
+_add_aliases = bulk.Inserter(row_aliases, lambda insert: insert.on_conflict_do_nothing())
 
 
 def states(tx: Tx, lanes: Iterable[str]) -> dict[str, BatchState]:
@@ -123,34 +121,37 @@ def last_row(tx: Tx, name: str) -> int:
     return tx.scalar(rows.order_by(batch_rows.c.row.desc()).limit(1)) or 0
 
 
-def give_rows(tx: Tx, new: Sequence[NewJob], *, rehearse: bool = False) -> list[NewJob]:
-    """The jobs with their batches' stored names, and with a row if they have none.
+class Numbering:
+    """Gives jobs their batches' stored names, and a row if they have none.
 
     A row has its number in the sheet, unless the batch already has that one or a higher one.
+    `new` has at least one job with each name.
     """
-    last: dict[str, int] = {}
-    for name in sorted({job.batch for job in new if job.batch and job.row is None}):
-        last[name.casefold()] = last_row(tx, name if rehearse else lock(tx, name).name)
-    names = spellings(tx, {name for job in new for name in (job.batch, job.after_batch) if name})
-    placed = []
-    for job in new:
-        batch, after = (n and names.get(n.casefold(), n) for n in (job.batch, job.after_batch))
-        row = job.row
-        if batch and row is None:
-            wanted = job.sheet_row.number if job.sheet_row else 0
-            row = last[batch.casefold()] = max(last[batch.casefold()] + 1, wanted)
-            if row > limits.BATCH_ROWS:
+
+    def __init__(self, tx: Tx, new: Sequence[NewJob], *, rehearse: bool = False) -> None:
+        self._last: dict[str, int] = {}
+        for name in sorted({job.batch for job in new if job.batch and job.row is None}):
+            self._last[name.casefold()] = last_row(tx, name if rehearse else lock(tx, name).name)
+        given = {name for job in new for name in (job.batch, job.after_batch) if name}
+        stored = spellings(tx, given)
+        self.names = {name: stored.get(name.casefold(), name) for name in given}
+
+    def place(self, job: NewJob) -> NewJob:
+        job = job.copy()
+        job.after_batch = job.after_batch and self.names[job.after_batch]
+        job.batch = job.batch and self.names[job.batch]
+        if job.batch and job.row is None:
+            folded, wanted = job.batch.casefold(), job.sheet_row.number if job.sheet_row else 0
+            job.row = self._last[folded] = max(self._last[folded] + 1, wanted)
+            if job.row > limits.BATCH_ROWS:
                 raise InvalidInput(
-                    f"Batch {batch} would pass row {limits.BATCH_ROWS:,}. Start another batch."
+                    f"Batch {job.batch} would pass row {limits.BATCH_ROWS:,}. Start another batch."
                 )
-        same = (batch, after, row) == (job.batch, job.after_batch, job.row)
-        placed.append(job if same else replace(job, batch=batch, after_batch=after, row=row))
-    return placed
+        return job
 
 
-def add_rows(tx: Tx, rows: Iterable[dict[str, Any]]) -> None:
-    for part in sql.pack_in_parts([*map(row.get, _ROW_COLUMNS)] for row in rows):
-        tx.run(_ADD_ROWS, added=part)
+def add_rows(tx: Tx, columns: Mapping[str, Sequence[Any]]) -> None:
+    _add_rows(tx, {"position": columns["row"], **columns})
 
 
 def change_rows(tx: Tx, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -169,8 +170,6 @@ def change_rows(tx: Tx, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> 
 
 def add_aliases(tx: Tx, rows: Iterable[tuple[str, int, str]]) -> None:
     """Each has its batch, its number, and a digest by which it is to be known as well."""
-    for part in sql.pack_in_parts(rows):
-        columns = {column.name: column.type for column in row_aliases.c["batch", "row", "digest"]}
-        source = select(sql.rows("added", **columns)).where(true())
-        statement = tx.upsert(row_aliases).from_select(list(columns), source)
-        tx.run(statement.on_conflict_do_nothing(), added=part)
+    for chunk in bulk.chunks(rows):
+        names, numbers, digests = zip(*chunk, strict=True)
+        _add_aliases(tx, {"digest": digests, "batch": names, "row": numbers})

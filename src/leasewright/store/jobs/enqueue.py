@@ -2,66 +2,37 @@
 
 import json
 import secrets
-from collections.abc import Iterable, Sequence
-from operator import itemgetter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Integer, bindparam, literal, select, true
+from sqlalchemy import select
 
 from leasewright.errors import Conflict, Forbidden, placed
 from leasewright.model import routes
 from leasewright.model.records import State
+from leasewright.model.references import Upstream
 from leasewright.model.rows import identity, row_key
 from leasewright.model.values import quoted
 from leasewright.model.work import NewJob, NewJobs, each_file
 from leasewright.store import files, scope
-from leasewright.store.db import sql
-from leasewright.store.db.schema import jobs, profiles
-from leasewright.store.db.transaction import CHUNK, Tx
+from leasewright.store.db import bulk, sql
+from leasewright.store.db.schema import events, jobs, profiles
+from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches, dependencies, secret_arguments, waits
 from leasewright.store.profiles import profile_states
 
-_COLUMNS = [
-    "task",
-    "args",
-    "files",
-    "from_table",
-    "target",
-    "route",
-    "lane",
-    "region",
-    "key",
-    "fingerprint",
-    "priority",
-    "workspace",
-    "parent",
-    "profile",
-    "account",
-    "due_at",
-    "wake_at",
-    "run_at",
-    "batch",
-    "row",
-    "after_batch",
-    "unmet",
-    "notation",
-    "refs",
-]
-_new = sql.rows("new", position=Integer, **{name: jobs.c[name].type for name in _COLUMNS})
-_SOURCE = (
-    select(
-        *(_new.c[name] for name in _COLUMNS),
-        literal(State.QUEUED.value),
-        bindparam("now", type_=jobs.c.created_at.type),
-    )
-    .where(true())
-    .order_by(_new.c.position)
-)
 _ACCOUNTS = select(profiles.c.name, profiles.c.account).where(sql.among(profiles.c.name, "names"))
 _IN_USE = select(profiles.c.account).where(sql.among(profiles.c.account, "names"))
 _KEYED = select(jobs.c.key, jobs.c.id, jobs.c.fingerprint).where(sql.among(jobs.c.key, "keys"))
-_by_id = itemgetter(1)
-_statements: dict[bool, Any] = {}
+_add_jobs = bulk.Inserter(
+    jobs,
+    lambda insert: insert.on_conflict_do_nothing(
+        index_elements=["key"], index_where=jobs.c.key.is_not(None)
+    ).returning(jobs.c.workspace, jobs.c.id),
+    in_order=True,
+)
+_add_events = bulk.Inserter(events)
+_WORKSPACE_BYTES = 10
 
 
 def check(tx: Tx, sent: NewJobs) -> list[int | None]:
@@ -125,115 +96,123 @@ def insert(tx: Tx, sent: NewJobs, parent: int | None = None) -> list[tuple[int, 
         refuse_endless_waits(tx, sent.jobs)
     placed = sent.jobs
     if any(job.batch or job.after_batch for job in placed):
-        placed = batches.give_rows(tx, placed)
-    outcome: list[tuple[int, bool]] = []
-    for start in range(0, len(placed), CHUNK):
-        chunk = placed[start : start + CHUNK]
-        added = _insert_new(tx, chunk, sent, accounts, parent)
-        known = _known_keys(tx, [job for job, id in zip(chunk, added, strict=True) if id is None])
-        for job, id in zip(chunk, added, strict=True):
-            if id is not None:
-                outcome.append((id, True))
-                continue
-            owner, fingerprint = known[str(job.key)]
-            if strict and job.fingerprint(sent.digests, tx.cipher) not in fingerprint:
-                raise _key_taken(job, owner)
-            outcome.append((owner, False))
+        placed = [*map(batches.Numbering(tx, placed).place, placed)]
+    outcome = [*add(tx, placed, sent, accounts, parent)]
     stored = list(zip(sent.jobs, placed, outcome, strict=True))
-    batches.add_rows(
-        tx,
-        (
-            {"batch": job.batch, "row": job.row, "position": job.row, "job": id}
-            | {
-                "key": row_key(job.task, job.key),
-                "fingerprint": identity(job, sent.digests, tx.cipher),
-            }
-            for asked, job, (id, new) in stored
-            if new and asked.row != job.row
-        ),
-    )
+    for id, new in outcome:
+        if new:
+            tx.emit("enqueued", id)
+    if rows := [(id, job) for asked, job, (id, new) in stored if new and asked.row != job.row]:
+        own = {
+            "job": [id for id, _ in rows],
+            "batch": [job.batch for _, job in rows],
+            "row": [job.row for _, job in rows],
+            "key": [row_key(job.task, job.key) for _, job in rows],
+            "fingerprint": [identity(job, sent.digests, tx.cipher) for _, job in rows],
+        }
+        batches.add_rows(tx, own)
     if waiting := [(id, job) for _, job, (id, new) in stored if new and job.after]:
         dependencies.add(tx, waiting, {job.handle: id for _, job, (id, _) in stored})
     return outcome
 
 
+def add(
+    tx: Tx,
+    placed: Iterable[NewJob],
+    sent: NewJobs,
+    accounts: dict[str, str],
+    parent: int | None = None,
+) -> Iterator[tuple[int, bool]]:
+    """The step of `insert` that stores the jobs themselves. It holds one chunk at a time."""
+    for chunk in bulk.chunks(placed):
+        added = _insert_new(tx, chunk, sent, accounts, parent)
+        known = _known_keys(tx, [job for job, id in zip(chunk, added, strict=True) if id is None])
+        for job, id in zip(chunk, added, strict=True):
+            if id is not None:
+                yield id, True
+                continue
+            owner, fingerprint = known[str(job.key)]
+            if parent is None and job.fingerprint(sent.digests, tx.cipher) not in fingerprint:
+                raise _key_taken(job, owner)
+            yield owner, False
+
+
+def record_added(tx: Tx, ids: Iterable[int]) -> None:
+    """The events for what `add` gave, as a transaction's last step. `emit` would hold them all."""
+    for chunk in bulk.chunks(ids):
+        same = {"at": tx.now, "kind": "enqueued", "actor": tx.actor}
+        _add_events(
+            tx, {"job": chunk, **{name: [each] * len(chunk) for name, each in same.items()}}
+        )
+
+
 def _insert_new(
     tx: Tx, chunk: list[NewJob], sent: NewJobs, accounts: dict[str, str], parent: int | None
 ) -> list[int | None]:
+    count, digits = len(chunk), 2 * _WORKSPACE_BYTES
+    random = secrets.token_hex(_WORKSPACE_BYTES * count)
     # A letter first, so that no site or spreadsheet takes it for a number.
-    workspaces = [f"w{secrets.token_hex(10)}" for _ in chunk]
-    hidden = secret_arguments.of_jobs(tx, chunk)
-    rows = (
-        (position, *columns(tx, job, sent, accounts, hidden, workspaces[position], parent).values())
-        for position, job in enumerate(chunk)
-    )
-    by_workspace = dict(zip(workspaces, chunk, strict=True))
-    ids: dict[str, int] = {}
-    for part in sql.pack_in_parts(rows):
-        added = sorted(tx.direct(_statement(tx), new=part, now=tx.now), key=_by_id)
-        for workspace, id in added:
-            job, ids[workspace] = by_workspace[workspace], id
-            tx.emit("enqueued", id)
-            tx.notify("" if job.run_at else job.route)
-        attach_inputs(tx, ((id, by_workspace[workspace]) for workspace, id in added), sent)
-    return [ids.get(workspace) for workspace in workspaces]
+    workspaces = [f"w{random[at : at + digits]}" for at in range(0, len(random), digits)]
+    same = {"parent": parent, "state": State.QUEUED.value, "created_at": tx.now}
+    every = {"workspace": workspaces, **{name: [each] * count for name, each in same.items()}}
+    every |= _by_column(tx, chunk, sent, accounts, secret_arguments.of_jobs(tx, chunk))
+    ids = [*map(dict(_add_jobs(tx, every)).get, workspaces)]
+    added = [(id, job) for id, job in zip(ids, chunk, strict=True) if id is not None]
+    for route in {"" if job.run_at else job.route for _, job in added}:
+        tx.notify(route)
+    attach_inputs(tx, added, sent)
+    return ids
 
 
 def columns(
-    tx: Tx,
-    job: NewJob,
-    sent: NewJobs,
-    accounts: dict[str, str],
-    hidden: dict[str, set[str]],
-    workspace: str = "",
-    parent: int | None = None,
+    tx: Tx, job: NewJob, sent: NewJobs, accounts: dict[str, str], hidden: dict[str, set[str]]
 ) -> dict[str, Any]:
-    """In the order of `_COLUMNS`."""
-    kind, name = routes.split_route(job.route)
-    later = job.run_at is not None and job.run_at > tx.now
+    """Those that follow from what the job asks for."""
+    return {name: value for name, (value,) in _by_column(tx, [job], sent, accounts, hidden).items()}
+
+
+def _by_column(
+    tx: Tx, new: list[NewJob], sent: NewJobs, accounts: dict[str, str], hidden: dict[str, set[str]]
+) -> dict[str, list[Any]]:
+    now, targets = tx.now, [job.route for job in new]
+    split = map(routes.split_route, {*targets})
+    named = {routes.route(kind, name): name for kind, name in split if kind == routes.PROFILE}
     return {
-        "task": job.task,
-        "args": secret_arguments.stored(tx, job, hidden),
-        "files": describe_files(job, sent),
-        "from_table": job.from_table,
-        "target": job.route,
-        "route": job.route,
-        "lane": job.lane,
-        "region": job.region,
-        "key": job.key,
-        "fingerprint": None if job.key is None else job.fingerprint(sent.digests, tx.cipher),
-        "priority": job.priority,
-        "workspace": workspace,
-        "parent": parent,
-        "profile": name if kind == routes.PROFILE else None,
-        "account": accounts.get(job.route),
-        "due_at": None if later or job.after else tx.now,
-        "wake_at": job.run_at if later and not job.after else None,
-        "run_at": job.run_at,
-        "batch": job.batch,
-        "row": job.row,
-        "after_batch": job.after_batch,
-        "unmet": len(job.after) or None,
-        "notation": job.notation,
-        # Follow-ups have no ids yet. `dependencies.add` puts those in.
-        "refs": job.stored_references(lambda each: each if isinstance(each, int) else None),
+        "task": [job.task for job in new],
+        "args": [secret_arguments.stored(tx, job, hidden) for job in new],
+        "files": [describe_files(job, sent) for job in new],
+        "from_table": [job.from_table for job in new],
+        "target": targets,
+        "route": targets,
+        "lane": [job.lane for job in new],
+        "region": [job.region for job in new],
+        "key": [job.key for job in new],
+        "fingerprint": [job.key and job.fingerprint(sent.digests, tx.cipher) for job in new],
+        "priority": [job.priority for job in new],
+        "profile": [*map(named.get, targets)],
+        "account": [*map(accounts.get, targets)],
+        "due_at": [None if job.after or (job.run_at or 0) > now else now for job in new],
+        "wake_at": [None if job.after or (job.run_at or 0) <= now else job.run_at for job in new],
+        "run_at": [job.run_at for job in new],
+        "batch": [job.batch for job in new],
+        "row": [job.row for job in new],
+        "after_batch": [job.after_batch for job in new],
+        "unmet": [len(job.after) or None for job in new],
+        "notation": [job.notation for job in new],
+        "refs": [job.stored_references(_id_if_any) for job in new],
     }
 
 
+def _id_if_any(upstream: Upstream) -> int | None:
+    """Follow-ups have no ids yet. `dependencies.add` puts those in."""
+    return upstream if isinstance(upstream, int) else None
+
+
 def attach_inputs(tx: Tx, added: Iterable[tuple[int, NewJob]], sent: NewJobs) -> None:
-    inputs = [(id, sent.stored[path]) for id, job in added for path in each_file(job.files)]
+    inputs = [
+        (id, sent.stored[path]) for id, job in added if job.files for path in each_file(job.files)
+    ]
     files.attach_inputs(tx, inputs)
-
-
-def _statement(tx: Tx) -> Any:
-    if tx.postgresql not in _statements:
-        _statements[tx.postgresql] = (
-            tx.upsert(jobs)
-            .from_select([*_COLUMNS, "state", "created_at"], _SOURCE)
-            .on_conflict_do_nothing(index_elements=["key"], index_where=jobs.c.key.is_not(None))
-            .returning(jobs.c.workspace, jobs.c.id)
-        )
-    return _statements[tx.postgresql]
 
 
 def describe_files(job: NewJob, sent: NewJobs) -> str | None:

@@ -13,7 +13,7 @@ from leasewright.model.records import FINAL_STATES, Cause, State
 from leasewright.model.secret_arguments import carried, opened
 from leasewright.model.secrets import MASK
 from leasewright.model.values import header_key, to_json
-from leasewright.model.work import NewJob, NewJobs, as_stored, each_file
+from leasewright.model.work import ARGUMENTS, NewJob, NewJobs, as_stored, each_file
 from leasewright.store.changes import decisions, edits
 from leasewright.store.db import schema, sql, turns
 from leasewright.store.db.schema import batch_rows, jobs
@@ -31,7 +31,7 @@ from leasewright.store.sheets.matching import Known
 from leasewright.store.sheets.sheet import Sheet
 
 _JOBS = select(jobs).where(sql.among(jobs.c.id, "ids")).order_by(jobs.c.id)
-_KEPT_ON_REPLACING = ("parent", "unmet", "due_at", "wake_at")
+_KEPT_ON_REPLACING = ("unmet", "due_at", "wake_at")
 _OUTDATED = (
     "the batch has another version of this row, as job {}. Make it the same here, or correct the "
     "row in an export, which has its job.id."
@@ -66,7 +66,7 @@ def with_secrets_back(tx: Tx, new: list[NewJob]) -> list[NewJob]:
             given, clear = json.loads(job.args), json.loads(opened(tx.cipher, old.task, old.args))
             values = {header_key(name): value for name, value in clear.items()}
             kept = {n: values.get(header_key(n), MASK) for n in given if given[n] == MASK}
-            args = to_json("The job's arguments", given | kept)
+            args = to_json(ARGUMENTS, given | kept)
             secrets = carried(tx.cipher, old.task, old.args)
             whole[masked[old.id]] = replace(job, args=args, carried=secrets)
     return whole
@@ -79,7 +79,7 @@ def judge(
     looked_at = [
         index
         for index, row in sorted(known.items())
-        if row.cells_digest != sheet.cells[index] or not sheet.is_row(index, row.fingerprint)
+        if row.cells_digest != sheet.marks[index].cells or not sheet.is_row(index, row.fingerprint)
     ]
     verdicts = dict(_verdicts(tx, sheet, known, outdated, looked_at))
     if lock and verdicts and all(isinstance(each, Correction) for each in verdicts.values()):
@@ -121,7 +121,7 @@ def _verdicts(
 
 
 def _says_the_same(sheet: Sheet, index: int, row: Known) -> bool:
-    return row.content is not None and row.content == sheet.contents[index]
+    return row.content is not None and row.content == sheet.marks[index].content
 
 
 def _is_pruned_row(sheet: Sheet, index: int, row: Known) -> bool:
@@ -129,7 +129,7 @@ def _is_pruned_row(sheet: Sheet, index: int, row: Known) -> bool:
     if any(sheet.is_row(index, digest) for digest in (row.fingerprint, *row.aliases)):
         return True
     job = sheet.new.jobs[index]
-    if not (sheet.file and sheet.contents[index] in (row.content, *row.aliases)):
+    if not (sheet.file and sheet.marks[index].content in (row.content, *row.aliases)):
         return False
     files = [*each_file(job.files)]
     incomplete = job.route == rows.NOWHERE or any(map(rows.is_absent, files))

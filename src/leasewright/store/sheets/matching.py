@@ -4,6 +4,7 @@ The nth of several identical rows is the nth that was sent, so two in one sheet 
 """
 
 import json
+from array import array
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -18,8 +19,9 @@ from leasewright.model.work import as_stored
 from leasewright.store.db import sql
 from leasewright.store.db.schema import batch_rows, jobs, row_aliases
 from leasewright.store.db.transaction import CHUNK, Tx
-from leasewright.store.jobs import dependencies, enqueue, job_rows
+from leasewright.store.jobs import batches, dependencies, enqueue, job_rows
 from leasewright.store.sheets.sheet import Sheet
+from leasewright.store.sheets.unchanged import Unchanged
 
 
 class Known(NamedTuple):
@@ -45,11 +47,21 @@ _ALIASED = select(*row_aliases.c["batch", "row", "digest"])
 _ASKED = select(*job_rows.REQUEST, *jobs.c["fingerprint", "edited", "unmet", "pruned"])
 
 
+class Places:
+    """By index, what each row of a send has in the store, or 0. A sheet has too many for a dict."""
+
+    def __init__(self, count: int) -> None:
+        self.jobs, self.rows, self.positions = (array(code, [0]) * count for code in "qii")
+
+    def put(self, index: int, job: int, row: int, position: int) -> None:
+        self.jobs[index], self.rows[index], self.positions[index] = job, row, position
+
+
 class Matches:
     """Pairs rows of a send, by index, with stored rows. Each is paired once at most."""
 
     def __init__(self, sheet: Sheet, indexes: Iterable[int], stored: Sequence[Known]) -> None:
-        self._sheet, self._open = sheet, list(indexes)
+        self._sheet, self.open = sheet, array("i", indexes)
         self.free = list(stored)
         self.found: dict[int, Known] = {}
         self.outdated: set[int] = set()
@@ -63,43 +75,57 @@ class Matches:
         across_keys: bool = False,
     ) -> list[int]:
         """By the signs that they share. Two rows that have different keys are different rows."""
-        queues = defaultdict[tuple[Hashable, bool], deque[int]](deque)
-        for place, row in enumerate(self.free if self._open else ()):
-            for sign in filter(None, old(row)):
+        if not (self.open and self.free):
+            return []
+        # Each has its first at the end. A deque would take ten times the memory.
+        queues = defaultdict[tuple[Hashable, bool], list[int]](list)
+        for place in reversed(range(len(self.free))):
+            for sign in filter(None, old(row := self.free[place])):
                 queues[sign, across_keys or row.key is None].append(place)
         taken, paired = set[int](), []
-        for index in self._open if queues else ():
+        for index in self.open if queues else ():
             kinds = (True,) if self._sheet.key(index) else (True, False)
             alike = (queues.get((sign, keyless)) for sign in new(index) for keyless in kinds)
             for queue in filter(None, alike):
-                while queue and queue[0] in taken:
-                    queue.popleft()
+                while queue and queue[-1] in taken:
+                    queue.pop()
                 if queue:
-                    taken.add(place := queue.popleft())
+                    taken.add(place := queue.pop())
                     self.found[index] = self.free[place]
                     paired.append(index)
                     break
-        self._open = [index for index in self._open if index not in self.found]
+        self.open = array("i", (index for index in self.open if index not in self.found))
         self.free = [row for place, row in enumerate(self.free) if place not in taken]
         return paired
 
-    def save_for_last(self, signs: Callable[[Known], Iterable[str]]) -> None:
+    def save_for_last(
+        self, signs: Callable[[Known], Sequence[str]], indexes: Iterable[int]
+    ) -> None:
         """Of two identical rows, one that was edited may be needed by a line that has the edit."""
-        asked = {self._sheet.identities[index] for index in self._open}
+        if not (had := {sign for row in self.free if signs(row)[1:] for sign in signs(row)}):
+            return
+        asked = had.intersection(self._sheet.marks[index].identity for index in indexes)
         self.free.sort(key=lambda row: len(asked.intersection(signs(row))) > 1)
 
     def pair_by_identity(self) -> None:
         sheet = self._sheet
-        self.pair(lambda row: [row.fingerprint], lambda index: [sheet.identities[index]])
+        self.pair(lambda row: [row.fingerprint], lambda index: [sheet.marks[index].identity])
         self.pair(lambda row: [row.fingerprint], sheet.digests)
 
 
-def in_batch(tx: Tx, sheet: Sheet, indexes: Sequence[int], batch: Row[Any] | None) -> Matches:
+def in_batch(
+    tx: Tx, sheet: Sheet, indexes: Sequence[int], batch: Row[Any] | None, places: Places
+) -> Matches:
+    """The rows of a file that are just as the batch has them are only put in `places`."""
     layouts = json.loads(batch.layouts) if batch else []
     sheet.take_keys(indexes, layouts)
-    stored = [] if batch is None else _candidates(tx, sheet, indexes, batch.name)
-    matches = Matches(sheet, indexes, stored)
-    matches.save_for_last(lambda row: [row.fingerprint, *row.aliases])
+    stored: list[Known] = []
+    if batch and sheet.file:
+        stored = _changed(tx, Unchanged(tx, sheet, batch.name, layouts), batch.name, places)
+    elif batch:
+        stored = _candidates(tx, sheet, indexes, batch.name)
+    matches = Matches(sheet, (index for index in indexes if not places.jobs[index]), stored)
+    matches.save_for_last(lambda row: [row.fingerprint, *row.aliases], indexes)
     if sheet.file:
         _pair_by_id(tx, sheet, matches)
     matches.pair(lambda row: [row.key], lambda index: [sheet.key(index)], across_keys=True)
@@ -109,42 +135,56 @@ def in_batch(tx: Tx, sheet: Sheet, indexes: Sequence[int], batch: Row[Any] | Non
     # Of several rows that ask for the same, the one whose other cells agree too.
     matches.pair(
         lambda row: [(row.fingerprint, row.cells_digest)],
-        lambda index: [(sheet.identities[index], sheet.cells[index])],
+        lambda index: [(sheet.marks[index].identity, sheet.marks[index].cells)],
     )
     _pair_by_cells(sheet, matches, layouts)
     matches.pair_by_identity()
     # An option or a file has changed, and the row itself has not.
-    matches.pair(lambda row: [row.content], lambda index: [sheet.contents[index]])
+    matches.pair(lambda row: [row.content], lambda index: [sheet.marks[index].content])
     # A workbook's cell says more than its bare value, by which the row was sent.
     matches.pair(lambda row: [row.fingerprint], sheet.former_digests)
     matches.pair(lambda row: [row.content], lambda index: [sheet.former_content(index)])
     matches.outdated.update(
         matches.pair(
-            lambda row: row.aliases, lambda index: [*sheet.digests(index), sheet.contents[index]]
+            lambda row: row.aliases,
+            lambda index: [*sheet.digests(index), sheet.marks[index].content],
         )
     )
     return matches
 
 
-def _candidates(tx: Tx, sheet: Sheet, indexes: Sequence[int], batch: str) -> list[Known]:
-    """For a file, every row. A program may send few rows at a time, so those are looked up."""
-    own = _KNOWN.where(batch_rows.c.batch == batch)
-    if sheet.file:
-        found: Iterable[Any] = tx.all(own)
-        aliased: Iterable[Any] = tx.all(_ALIASED.where(row_aliases.c.batch == batch))
-    elif tx.first(own.limit(1)) is None:
+def _changed(tx: Tx, unchanged: Unchanged, batch: str, places: Places) -> list[Known]:
+    """Every row of the batch that the file lacks, or has in another way."""
+    own, found = _KNOWN.where(batch_rows.c.batch == batch).order_by(batch_rows.c.row), []
+    for start in range(1, batches.last_row(tx, batch) + 1, CHUNK):
+        for row in tx.all(own.where(batch_rows.c.row.between(start, start + CHUNK - 1))):
+            job, fingerprint, key, _, number, position, content, layout, cells = row
+            index = unchanged.index_of(number, key, fingerprint, cells, content, layout)
+            if index is None:
+                found.append(Known(job, fingerprint, key, batch, *row[4:]))
+            else:
+                places.put(index, job, number, position)
+    if not found:
         return []
-    else:
-        # Spelled so that no index of the batch can serve them.
-        among = _KNOWN.where(batch_rows.c.batch + "" == batch)
-        digests = {digest for index in indexes for digest in sheet.digests(index)}
-        found = [
-            *_look_up(tx, among, batch_rows.c.fingerprint, digests),
-            *_look_up(tx, among, batch_rows.c.key, set(filter(None, map(sheet.key, indexes)))),
-            *tx.all(among.where(batch_rows.c.fingerprint.is_(None))),
-        ]
-        among = _ALIASED.where(row_aliases.c.batch + "" == batch)
-        aliased = _look_up(tx, among, row_aliases.c.digest, digests)
+    theirs = sql.within(row_aliases.c.row, (row.row for row in found))
+    aliased = tx.all(_ALIASED.where(row_aliases.c.batch == batch, theirs))
+    return _identified(tx, _known(tx, found, aliased))
+
+
+def _candidates(tx: Tx, sheet: Sheet, indexes: Sequence[int], batch: str) -> list[Known]:
+    """A program may send few rows at a time, so those are looked up."""
+    if tx.first(_KNOWN.where(batch_rows.c.batch == batch).limit(1)) is None:
+        return []
+    # Spelled so that no index of the batch can serve them.
+    among = _KNOWN.where(batch_rows.c.batch + "" == batch)
+    digests = {digest for index in indexes for digest in sheet.digests(index)}
+    found = [
+        *_look_up(tx, among, batch_rows.c.fingerprint, digests),
+        *_look_up(tx, among, batch_rows.c.key, set(filter(None, map(sheet.key, indexes)))),
+        *tx.all(among.where(batch_rows.c.fingerprint.is_(None))),
+    ]
+    among = _ALIASED.where(row_aliases.c.batch + "" == batch)
+    aliased = _look_up(tx, among, row_aliases.c.digest, digests)
     return _identified(tx, _known(tx, found, aliased))
 
 
@@ -194,14 +234,14 @@ def _digests_of_jobs(tx: Tx, page: Sequence[Any]) -> Iterator[list[str]]:
 
 
 def _pair_by_id(tx: Tx, sheet: Sheet, matches: Matches) -> None:
+    if not sheet.has_ids:
+        return
     every = sheet.new.jobs
     ids = {
         index: job.sheet_row.exported_as
         for index, job in enumerate(every)
         if job.sheet_row and job.sheet_row.exported_as is not None
     }
-    if not ids:
-        return
     matches.pair(lambda row: [row.job], lambda index: [ids.get(index)], across_keys=True)
     # An export that was made before a person sent another job in the row's place.
     replaced = select(*jobs.c["id", "batch", "row"]).where(
@@ -234,7 +274,7 @@ def _pair_by_cells(sheet: Sheet, matches: Matches, layouts: list[dict[str, Any]]
         }
         matches.pair(
             lambda row: (row.cells_digest or "").split()[:1] if row.layout in alike else (),
-            lambda index: sheet.cells[index].split()[:1],
+            lambda index: sheet.marks[index].cells.split()[:1],
         )
 
 
@@ -250,8 +290,8 @@ def _refuse_lost_zeros(sheet: Sheet, matches: Matches) -> None:
         sheet,
         {
             index: f"its key differs from the batch's {quoted(key)} only in leading zeros."
-            for index in range(len(sheet.new.jobs) if padded else 0)
-            if index not in matches.found and (key := padded.get(sheet.key(index)))
+            for index in (matches.open if padded else ())
+            if (key := padded.get(sheet.key(index)))
         },
         "Put the zeros back or, if the rows are new, send the earlier ones with them.",
     )
@@ -272,13 +312,13 @@ def by_job_key(tx: Tx, sheet: Sheet, indexes: Iterable[int]) -> dict[int, int]:
         page = tx.all(_ASKED.where(sql.among(jobs.c.id, "ids")), ids=part)
         digests |= zip((job.id for job in page), _digests_of_jobs(tx, page), strict=True)
     # A job that was pruned has only the digest of its own spelling, and its row has its identity.
-    wanted = {sheet.identities[index] for index, key in keyed.items() if key in owners}
+    wanted = {sheet.marks[index].identity for index, key in keyed.items() if key in owners}
     for row in (Known(*each) for each in _look_up(tx, _KNOWN, batch_rows.c.fingerprint, wanted)):
         digests.setdefault(row.job, []).append(row.fingerprint)
     return {
         index: owners[key]
         for index, key in keyed.items()
-        if sheet.identities[index] in digests.get(owners.get(key, 0), ())
+        if sheet.marks[index].identity in digests.get(owners.get(key, 0), ())
     }
 
 
@@ -320,7 +360,7 @@ def anywhere(
         signs[new] += signs.pop(old)
     stored = [Known(id, key=row_keys.get(id)) for id in sorted(signs) if id not in spoken_for]
     matches = Matches(sheet, indexes, stored)
-    matches.save_for_last(lambda row: signs[row.job])
+    matches.save_for_last(lambda row: signs[row.job], indexes)
     matches.pair(
         lambda row: [(row.key, sign) for sign in signs[row.job] if row.key],
         lambda index: [(sheet.key(index), sign) for sign in sheet.digests(index)],
@@ -332,5 +372,5 @@ def anywhere(
     for key in sorted(keys, key=owners.__contains__):
         unused[keys[key]].append(key)
     rest = (index for index in indexes if index not in matches.found)
-    new_keys = {index: unused[sheet.identities[index]].popleft() for index in rest}
+    new_keys = {index: unused[sheet.marks[index].identity].popleft() for index in rest}
     return {index: row.job for index, row in matches.found.items()}, new_keys

@@ -1,11 +1,11 @@
 """Stores what a batch needs to know its rows again, and to give them back."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from leasewright.model.secret_arguments import masked_cells, secret_columns
-from leasewright.model.work import NewJob
+from leasewright.store.db import bulk
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches, secret_arguments
 from leasewright.store.sheets import defaults, workbooks
@@ -16,10 +16,13 @@ _SHOWN = ("content", "layout", "cells_digest", "cells")
 
 
 def remember(
-    tx: Tx, sheet: Sheet, plan: Plan, placed: dict[int, NewJob], ids: Sequence[int | None]
+    tx: Tx, sheet: Sheet, plan: Plan, added: Sequence[int], names: Mapping[str, str]
 ) -> None:
-    """`placed` has the new rows by index, and `ids` the job of every row."""
-    _rows(tx, sheet, plan, placed, ids)
+    """`added` has the indexes of the new rows, and `names` the stored name of each batch."""
+    layout, secret = _layout(tx, sheet, plan)
+    for chunk in bulk.chunks(added):
+        _add_rows(tx, sheet, plan, chunk, names, layout, secret)
+    _change_rows(tx, sheet, plan, layout, secret)
     if not (sheet.file and plan.batches):
         return
     (batch,) = plan.batches.values()
@@ -28,38 +31,51 @@ def remember(
         workbooks.keep(tx, batch.name, sheet.workbook)
     if not plan.others:
         # The file has every row, so its order is the export's.
-        in_order = [*plan.numbers(placed).values()]
-        was = {row.row: row.position for row in plan.known.values()}
-        places = zip(in_order, sorted(in_order), strict=True)
-        moved = ((batch.name, row, at) for row, at in places if at != was.get(row, row))
-        batches.change_rows(tx, ["position"], moved)
+        numbers, were = plan.places.rows, plan.places.positions
+        places = zip(numbers, were, sorted(numbers), strict=True)
+        moved = ((batch.name, row, at) for row, was, at in places if at != (was or row))
+        for chunk in bulk.chunks(moved):
+            batches.change_rows(tx, ["position"], chunk)
 
 
-def _rows(
-    tx: Tx, sheet: Sheet, plan: Plan, placed: dict[int, NewJob], ids: Sequence[int | None]
+def _add_rows(
+    tx: Tx,
+    sheet: Sheet,
+    plan: Plan,
+    indexes: list[int],
+    names: Mapping[str, str],
+    layout: int | None,
+    secret: set[int],
 ) -> None:
-    layout, secret = _layout(tx, sheet, plan)
-
-    def shown(index: int, content: str | None = None) -> tuple[Any, ...]:
-        row = sheet.new.jobs[index].sheet_row
-        cells = masked_cells(row.cells, secret) if row else None
-        return content or sheet.contents[index], layout, sheet.cells[index], cells
-
-    batches.add_rows(
-        tx,
-        (
-            {"batch": job.batch, "row": job.row, "position": job.row, "job": ids[index]}
-            | {"key": sheet.key(index), "fingerprint": sheet.identities[index]}
-            | dict(zip(_SHOWN, shown(index), strict=True))
-            for index, job in placed.items()
-        ),
+    new, marks = [sheet.new.jobs[i] for i in indexes], [sheet.marks[i] for i in indexes]
+    of, numbers = [names[str(job.batch)] for job in new], [plan.places.rows[i] for i in indexes]
+    columns: dict[str, list[Any]] = {
+        "batch": of,
+        "row": numbers,
+        "job": [plan.places.jobs[index] for index in indexes],
+        "key": [each.key or sheet.taken_key(i) for i, each in zip(indexes, marks, strict=True)],
+        "fingerprint": [each.identity for each in marks],
+        "content": [each.content for each in marks],
+        "layout": [layout] * len(indexes),
+        "cells_digest": [each.cells for each in marks],
+        "cells": [job.sheet_row and masked_cells(job.sheet_row.cells, secret) for job in new],
+    }
+    batches.add_rows(tx, columns)
+    rows = zip(of, numbers, marks, strict=True)
+    batches.add_aliases(
+        tx, ((b, row, other) for b, row, each in rows for other in each.other_forms)
     )
+
+
+def _change_rows(tx: Tx, sheet: Sheet, plan: Plan, layout: int | None, secret: set[int]) -> None:
+    def shown(index: int, content: str | None) -> tuple[Any, ...]:
+        row = sheet.new.jobs[index].sheet_row
+        return content, layout, sheet.marks[index].cells, row and masked_cells(row.cells, secret)
+
     named = [
         (row.batch, row.row, row.key, row.fingerprint) for row in plan.others if not row.is_stored
     ]
-    aliases: list[Any] = [
-        (job.batch, job.row, each) for job in placed.values() for each in sheet.other_forms(job)
-    ]
+    aliases: list[Any] = []
     reworded: list[Any] = []
     for index, row in plan.known.items():
         correction = plan.corrections.get(index)
@@ -72,12 +88,13 @@ def _rows(
         # A table's cells stay until they are wrong, or another table has taken their place.
         outdated = correction or layout is not None or row.layout is None
         # The file that the row first came in must still find it after its export was sent.
-        content = (not correction and row.content) or sheet.contents[index]
+        content = (not correction and row.content) or sheet.marks[index].content
         was = row.content, row.layout, row.cells_digest
-        if outdated and was != (content, layout, sheet.cells[index]):
+        if outdated and was != (content, layout, sheet.marks[index].cells):
             reworded.append((row, index, content))
     batches.change_rows(tx, ["key", "fingerprint"], named)
-    batches.change_rows(tx, _SHOWN, ((row.batch, row.row, *shown(*now)) for row, *now in reworded))
+    for chunk in bulk.chunks((row.batch, row.row, *shown(*now)) for row, *now in reworded):
+        batches.change_rows(tx, _SHOWN, chunk)
     batches.add_aliases(tx, aliases)
 
 
@@ -90,5 +107,7 @@ def _layout(tx: Tx, sheet: Sheet, plan: Plan) -> tuple[int | None, set[int]]:
     if layout not in layouts:
         layouts.append(layout)
         batches.change(tx, batch.name, layouts=json.dumps(layouts))
-    hidden = secret_arguments.of_jobs(tx, sheet.new.jobs).get(layout["task"])
+    # Rows that were sent before may declare a secret too.
+    secret_arguments.of_jobs(tx, sheet.samples(range(len(sheet.marks))))
+    hidden = secret_arguments.of_task(tx, layout["task"])
     return layouts.index(layout), secret_columns(layout, hidden) if hidden else set()

@@ -1,19 +1,22 @@
 """Sends rows, of which their batches, or with `--skip-sent` the whole store, may have some."""
 
-from collections.abc import Callable, Mapping, Sequence
+from array import array
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import compress, islice
+from typing import Any, NamedTuple
 
 from sqlalchemy import func, select
 
 from leasewright.model import routes, rows
 from leasewright.model.gate import Mode
 from leasewright.model.records import State
+from leasewright.model.secrets import MASK
 from leasewright.model.work import NewJob
 from leasewright.store.db import sql, turns
 from leasewright.store.db.schema import jobs
 from leasewright.store.db.transaction import Tx
-from leasewright.store.jobs import batches, enqueue, job_rows, secret_arguments
+from leasewright.store.jobs import batches, dependencies, enqueue, job_rows, secret_arguments
 from leasewright.store.sheets import budgets, corrections
 from leasewright.store.sheets.budgets import Capped
 from leasewright.store.sheets.planning import Plan, make_plan
@@ -33,11 +36,16 @@ class Outcome(NamedTuple):
 
 
 class Outcomes(NamedTuple):
-    rows: list[Outcome]
+    rows: Sequence[Outcome]
+    """They are read from the sheet's jobs, and last as long as those do."""
+    ids: Sequence[int]
+    """Of each row's job. In a rehearsal, a row that has none yet has 0."""
+    counts: rows.Counts
+    runs: int
+    """How many rows have `runs`."""
+    resubmitted: list[int]
     secrets: set[str]
     """The task's secret arguments. A row may have one from its batch, which its sender lacks."""
-    had: int = 0
-    """How many rows a file's batch had before."""
     left: Sequence[int] = ()
     """The numbers of the failed or waiting rows that the file lacks, while it adds others."""
     held: bool = False
@@ -47,52 +55,105 @@ class Outcomes(NamedTuple):
     """With `resubmit`, how many rows failed after their receipt and were sent as they had been."""
 
 
+class _Each(Sequence[Any]):
+    """What the function gives for each of these indexes, made whenever it is read."""
+
+    def __init__(self, make: Callable[[int], Any], indexes: Sequence[int]) -> None:
+        self._make, self._indexes = make, indexes
+
+    def __len__(self) -> int:
+        return len(self._indexes)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._make(self._indexes[at])
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._make, self._indexes)
+
+
 def rehearse(tx: Tx, sheet: Sheet) -> Outcomes:
     """Refuse what `send` would, and store nothing."""
     plan = make_plan(tx, sheet, lock=False)
-    corrected, unsent = [each.new for each in plan.corrections.values()], [*plan.unsent.values()]
+    corrected, samples = (
+        [each.new for each in plan.corrections.values()],
+        sheet.samples(plan.unsent),
+    )
+    unsent, new = _unsent(sheet, plan), bytearray(len(sheet.marks))
     enqueue.check_routes(tx, corrected)
-    secret_arguments.refuse_masks(tx, [*corrected, *unsent])
-    batches.give_rows(tx, unsent, rehearse=True)
-    keys, added = set[str | None](), {}
-    owners = enqueue.check(tx, replace(sheet.new, jobs=unsent))
-    for (index, job), id in zip(plan.unsent.items(), owners, strict=True):
-        added[index] = id, id is None and (job.key is None or job.key not in keys)
+    masked = unsent if any(MASK in job.args for job in samples) else ()
+    secret_arguments.refuse_masks(tx, [*corrected, *(job for job in masked if MASK in job.args)])
+    numbering = batches.Numbering(tx, samples, rehearse=True)
+    owners, keys = _check(tx, sheet, plan, samples), set[str | None]()
+    for at, (index, job) in enumerate(zip(plan.unsent, unsent, strict=True)):
+        numbering.place(job)
+        plan.places.jobs[index] = id = (owners and owners[at]) or 0
+        new[index] = not id and (job.key is None or job.key not in keys)
         keys.add(job.key)
-    return _with_budget(tx, sheet, _outcomes(tx, sheet, plan, added), budgets.rehearse)
+    return _with_budget(tx, sheet, _outcomes(tx, sheet, plan, new), budgets.rehearse)
 
 
 def send(tx: Tx, sheet: Sheet) -> Outcomes:
     tx.lift_time_limits()
-    every = sheet.new.jobs
     plan = make_plan(tx, sheet, lock=True)
     corrections.apply(tx, sheet, plan.corrections.values())
 
-    unsent = [*plan.unsent.values()]
-    if any(job.key for job in unsent):
-        # So that rows which disagree on a key are named, and no job that is rolled back.
-        enqueue.check(tx, replace(sheet.new, jobs=unsent))
-    else:
-        enqueue.refuse_endless_waits(tx, unsent)
-    fresh = {i: plan.unsent.get(i, job) for i, job in enumerate(every) if i not in plan.known}
-    placed = dict(zip(fresh, batches.give_rows(tx, [*fresh.values()]), strict=True))
-    inserted = enqueue.insert(tx, replace(sheet.new, jobs=[placed[i] for i in plan.unsent]))
-    outcomes = _outcomes(tx, sheet, plan, dict(zip(plan.unsent, inserted, strict=True)))
+    samples, places = sheet.samples(plan.unsent), plan.places
+    _check(tx, sheet, plan, samples)
+    numbering = batches.Numbering(tx, sheet.samples(plan.fresh))
+    new = _insert(tx, sheet, plan, samples, numbering)
+    outcomes = _outcomes(tx, sheet, plan, new)
     if sheet.file and sheet.file.expect:
-        sheet.file.expect.require(rows.Counts.of(outcomes.rows, outcomes.had, outcomes.left))
+        sheet.file.expect.require(outcomes.counts)
     # A file's row stays in its export, even if its key has a job elsewhere.
-    placed = {
-        i: job for i, job in placed.items() if job.batch and (sheet.file or outcomes.rows[i].new)
-    }
+    for index in () if sheet.file else plan.fresh:
+        places.rows[index] *= new[index]
 
     for batch in plan.batches.values():
         if sheet.trial is not None:
-            _start_trial(tx, batch.name, [*plan.numbers(placed).values()][: sheet.trial])
+            _start_trial(tx, batch.name, [*islice(filter(None, places.rows), sheet.trial)])
         elif sheet.file and (plan.unsent or plan.corrections):
             batches.restart_clock(tx, batch.name)
     # Last, since whoever has the turn may be waiting for these rows.
-    remember(tx, sheet, plan, placed, [row.id for row in outcomes.rows])
+    added = array("i", (index for index in plan.fresh if places.rows[index]))
+    remember(tx, sheet, plan, added, numbering.names)
+    enqueue.record_added(tx, compress(places.jobs, new))
     return _with_budget(tx, sheet, outcomes, budgets.apply)
+
+
+def _unsent(sheet: Sheet, plan: Plan) -> Sequence[NewJob]:
+    return _Each(lambda index: plan.job(sheet, index), plan.unsent)
+
+
+def _check(tx: Tx, sheet: Sheet, plan: Plan, samples: list[NewJob]) -> list[int | None]:
+    """If any unsent row has a key, this gives for each the job that has it."""
+    if plan.keys or any(job.key for job in samples):
+        # So that rows which disagree on a key are named, and no job that is rolled back.
+        return enqueue.check(tx, replace(sheet.new, jobs=_unsent(sheet, plan)))
+    enqueue.check(tx, replace(sheet.new, jobs=samples))
+    return []
+
+
+def _insert(
+    tx: Tx, sheet: Sheet, plan: Plan, samples: list[NewJob], numbering: batches.Numbering
+) -> bytearray:
+    """Put the rows' jobs and numbers in the plan's places. Gives for each row whether it is new."""
+    places, new = plan.places, bytearray(len(sheet.marks))
+
+    def placed() -> Iterator[NewJob]:
+        for index in plan.fresh:
+            job = numbering.place(plan.job(sheet, index))
+            places.rows[index] = job.row or 0
+            if index not in plan.elsewhere:
+                yield job
+
+    added = enqueue.add(tx, placed(), sheet.new, enqueue.check_routes(tx, samples))
+    for index, (id, is_new) in zip(plan.unsent, added, strict=True):
+        places.jobs[index], new[index] = id, is_new
+    if any(job.after for job in samples):
+        each = ((places.jobs[i], sheet.new.jobs[i]) for i in plan.unsent if new[i])
+        if waiting := [(id, job) for id, job in each if job.after]:
+            dependencies.add(tx, waiting, {})
+    return new
 
 
 def _with_budget(
@@ -100,31 +161,33 @@ def _with_budget(
 ) -> Outcomes:
     if sheet.cap is None:
         return outcomes
-    return outcomes._replace(capped=step(tx, sheet.cap, any(row.runs for row in outcomes.rows)))
+    return outcomes._replace(capped=step(tx, sheet.cap, outcomes.runs > 0))
 
 
-def _outcomes(
-    tx: Tx, sheet: Sheet, plan: Plan, added: Mapping[int, tuple[int | None, bool]]
-) -> Outcomes:
-    def outcome(index: int, job: NewJob) -> Outcome:
+def _outcomes(tx: Tx, sheet: Sheet, plan: Plan, new: bytearray) -> Outcomes:
+    def outcome(index: int) -> Outcome:
         if correction := plan.corrections.get(index):
             runs = correction.old.state != State.CANCELLED
             return Outcome(correction.old.id, correction.new, False, True, correction.again, runs)
-        if index in added:
-            id, new = added[index]
-            return Outcome(id, plan.unsent[index], new, runs=new)
-        return Outcome(plan.elsewhere.get(index) or plan.known[index].job, job, False)
+        id, is_new = plan.places.jobs[index] or None, bool(new[index])
+        return Outcome(id, plan.job(sheet, index), is_new, runs=is_new)
 
-    each = [outcome(index, job) for index, job in enumerate(sheet.new.jobs)]
-    secrets = secret_arguments.of_task(tx, sheet.new.jobs[0].task)
-    found = Outcomes(each, secrets, unchanged_failures=_unchanged_failures(tx, sheet, plan))
-    if not sheet.file:
-        return found
-    found = found._replace(had=len(plan.known) + len(plan.others))
-    if not any(row.new for row in each):
-        return found
-    held = any(batch.mode != Mode.OPEN for batch in plan.batches.values())
-    return found._replace(left=_left(tx, sheet, plan), held=held)
+    corrected, added = [*map(outcome, sorted(plan.corrections))], new.count(True)
+    again = [row.id for row in corrected if row.resubmitted and row.id]
+    had = len(new) - len(plan.fresh) + len(plan.others) if sheet.file else 0
+    adds = bool(sheet.file and added)
+    left = _left(tx, sheet, plan) if adds else []
+    return Outcomes(
+        rows=_Each(outcome, range(len(new))),
+        ids=plan.places.jobs,
+        counts=rows.Counts(had, added, len(corrected), len(left), len(again)),
+        runs=added + sum(row.runs for row in corrected),
+        resubmitted=again,
+        secrets=secret_arguments.of_task(tx, sheet.new.jobs[0].task),
+        left=left,
+        held=adds and any(batch.mode != Mode.OPEN for batch in plan.batches.values()),
+        unchanged_failures=_unchanged_failures(tx, sheet, plan),
+    )
 
 
 def _unchanged_failures(tx: Tx, sheet: Sheet, plan: Plan) -> int:
@@ -132,14 +195,15 @@ def _unchanged_failures(tx: Tx, sheet: Sheet, plan: Plan) -> int:
         return 0
     failed = jobs.c.state + "" == State.FAILED.value, jobs.c.receipt.is_not(None)
     query = select(func.count()).where(sql.among(jobs.c.id, "ids"), *failed)
-    same = ((row.job,) for index, row in plan.known.items() if index not in plan.corrections)
+    changed = {*plan.fresh, *plan.corrections}
+    same = ((job,) for index, job in enumerate(plan.places.jobs) if index not in changed)
     return sum(tx.scalar(query, ids=part) for part in sql.pack_in_parts(same))
 
 
 def _left(tx: Tx, sheet: Sheet, plan: Plan) -> list[int]:
     """With no key or job.id, a corrected row is a new one, and the row that it meant is left."""
     # A file that has none of the batch's rows is no copy of the one whose rows are waiting.
-    states = [State.FAILED.value, *[State.QUEUED.value] * bool(plan.known)]
+    states = [State.FAILED.value, *[State.QUEUED.value] * (len(plan.fresh) < len(sheet.marks))]
     query = select(jobs.c.id).where(
         sql.among(jobs.c.id, "ids"),
         jobs.c.task + "" == sheet.new.jobs[0].task,

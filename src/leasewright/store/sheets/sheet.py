@@ -1,14 +1,17 @@
 """The rows of one send, with their digests, which are worked out before the transaction."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from leasewright.blobs.spool import Spool
 from leasewright.model import rows
 from leasewright.model.money import Budget
 from leasewright.model.references import StoredFile
 from leasewright.model.secret_arguments import Sealer
+from leasewright.model.secrets import MASK
 from leasewright.model.values import header_key
 from leasewright.model.work import NewJob, NewJobs, each_file
 
@@ -48,8 +51,23 @@ class FileFacts:
     """If it is a workbook for a batch. Given its jobs, this returns the key of its blob."""
 
 
+class Marks(NamedTuple):
+    """What a row is known by."""
+
+    identity: str
+    other_forms: Sequence[str]
+    """The identities of the other ways to ask for the same work."""
+    key: str | None
+    content: str | None
+    """What a file's row says by itself: without the sender's options, or its files' bytes."""
+    cells: str
+    """All that a row has as it is written and, after a space, how that is to be read."""
+
+
 @dataclass
 class Sheet:
+    """Its jobs and marks may be in a `Spool`, so go through them in order. Close it after use."""
+
     new: NewJobs
     cipher: Sealer
     file: FileFacts | None = None
@@ -61,31 +79,70 @@ class Sheet:
     """With `skip_sent`, the ids of the task's jobs by digest."""
     workbook: str | None = None
     """The blob of the file, once that is stored."""
-    identities: list[str] = field(init=False)
-    contents: list[str | None] = field(init=False)
-    """What a file's row says by itself: without the sender's options, or its files' bytes."""
-    cells: list[str] = field(init=False)
-    """All that a row has as it is written and, after a space, how that is to be read."""
+    marks: Spool[Marks] = field(init=False)
+    has_ids: bool = field(init=False, default=False)
+    """Whether a row has the `job.id` of an export."""
+    has_former_keys: bool = field(init=False, default=False)
+    _kinds: "array[int]" = field(init=False, default_factory=lambda: array("i"))
     _keys: dict[int, str | None] = field(init=False, default_factory=dict)
     _exact: dict[int, list[str]] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
-        jobs, keyed = self.new.jobs, self.cipher.keyed
-        self.identities = [rows.identity(job, self.new.digests, self.cipher) for job in jobs]
-        self.contents = [job.sheet_row and keyed(job.sheet_row.content) for job in jobs]
-        self.cells = [self._cells(job) if job.batch else "" for job in jobs]
+        self.marks = Spool(self._marked())
+
+    def close(self) -> None:
+        self.marks.close()
+
+    def _marked(self) -> Iterator[Marks]:
+        kinds: dict[Any, int] = {}
+        for job in self.new.jobs:
+            kind = job.route, job.batch, job.after, job.after_batch, job.secrets
+            self._kinds.append(kinds.setdefault((kind, not job.key, MASK in job.args), len(kinds)))
+            identity, *others = rows.identities(job, self.new.digests, self.cipher)
+            content = None
+            if row := job.sheet_row:
+                content = self.cipher.keyed(row.content)
+                self.has_ids |= row.exported_as is not None
+            if job.former and _key_of(job.former):
+                self.has_former_keys = True
+            yield Marks(identity, others, _key_of(job), content, self._cells(job))
 
     def _cells(self, job: NewJob) -> str:
+        if not job.batch:
+            return ""
         # The prefix is part of the stored format.
-        parts = [f"None {(job.sheet_row and job.sheet_row.cells) or job.args}"]
-        parts += [repr(said)] if job.notation and (said := rows.conventions(job)) else []
-        digests = (hashlib.sha256(part.encode()).hexdigest()[:16] for part in parts)
-        return " ".join(map(self.cipher.keyed, digests))
+        written = self._short(f"None {(job.sheet_row and job.sheet_row.cells) or job.args}")
+        said = job.notation and rows.conventions(job)
+        return f"{written} {self._short(repr(said))}" if said else written
+
+    def _short(self, text: str) -> str:
+        return self.cipher.keyed(hashlib.sha256(text.encode()).hexdigest()[:16])
+
+    def samples(self, indexes: Iterable[int]) -> list[NewJob]:
+        """The first of each kind among these rows, which can be checked in the place of all.
+
+        Rows of a kind agree in their route, batch, waits and secrets, and in whether they have a
+        key of their own or a mask.
+        """
+        first: dict[int, int] = {}
+        for index in indexes:
+            first.setdefault(self._kinds[index], index)
+        return [self.new.jobs[index] for index in first.values()]
+
+    def by_batch(self) -> dict[str, Sequence[int]]:
+        """The indexes of the rows, by the case-folded name of their batch."""
+        every = range(len(self.marks))
+        names = [job.batch and job.batch.casefold() for job in self.samples(every)]
+        found = {name: array("i") for name in names if name}
+        for index, kind in enumerate(self._kinds):
+            if name := names[kind]:
+                found[name].append(index)
+        return {**found}
 
     def digests(self, index: int) -> list[str]:
         """The row's identity, those of its other forms, and what release 1.1 stored for each."""
         if index not in self._exact:
-            job, found = self.new.jobs[index], [self.identities[index]]
+            job, found = self.new.jobs[index], [self.marks[index].identity]
             for each in rows.forms(job, waiting=not self.skip_sent):
                 found += [] if each is job else [self.identity(each)]
                 found += rows.exact_digests(each, self.new.digests, self.cipher)
@@ -100,7 +157,7 @@ class Sheet:
         return {file: self.new.digests.get(file) or file.sha256 for file in each_file(job.files)}
 
     def other_forms(self, job: NewJob) -> list[str]:
-        return [*map(self.identity, rows.forms(job)[1:])]
+        return rows.identities(job, self.file_digests(job), self.cipher)[1:]
 
     def former_digests(self, index: int) -> list[str]:
         """Those of the row's bare values."""
@@ -131,21 +188,28 @@ class Sheet:
         return [*dict.fromkeys([*self.digests(index), *self.former_digests(index)])]
 
     def is_row(self, index: int, digest: str) -> bool:
-        return digest == self.identities[index] or digest in self.digests(index)
+        return digest == self.marks[index].identity or digest in self.digests(index)
 
     def key(self, index: int, *, former: bool = False) -> str | None:
-        job = self.new.jobs[index]
-        job = job.former if former and job.former else job
-        key = (job.sheet_row and job.sheet_row.key) or job.key or self._keys.get(index)
-        return rows.row_key(job.task, key)
+        bare = self.new.jobs[index].former if former else None
+        return (_key_of(bare) if bare else self.marks[index].key) or self.taken_key(index)
+
+    def taken_key(self, index: int) -> str | None:
+        return self._keys.get(index)
 
     def take_keys(self, indexes: Sequence[int], layouts: Sequence[Mapping[str, Any]]) -> None:
         """A row that comes from no table may have its batch's key column as an argument."""
+        if self.file and self.file.layout:
+            return
         task = self.new.jobs[0].task
         options = [layout["options"] for layout in layouts if layout["task"] == task]
         if options and (column := header_key(options[-1]["key_column"] or "")):
             mapped = {header_key(header): name for header, name in options[-1]["map"].items()}
             name = header_key(mapped.get(column, column)).removeprefix("arg.")
             for index in indexes:
-                if not (job := self.new.jobs[index]).from_table:
-                    self._keys[index] = rows.shown_arguments(job).get(name, "").strip() or None
+                key = rows.shown_arguments(self.new.jobs[index]).get(name, "").strip()
+                self._keys[index] = rows.row_key(task, key or None)
+
+
+def _key_of(job: NewJob) -> str | None:
+    return rows.row_key(job.task, (job.sheet_row and job.sheet_row.key) or job.key)

@@ -1,0 +1,74 @@
+"""Inserts many rows, given column by column. What they all have in common is sent once."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import islice
+from typing import Any, TypeVar
+
+from sqlalchemy import Integer, Table, Text, select, true
+
+from leasewright.store.db import sql
+from leasewright.store.db.transaction import CHUNK, Tx
+
+T = TypeVar("T")
+
+# Fewer rows share one statement, since a new one takes longer to compile than they do to send.
+MANY = 100
+# The most bytes that JSON takes for a character.
+_ESCAPED_BYTES = 6
+
+
+def chunks(items: Iterable[T]) -> Iterator[list[T]]:
+    rest = iter(items)
+    while chunk := [*islice(rest, CHUNK)]:
+        yield chunk
+
+
+class Inserter:
+    """`finish` adds clauses to the INSERT. With `in_order`, ids rise in the order of the rows."""
+
+    def __init__(
+        self, table: Table, finish: Callable[[Any], Any] | None = None, *, in_order: bool = False
+    ) -> None:
+        self._table, self._finish, self._in_order = table, finish, in_order
+        self._statements = lru_cache(64)(lambda *shape: [])
+
+    def __call__(self, tx: Tx, columns: Mapping[str, Sequence[Any]]) -> list[Any]:
+        """The columns have one length, and those that may be null have no default."""
+        count = len(next(iter(columns.values())))
+        own, same = dict(columns), {}
+        if count >= MANY:
+            # The first stays, so that there is a list with an entry for each row.
+            for name, values in islice(columns.items(), 1, None):
+                if values[0] == values[-1] and values.count(values[0]) == count:
+                    same[name] = own.pop(name)[0]
+            same = {name: value for name, value in same.items() if value is not None}
+        if not (made := self._statements(tx.postgresql, tuple(own), tuple(same))):
+            made.append(self._statement(tx, own, same))
+        rows = zip(*own.values(), *[range(count)] * self._in_order, strict=True)
+        parts = [sql.pack(rows)] if self._is_one_part(own, count) else sql.pack_in_parts(rows)
+        shared = {"same": sql.pack([[*same.values()]])} if same else {}
+        return [row for part in parts for row in tx.direct(made[0], new=part, **shared)]
+
+    def _is_one_part(self, own: Mapping[str, Sequence[Any]], count: int) -> bool:
+        """Whether that is sure without spelling each row by itself, which is slow."""
+        if not MANY <= count <= sql.PART_ROWS:
+            return False
+        texts = (values for name, values in own.items() if isinstance(self._type(name), Text))
+        letters = sum(sum(map(len, filter(None, values))) for values in texts)
+        return letters * _ESCAPED_BYTES <= sql.PART_BYTES
+
+    def _type(self, name: str) -> Any:
+        return self._table.c[name].type
+
+    def _statement(self, tx: Tx, own: Iterable[str], same: Iterable[str]) -> Any:
+        order = {"place_in_list": Integer} if self._in_order else {}
+        new = sql.rows("new", **{name: self._type(name) for name in own}, **order)
+        cells: dict[str, Any] = {name: new.c[name] for name in own}
+        if same:
+            # As JSON too, so that a time is rounded alike in whichever way it travels.
+            shared = sql.rows("same", **{name: self._type(name) for name in same})
+            cells |= {name: select(shared.c[name]).scalar_subquery() for name in same}
+        source = select(*cells.values()).where(true()).order_by(*(new.c[name] for name in order))
+        statement = tx.upsert(self._table).from_select([*cells], source)
+        return self._finish(statement) if self._finish else statement
