@@ -26,6 +26,7 @@ MEMORY_BYTES = 4 * 1024**2
 
 _PURPOSE = "spooled rows"
 _ACTION = "keep the rows in the temporary folder"
+_APART = "\0"
 _COMPARABLE = (str, int, float, bool, frozenset)
 
 
@@ -113,6 +114,10 @@ def _by_field(items: Sequence[Any]) -> tuple[Any, Any]:
     first = items[0]
     if (not first or type(first) in _COMPARABLE) and items.count(first) == len(items):
         return repeat, (first, len(items))
+    if type(first) is str:
+        with suppress(TypeError):
+            if (text := _APART.join(items)).count(_APART) == len(items) - 1:
+                return str, text
     names = getattr(first, "__match_args__", ())
     if len(names) > 1 and len({*map(type, items)}) == 1:
         fields = zip(*map(attrgetter(*names), items), strict=True)
@@ -123,4 +128,6 @@ def _by_field(items: Sequence[Any]) -> tuple[Any, Any]:
 def _by_item(kind: Any, packed: Any) -> Iterable[Any]:
     if kind is repeat:
         return repeat(*packed)
+    if kind is str:
+        return str.split(packed, _APART)
     return map(kind, *(_by_item(*field) for field in packed)) if kind else packed

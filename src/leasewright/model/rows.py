@@ -91,26 +91,31 @@ def identity(job: NewJob, digests: Mapping[InputFile, str], cipher: Sealer | Non
 
     It is stored, and outlives the job. A change here would send remembered rows again.
     """
-    return _identity(job, from_json(job.args), digests, cipher)
+    return _identity(job, shown_arguments(job), digests, cipher)
 
 
-def identities(job: NewJob, digests: Mapping[InputFile, str], cipher: Sealer | None) -> list[str]:
-    """The identity of each of its `forms`."""
-    args = from_json(job.args)
-    found = [_identity(job, args, digests, cipher)]
-    if offered := _offered(job):
-        found.append(_identity(job, offered | args, digests, cipher))
-    return found
+def identities(
+    job: NewJob, digests: Mapping[InputFile, str], cipher: Sealer | None
+) -> tuple[str, str]:
+    """Those of its two `forms`. The second is empty if it is offered nothing."""
+    args, offered = from_json(job.args), _offered(job)
+    shown = _all_shown(args)
+    own = _identity(job, shown, digests, cipher)
+    if not offered:
+        return own, ""
+    # Its own argument counts, even if that is empty.
+    more = _all_shown({name: value for name, value in offered.items() if name not in args})
+    return own, _identity(job, more | shown, digests, cipher)
 
 
 def _identity(
-    job: NewJob, args: Mapping[str, Any], digests: Mapping[InputFile, str], cipher: Sealer | None
+    job: NewJob, shown: Mapping[str, str], digests: Mapping[InputFile, str], cipher: Sealer | None
 ) -> str:
     files = {}
     for name, given in job.files.items():
         each = each_file({name: given})
         files[header_key(name)] = [(folded(_stored_name(file)), digests[file]) for file in each]
-    return _digest(job, [_all_shown(args), files, *job.waits()], cipher)
+    return _digest(job, [shown, files, *job.waits()], cipher)
 
 
 def shown_arguments(job: NewJob) -> dict[str, str]:

@@ -26,6 +26,8 @@ class Conventions:
 
         A cell may be JSON, with dates and numbers as text inside it.
         """
+        if cell.isalnum():
+            return []
         column = self._columns[name]
         if not cell.lstrip().startswith(("[", "{")):
             return [cell] if column.see(cell) else []

@@ -15,6 +15,7 @@ from leasewright.model import declared, routes, rows
 from leasewright.model.job_options import ROUTE_FIELDS, FileOptions, SharedOptions
 from leasewright.model.quotes import Quote
 from leasewright.model.references import InputFile
+from leasewright.model.secrets import MASK
 from leasewright.model.values import check_name, count
 from leasewright.model.work import NewJob, map_files, new_job
 from leasewright.sheets.sending import json_lines, memory, sending
@@ -174,7 +175,8 @@ def _read(
             )
         each = json_lines.read(task, path, defaults, encoding, conventions, files)
     else:
-        columns = Columns(task, meanings, earlier.columns, _schema(backend, task, sender.app))
+        schema = _schema(backend, task, sender.app)
+        columns = Columns(task, meanings, earlier.columns, schema)
         table = TableJobs(
             task,
             path,
@@ -190,22 +192,14 @@ def _read(
         if table.table.title and "batch" in given:
             workbook = WorkbookCopy(backend, path, table, columns, reading.get("hidden_rows"))
         each = table.read(defaults, conventions)
-        check = check or partial(refuse_open_cells, columns.kind_of)
-    bad: dict[int, list[rows.BadRow]] = {}
+        if schema and not check:
+            check = partial(refuse_open_cells, columns.kind_of)
     read = sending.within_limits(_vetted(each, sender.vet) if sender.vet else each)
-
-    def whole(unsettled: Spool[NewJob]) -> Iterator[sending.Read]:
-        parts: Iterable[list[NewJob]] = unsettled.parts()
-        if "batch" in given:
-            parts = (backend.db.read(corrections.with_secrets_back, part) for part in parts)
-        for index, job in enumerate(map(conventions.settle, chain.from_iterable(parts))):
-            yield from bad.pop(index, ())
-            yield table.with_key(job) if table else job
-        yield from bad.pop(len(unsettled), ())
-
-    # A cell is judged by its whole column, so no job is complete before the last row is read.
-    with closing(Spool(_sound(read, bad), _size)) as unsettled:
-        jobs = Spool(with_stored_names(backend, sending.checked(whole(unsettled), check)), _size)
+    whole = _settled(backend, read, conventions)
+    if table:
+        whole = (table.with_key(job) if isinstance(job, NewJob) else job for job in whole)
+    jobs = Spool(with_stored_names(backend, sending.checked(whole, check)), _size)
+    bare = _bare_job(task, defaults)
     # Sending what is not shown costs money, so that must be said each time.
     reading = {name: value for name, value in reading.items() if value != "send"}
     return jobs, FileFacts(
@@ -214,10 +208,33 @@ def _read(
         expect=sender.expect,
         restated=memory.restated(given),
         absent=files.absent,
-        defaults=_bare_job(task, defaults),
+        defaults=bare,
+        names_files=bool(bare.files or not table or any(c.kind == "file" for c in table.columns)),
         reading=reading,
         store_workbook=workbook,
     )
+
+
+def _settled(
+    backend: Backend, read: Iterator[sending.Read], conventions: Conventions
+) -> Iterator[sending.Read]:
+    """A cell may be judged by its whole column, so from the first such row on, all rows wait.
+
+    So do those with masks, whose secrets are looked up many at a time.
+    """
+    for first in read:
+        if isinstance(first, NewJob) and (first.unsettled is not None or MASK in first.args):
+            break
+        yield first
+    else:
+        return
+    bad: dict[int, list[rows.BadRow]] = {}
+    with closing(Spool(_sound(chain([first], read), bad), _size)) as waiting:
+        parts = (backend.db.read(corrections.with_secrets_back, part) for part in waiting.parts())
+        for index, job in enumerate(chain.from_iterable(parts)):
+            yield from bad.pop(index, ())
+            yield conventions.settle(job)
+        yield from bad.pop(len(waiting), ())
 
 
 def _sound(each: Iterable[sending.Read], bad: dict[int, list[rows.BadRow]]) -> Iterator[NewJob]:

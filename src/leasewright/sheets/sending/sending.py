@@ -15,7 +15,7 @@ from leasewright.model.job_options import ROUTE_FIELDS, JobOptions
 from leasewright.model.money import check_budgets, spell
 from leasewright.model.rows import BadRow, refusal
 from leasewright.model.values import check_integer, check_name, count, quoted
-from leasewright.model.work import NewJob, each_file, new_job
+from leasewright.model.work import NewJob, NewJobs, each_file, new_job
 from leasewright.store.jobs import enqueue
 
 if TYPE_CHECKING:
@@ -246,7 +246,8 @@ def send_rows(
     # A file's rows cannot name a batch.
     if cap and not file and any(str(job.batch).casefold() != cap.batch.casefold() for job in jobs):
         raise InvalidInput("A budget is for one batch, so its rows cannot name another.")
-    sheet = Sheet(backend.read_batch(jobs), backend.cipher, file, trial, skip_sent, resubmit, cap)
+    new = NewJobs(jobs, {}, {}) if file and not file.names_files else backend.read_batch(jobs)
+    sheet = Sheet(new, backend.cipher, file, trial, skip_sent, resubmit, cap)
     with closing(sheet):
         if skip_sent:
             wanted = {digest for index in range(len(jobs)) for digest in sheet.every_digest(index)}

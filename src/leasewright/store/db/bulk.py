@@ -1,11 +1,12 @@
 """Inserts many rows, given column by column. What they all have in common is sent once."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeVar
 
-from sqlalchemy import Integer, Table, Text, select, true
+from sqlalchemy import Integer, Table, Text, select, text, true
 
 from leasewright.store.db import sql
 from leasewright.store.db.transaction import CHUNK, Tx
@@ -16,12 +17,28 @@ T = TypeVar("T")
 MANY = 100
 # The most bytes that JSON takes for a character.
 _ESCAPED_BYTES = 6
+_CACHE_KIB = 24 * 1024
 
 
 def chunks(items: Iterable[T]) -> Iterator[list[T]]:
     rest = iter(items)
     while chunk := [*islice(rest, CHUNK)]:
         yield chunk
+
+
+@contextmanager
+def larger_cache(tx: Tx) -> Iterator[None]:
+    """For an index of digests. SQLite would write a page of it out, and read one, for each row."""
+    if tx.postgresql:
+        yield
+        return
+    before = tx.scalar(text("PRAGMA cache_size"))
+    tx.run(text(f"PRAGMA cache_size = -{_CACHE_KIB}"))
+    try:
+        yield
+    finally:
+        if not tx.connection.invalidated:
+            tx.run(text(f"PRAGMA cache_size = {before}"))
 
 
 class Inserter:

@@ -20,8 +20,9 @@ def remember(
 ) -> None:
     """`added` has the indexes of the new rows, and `names` the stored name of each batch."""
     layout, secret = _layout(tx, sheet, plan)
-    for chunk in bulk.chunks(added):
-        _add_rows(tx, sheet, plan, chunk, names, layout, secret)
+    with bulk.larger_cache(tx):
+        for chunk in bulk.chunks(added):
+            _add_rows(tx, sheet, plan, chunk, names, layout, secret)
     _change_rows(tx, sheet, plan, layout, secret)
     if not (sheet.file and plan.batches):
         return
@@ -61,10 +62,8 @@ def _add_rows(
         "cells": [job.sheet_row and masked_cells(job.sheet_row.cells, secret) for job in new],
     }
     batches.add_rows(tx, columns)
-    rows = zip(of, numbers, marks, strict=True)
-    batches.add_aliases(
-        tx, ((b, row, other) for b, row, each in rows for other in each.other_forms)
-    )
+    aliases = zip(of, numbers, [each.other_form for each in marks], strict=True)
+    batches.add_aliases(tx, (each for each in aliases if each[2]))
 
 
 def _change_rows(tx: Tx, sheet: Sheet, plan: Plan, layout: int | None, secret: set[int]) -> None:

@@ -46,6 +46,8 @@ class FileFacts:
     """What a row that says nothing would ask for."""
     reading: Mapping[str, str]
     """The options that settled how it was read."""
+    names_files: bool
+    """Whether any row may have a file."""
     expect: rows.Counts | None = None
     store_workbook: Callable[[Sequence[NewJob]], str] | None = None
     """If it is a workbook for a batch. Given its jobs, this returns the key of its blob."""
@@ -55,8 +57,8 @@ class Marks(NamedTuple):
     """What a row is known by."""
 
     identity: str
-    other_forms: Sequence[str]
-    """The identities of the other ways to ask for the same work."""
+    other_form: str
+    """Its identity with the arguments that it is offered, if there are any."""
     key: str | None
     content: str | None
     """What a file's row says by itself: without the sender's options, or its files' bytes."""
@@ -98,14 +100,14 @@ class Sheet:
         for job in self.new.jobs:
             kind = job.route, job.batch, job.after, job.after_batch, job.secrets
             self._kinds.append(kinds.setdefault((kind, not job.key, MASK in job.args), len(kinds)))
-            identity, *others = rows.identities(job, self.new.digests, self.cipher)
+            identity, other = rows.identities(job, self.new.digests, self.cipher)
             content = None
             if row := job.sheet_row:
                 content = self.cipher.keyed(row.content)
                 self.has_ids |= row.exported_as is not None
             if job.former and _key_of(job.former):
                 self.has_former_keys = True
-            yield Marks(identity, others, _key_of(job), content, self._cells(job))
+            yield Marks(identity, other, _key_of(job), content, self._cells(job))
 
     def _cells(self, job: NewJob) -> str:
         if not job.batch:
@@ -157,7 +159,7 @@ class Sheet:
         return {file: self.new.digests.get(file) or file.sha256 for file in each_file(job.files)}
 
     def other_forms(self, job: NewJob) -> list[str]:
-        return rows.identities(job, self.file_digests(job), self.cipher)[1:]
+        return [*map(self.identity, rows.forms(job)[1:])]
 
     def former_digests(self, index: int) -> list[str]:
         """Those of the row's bare values."""
