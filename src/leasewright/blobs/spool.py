@@ -65,11 +65,15 @@ class Spool(Sequence[T]):
         return self._length
 
     def __getitem__(self, index: Any) -> Any:
-        if not 0 <= index - self._start < len(self._part):
-            if not 0 <= index < self._length:
-                raise IndexError(index)
-            number = bisect_right(self._starts, index) - 1
-            self._start, self._part = self._starts[number], self._read(self._places[number])
+        if index >= self._start:
+            try:
+                return self._part[index - self._start]
+            except IndexError:
+                pass
+        if not 0 <= index < self._length:
+            raise IndexError(index)
+        number = bisect_right(self._starts, index) - 1
+        self._start, self._part = self._starts[number], self._read(self._places[number])
         return self._part[index - self._start]
 
     def __iter__(self) -> Iterator[T]:
@@ -119,9 +123,8 @@ def _by_field(items: Sequence[Any]) -> tuple[Any, Any]:
             if (text := _APART.join(items)).count(_APART) == len(items) - 1:
                 return str, text
     names = getattr(first, "__match_args__", ())
-    if len(names) > 1 and len({*map(type, items)}) == 1:
-        fields = zip(*map(attrgetter(*names), items), strict=True)
-        return type(first), [*map(_by_field, fields)]
+    if names and len({*map(type, items)}) == 1:
+        return type(first), [_by_field([*map(attrgetter(name), items)]) for name in names]
     return None, items
 
 

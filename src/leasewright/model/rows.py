@@ -103,9 +103,9 @@ def identities(
     own = _identity(job, shown, digests, cipher)
     if not offered:
         return own, ""
-    # Its own argument counts, even if that is empty.
-    more = _all_shown({name: value for name, value in offered.items() if name not in args})
-    return own, _identity(job, more | shown, digests, cipher)
+    apart = offered.keys().isdisjoint(args)
+    both = _all_shown(offered) | shown if apart else _all_shown(offered | args)
+    return own, _identity(job, both, digests, cipher)
 
 
 def _identity(
@@ -192,6 +192,8 @@ def _shown(value: Any) -> str:
     if not isinstance(value, str):
         whole = isinstance(value, float) and value.is_integer()
         return "" if value is None else _spell(int(value) if whole else value)
+    if len(value) > 5 and value[0].isalnum() and "\r" not in value:
+        return value
     if value.startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
             return _spell(json.loads(value))

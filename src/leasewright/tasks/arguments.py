@@ -29,7 +29,7 @@ from leasewright.errors import (
 from leasewright.model import limits
 from leasewright.model.references import is_file
 from leasewright.model.secret_arguments import secret_names
-from leasewright.model.values import clip, header_key, quoted
+from leasewright.model.values import clip, from_json, header_key, quoted
 from leasewright.model.work import OFFERED, NewJob, each_file
 from leasewright.tasks.flow import not_a_file
 from leasewright.tasks.typed_text import Place, Reader, Shape, leaves
@@ -43,6 +43,7 @@ class Arguments:
         self._task = task
         self._model = model
         self._names = {field.alias or name: name for name, field in model.model_fields.items()}
+        self._by_header = {header_key(name): name for name in self._names}
 
     @classmethod
     def of_function(cls, task: str, function: Any, parameters: Sequence[inspect.Parameter]) -> Self:
@@ -97,6 +98,12 @@ class Arguments:
 
     def problems(self, job: NewJob) -> dict[Place, LeasewrightError]:
         """What `check` finds, by its place in the arguments."""
+        if not (job.references or job.files):
+            try:
+                self._validate(from_json(job.args), job.from_table, job.notation)
+            except _Refused as refused:
+                return dict(refused.problems)
+            return {}
         later = {
             name: [*each_file({name: value})] for name, value in (job.references or {}).items()
         }
@@ -145,10 +152,12 @@ class Arguments:
         submitted: bool = False,
     ) -> BaseModel:
         values = self._match_headers(given) if from_table else dict(given)
-        conventions = json.loads(notation) if notation else {}
-        offered = self._match_headers(conventions.pop(OFFERED, {}))
-        values = {name: value for name, value in offered.items() if self.takes(name)} | values
-        conventions = self._match_headers(conventions) if from_table else conventions
+        conventions = from_json(notation) if notation else {}
+        if offered := conventions.pop(OFFERED, None):
+            offered = self._match_headers(offered)
+            values = {name: value for name, value in offered.items() if self.takes(name)} | values
+        if from_table and conventions:
+            conventions = self._match_headers(conventions)
         validated = self._convert(
             values, conventions if from_table or notation else None, from_table, submitted
         )
@@ -220,8 +229,7 @@ class Arguments:
             return {"type": "object", "properties": {name: {} for name in self._names}}
 
     def _match_headers(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        declared = {header_key(name): name for name in self._names}
-        matched: dict[str, Any] = {}
+        declared, matched = self._by_header, {}
         for header, value in given.items():
             name = header if header in self._names else declared.get(header_key(header), header)
             if name in matched:

@@ -146,7 +146,11 @@ class Reader:
         self._left.clear()
         self._refused.clear()
         self.problems.clear()
-        return {name: self._read(v, self._shape.fields(name), (name,)) for name, v in given.items()}
+        values, shape_of = dict(given), self._shape.fields
+        for name, value in given.items():
+            if not (shape := shape_of(name)).is_free:
+                values[name] = self._read(value, shape, (name,))
+        return values
 
     def reconsider(self, results: Mapping[str, Any], errors: list[ErrorDetails]) -> bool:
         """Given what validation made of the arguments, returns whether to read them again."""

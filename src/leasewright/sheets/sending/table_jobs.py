@@ -1,19 +1,22 @@
 """Reads the jobs of a table, and what its batch remembers of each row."""
 
 import hashlib
+import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import lru_cache
+from json.encoder import encode_basestring, encode_basestring_ascii
 from pathlib import Path
 from typing import Any
 
 from leasewright.errors import InvalidInput, NotFound, placed
 from leasewright.model import declared, limits, routes, values
 from leasewright.model.job_options import JobOptions
+from leasewright.model.references import InputFile
 from leasewright.model.rows import BadRow
 from leasewright.model.work import ARGUMENTS, OFFERED, NewJob, SheetRow
-from leasewright.sheets.sending.columns import ROUTES, Column, Columns
+from leasewright.sheets.sending.columns import ROUTES, Columns
 from leasewright.sheets.sending.conventions import Conventions
 from leasewright.sheets.sending.input_files import InputFiles
 from leasewright.sheets.sending.sending import Read, job_from_row
@@ -33,7 +36,6 @@ from leasewright.store.profiles import profile_states
 
 _encode = values.json_writer(ensure_ascii=False, separators=(",", ":"))
 _encode_args = values.json_writer(separators=(",", ":"))
-_encode_notation = values.json_writer()
 # Enough for a sheet that names each profile of a large store.
 _REMEMBERED = 12_000
 
@@ -71,7 +73,14 @@ class TableJobs:
         )
         self.columns = columns.assign(self.table)
         self.table.take_pictures([each.header for each in self.columns if each.kind == "file"])
-        self._key_name = column_name(columns.options.key_column or "")
+        key = column_name(columns.options.key_column or "")
+        self._offer = f"{json.dumps(OFFERED)}: {{{json.dumps(key)}: "
+        # What a row says is digested as the JSON of [task, [[[kind, name], cell], ...]], in order.
+        self._says = sorted(
+            ((kind, name), header, f"[{_encode([kind, name])},")
+            for header, name, kind in self.columns
+        )
+        self._says_first = f"[{_encode(task)},["
         self._guarded = bool(columns.exported) and self.table.title is None
 
     @property
@@ -111,9 +120,9 @@ class TableJobs:
     def with_key(self, job: NewJob) -> NewJob:
         """Where nobody knows yet whether the task takes the key column, its worker decides."""
         if self._roles.offers_key and job.sheet_row and job.sheet_row.key:
-            notation = values.from_json(job.notation) if job.notation else {}
-            notation[OFFERED] = {self._key_name: job.sheet_row.key}
-            job.notation = _encode_notation(notation)
+            earlier = f"{job.notation[1:-1]}, " if job.notation and job.notation != "{}" else ""
+            key = encode_basestring_ascii(job.sheet_row.key)
+            job.notation = f"{{{earlier}{self._offer}{key}}}}}"
         return job
 
     def _with_former(self, job: NewJob, row: Row, defaults: Mapping[str, Any]) -> NewJob:
@@ -130,23 +139,26 @@ class TableJobs:
     ) -> NewJob:
         args: dict[str, Any] = {}
         options: dict[str, Any] = {}
-        said, unsettled, has_files = [], {}, False
-        for column in self.columns:
-            header, name, kind = column
+        cells, unsettled, has_files = row.cells, {}, False
+        if self._guarded:
+            cells = {header: cell and unguarded(cell) for header, cell in cells.items()}
+        for header, name, kind in self.columns:
             if not (cell := row.cells[header]):
                 continue
-            cell = unguarded(cell) if self._guarded else cell
-            said.append(((kind, name), cell))
             if kind == "text":
-                args[name] = cell
-                is_open = conventions and not isinstance(cell, ExcelCell)
+                cell = args[name] = cells[header]
+                is_open = type(cell) is str or not isinstance(cell, ExcelCell)
                 if conventions and is_open and (texts := conventions.see(name, cell)):
                     unsettled[name] = texts
-            elif kind == "option":
-                options[name] = self._value(row, column, cell)
-            else:
-                args[name], has_files = self._value(row, column, cell), True
-        remembered = self._remember(row, said) if "batch" in defaults else None
+                continue
+            try:
+                if kind == "option":
+                    options[name] = self._checked_option(name, cells[header].strip())
+                else:
+                    args[name], has_files = self._files_in(cells[header]), True
+            except (InvalidInput, NotFound) as error:
+                raise placed(self.table.place(row, header), error) from None
+        remembered = self._remember(row, cells) if "batch" in defaults else None
         job = self._asking(args, options, defaults, self.table.place(row), has_files)
         job.sheet_row, job.unsettled = remembered, unsettled or None
         return job
@@ -177,8 +189,9 @@ class TableJobs:
             self._patterns[shape] = replace(job, args=""), shared
         return job
 
-    def _remember(self, row: Row, said: list[tuple[tuple[str, str], str]]) -> SheetRow:
-        cells: list[Any] = [*self._own(row.whole)]
+    def _remember(self, row: Row, said: Mapping[str, str]) -> SheetRow:
+        exported = self._roles.exported
+        cells: list[Any] = [*(self._own(row.whole) if exported else row.whole)]
         if self.table.title:
             cells = [
                 [cell, cell.stored, cell.number_format] if isinstance(cell, ExcelCell) else cell
@@ -186,9 +199,15 @@ class TableJobs:
             ]
         while cells and not cells[-1]:
             cells.pop()
-        content = hashlib.sha256(_encode([self._task, sorted(said)]).encode()).hexdigest()
+        parts = [
+            f"{start}{encode_basestring(said[header])}]"
+            for _, header, start in self._says
+            if row.cells[header]
+        ]
+        content = hashlib.sha256(f"{self._says_first}{','.join(parts)}]]".encode()).hexdigest()
         key = None if self._roles.key is None else self._key(row, self._roles.key)
-        return SheetRow(row.number, _encode(cells), content[:32], key, self._exported_id(row))
+        id = self._exported_id(row) if exported else None
+        return SheetRow(row.number, _encode(cells), content[:32], key, id)
 
     def _own(self, cells: Sequence[str]) -> Sequence[str]:
         if not self._roles.exported:
@@ -216,14 +235,9 @@ class TableJobs:
                 return values.check_integer(what, as_whole_number(cell), 0, limits.JOB_ID)
         return None
 
-    def _value(self, row: Row, column: Column, cell: str) -> Any:
-        try:
-            if column.kind == "option":
-                return self._checked_option(column.name, cell.strip())
-            paths = self._files.in_cell(cell, cell.pictures if isinstance(cell, Cell) else ())
-            return paths if len(paths) > 1 else paths[0]
-        except (InvalidInput, NotFound) as error:
-            raise placed(self.table.place(row, column.header), error) from None
+    def _files_in(self, cell: str) -> InputFile | list[InputFile]:
+        paths = self._files.in_cell(cell, cell.pictures if isinstance(cell, Cell) else ())
+        return paths if len(paths) > 1 else paths[0]
 
     def _option(self, name: str, cell: str) -> Any:
         if name in (*ROUTES, "tag", "region"):

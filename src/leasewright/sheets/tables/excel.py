@@ -122,7 +122,8 @@ class _Style(NamedTuple):
 class Cells:
     """Holds what the sheets of a workbook share: its texts, its styles and its settings."""
 
-    def __init__(self, book: Workbook) -> None:
+    def __init__(self, book: Workbook, texts: list[str] | None = None) -> None:
+        """`texts` are those that an earlier reading of the same file has found."""
         from openpyxl.utils import datetime as dates
 
         self._book = book
@@ -138,9 +139,10 @@ class Cells:
         self._styles = _styles(book)
         self._plain = _Style(NumberFormat("General"), False, False)
         self._pictures = CellPictures(book)
-        self._texts = []
-        for each in book.shared("sharedstrings", ["si"]):
-            self._texts.append(text := _rich_text(each, shared=True))
+        read = (_rich_text(each, shared=True) for each in book.shared("sharedstrings", ["si"]))
+        self.texts: list[str] = []
+        for text in read if texts is None else texts:
+            self.texts.append(text)
             book.hold(sys.getsizeof(text) * (8 if isinstance(text, Cell) else 1))
 
     def lines(self, tab: Tab) -> Iterator[Line]:
@@ -153,7 +155,7 @@ class Cells:
                 raise ValueError("The rows are out of order.")
             cells: list[str] = []
             column, size, is_total = -1, 0, False
-            for each in row.iterfind("c"):
+            for each in row.findall("c"):
                 place = each.get("r")
                 column = index(place.rstrip("0123456789")) if place else column + 1
                 if (formula := each.find("f")) is not None:
@@ -201,7 +203,7 @@ class Cells:
     def _value(self, kind: str, value: str, style: _Style) -> str:
         match kind:
             case "s":
-                return _text(self._texts[int(value)], style)
+                return _text(self.texts[int(value)], style)
             case "n":
                 return self._number(int(value) if value.isdigit() else _signed(value), style)
             case "b":
@@ -309,6 +311,8 @@ def _is_struck(font: Element | None) -> bool:
 
 def _rich_text(element: Element, *, shared: bool = False) -> str:
     """The text with its runs, but not the phonetic ones, which only say how it is read."""
+    if element.find("r") is None:
+        return _unescaped(element.findtext("t", ""), shared)
     runs = [(run.findtext("t", ""), _is_struck(run.find("rPr"))) for run in element.findall("r")]
     text = _unescaped(element.findtext("t", "") + "".join(text for text, _ in runs), shared)
     if any(is_struck and run.strip() for run, is_struck in runs):

@@ -71,6 +71,7 @@ class ExcelSheet:
         with open_workbook(path) as book:
             self._contents = _contents(book)
             cells = Cells(book)
+            self._texts: list[str] | None = cells.texts
             self._tab, table = _choose(book, cells, wanted, prefer, known)
             self.title, self.source = self._tab.title, sheet_name(book, self._tab)
             self.chosen = table or self.title
@@ -156,7 +157,10 @@ class ExcelSheet:
         floating, controls = pictures_over(book, self._tab, self._grid), controls_over(self._grid)
         merges = Merges(self._grid)
         merged: dict[Area, str] = {}
-        for line in _with_rows(self._uncovered(Cells(book).lines(self._tab)), floating):
+        lines = self._uncovered(Cells(book, self._texts).lines(self._tab))
+        # They are slow to read, and too large to keep beyond the first reading of the rows.
+        self._texts = None
+        for line in _with_rows(lines, floating) if floating else lines:
             if (number := line.number) <= self.header.number:
                 continue
             cells = self._own(line)

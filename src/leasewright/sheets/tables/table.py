@@ -85,6 +85,10 @@ class Table:
         read = ["" if index in self._unread else name for index, name in enumerate(names)]
         self._columns = read[: len(self.all_headers)]
         self.headers = tuple(name for name in self._columns if name)
+        self._read = [(name, index) for index, name in enumerate(self._columns) if name]
+        self._is_plain = not self.doubts and len(self._read) == sum(
+            index not in self._unread for index in range(len(self._columns))
+        )
         self._or_keep = "To carry it to the export unread, use --keep-extra." if unread else ""
         self._index: dict[str, int] = {}
         for index, name in enumerate(self._columns):
@@ -147,6 +151,11 @@ class Table:
             )
 
     def _row(self, record: Record) -> Row:
+        whole = record.cells
+        if self._is_plain and len(whole) == len(self._columns):
+            cells = {name: whole[index] for name, index in self._read}
+            if not any(map(str.isspace, cells.values())):
+                return Row(record.number, record.line, cells, whole)
         cells = {}
         for index, (name, cell) in enumerate(
             zip_longest(self._columns, record.cells, fillvalue="")

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def read_lines(path: Path, encoding: str | None) -> Generator[str, None, None]:
         with path.open("rb") as data:
             encoding = encoding or encoding_of(data.peek())
             with io.TextIOWrapper(data, encoding) as file:
-                lines = iter(lambda: file.readline(MAX_ROW_CHARS + 1), "")
+                lines = iter(partial(file.readline, MAX_ROW_CHARS + 1), "")
                 for number, line in enumerate(lines, 1):
                     if "\0" in line:
                         sign = f" (line {number} has a NUL character)"

@@ -124,10 +124,9 @@ class Workbook(ZipFile):
 
         All but rows and shared texts count as held in memory from then on.
         """
-        tree, parser = _Tree(names, bare), expat.ParserCreate()
+        parser = expat.ParserCreate()
         parser.buffer_text = True
-        parser.StartElementHandler, parser.EndElementHandler = tree.start, tree.end
-        parser.CharacterDataHandler = tree.text
+        tree = _Tree(parser, names, bare)
         parser.StartDoctypeDeclHandler = _refuse_doctype
         with self.open(part) as stream:
             while chunk := stream.read(_CHUNK_BYTES):
@@ -164,40 +163,64 @@ class Workbook(ZipFile):
 class _Tree:
     """Builds the wanted elements, and counts about what each costs."""
 
-    def __init__(self, names: Collection[str], bare: Collection[str]) -> None:
-        self._names, self._bare = names, bare
+    def __init__(
+        self, parser: expat.XMLParserType, names: Collection[str], bare: Collection[str]
+    ) -> None:
+        self._parser, self._names, self._bare = parser, names, bare
+        self._heeded = {*names, *bare}
         self.open: list[Element] = []
         self.finished: list[tuple[Element, int]] = []
-        self.size = self.depth = 0
+        self.size = self._started = 0
+        self._ended: list[str] = []
+        self._look()
 
-    def start(self, name: str, attributes: dict[str, str]) -> None:
-        self.depth += 1
+    @property
+    def depth(self) -> int:
+        self._started -= len(self._ended)
+        self._ended.clear()
+        return self._started + len(self.open)
+
+    def _look(self) -> None:
+        """Between wanted elements, the parser calls as little Python as it can."""
+        parser = self._parser
+        parser.StartElementHandler, parser.EndElementHandler = self._pass, self._ended.append
+        parser.CharacterDataHandler = None
+
+    def _pass(self, name: str, attributes: dict[str, str]) -> None:
+        self._started += 1
         if ":" in name:
             name = name.rpartition(":")[2]
-        if self.open:
-            self.open.append(SubElement(self.open[-1], name, attributes))
-        elif name in self._names:
-            self.open, self.size = [Element(name, attributes)], 0
-        else:
-            if name in self._bare:
-                size = _ELEMENT_BYTES + sum(_ATTRIBUTE_BYTES + len(v) for v in attributes.values())
-                self.finished.append((Element(name, attributes), size))
+        if name not in self._heeded:
             return
+        size = _ELEMENT_BYTES + _ATTRIBUTE_BYTES * len(attributes)
+        size += sum(map(len, attributes.values()))
+        if name not in self._names:
+            self.finished.append((Element(name, attributes), size))
+            return
+        self._started -= 1
+        self.open, self.size, parser = [Element(name, attributes)], size, self._parser
+        parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
+        parser.CharacterDataHandler = self._text
+
+    def _start(self, name: str, attributes: dict[str, str]) -> None:
+        if ":" in name:
+            name = name.rpartition(":")[2]
+        self.open.append(SubElement(self.open[-1], name, attributes))
         self.size += _ELEMENT_BYTES
-        for value in attributes.values():
-            self.size += _ATTRIBUTE_BYTES + len(value)
+        if attributes:
+            for value in attributes.values():
+                self.size += _ATTRIBUTE_BYTES + len(value)
 
-    def text(self, text: str) -> None:
-        if self.open:
-            self.open[-1].text = (self.open[-1].text or "") + text
-            self.size += len(text) if text.isascii() else 2 * len(text)
+    def _text(self, text: str) -> None:
+        element = self.open[-1]
+        element.text = (element.text or "") + text
+        self.size += len(text) if text.isascii() else 2 * len(text)
 
-    def end(self, name: str) -> None:
-        self.depth -= 1
-        if self.open:
-            element = self.open.pop()
-            if not self.open:
-                self.finished.append((element, self.size))
+    def _end(self, name: str) -> None:
+        element = self.open.pop()
+        if not self.open:
+            self.finished.append((element, self.size))
+            self._look()
 
 
 def _refuse_doctype(*declaration: object) -> None:

@@ -53,19 +53,29 @@ class Inserter:
     def __call__(self, tx: Tx, columns: Mapping[str, Sequence[Any]]) -> list[Any]:
         """The columns have one length, and those that may be null have no default."""
         count = len(next(iter(columns.values())))
-        own, same = dict(columns), {}
+        own, same, twins = dict(columns), {}, {}
         if count >= MANY:
             # The first stays, so that there is a list with an entry for each row.
             for name, values in islice(columns.items(), 1, None):
                 if values[0] == values[-1] and values.count(values[0]) == count:
                     same[name] = own.pop(name)[0]
+                elif (
+                    twin := next(each for each in own if self._is_twin(each, name, columns))
+                ) != name:
+                    twins[name] = twin
+                    del own[name]
             same = {name: value for name, value in same.items() if value is not None}
-        if not (made := self._statements(tx.postgresql, tuple(own), tuple(same))):
-            made.append(self._statement(tx, own, same))
+        shape = tx.postgresql, tuple(own), tuple(same), tuple(twins.items())
+        if not (made := self._statements(*shape)):
+            made.append(self._statement(tx, own, same, twins))
         rows = zip(*own.values(), *[range(count)] * self._in_order, strict=True)
         parts = [sql.pack(rows)] if self._is_one_part(own, count) else sql.pack_in_parts(rows)
         shared = {"same": sql.pack([[*same.values()]])} if same else {}
         return [row for part in parts for row in tx.direct(made[0], new=part, **shared)]
+
+    def _is_twin(self, one: str, other: str, columns: Mapping[str, Sequence[Any]]) -> bool:
+        alike = type(self._type(one)) is type(self._type(other))
+        return alike and columns[one] == columns[other]
 
     def _is_one_part(self, own: Mapping[str, Sequence[Any]], count: int) -> bool:
         """Whether that is sure without spelling each row by itself, which is slow."""
@@ -78,10 +88,13 @@ class Inserter:
     def _type(self, name: str) -> Any:
         return self._table.c[name].type
 
-    def _statement(self, tx: Tx, own: Iterable[str], same: Iterable[str]) -> Any:
+    def _statement(
+        self, tx: Tx, own: Iterable[str], same: Iterable[str], twins: Mapping[str, str]
+    ) -> Any:
         order = {"place_in_list": Integer} if self._in_order else {}
         new = sql.rows("new", **{name: self._type(name) for name in own}, **order)
         cells: dict[str, Any] = {name: new.c[name] for name in own}
+        cells |= {name: new.c[twin].label(name) for name, twin in twins.items()}
         if same:
             # As JSON too, so that a time is rounded alike in whichever way it travels.
             shared = sql.rows("same", **{name: self._type(name) for name in same})

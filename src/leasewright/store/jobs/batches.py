@@ -140,14 +140,20 @@ class Numbering:
         job = job.copy()
         job.after_batch = job.after_batch and self.names[job.after_batch]
         job.batch = job.batch and self.names[job.batch]
-        if job.batch and job.row is None:
-            folded, wanted = job.batch.casefold(), job.sheet_row.number if job.sheet_row else 0
-            job.row = self._last[folded] = max(self._last[folded] + 1, wanted)
-            if job.row > limits.BATCH_ROWS:
-                raise InvalidInput(
-                    f"Batch {job.batch} would pass row {limits.BATCH_ROWS:,}. Start another batch."
-                )
+        job.row = self.row_for(job)
         return job
+
+    def row_for(self, job: NewJob) -> int | None:
+        if not job.batch or job.row is not None:
+            return job.row
+        folded, wanted = job.batch.casefold(), job.sheet_row.number if job.sheet_row else 0
+        row = self._last[folded] = max(self._last[folded] + 1, wanted)
+        if row > limits.BATCH_ROWS:
+            raise InvalidInput(
+                f"Batch {self.names.get(job.batch, job.batch)} would pass row "
+                f"{limits.BATCH_ROWS:,}. Start another batch."
+            )
+        return row
 
 
 def add_rows(tx: Tx, columns: Mapping[str, Sequence[Any]]) -> None:

@@ -85,7 +85,7 @@ def rehearse(tx: Tx, sheet: Sheet) -> Outcomes:
     numbering = batches.Numbering(tx, samples, rehearse=True)
     owners, keys = _check(tx, sheet, plan, samples), set[str | None]()
     for at, (index, job) in enumerate(zip(plan.unsent, unsent, strict=True)):
-        numbering.place(job)
+        numbering.row_for(job)
         plan.places.jobs[index] = id = (owners and owners[at]) or 0
         new[index] = not id and (job.key is None or job.key not in keys)
         keys.add(job.key)
