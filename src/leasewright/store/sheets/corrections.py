@@ -53,22 +53,21 @@ class Correction(NamedTuple):
 
 def with_secrets_back(tx: Tx, new: list[NewJob]) -> list[NewJob]:
     """An export has masks for secrets. Sent again, its rows keep the values of their jobs."""
-    masked = {
-        id: index
-        for index, job in enumerate(new)
-        if f'"{MASK}"' in job.args and job.sheet_row and (id := job.sheet_row.exported_as)
-    }
+    masked: dict[int, list[int]] = {}
+    for index, job in enumerate(new):
+        if f'"{MASK}"' in job.args and job.sheet_row and (id := job.sheet_row.exported_as):
+            masked.setdefault(id, []).append(index)
     query = select(*jobs.c["id", "task", "args", "batch"]).where(sql.among(jobs.c.id, "ids"))
     whole = list(new)
-    for old in tx.all(query, ids=sql.pack_each(masked)) if masked else ():
-        job = new[masked[old.id]]
+    found = tx.all(query, ids=sql.pack_each(masked)) if masked else ()
+    for old, index in ((old, index) for old in found for index in masked[old.id]):
+        job = new[index]
         if old.task == job.task and str(old.batch).casefold() == str(job.batch).casefold():
             given, clear = json.loads(job.args), json.loads(opened(tx.cipher, old.task, old.args))
             values = {header_key(name): value for name, value in clear.items()}
             kept = {n: values.get(header_key(n), MASK) for n in given if given[n] == MASK}
             args = to_json(ARGUMENTS, given | kept)
-            secrets = carried(tx.cipher, old.task, old.args)
-            whole[masked[old.id]] = replace(job, args=args, carried=secrets)
+            whole[index] = replace(job, args=args, carried=carried(tx.cipher, old.task, old.args))
     return whole
 
 
