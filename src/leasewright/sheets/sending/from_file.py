@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from leasewright.backend import Backend
-from leasewright.blobs.spool import Spool
 from leasewright.errors import InvalidInput
 from leasewright.model import declared, routes, rows
 from leasewright.model.job_options import ROUTE_FIELDS, FileOptions, SharedOptions
@@ -29,6 +28,7 @@ from leasewright.sheets.sending.batch_rows import (
 from leasewright.sheets.sending.columns import ColumnOptions, Columns, column_options
 from leasewright.sheets.sending.conventions import Conventions, refuse_open_cells
 from leasewright.sheets.sending.input_files import InputFiles
+from leasewright.sheets.sending.spool import Spool
 from leasewright.sheets.sending.table_jobs import TableJobs
 from leasewright.sheets.sending.workbook_copy import WorkbookCopy
 from leasewright.store.leases import workers

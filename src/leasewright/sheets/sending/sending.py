@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -21,7 +21,7 @@ from leasewright.store.jobs import enqueue
 if TYPE_CHECKING:
     from leasewright.store.sheets.budgets import Capped
     from leasewright.store.sheets.sending import Outcomes
-    from leasewright.store.sheets.sheet import Cap, FileFacts
+    from leasewright.store.sheets.sheet import Cap, FileFacts, Marks
     from leasewright.tasks.app import App
 
 log = logging.getLogger("leasewright.client")
@@ -240,6 +240,7 @@ def send_rows(
     resubmit: bool = False,
 ) -> Outcomes:
     """The one way in for rows that may have been sent before. The jobs are of one task."""
+    from leasewright.sheets.sending.spool import Spool
     from leasewright.store.sheets import sending
     from leasewright.store.sheets.sheet import Sheet
 
@@ -247,8 +248,12 @@ def send_rows(
     if cap and not file and any(str(job.batch).casefold() != cap.batch.casefold() for job in jobs):
         raise InvalidInput("A budget is for one batch, so its rows cannot name another.")
     new = NewJobs(jobs, {}, {}) if file and not file.names_files else backend.read_batch(jobs)
-    sheet = Sheet(new, backend.cipher, file, trial, skip_sent, resubmit, cap)
-    with closing(sheet):
+    with ExitStack() as stack:
+
+        def hold(marks: Iterator[Marks]) -> Sequence[Marks]:
+            return stack.enter_context(closing(Spool(marks))) if file else [*marks]
+
+        sheet = Sheet(new, backend.cipher, file, trial, skip_sent, resubmit, cap, hold)
         if skip_sent:
             wanted = {digest for index in range(len(jobs)) for digest in sheet.every_digest(index)}
             sheet.sent_before = _earlier_jobs(backend, jobs[0].task, wanted)

@@ -1,8 +1,10 @@
-"""Inserts many rows, given column by column. What they all have in common is sent once."""
+"""Inserts many rows, given column by column. What they all have in common is sent once.
+
+So is a column that repeats another, its *twin*.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -48,7 +50,7 @@ class Inserter:
         self, table: Table, finish: Callable[[Any], Any] | None = None, *, in_order: bool = False
     ) -> None:
         self._table, self._finish, self._in_order = table, finish, in_order
-        self._statements = lru_cache(64)(lambda *shape: [])
+        self._statements: dict[tuple[Any, ...], Any] = {}
 
     def __call__(self, tx: Tx, columns: Mapping[str, Sequence[Any]]) -> list[Any]:
         """The columns have one length, and those that may be null have no default."""
@@ -66,12 +68,12 @@ class Inserter:
                     del own[name]
             same = {name: value for name, value in same.items() if value is not None}
         shape = tx.postgresql, tuple(own), tuple(same), tuple(twins.items())
-        if not (made := self._statements(*shape)):
-            made.append(self._statement(tx, own, same, twins))
+        if (statement := self._statements.get(shape)) is None:
+            statement = self._statements[shape] = self._statement(tx, own, same, twins)
         rows = zip(*own.values(), *[range(count)] * self._in_order, strict=True)
         parts = [sql.pack(rows)] if self._is_one_part(own, count) else sql.pack_in_parts(rows)
         shared = {"same": sql.pack([[*same.values()]])} if same else {}
-        return [row for part in parts for row in tx.direct(made[0], new=part, **shared)]
+        return [row for part in parts for row in tx.direct(statement, new=part, **shared)]
 
     def _is_twin(self, one: str, other: str, columns: Mapping[str, Sequence[Any]]) -> bool:
         alike = type(self._type(one)) is type(self._type(other))

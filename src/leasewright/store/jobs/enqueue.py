@@ -103,7 +103,7 @@ def insert(tx: Tx, sent: NewJobs, parent: int | None = None) -> list[tuple[int, 
         if new:
             tx.emit("enqueued", id)
     if rows := [(id, job) for asked, job, (id, new) in stored if new and asked.row != job.row]:
-        own = {
+        own: dict[str, list[Any]] = {
             "job": [id for id, _ in rows],
             "batch": [job.batch for _, job in rows],
             "row": [job.row for _, job in rows],
@@ -154,7 +154,8 @@ def _insert_new(
     # A letter first, so that no site or spreadsheet takes it for a number.
     workspaces = [f"w{random[at : at + digits]}" for at in range(0, len(random), digits)]
     same = {"parent": parent, "state": State.QUEUED.value, "created_at": tx.now}
-    every = {"workspace": workspaces, **{name: [each] * count for name, each in same.items()}}
+    every: dict[str, list[Any]] = {"workspace": workspaces}
+    every |= {name: [each] * count for name, each in same.items()}
     every |= _by_column(tx, chunk, sent, accounts, secret_arguments.of_jobs(tx, chunk))
     ids = [*map(dict(_add_jobs(tx, every)).get, workspaces)]
     added = [(id, job) for id, job in zip(ids, chunk, strict=True) if id is not None]

@@ -60,7 +60,7 @@ def with_secrets_back(tx: Tx, new: list[NewJob]) -> list[NewJob]:
     query = select(*jobs.c["id", "task", "args", "batch"]).where(sql.among(jobs.c.id, "ids"))
     whole = list(new)
     found = tx.all(query, ids=sql.pack_each(masked)) if masked else ()
-    for old, index in ((old, index) for old in found for index in masked[old.id]):
+    for old, index in ((each, at) for each in found for at in masked[each.id]):
         job = new[index]
         if old.task == job.task and str(old.batch).casefold() == str(job.batch).casefold():
             given, clear = json.loads(job.args), json.loads(opened(tx.cipher, old.task, old.args))

@@ -19,7 +19,7 @@ from leasewright.model.work import as_stored
 from leasewright.store.db import sql
 from leasewright.store.db.schema import batch_rows, jobs, row_aliases
 from leasewright.store.db.transaction import CHUNK, Tx
-from leasewright.store.jobs import batches, dependencies, enqueue, job_rows
+from leasewright.store.jobs import dependencies, enqueue, job_rows
 from leasewright.store.sheets.sheet import Sheet
 from leasewright.store.sheets.unchanged import Unchanged
 
@@ -155,20 +155,25 @@ def in_batch(
 
 def _changed(tx: Tx, unchanged: Unchanged, batch: str, places: Places) -> list[Known]:
     """Every row of the batch that the file lacks, or has in another way."""
-    own, found = _KNOWN.where(batch_rows.c.batch == batch).order_by(batch_rows.c.row), []
-    for start in range(1, batches.last_row(tx, batch) + 1, CHUNK):
-        for row in tx.all(own.where(batch_rows.c.row.between(start, start + CHUNK - 1))):
-            job, fingerprint, key, _, number, position, content, layout, cells = row
-            index = unchanged.index_of(number, key, fingerprint, cells, content, layout)
-            if index is None:
-                found.append(Known(job, fingerprint, key, batch, *row[4:]))
-            else:
-                places.put(index, job, number, position)
-    if not found:
-        return []
-    theirs = sql.within(row_aliases.c.row, (row.row for row in found))
-    aliased = tx.all(_ALIASED.where(row_aliases.c.batch == batch, theirs))
-    return _identified(tx, _known(tx, found, aliased))
+    found: dict[int, Known] = {}
+    for row in _stream(tx, _KNOWN.where(batch_rows.c.batch == batch).order_by(batch_rows.c.row)):
+        job, fingerprint, key, _, number, position, content, layout, cells = row
+        index = unchanged.index_of(number, job, key, fingerprint, cells, content, layout)
+        if index is None:
+            found[number] = Known(job, fingerprint, key, batch, *row[4:])
+        else:
+            places.put(index, job, number, position)
+    aliases = _stream(tx, _ALIASED.where(row_aliases.c.batch == batch)) if found else ()
+    for _, number, digest in aliases:
+        if row := found.get(number):
+            found[number] = row._replace(aliases=(*row.aliases, digest))
+    return _identified(tx, [*found.values()])
+
+
+def _stream(tx: Tx, query: Any) -> Iterator[Any]:
+    with tx.run(query.execution_options(yield_per=CHUNK)) as result:
+        for part in result.partitions():
+            yield from part
 
 
 def _candidates(tx: Tx, sheet: Sheet, indexes: Sequence[int], batch: str) -> list[Known]:
@@ -236,12 +241,7 @@ def _digests_of_jobs(tx: Tx, page: Sequence[Any]) -> Iterator[list[str]]:
 def _pair_by_id(tx: Tx, sheet: Sheet, matches: Matches) -> None:
     if not sheet.has_ids:
         return
-    every = sheet.new.jobs
-    ids = {
-        index: job.sheet_row.exported_as
-        for index, job in enumerate(every)
-        if job.sheet_row and job.sheet_row.exported_as is not None
-    }
+    ids = {i: id for i in matches.open if (id := sheet.marks[i].exported_as) is not None}
     matches.pair(lambda row: [row.job], lambda index: [ids.get(index)], across_keys=True)
     # An export that was made before a person sent another job in the row's place.
     replaced = select(*jobs.c["id", "batch", "row"]).where(
@@ -252,7 +252,7 @@ def _pair_by_id(tx: Tx, sheet: Sheet, matches: Matches) -> None:
     matches.pair(
         lambda row: [(row.batch, row.row)], lambda i: [places.get(ids.get(i))], across_keys=True
     )
-    why = f"is no row of batch {every[0].batch}, or stands in a row above."
+    why = f"is no row of batch {sheet.new.jobs[0].batch}, or stands in a row above."
     _refuse(
         sheet,
         {

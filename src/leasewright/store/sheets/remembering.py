@@ -35,8 +35,8 @@ def remember(
         numbers, were = plan.places.rows, plan.places.positions
         places = zip(numbers, were, sorted(numbers), strict=True)
         moved = ((batch.name, row, at) for row, was, at in places if at != (was or row))
-        for chunk in bulk.chunks(moved):
-            batches.change_rows(tx, ["position"], chunk)
+        for some in bulk.chunks(moved):
+            batches.change_rows(tx, ["position"], some)
 
 
 def _add_rows(

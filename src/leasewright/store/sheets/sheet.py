@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from leasewright.blobs.spool import Spool
 from leasewright.model import rows
 from leasewright.model.money import Budget
 from leasewright.model.references import StoredFile
@@ -60,6 +59,7 @@ class Marks(NamedTuple):
     other_form: str
     """Its identity with the arguments that it is offered, if there are any."""
     key: str | None
+    exported_as: int | None
     content: str | None
     """What a file's row says by itself: without the sender's options, or its files' bytes."""
     cells: str
@@ -68,7 +68,7 @@ class Marks(NamedTuple):
 
 @dataclass
 class Sheet:
-    """Its jobs and marks may be in a `Spool`, so go through them in order. Close it after use."""
+    """Its jobs and marks may be on the disk, so go through them in order."""
 
     new: NewJobs
     cipher: Sealer
@@ -77,11 +77,13 @@ class Sheet:
     skip_sent: bool = False
     resubmit: bool = False
     cap: Cap | None = None
+    hold: Callable[[Iterator[Marks]], Sequence[Marks]] = list
+    """It makes the list of marks."""
     sent_before: Mapping[str, list[int]] = field(default_factory=dict)
     """With `skip_sent`, the ids of the task's jobs by digest."""
     workbook: str | None = None
     """The blob of the file, once that is stored."""
-    marks: Spool[Marks] = field(init=False)
+    marks: Sequence[Marks] = field(init=False)
     has_ids: bool = field(init=False, default=False)
     """Whether a row has the `job.id` of an export."""
     has_former_keys: bool = field(init=False, default=False)
@@ -90,10 +92,7 @@ class Sheet:
     _exact: dict[int, list[str]] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.marks = Spool(self._marked())
-
-    def close(self) -> None:
-        self.marks.close()
+        self.marks = self.hold(self._marked())
 
     def _marked(self) -> Iterator[Marks]:
         kinds: dict[Any, int] = {}
@@ -101,13 +100,13 @@ class Sheet:
             kind = job.route, job.batch, job.after, job.after_batch, job.secrets
             self._kinds.append(kinds.setdefault((kind, not job.key, MASK in job.args), len(kinds)))
             identity, other = rows.identities(job, self.new.digests, self.cipher)
-            content = None
+            content = id = None
             if row := job.sheet_row:
-                content = self.cipher.keyed(row.content)
-                self.has_ids |= row.exported_as is not None
+                content, id = self.cipher.keyed(row.content), row.exported_as
+                self.has_ids |= id is not None
             if job.former and _key_of(job.former):
                 self.has_former_keys = True
-            yield Marks(identity, other, _key_of(job), content, self._cells(job))
+            yield Marks(identity, other, _key_of(job), id, content, self._cells(job))
 
     def _cells(self, job: NewJob) -> str:
         if not job.batch:

@@ -5,7 +5,7 @@ the order of that module's rules could matter, the rows are left to it.
 """
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from typing import Any
 
@@ -25,24 +25,30 @@ class Unchanged:
         self._next = array("i")
         self._aliased: set[int] = set()
         layout = sheet.file and sheet.file.layout
-        if sheet.has_ids or (layout and layout not in layouts):
+        if layout and layout not in layouts:
             return
         self._layout = layouts.index(layout) if layout else None
-        key, own = batch_rows.c.key, batch_rows.c.batch == batch
-        counted = func.count(), func.count(batch_rows.c.fingerprint), func.count(key)
-        query = select(*counted, func.count(key.distinct())).where(own)
-        rows, identified, keyed, keys = tx.first(query)
-        if not rows or identified < rows or keys < keyed or _repeats_a_key(sheet):
+        self._by_id = sheet.has_ids
+        # A row's name is what it is paired by first.
+        name = batch_rows.c.job if self._by_id else batch_rows.c.key
+        counted = func.count(), func.count(batch_rows.c.fingerprint), func.count(name)
+        query = select(*counted, func.count(name.distinct())).where(batch_rows.c.batch == batch)
+        rows, identified, named, names = tx.first(query)
+        if not rows or identified < rows or names < named or _repeats(_names(sheet)):
             return
-        if not keyed:
-            if any(_keys(sheet)) or sheet.has_former_keys:
+        if not named:
+            if any(_names(sheet)) or sheet.has_former_keys:
                 return
             # Of several rows that are alike, these may have to be saved for last.
             aliased = select(row_aliases.c.row).where(row_aliases.c.batch == batch).distinct()
             self._aliased = {row for (row,) in tx.all(aliased)}
         signs = [
-            _sign(key, marks.identity, marks.cells) if key or not keyed else None
-            for key, marks in zip(_keys(sheet), sheet.marks, strict=True)
+            _sign(
+                marks.exported_as, marks.key or sheet.taken_key(index), marks.identity, marks.cells
+            )
+            if name or not named
+            else None
+            for index, (name, marks) in enumerate(zip(_names(sheet), sheet.marks, strict=True))
         ]
         self._next = array("i", [_NO_MORE]) * len(signs)
         for index in reversed(range(len(signs))):
@@ -52,6 +58,7 @@ class Unchanged:
     def index_of(
         self,
         number: int,
+        job: int,
         key: str | None,
         fingerprint: str,
         cells_digest: str | None,
@@ -61,7 +68,9 @@ class Unchanged:
         """The sheet's row that is this stored one. Ask in the order of the batch's rows."""
         if not self._first:
             return None
-        index = self._first.pop(sign := _sign(key, fingerprint, cells_digest), None)
+        sign = _sign(job if self._by_id else None, key, fingerprint, cells_digest)
+        # If this one is left to `matching`, so are the later ones that are like it.
+        index = self._first.pop(sign, None)
         if index is None or content is None or layout != self._layout or number in self._aliased:
             return None
         if self._next[index] != _NO_MORE:
@@ -69,15 +78,17 @@ class Unchanged:
         return index
 
 
-def _keys(sheet: Sheet) -> Iterator[str | None]:
+def _names(sheet: Sheet) -> Iterator[int | str | None]:
+    if sheet.has_ids:
+        return (marks.exported_as for marks in sheet.marks)
     return (marks.key or sheet.taken_key(index) for index, marks in enumerate(sheet.marks))
 
 
-def _repeats_a_key(sheet: Sheet) -> bool:
+def _repeats(names: Iterable[int | str | None]) -> bool:
     """It may say so wrongly, which only costs time."""
-    hashes = array("q", map(hash, filter(None, _keys(sheet))))
+    hashes = array("q", map(hash, filter(None, names)))
     return len({*hashes}) < len(hashes)
 
 
-def _sign(key: str | None, identity: str, cells: str | None) -> bytes:
-    return blake2b(f"{identity}\n{cells}\n{key or ''}".encode(), digest_size=15).digest()
+def _sign(id: int | None, key: str | None, identity: str, cells: str | None) -> bytes:
+    return blake2b(f"{id}\n{identity}\n{cells}\n{key or ''}".encode(), digest_size=15).digest()
