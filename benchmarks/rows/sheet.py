@@ -11,7 +11,7 @@ from benchmarks.program import Program
 from benchmarks.store import KEY
 from tests.support.releases import RELEASES, source_of
 
-SECONDS = 100
+SECONDS = 80
 PROFILES = 50
 PEER = "release 1.1"
 TIME = Target("at most a third", "ratio", at_most=1 / 3)

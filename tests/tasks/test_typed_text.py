@@ -57,9 +57,8 @@ def arguments_of(annotation):
 def from_cell(annotation, cell, *others):
     """As a worker gets the first cell of a column."""
     conventions = Conventions(None, None)
-    for row, each in enumerate((cell, *others)):
-        conventions.see(str(row), "x", each)
-    facts = {"source": "0", "from_table": True}
+    texts, *_ = [conventions.see("x", each) for each in (cell, *others)]
+    facts = {"from_table": True, "unsettled": {"x": texts} if texts else None}
     job = conventions.settle(new_job("book", {"x": cell}, facts, tag="any"))
     return arguments_of(annotation).validate({"x": cell}, from_table=True, notation=job.notation).x
 

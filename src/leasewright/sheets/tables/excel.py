@@ -2,6 +2,7 @@
 
 import re
 import sys
+from array import array
 from collections.abc import Iterator
 from copy import copy
 from datetime import date, datetime, time, timedelta
@@ -119,10 +120,35 @@ class _Style(NamedTuple):
     is_struck: bool
 
 
+class SharedTexts:
+    """They are kept as one run of bytes, which takes half the memory of a string for each."""
+
+    def __init__(self, book: Workbook) -> None:
+        self._bytes, self._ends = bytearray(), array("q", [0])
+        self._noted: dict[int, Cell] = {}
+        self.held = 0
+        for index, each in enumerate(book.shared("sharedstrings", ["si"])):
+            size = sys.getsizeof(text := _rich_text(each, shared=True))
+            if isinstance(text, Cell):
+                self._noted[index], size = text, 8 * size
+            else:
+                self._bytes += text.encode()
+            self._ends.append(len(self._bytes))
+            self.held += size
+            book.hold(size)
+
+    def __getitem__(self, index: int) -> str:
+        if index < 0:
+            raise IndexError(index)
+        if index in self._noted:
+            return self._noted[index]
+        return self._bytes[self._ends[index] : self._ends[index + 1]].decode()
+
+
 class Cells:
     """Holds what the sheets of a workbook share: its texts, its styles and its settings."""
 
-    def __init__(self, book: Workbook, texts: list[str] | None = None) -> None:
+    def __init__(self, book: Workbook, texts: SharedTexts | None = None) -> None:
         """`texts` are those that an earlier reading of the same file has found."""
         from openpyxl.utils import datetime as dates
 
@@ -139,11 +165,8 @@ class Cells:
         self._styles = _styles(book)
         self._plain = _Style(NumberFormat("General"), False, False)
         self._pictures = CellPictures(book)
-        read = (_rich_text(each, shared=True) for each in book.shared("sharedstrings", ["si"]))
-        self.texts: list[str] = []
-        for text in read if texts is None else texts:
-            self.texts.append(text)
-            book.hold(sys.getsizeof(text) * (8 if isinstance(text, Cell) else 1))
+        self.texts = texts or SharedTexts(book)
+        book.hold(texts.held if texts else 0)
 
     def lines(self, tab: Tab) -> Iterator[Line]:
         number, index = 0, cache(column_index)

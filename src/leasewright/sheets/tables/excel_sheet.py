@@ -18,6 +18,7 @@ from leasewright.sheets.tables.excel import (
     Cell,
     Cells,
     Line,
+    SharedTexts,
     former_text,
     noted,
     put,
@@ -71,7 +72,7 @@ class ExcelSheet:
         with open_workbook(path) as book:
             self._contents = _contents(book)
             cells = Cells(book)
-            self._texts: list[str] | None = cells.texts
+            self._texts: SharedTexts | None = cells.texts
             self._tab, table = _choose(book, cells, wanted, prefer, known)
             self.title, self.source = self._tab.title, sheet_name(book, self._tab)
             self.chosen = table or self.title
