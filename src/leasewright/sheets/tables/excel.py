@@ -2,6 +2,7 @@
 
 import re
 import sys
+from array import array
 from collections.abc import Iterator
 from copy import copy
 from datetime import date, datetime, time, timedelta
@@ -119,10 +120,36 @@ class _Style(NamedTuple):
     is_struck: bool
 
 
+class SharedTexts:
+    """They are kept as one run of bytes, which takes half the memory of a string for each."""
+
+    def __init__(self, book: Workbook) -> None:
+        self._bytes, self._ends = bytearray(), array("q", [0])
+        self._noted: dict[int, Cell] = {}
+        self.held = 0
+        for index, each in enumerate(book.shared("sharedstrings", ["si"])):
+            size = sys.getsizeof(text := _rich_text(each, shared=True))
+            if isinstance(text, Cell):
+                self._noted[index], size = text, 8 * size
+            else:
+                self._bytes += text.encode()
+            self._ends.append(len(self._bytes))
+            self.held += size
+            book.hold(size)
+
+    def __getitem__(self, index: int) -> str:
+        if index < 0:
+            raise IndexError(index)
+        if index in self._noted:
+            return self._noted[index]
+        return self._bytes[self._ends[index] : self._ends[index + 1]].decode()
+
+
 class Cells:
     """Holds what the sheets of a workbook share: its texts, its styles and its settings."""
 
-    def __init__(self, book: Workbook) -> None:
+    def __init__(self, book: Workbook, texts: SharedTexts | None = None) -> None:
+        """`texts` are those that an earlier reading of the same file has found."""
         from openpyxl.utils import datetime as dates
 
         self._book = book
@@ -138,10 +165,8 @@ class Cells:
         self._styles = _styles(book)
         self._plain = _Style(NumberFormat("General"), False, False)
         self._pictures = CellPictures(book)
-        self._texts = []
-        for each in book.shared("sharedstrings", ["si"]):
-            self._texts.append(text := _rich_text(each, shared=True))
-            book.hold(sys.getsizeof(text) * (8 if isinstance(text, Cell) else 1))
+        self.texts = texts or SharedTexts(book)
+        book.hold(texts.held if texts else 0)
 
     def lines(self, tab: Tab) -> Iterator[Line]:
         number, index = 0, cache(column_index)
@@ -153,7 +178,7 @@ class Cells:
                 raise ValueError("The rows are out of order.")
             cells: list[str] = []
             column, size, is_total = -1, 0, False
-            for each in row.iterfind("c"):
+            for each in row.findall("c"):
                 place = each.get("r")
                 column = index(place.rstrip("0123456789")) if place else column + 1
                 if (formula := each.find("f")) is not None:
@@ -201,7 +226,7 @@ class Cells:
     def _value(self, kind: str, value: str, style: _Style) -> str:
         match kind:
             case "s":
-                return _text(self._texts[int(value)], style)
+                return _text(self.texts[int(value)], style)
             case "n":
                 return self._number(int(value) if value.isdigit() else _signed(value), style)
             case "b":
@@ -309,6 +334,8 @@ def _is_struck(font: Element | None) -> bool:
 
 def _rich_text(element: Element, *, shared: bool = False) -> str:
     """The text with its runs, but not the phonetic ones, which only say how it is read."""
+    if element.find("r") is None:
+        return _unescaped(element.findtext("t", ""), shared)
     runs = [(run.findtext("t", ""), _is_struck(run.find("rPr"))) for run in element.findall("r")]
     text = _unescaped(element.findtext("t", "") + "".join(text for text, _ in runs), shared)
     if any(is_struck and run.strip() for run, is_struck in runs):
