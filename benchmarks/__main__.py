@@ -18,6 +18,7 @@ ROWS = (
     "backlog",
     "budgets",
     "growth",
+    "sheet",
     "counts",
     "pages",
     "start_up",

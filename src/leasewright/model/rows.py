@@ -16,7 +16,6 @@ from leasewright.model.values import (
     each_problem,
     from_json,
     header_key,
-    json_writer,
     safe_file_name,
     to_json,
 )
@@ -28,7 +27,7 @@ ROW_KEY = "row-1:{identity}:{occurrence}"
 NOWHERE = "tag:no-route-was-given"
 ROUTE, REGION, WAITS = "job.route", "job.region", "job.after"
 
-_spell = json_writer(sort_keys=True)
+_spell = json.JSONEncoder(sort_keys=True).encode
 
 
 class BadRow(NamedTuple):

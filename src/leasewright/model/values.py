@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 import zoneinfo
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -197,23 +197,6 @@ def _jsonable(value: Any) -> Any:
 
 
 _encode = json.JSONEncoder(allow_nan=False, separators=(",", ":"), default=_jsonable).encode
-
-
-def json_writer(**options: Any) -> Callable[[Any], str]:
-    """As `json.JSONEncoder(**options).encode`, for plain values that do not contain themselves.
-
-    That makes its encoder anew for each value, which takes longer than to encode a sheet's row.
-    """
-    usual, module = json.JSONEncoder(**options), vars(json.encoder)
-    text = module["encode_basestring_ascii" if usual.ensure_ascii else "encode_basestring"]
-    marks = usual.key_separator, usual.item_separator
-    try:
-        encode = module["c_make_encoder"](
-            None, usual.default, text, None, *marks, usual.sort_keys, False, usual.allow_nan
-        )
-    except (KeyError, TypeError):  # It is not a documented part of Python.
-        return usual.encode
-    return lambda value: "".join(encode(value, 0))
 
 
 _decode = json.JSONDecoder().raw_decode

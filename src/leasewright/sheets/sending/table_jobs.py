@@ -34,8 +34,8 @@ from leasewright.sheets.tables import (
 )
 from leasewright.store.profiles import profile_states
 
-_encode = values.json_writer(ensure_ascii=False, separators=(",", ":"))
-_encode_args = values.json_writer(separators=(",", ":"))
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_encode_args = json.JSONEncoder(separators=(",", ":")).encode
 # Enough for a sheet that names each profile of a large store.
 _REMEMBERED = 12_000
 
