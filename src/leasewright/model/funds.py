@@ -125,6 +125,13 @@ class Funds(NamedTuple):
     def purse(self, owner: str, unit: str) -> Purse:
         return self.purses.get((owner, unit), _EMPTY)
 
+    def settled(self) -> "Funds":
+        """What running jobs have set aside may come back, and a restore's gaps will be filled."""
+        found = self.purses.items()
+        return self._replace(
+            purses={key: purse._replace(reserved=0, uncounted=False) for key, purse in found}
+        )
+
     def need(self, route: str, lane: str) -> Need | None:
         price = self.prices.get(routes.split_lane(lane)[0])
         if price is None or routes.is_submitted(route):

@@ -4,6 +4,9 @@ A *route* is `profile:NAME`, `account:NAME` or `tag:NAME`. From its intent on, a
 `submitted:PROFILE`. A *lane* is a task, a required region, the batches that the job is in or waits
 for, the profile that it has begun on, and a price that could not be paid. Jobs with the same route
 and lane pass or fail the gate together, so the gate costs the same for one job as for a million.
+
+Where there are many batches, a worker puts a mark before their lanes: see `store/runs/lines.py`.
+Each function here that makes a lane leaves the mark out, so a job that changes is found again.
 """
 
 from typing import NamedTuple
@@ -12,6 +15,12 @@ PROFILE = "profile"
 ACCOUNT = "account"
 TAG = "tag"
 SUBMITTED = "submitted"
+
+SHARED = "!"
+PARKED = "#"
+# In byte order, this is after both marks and before any task's name.
+AFTER_MARKS = "$"
+_MARKS = SHARED + PARKED
 
 
 def route(kind: str, name: str) -> str:
@@ -64,9 +73,19 @@ def priced_lanes(text: str) -> tuple[str, str]:
     return start, f"{start}:"
 
 
+def unmarked(text: str) -> str:
+    return text.lstrip(_MARKS)
+
+
+def line_of(text: str) -> str:
+    """What a lane has in common with those that differ from it only in their batches."""
+    _, _, _, profile, price = terms_of(text)
+    return lane(*split_lane(text), Terms(begun_on=profile, price=price))
+
+
 def split_lane(text: str) -> tuple[str, str]:
     """The task, and the required region in lower case, or an empty string."""
-    task, _, region = text.partition(" ")
+    task, _, region = text.lstrip(_MARKS).partition(" ")
     return task.partition("/")[0], region
 
 

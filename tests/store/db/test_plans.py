@@ -10,7 +10,7 @@ from leasewright.model.money import Cost, Price
 from leasewright.model.questions import NewQuestion
 from leasewright.store.jobs import receipts
 from leasewright.store.money import balances
-from leasewright.store.runs import asking, claims, payments, runs
+from leasewright.store.runs import asking, claims, lines, payments, runs
 from leasewright.store.views import job_views, queue_scan
 from tests.store.harness import SETTLE, TTL
 
@@ -256,3 +256,35 @@ def test_work_on_a_whole_batch_grows_only_as_the_batch_does(store, monkeypatch, 
         step("cancel", store.client.batches.cancel, batch)
         step("retry", store.client.batches.retry, batch, cancelled=True)
     assert [name for name, work in most[400].items() if work > 8 * most[100][name]] == []
+
+
+@pytest.mark.parametrize(
+    ("db_url", "analysed"),
+    [("sqlite", False), ("postgresql", False), ("postgresql", True)],
+    indirect=["db_url"],
+)
+def test_a_claim_and_a_scan_do_not_grow_with_the_batches(store, monkeypatch, analysed):
+    step, most, held = Meter(store.db, monkeypatch), [], store.lease()
+    for size in (20, 200):
+        step.most = {}
+        for kind in ("paused", "waiting", "live"):
+            rows = [
+                {"profile": "studio", "batch": f"{kind}{size}-{n}", "args": {"n": n}}
+                | ({"after_batch": f"paused{size}-{n}"} if kind == "waiting" else {})
+                for n in range(size)
+            ]
+            store.client.enqueue_many("plain", rows)
+        store.db.write(run, "UPDATE leasewright_batches SET mode = 'paused' WHERE name LIKE 'p%'")
+        if analysed and size == 20:
+            store.db.write(run, "ANALYZE")
+        step("arrange", store.db.write, lambda tx: lines.carry_out(tx, lines.plan(tx)[1]))
+        # PostgreSQL's first read of an index clears it of the rows that have moved.
+        store.db.read_indexed(queue_scan.scan, [], [])
+        step("scan", store.db.read_indexed, queue_scan.scan, [], [])
+        for job in step("claim", held.claim, 2):
+            step("succeed", held.succeed, job)
+        step("resume", store.client.batches.resume, f"paused{size}-0")
+        most.append(step.most)
+    small, large = most
+    assert large.pop("arrange") < 15 * small["arrange"]
+    assert {name: work for name, work in large.items() if work > 2 * small[name]} == {}

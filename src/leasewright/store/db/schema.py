@@ -18,9 +18,12 @@ from sqlalchemy import (
     Table,
     Text,
     false,
+    func,
     literal_column,
     text,
 )
+
+from leasewright.model import routes
 
 VERSION_TABLE = "leasewright_version"
 
@@ -331,6 +334,8 @@ jobs = Table(
     _zero("resubmits"),
     # It has yet to show what it spent between the backup and the restore.
     _flag("uncounted"),
+    # If its lane is shared, the line that it stands in. If it is parked, the batch that holds it.
+    Column("line", Name),
     sqlite_autoincrement=True,
 )
 # With no parameter, or neither database could tell that an index below serves it.
@@ -345,6 +350,25 @@ _index(
     jobs.c.id,
     where=jobs.c.due_at.is_not(None),
 )
+
+
+def has_mark(lane: Any, mark: str) -> Any:
+    """Spelled so that only the index of that mark serves it. The marks are in `model/routes.py`."""
+    one: Any = literal_column("1")
+    return func.substr(lane, one, one) == literal_column(f"'{mark}'")
+
+
+_index(
+    jobs,
+    "shared",
+    jobs.c.route,
+    jobs.c.line,
+    jobs.c.priority.desc(),
+    jobs.c.due_at,
+    jobs.c.id,
+    where=jobs.c.due_at.is_not(None) & has_mark(jobs.c.lane, routes.SHARED),
+)
+_index(jobs, "parked", jobs.c.line, where=has_mark(jobs.c.lane, routes.PARKED))
 _index(jobs, "sleeping", jobs.c.wake_at, where=jobs.c.wake_at.is_not(None))
 _index(jobs, "state", jobs.c.state, jobs.c.id)
 _index(jobs, "key", jobs.c.key, where=jobs.c.key.is_not(None), unique=True)

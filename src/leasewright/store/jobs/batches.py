@@ -1,7 +1,7 @@
 """A batch's own row: its name, and whether it is paused. Pausing writes nothing else."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,15 @@ from leasewright.model.values import quoted
 from leasewright.model.work import NewJob
 from leasewright.store import scope
 from leasewright.store.db import sql
-from leasewright.store.db.schema import Name, batch_rows, batches, jobs, purses, row_aliases
+from leasewright.store.db.schema import (
+    Name,
+    batch_rows,
+    batches,
+    has_mark,
+    jobs,
+    purses,
+    row_aliases,
+)
 from leasewright.store.db.transaction import Tx
 from leasewright.store.money import budgets
 
@@ -28,6 +36,27 @@ _STATES = select(
     _UNMATCHED,
     case((sql.among(batches.c.name, "awaited"), _UNFINISHED)),
 ).where(sql.among(batches.c.name, "names"))
+_parked, _other = jobs.alias(), jobs.alias()
+_holders = sql.rows("names", name=Name)
+
+
+def _unpark(holders: Any) -> Any:
+    its = has_mark(_parked.c.lane, routes.PARKED), sql.one_of(_parked.c.line, holders)
+    free = select(_parked.c.id).where(*its).with_for_update(key_share=True, skip_locked=True)
+    lane = func.substr(jobs.c.lane, literal_column("2"))
+    return update(jobs).where(sql.one_of(jobs.c.id, free)).values(lane=lane)
+
+
+_UNPARK = _unpark(select(_holders.c.name))
+# Not EXISTS, for which PostgreSQL may read every batch's unfinished jobs.
+_first_open = (
+    select(_other.c.batch)
+    .where(_other.c.batch == _holders.c.name, _other.c.finished_at.is_(None))
+    .order_by(_other.c.finished_at)
+    .limit(literal_column("1"))
+    .scalar_subquery()
+)
+_UNPARK_FOLLOWERS = _unpark(select(_holders.c.name).where(_first_open.is_(None)))
 _SPELLED = select(batches.c.folded_name, batches.c.name).where(
     sql.among(batches.c.folded_name, "names")
 )
@@ -101,14 +130,24 @@ def change(tx: Tx, name: str, **columns: Any) -> None:
 
 def set_mode(tx: Tx, name: str, mode: Mode) -> None:
     change(tx, name, mode=mode.value, resumed_at=tx.now)
+    stored = one(tx, name).name
+    if mode is not Mode.PAUSED:
+        tx.direct(_UNPARK, names=sql.pack_each([stored]))
     kind = "batch_resumed" if mode is Mode.OPEN else "batch_paused"
-    tx.emit(kind, batch=one(tx, name).name, trial=mode is Mode.TRIAL)
+    tx.emit(kind, batch=stored, trial=mode is Mode.TRIAL)
     tx.notify()
 
 
 def set_budget(tx: Tx, name: str, given: Sequence[Budget] | None) -> None:
     """None lifts it in all units. A sender calls this last, since workers wait for its locks."""
-    budgets.set_batch(tx, one(tx, name).name, given)
+    budgets.set_batch(tx, stored := one(tx, name).name, given)
+    tx.direct(_UNPARK, names=sql.pack_each([stored]))
+
+
+def unpark_followers(tx: Tx, names: Collection[str]) -> None:
+    """Put the jobs that were parked behind these batches back in line, if those have finished."""
+    if names:
+        tx.direct(_UNPARK_FOLLOWERS, names=sql.pack_each(names))
 
 
 def restart_clock(tx: Tx, name: str) -> None:

@@ -139,9 +139,10 @@ def for_lanes(
     found = read(tx, owners)
     limited = {each.unit for each in found.values() if 0 < min(each.left, each.credit) < 2**63}
     unknown = [
-        (route, lane, *routes.priced_lanes(lane))
+        (route, lane, *(mark + end for end in routes.priced_lanes(lane)))
         for (route, lane), price in priced.items()
         if price.amount is None and price.unit in limited and not routes.terms_of(lane).price
+        for mark in ("", routes.PARKED)
     ]
     rows = tx.direct(_PASSED_OVER, lanes=sql.pack(unknown)) if unknown else ()
     passed_over = {(route, own): int(routes.terms_of(its).price) for route, own, its in rows if its}

@@ -62,6 +62,8 @@ _CLAIM = (
     .values(
         state=State.RUNNING.value,
         due_at=None,
+        # A person may run a parked job by hand.
+        lane=func.ltrim(jobs.c.lane, literal_column(f"'{routes.PARKED}'")),
         profile=_chosen.c.profile,
         account=_chosen.c.account,
         token=_chosen.c.token,
@@ -223,7 +225,8 @@ def _due(
             demand[route] += want.jobs
     if not demand:
         return lanes.Heads([], {}), {}
-    found = lanes.heads(tx, demand, max(demand.values()), asking[0][0].unpaid)
+    first = asking[0][0]
+    found = lanes.heads(tx, demand, max(demand.values()), first.prices, first.unpaid)
     if found.trial_passed:
         task_pauses.close_trials(tx)
     return found, {}

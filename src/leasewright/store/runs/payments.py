@@ -65,6 +65,9 @@ def pass_over(tx: Tx, row: Row[Any], cost: Cost) -> None:
     for price in prices - {min(prices)}:
         lanes.move(tx, row.route, routes.priced(lane, price), shared)
     _change(tx, row.id, lane=shared)
+    # The rest of its lane may now be taken to cost as much, and must not hold up other batches.
+    if (rest := routes.priced(lane, None)) != routes.line_of(rest):
+        lanes.move(tx, row.route, routes.SHARED + rest, rest)
 
 
 def refusal(

@@ -29,7 +29,7 @@ from leasewright.store.db.transaction import CHUNK, Tx
 from leasewright.store.jobs import batches, dependencies, task_pauses
 from leasewright.store.money import purses
 from leasewright.store.profiles import profile_states
-from leasewright.store.runs import admission, lanes
+from leasewright.store.runs import admission, lanes, lines
 from leasewright.store.runs.lanes import LaneHead
 
 _TIMES = select(
@@ -78,12 +78,15 @@ class QueueScan(NamedTuple):
     maintenance_at: float | None
     """When a sleeping job next wakes, a lease next expires, or dependencies are to be met."""
     funds: Funds
+    crowded: bool = False
+    """There are so many batches, or have been, that their lanes are to be arranged."""
 
 
 def scan(
     tx: Tx, held: list[str], running: list[int], prices: Mapping[str, Price] | None = None
 ) -> QueueScan:
-    heads = lanes.all_heads(tx)
+    found = lanes.heads(tx, None, 1, prices)
+    heads = found.admitted
     wanted = {head.route for head in heads} | {routes.route(routes.PROFILE, name) for name in held}
     profiles = profile_states.serving(tx, wanted)
     cancelled = tx.direct(_CANCELLED, ids=sql.pack_each(running)) if running else []
@@ -96,6 +99,7 @@ def scan(
         [id for (id,) in cancelled],
         min(times, default=None),
         purses.for_lanes(tx, ((head.route, head.lane) for head in heads), profiles, prices),
+        found.marked or found.batches > lines.FEW,
     )
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from leasewright.model import gate, routes
 from leasewright.model.funds import NO_FUNDS, Funds
 from leasewright.model.profile_state import UNLIMITED, ProfileState, TaskFlags
 from leasewright.model.records import State
 from leasewright.store.runs import admission
+from leasewright.store.runs.lanes import LaneHead
 from leasewright.store.views.queue_scan import OpenWork, QueueScan
 
 # About an hour. A site comes back by itself, and a broken browser or check does not.
@@ -27,6 +29,7 @@ class Candidate:
     plain: bool = False
     """Some does not."""
     lanes: list[tuple[str, str]] = field(default_factory=list)
+    """The routes with lanes that it has work in, without their batches."""
     own: bool = False
     """Some of its work is for this profile alone."""
 
@@ -58,13 +61,15 @@ def read(
     now, reading = scan.now, Ranking()
     served = gate.by_route(scan.profiles.values())
     candidates: dict[str, Candidate] = {}
-    for head in scan.heads:
+    for line, (head, *alike) in _by_line(scan, reading).items():
+        priority = max(each.priority for each in (head, *alike))
+        due_at = min(each.due_at for each in (head, *alike))
         task, region = routes.split_lane(head.lane)
         flags = tasks.get(task)
         funds = NO_FUNDS if head.restored else scan.funds
         on_route = _takers(head.route, head.lane, served.get(head.route, ()), funds, now)
         if not on_route and head.route in served:
-            reading.unpaid.add((head.route, head.lane))
+            reading.unpaid.update((each.route, each.lane) for each in (head, *alike))
         submitted = routes.is_submitted(head.route)
         for profile in on_route:
             quota = scan.quotas.get(profile.account, UNLIMITED)
@@ -76,12 +81,10 @@ def read(
             elif limit := admission.of_account(head.route, head.lane, flags, profile, quota, now):
                 reading.times.append(limit.until or 0)
             else:
-                since = max(head.due_at, profile.served_at)
-                candidate = candidates.setdefault(
-                    profile.name, Candidate(profile, head.priority, since)
-                )
+                since = max(due_at, profile.served_at)
+                candidate = candidates.setdefault(profile.name, Candidate(profile, priority, since))
                 candidate.priority, candidate.since = (
-                    max(candidate.priority, head.priority),
+                    max(candidate.priority, priority),
                     min(candidate.since, since),
                 )
                 candidate.starved = now - candidate.since > patience
@@ -90,13 +93,26 @@ def read(
                 candidate.browser |= browser
                 candidate.plain |= not browser
                 candidate.own |= len(on_route) == 1
-                candidate.lanes.append((head.route, head.lane))
+                candidate.lanes.append(line[:2])
     reading.candidates = {
         candidate.profile.name: candidate
         for candidate in sorted(candidates.values(), key=lambda b: b.rank)
     }
     reading.times = [time for time in reading.times if time > now]
     return reading
+
+
+def _by_line(scan: QueueScan, reading: Ranking) -> dict[tuple[str, str, Any], list[LaneHead]]:
+    """The heads that every profile would judge alike. Those over a batch's budget are `unpaid`."""
+    found: dict[tuple[str, str, Any], list[LaneHead]] = {}
+    for head in scan.heads:
+        place, funds = (head.route, head.lane), NO_FUNDS if head.restored else scan.funds
+        if funds.check_lane(*place):
+            reading.unpaid.add(place)
+        else:
+            line = head.route, routes.line_of(head.lane), (head.restored, funds.need(*place))
+            found.setdefault(line, []).append(head)
+    return found
 
 
 def _takers(

@@ -5,10 +5,12 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable, Container
+from functools import partial
 
 from leasewright.errors import LeasewrightError, StorageError
 from leasewright.lease.holder import LeaseHolder
 from leasewright.store.leases import workers
+from leasewright.store.runs import lines
 from leasewright.store.views import queue_scan
 from leasewright.worker.scheduling import candidates
 from leasewright.worker.scheduling.cron import CronRunner
@@ -19,6 +21,8 @@ log = logging.getLogger("leasewright.worker")
 _SCAN_EVERY = 1.0
 # After a scan, rest for this many times as long as it took.
 _REST_PER_SCAN = 4
+# Arranging reads every lane, in about a fiftieth of this time for each.
+_REST_PER_LANE = 0.002
 
 
 class QueuePoller:
@@ -35,6 +39,7 @@ class QueuePoller:
         self._started_at = holder.started_at
         self._scheduler = scheduler
         self._cron = cron
+        self._arrange_at = 0.0
 
     async def watch(self, stopped: Callable[[], bool], drain: bool) -> None:
         wakeup, failing = self._scheduler.wakeup, False
@@ -73,12 +78,15 @@ class QueuePoller:
     ) -> tuple[queue_scan.QueueScan, candidates.Ranking, set[str]]:
         db, scheduler = self._db, self._scheduler
         self._backend.ensure_continuity()
-        found = db.read_indexed(queue_scan.scan, list(held.values()), running, scheduler.prices)
+        scan = partial(queue_scan.scan, held=[*held.values()], running=running)
+        found = db.read_indexed(scan, prices=scheduler.prices)
+        if found.crowded and time.monotonic() >= self._arrange_at and self._arrange():
+            found = db.read_indexed(scan, prices=scheduler.prices)
         maintenance_due = found.maintenance_at is not None and found.maintenance_at <= found.now
         if maintenance_due or self._cron.next_at <= found.now:
             self._cron.fire_due(found.now)
             db.write(queue_scan.maintain)
-            found = db.read_indexed(queue_scan.scan, list(held.values()), running, scheduler.prices)
+            found = db.read_indexed(scan, prices=scheduler.prices)
         if self._only is not None:
             allowed = {name: each for name, each in found.profiles.items() if name in self._only}
             found = found._replace(profiles=allowed)
@@ -88,6 +96,13 @@ class QueuePoller:
         contested = reading.foreign.keys() & held.keys()
         known = db.read(workers.known_tasks).keys() if contested else set()
         return found, reading, {name for name in contested if reading.foreign[name] & known}
+
+    def _arrange(self) -> bool:
+        """Whether any lane was moved."""
+        lanes, moves = self._db.read_indexed(lines.plan)
+        whole = not moves or self._db.write(lines.carry_out, moves)
+        self._arrange_at = time.monotonic() + whole * max(lanes * _REST_PER_LANE, _SCAN_EVERY / 4)
+        return bool(moves)
 
     async def _drained(self) -> bool:
         scheduler = self._scheduler

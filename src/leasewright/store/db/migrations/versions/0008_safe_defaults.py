@@ -51,7 +51,7 @@ def _zero(name: str, kind: Any) -> sa.Column[Any]:
     return sa.Column(name, kind, nullable=False, server_default="0")
 
 
-def _partial_index(table: str, name: str, columns: list[str], where: Any, **options: Any) -> None:
+def _partial_index(table: str, name: str, columns: list[Any], where: Any, **options: Any) -> None:
     options |= {"sqlite_where": where, "postgresql_where": where}
     op.create_index(f"{table}_{name}", table, columns, **options)
 
@@ -153,6 +153,15 @@ def _add_questions() -> None:
     op.create_index(f"{files}_blob", files, ["blob"])
 
 
+def _add_lines() -> None:
+    jobs = "leasewright_jobs"
+    op.add_column(jobs, sa.Column("line", _NAME))
+    in_order = ["route", "line", sa.text("priority DESC"), "due_at", "id"]
+    shared = sa.text("due_at IS NOT NULL AND substr(lane, 1, 1) = '!'")
+    _partial_index(jobs, "shared", in_order, shared)
+    _partial_index(jobs, "parked", ["line"], sa.text("substr(lane, 1, 1) = '#'"))
+
+
 def upgrade() -> None:
     op.add_column("leasewright_profiles", _flag("identity_learned"))
     op.add_column("leasewright_profiles", sa.Column("site", sa.Text))
@@ -195,6 +204,7 @@ def upgrade() -> None:
     op.create_index("leasewright_workbooks_blob", "leasewright_workbooks", ["blob"])
     _add_money()
     _add_questions()
+    _add_lines()
     op.execute(_REMOVED_PROFILES)
     op.execute(_OWNERS)
     op.execute(_LANES)
