@@ -27,6 +27,7 @@ from leasewright.store.db.schema import Id, Name, accounts, jobs, starts
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import BatchedWrite, FencedTx
 from leasewright.store.jobs import (
+    batches,
     dependencies,
     enqueue,
     job_rows,
@@ -68,7 +69,7 @@ _SUCCEED = (
         pending=False,
         cancel_requested=False,
     )
-    .returning(jobs.c.id, jobs.c.account, jobs.c.paced, jobs.c.awaited)
+    .returning(jobs.c.id, jobs.c.account, jobs.c.paced, jobs.c.awaited, jobs.c.batch)
 )
 
 
@@ -101,6 +102,7 @@ def _succeed(tx: Tx, calls: Sequence[tuple[FencedTx, Success]]) -> list[None]:
             _add_followups(fenced, parent, success.followups)
         finish(fenced, success.job, State.SUCCEEDED)
     dependencies.release(tx, [row.id for row in rows if row.awaited])
+    batches.unpark_followers(tx, {row.batch for row in rows if row.batch})
     return [None] * len(calls)
 
 
