@@ -24,6 +24,7 @@ from sqlalchemy import (
     literal_column,
     make_url,
     select,
+    text,
 )
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.pool import QueuePool
@@ -40,10 +41,10 @@ T = TypeVar("T")
 _FORM = "Write LEASEWRIGHT_DB as sqlite:///PATH or postgresql://user:password@host/database."
 _OLDEST_SQLITE = (3, 35)
 _TRIES = 3
-_BEGIN_WRITE = "BEGIN IMMEDIATE"
+_BEGIN_READ, _BEGIN_WRITE = text("BEGIN"), text("BEGIN IMMEDIATE")
 # Without fullfsync, macOS leaves a commit in the drive's cache. Other systems ignore it.
 _SQLITE_PRAGMAS = ("PRAGMA synchronous = FULL", "PRAGMA fullfsync = ON", "PRAGMA foreign_keys = ON")
-_SQLITE_NOW = "SELECT (julianday('now') - 2440587.5) * 86400"
+_SQLITE_NOW: Executable = select(literal_column("(julianday('now') - 2440587.5) * 86400"))
 # Every write is meant to walk an index. A queue's tables grow from empty faster than their
 # statistics do, and a plan cached in between would scan them whole.
 _INDEXED = {
@@ -117,18 +118,18 @@ class Database:
         return result
 
     def read(self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._transact("BEGIN", False, lambda tx: work(tx, *args, **kwargs))
+        return self._transact(_BEGIN_READ, False, lambda tx: work(tx, *args, **kwargs))
 
     def read_indexed(
         self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """As `read`, for queries that are repeated often and written to walk an index."""
-        return self._transact("BEGIN", True, lambda tx: work(tx, *args, **kwargs))
+        return self._transact(_BEGIN_READ, True, lambda tx: work(tx, *args, **kwargs))
 
     def close(self) -> None:
         self.engine.dispose()
 
-    def _transact(self, begin: str, indexed: bool, work: Callable[[Tx], T]) -> T:
+    def _transact(self, begin: Executable, indexed: bool, work: Callable[[Tx], T]) -> T:
         tries_left, started = _TRIES, time.monotonic()
         while True:
             tx = None
@@ -166,21 +167,18 @@ class Database:
                 return abs(time.time() - written_at) < LOCK_WAIT
         return False
 
-    def _open(self, connection: Connection, begin: str) -> None:
+    def _open(self, connection: Connection, begin: Executable) -> None:
+        if self._wal and begin is _BEGIN_WRITE:
+            wal.checkpoint_if_due(connection, self._wal)
+        # SQLAlchemy sees no direct statement, and commits only what it knows to have begun.
+        connection.begin()
         if self._wal:
-            if begin == _BEGIN_WRITE:
-                wal.checkpoint_if_due(connection, self._wal)
-            connection.exec_driver_sql(begin)
-        else:
-            # SQLAlchemy sees no direct statement, and commits only what it knows to have begun.
-            connection.begin()
+            direct.execute(connection, begin, {})
 
     def _begin(self, connection: Connection, indexed: bool) -> float:
         """Run the transaction's first statement, which gives the database's time."""
-        if self._wal:
-            return float(connection.exec_driver_sql(_SQLITE_NOW).scalar_one())
         query = self._begin_indexed if indexed else self._begin_plain
-        return float(direct.execute(connection, query, {})[0][0])
+        return float(direct.execute(connection, _SQLITE_NOW if self._wal else query, {})[0][0])
 
     def explain(self, error: DBAPIError) -> StorageError:
         cause = redact(str(error.orig).partition("\n")[0]).rstrip(".")

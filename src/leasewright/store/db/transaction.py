@@ -79,10 +79,7 @@ class Tx:
 
     def direct(self, statement: Executable, /, **parameters: Any) -> Sequence[Any]:
         """As `all`, for a constant that runs for every job. It need not give rows."""
-        if self.postgresql:
-            return direct.execute(self.connection, statement, parameters)
-        result = self.connection.execute(statement, parameters)
-        return result.all() if result.returns_rows else []
+        return direct.execute(self.connection, statement, parameters)
 
     def first(self, statement: Executable, /, **parameters: Any) -> Any:
         return self.connection.execute(statement, parameters).first()
