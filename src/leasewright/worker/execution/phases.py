@@ -58,7 +58,7 @@ async def perform(run: JobRun) -> Result | AttemptOutcome:
     if not run.spec.flags.flow:
         result = await run.call(Phase.RUN)
         # With no check, a task that went to the sign-in page on purpose could never succeed.
-        if run.readiness.checks and not run.is_agents_tab:
+        if run.outages.last and run.readiness.checks and not run.is_agents_tab:
             await _confirm_result(run)
         await run.reach("after_run", done=True)
         return Result(result)
