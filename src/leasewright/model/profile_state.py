@@ -74,13 +74,8 @@ class ProfileState(NamedTuple):
         return None if self.identity_learned else self.identity
 
     @property
-    def routes(self) -> list[str]:
-        return [
-            routes.route(routes.SUBMITTED, self.name),
-            routes.route(routes.PROFILE, self.name),
-            routes.route(routes.ACCOUNT, self.account),
-            *(routes.route(routes.TAG, tag) for tag in self.tags.split()),
-        ]
+    def routes(self) -> tuple[str, ...]:
+        return routes.of_profile(self.name, self.account, self.tags)
 
     @property
     def paced(self) -> bool:

@@ -9,6 +9,7 @@ Where there are many batches, a worker puts a mark before their lanes: see `stor
 Each function here that makes a lane leaves the mark out, so a job that changes is found again.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 PROFILE = "profile"
@@ -21,10 +22,18 @@ PARKED = "#"
 # In byte order, this is after both marks and before any task's name.
 AFTER_MARKS = "$"
 _MARKS = SHARED + PARKED
+# Each claim asks about the same few lanes and profiles many times.
+_REMEMBERED = 1024
 
 
 def route(kind: str, name: str) -> str:
     return f"{kind}:{name}"
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def of_profile(name: str, account: str, tags: str) -> tuple[str, ...]:
+    own = route(SUBMITTED, name), route(PROFILE, name), route(ACCOUNT, account)
+    return *own, *(route(TAG, tag) for tag in tags.split())
 
 
 def split_route(text: str) -> tuple[str, str]:
@@ -83,12 +92,14 @@ def line_of(text: str) -> str:
     return lane(*split_lane(text), Terms(begun_on=profile, price=price))
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def split_lane(text: str) -> tuple[str, str]:
     """The task, and the required region in lower case, or an empty string."""
     task, _, region = text.lstrip(_MARKS).partition(" ")
     return task.partition("/")[0], region
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def terms_of(text: str) -> Terms:
     _, *terms = text.partition(" ")[0].split("/")
     return Terms(terms[0], bool(terms[1]), *terms[2:]) if terms else NO_TERMS

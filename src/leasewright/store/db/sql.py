@@ -6,6 +6,7 @@ is compiled and planned once, and a thousand rows cost one round trip.
 
 import json
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from sqlalchemy import (
@@ -27,6 +28,9 @@ from sqlalchemy.sql.functions import FunctionElement
 # PostgreSQL refuses a jsonb value over 256 MB, and needs several times a value's size to read it.
 PART_BYTES = 8 * 1024 * 1024
 PART_ROWS = 5_000
+# Starting the encoder takes longer than spelling a small row, so rows are spelled in groups.
+_GROUP = 32
+_LONGEST_CHARACTER = 4
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -39,13 +43,18 @@ def pack(items: Iterable[Any]) -> str:
 def pack_in_parts(items: Iterable[Any]) -> Iterator[str]:
     """As `pack`, for a list of any size: the value for each run of the statement, in order."""
     part: list[str] = []
-    size = 0
-    for row in map(_encode, items):
-        part.append(row)
-        size += len(row.encode())
-        if size >= PART_BYTES or len(part) == PART_ROWS:
-            yield f"[{','.join(part)}]"
-            part, size = [], 0
+    size = count = 0
+    rest = iter(items)
+    while group := [*islice(rest, min(_GROUP, PART_ROWS - count))]:
+        together = _encode(group)[1:-1]
+        fits = size + len(together) * _LONGEST_CHARACTER < PART_BYTES
+        for text in [together] if fits else map(_encode, group):
+            part.append(text)
+            size += len(text.encode())
+            count += len(group) if fits else 1
+            if size >= PART_BYTES or count == PART_ROWS:
+                yield f"[{','.join(part)}]"
+                part, size, count = [], 0, 0
     if part:
         yield f"[{','.join(part)}]"
 

@@ -13,7 +13,7 @@ from leasewright.model.profile_state import UNLIMITED, ProfileState, TaskFlags
 from leasewright.model.records import Phase, State
 from leasewright.model.work import Claimed
 from leasewright.store.db import sql
-from leasewright.store.db.schema import Id, Name, jobs
+from leasewright.store.db.schema import Id, Name, has_mark, jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import BatchedWrite, FencedTx
 from leasewright.store.jobs import batches, restored, task_pauses
@@ -52,7 +52,7 @@ _unlocked = (
     .correlate(_chosen)
     .scalar_subquery()
 )
-_CLAIM = (
+_CLAIM_IN_PLACE = (
     update(jobs)
     # Spelled so that only the primary key can serve it: is the job still due on that route?
     .where(
@@ -62,10 +62,6 @@ _CLAIM = (
     .values(
         state=State.RUNNING.value,
         due_at=None,
-        # A person may run a parked job by hand.
-        lane=func.ltrim(jobs.c.lane, literal_column(f"'{routes.PARKED}'")),
-        profile=_chosen.c.profile,
-        account=_chosen.c.account,
         token=_chosen.c.token,
         worker=_chosen.c.worker,
         pending=_chosen.c.flow,
@@ -81,6 +77,13 @@ _CLAIM = (
         ),
     )
     .returning(*(jobs.c[field] for field in Claimed._fields))
+)
+# SQLite rewrites the index entries of each column that is set, even to the value that it has.
+_CLAIM = _CLAIM_IN_PLACE.values(profile=_chosen.c.profile, account=_chosen.c.account)
+_UNPARK_ONE = (
+    update(jobs)
+    .where(jobs.c.id == bindparam("job"), has_mark(jobs.c.lane, routes.PARKED))
+    .values(lane=func.substr(jobs.c.lane, 2))
 )
 _WAKE_ONE = (
     update(jobs)
@@ -156,6 +159,8 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
     picks: dict[int, list[int]] = {}
     obstacles: dict[int, Obstacle | None] = {}
     rows, doubted = [], []
+    # Only on SQLite is a job sure to stay as it was read.
+    in_place = not tx.postgresql
     for call, (fenced, want, profile) in asking.items():
         lease = fenced.lease
         due = [head for route in profile.routes for head in heads.get(route, ())]
@@ -183,6 +188,7 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
             if quota is not UNLIMITED and not routes.is_submitted(head.route):
                 quotas[lease.account] = quota = quota.less(task, flags)
             holder = lease.profile, lease.account, lease.token, lease.worker
+            in_place = in_place and (head.profile, head.account) == holder[:2]
             paced = flags.paced and profile.paced and not routes.is_submitted(head.route)
             rows.append(
                 (head.id, head.route, *holder, flags.flow, paced, access.run_on(profile.tags))
@@ -190,7 +196,8 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
             if head.trace_next:
                 break
     restored.intercept(tx, doubted)
-    claimed = tx.direct(_CLAIM, chosen=sql.pack(rows), now=tx.now) if rows else []
+    statement = _CLAIM_IN_PLACE if in_place else _CLAIM
+    claimed = tx.direct(statement, chosen=sql.pack(rows), now=tx.now) if rows else []
     won = {row[0]: Claimed._make(row) for row in claimed}
 
     offers = []
@@ -219,6 +226,7 @@ def _due(
         if want.only is not None:
             # No worker may be there to wake it.
             tx.run(_WAKE_ONE, job=want.only, now=tx.now)
+            tx.run(_UNPARK_ONE, job=want.only)
             one = [*map(LaneHead._make, tx.all(_ONE, job=want.only))]
             return lanes.Heads(one, {}), batches.states(tx, [head.lane for head in one])
         for route in profile.routes:

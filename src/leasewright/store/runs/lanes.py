@@ -38,6 +38,8 @@ class LaneHead(NamedTuple):
     due_at: float
     restored: bool
     trace_next: bool
+    profile: str | None
+    account: str | None
 
     def order(self, now: float, polls_first: Container[str]) -> tuple[int, bool, float, int]:
         """Higher priority first, then a poll that is overdue, then the longest due."""
