@@ -44,7 +44,6 @@ class Attempt:
         self._endings = lease_context.worker_context.endings
         self._unproven = lease_context.worker_context.unproven
         self._on_free: Callable[[Attempt], None] | None = on_free
-        self._job = cast(RunningJob, self.run.job)
         self._performing = False
         self._delivery = followups.Delivery(self.run)
         self._trace = _begin_trace(self.run) if claimed.trace_next else None
@@ -138,7 +137,8 @@ class Attempt:
 
     async def _store(self, outcome: transitions.Success | AttemptOutcome) -> None:
         run, writer = self.run, self.run.held.writer
-        self._job.flush()
+        if job := vars(run).get("job"):
+            cast(RunningJob, job).flush()
         if isinstance(outcome, AttemptOutcome):
             outcome = dataclasses.replace(
                 outcome,

@@ -69,7 +69,11 @@ class PhaseExecutor:
         self._browserless: APIRequestContext | None = None
         self._subject: tuple[Any, ...] = ()
         self._keywords: dict[str, Any] = {}
-        self.job = make_job(self)
+        self._make_job = make_job
+
+    @cached_property
+    def job(self) -> Job:
+        return self._make_job(self)
 
     @cached_property
     def folder(self) -> Path:
