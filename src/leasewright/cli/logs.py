@@ -3,7 +3,9 @@
 import json
 import logging
 import sys
+import time
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from leasewright.cli.output import inert
 from leasewright.lease.log_masking import masked
@@ -13,12 +15,20 @@ from leasewright.model.secrets import redact
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 
 
+@lru_cache(maxsize=1)
+def _spell_second(second: int, form: str) -> str:
+    return time.strftime(form, time.localtime(second))
+
+
 class _Text(logging.Formatter):
     def __init__(self, *, brief: bool) -> None:
         if brief:
             super().__init__("%(asctime)s %(message)s", "%H:%M:%S")
         else:
             super().__init__("%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S")
+
+    def formatTime(self, record: logging.LogRecord, datefmt: str | None = None) -> str:
+        return _spell_second(int(record.created), str(datefmt))
 
     def format(self, record: logging.LogRecord) -> str:
         # Indented, a line from a site cannot pass for a record of its own.

@@ -46,7 +46,8 @@ def places(text: str, secrets: Iterable[str]) -> list[Span]:
 
 def redact(text: str, secrets: Iterable[str] = (), spans: Iterable[Span] = ()) -> str:
     """Mask the known secrets and the given spans, then whatever has the shape of a secret."""
-    text = hide(text, [*spans, *places(text, secrets)])
+    if secrets or spans:
+        text = hide(text, [*spans, *places(text, secrets)])
     for pattern in _PATTERNS if _ANY_SHAPE.search(text) else ():
         text = pattern.sub(rf"\g<1>{MASK}", text)
     return text
