@@ -47,6 +47,36 @@ def leasewright_rate(bench, store):
     return rate(times)
 
 
+def rate_by_commands(bench, app, task, source, postgres=True):
+    """So that each side makes its store with its own code."""
+    jobs, folder = jobs_in_a_run(bench), bench.folder()
+    url = bench.postgres.create_database() if postgres else f"sqlite:///{folder / 'store.db'}"
+    variables = source | {"LEASEWRIGHT_DB": url, "LEASEWRIGHT_HOME": str(folder / "home")}
+    variables["LEASEWRIGHT_KEY"] = "a key for benchmarks, which guards nothing"
+    profiles, rows, ledger = folder / "profiles.csv", folder / "rows.jsonl", folder / "ledger"
+    profiles.write_text("name\n" + "".join(f"p{n}\n" for n in range(KEYS)))
+    lines = ({"profile": f"p{n % KEYS}", "args": {"number": n}} for n in range(jobs))
+    rows.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+
+    def command(*args, **plan):
+        return Program(bench.folder(), "leasewright", *args, plan=plan, variables=variables)
+
+    for args in [("profile", "add", "--from", profiles), ("enqueue", task, "--from", rows)]:
+        with command(*args) as program:
+            program.finish()
+    if postgres:
+        gather_statistics(url)
+    options = "--concurrency", CONCURRENCY, "--drain"
+    with command("worker", app, *options, ledger=ledger, jobs=jobs) as worker:
+        worker.finish()
+        times = starts(worker, ledger, jobs)
+    with command("job", "list", "--state", "succeeded", "--limit", jobs, "--json") as listing:
+        check(len(json.loads(listing.finish())) == jobs, "Not every job has succeeded.")
+    if postgres:
+        bench.postgres.drop_database(url)
+    return rate(times)
+
+
 @contextlib.contextmanager
 def peer_worker(bench, peer, jobs, queued):
     """Yield its database, its worker and its ledger. It must then store every job as done."""

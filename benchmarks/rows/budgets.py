@@ -1,17 +1,15 @@
 """What costs and budgets take from other work: with none in use, and behind a spent budget."""
 
-import json
 import random
 
 from benchmarks.bench import check
 from benchmarks.figures import Figure, Target
-from benchmarks.program import Program
 from benchmarks.queueing import (
     CONCURRENCY,
     KEYS,
-    gather_statistics,
     jobs_in_a_run,
     rate,
+    rate_by_commands,
     starts,
 )
 from benchmarks.store import Store
@@ -43,8 +41,8 @@ def measure(bench):
     for task, words, pairs in [("no_op", "No-op jobs", PAIRS), ("no_op_flow", "No-op flows", 5)]:
         runs = bench.paired(
             bench.size(pairs, 1),
-            now=lambda task=task: _rate_by_commands(bench, task, {}),
-            before=lambda task=task: _rate_by_commands(bench, task, before),
+            now=lambda task=task: rate_by_commands(bench, "benchmarks.tasks", task, {}),
+            before=lambda task=task: rate_by_commands(bench, "benchmarks.tasks", task, before),
         )
         work, peer = f"{words} with no cost", f"commit {BEFORE}"
         yield Figure(work, "jobs/s", runs["now"], peer, runs["before"], target)
@@ -77,30 +75,3 @@ def _over_budget(bench, task, jobs):
         worker.finish()
     check(client.batches.get("held").counts == {"blocked": jobs}, "Not every job is blocked.")
     return store.seal()
-
-
-def _rate_by_commands(bench, task, source):
-    """So that each side makes its store with its own code."""
-    jobs, folder, url = jobs_in_a_run(bench), bench.folder(), bench.postgres.create_database()
-    variables = source | {"LEASEWRIGHT_DB": url, "LEASEWRIGHT_HOME": str(folder / "home")}
-    variables["LEASEWRIGHT_KEY"] = "a key for benchmarks, which guards nothing"
-    profiles, rows, ledger = folder / "profiles.csv", folder / "rows.jsonl", folder / "ledger"
-    profiles.write_text("name\n" + "".join(f"p{n}\n" for n in range(KEYS)))
-    lines = ({"profile": f"p{n % KEYS}", "args": {"number": n}} for n in range(jobs))
-    rows.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
-
-    def command(*args, **plan):
-        return Program(bench.folder(), "leasewright", *args, plan=plan, variables=variables)
-
-    for args in [("profile", "add", "--from", profiles), ("enqueue", task, "--from", rows)]:
-        with command(*args) as program:
-            program.finish()
-    gather_statistics(url)
-    options = "--concurrency", CONCURRENCY, "--drain"
-    with command("worker", "benchmarks.tasks", *options, ledger=ledger, jobs=jobs) as worker:
-        worker.finish()
-        times = starts(worker, ledger, jobs)
-    with command("job", "list", "--state", "succeeded", "--limit", jobs, "--json") as listing:
-        check(len(json.loads(listing.finish())) == jobs, "Not every job has succeeded.")
-    bench.postgres.drop_database(url)
-    return rate(times)
