@@ -250,6 +250,7 @@ def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
     facts |= {"reason": changes["reason"]} if changes["reason"] else {}
     if state in FINAL_STATES:
         finish(fenced, job.id, state, **facts)
+        batches.unpark_followers(tx, [job.batch] if job.batch else [])
     else:
         fenced.emit("requeued" if state is State.QUEUED else state.value, job.id, **facts)
     if state is State.QUEUED:
