@@ -3,11 +3,12 @@
 from functools import partial
 
 import pytest
-from sqlalchemy import text
+from sqlalchemy import event, text
 
 from leasewright import Failure
 from leasewright.model.money import Cost, Price
 from leasewright.model.questions import NewQuestion
+from leasewright.store.db import schema
 from leasewright.store.jobs import receipts
 from leasewright.store.money import balances
 from leasewright.store.runs import asking, claims, lines, payments, runs
@@ -288,3 +289,25 @@ def test_a_claim_and_a_scan_do_not_grow_with_the_batches(store, monkeypatch, ana
     small, large = most
     assert large.pop("arrange") < 15 * small["arrange"]
     assert {name: work for name, work in large.items() if work > 2 * small[name]} == {}
+
+
+@pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)
+def test_a_claim_leaves_the_indexes_of_a_job_that_has_its_profile_alone(store):
+    store.profiles.set("studio", tags=["pool"])
+    noted = "INSERT INTO leasewright_meta VALUES ('rewritten ' || new.id, '')"
+    trigger = f"AFTER UPDATE OF profile, account ON leasewright_jobs BEGIN {noted}; END"
+    own, tagged, held = store.enqueue(), store.enqueue(tag="pool"), store.lease()
+    store.db.write(run, f"CREATE TRIGGER note {trigger}")
+    assert held.claim(1) + held.claim(1) == [own, tagged]
+    names = [row.name for row in store.rows(schema.meta)]
+    assert [name for name in names if "rewritten" in name] == [f"rewritten {tagged}"]
+    assert {store.jobs.get(id).account for id in (own, tagged)} == {"studio"}
+
+
+def test_a_job_runs_no_statement_through_sqlalchemy_and_flags_stay_flags(store):
+    job, held, slow = store.enqueue(), store.lease(), []
+    event.listen(store.db.engine, "before_cursor_execute", lambda *args: slow.append(args[2]))
+    (claimed,) = held.write(claims.claim, held.want(1)).jobs
+    held.succeed(job)
+    assert slow == []
+    assert claimed.from_table is claimed.trace_next is False

@@ -125,17 +125,32 @@ def test_a_parked_job_is_blocked_as_before_and_goes_on_when_its_hold_ends(store)
     assert claim(held, 10, prices) == [dear[0], dear[1], dear[3]]
 
 
-def test_followers_stay_parked_until_their_batch_has_finished(store):
+@pytest.mark.parametrize("last", ["fails", "is cancelled"])
+def test_followers_stay_parked_until_their_batch_has_finished(store, last):
     first, second = send(store, "first", 1, rows=2)
     waiting, held = send(store, "w", after_batch="first0"), store.lease()
     arrange(store)
     assert held.claim() == [first, second]
     held.succeed(first)
     assert marks(store, waiting) == {routes.PARKED}
-    held.end(second, excused=True)
-    store.jobs.cancel(second)
-    arrange(store)
+    if last == "fails":
+        held.end(second, no_retry=True, max_attempts=1)
+    else:
+        held.end(second, excused=True)
+        store.jobs.cancel(second)
+        arrange(store)
     assert held.claim() == waiting
+
+
+def test_a_parked_job_that_is_run_by_hand_or_edited_is_found_again(store):
+    by_hand, edited, *_ = send(store, "p", task="flow")
+    for number in range(MANY):
+        store.client.batches.pause(f"p{number}")
+    arrange(store)
+    held = store.lease()
+    assert held.write(claims.claim, held.want(1)._replace(only=by_hand)).jobs[0].id == by_hand
+    store.jobs.edit(edited, {"n": "other"})
+    assert marks(store, [by_hand, edited]) == {""}
 
 
 def test_few_batches_and_large_ones_cause_no_write(store):

@@ -4,8 +4,8 @@ Lanes that differ only in their batches *share a line*, which has an index of it
 of claims. A lane that a batch holds back is *parked*, and no claim reads it. Both are a mark before
 the lane's text, so the gate still sees the job's batch and decides as it would without the mark.
 
-A resume, a new budget and a batch's last success unpark lanes in their own commits. Any other end
-of a hold, such as a refund, is found by the next `plan`.
+A resume, a new budget and the end of a batch's last run unpark lanes in their own commits. Any
+other end of a hold, such as a refund or a cancel, is found by the next `plan`.
 """
 
 from collections import Counter

@@ -5,7 +5,6 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable, Container
-from functools import partial
 
 from leasewright.errors import LeasewrightError, StorageError
 from leasewright.lease.holder import LeaseHolder
@@ -21,7 +20,7 @@ log = logging.getLogger("leasewright.worker")
 _SCAN_EVERY = 1.0
 # After a scan, rest for this many times as long as it took.
 _REST_PER_SCAN = 4
-# Arranging reads every lane, in about a fiftieth of this time for each.
+# Arranging reads every lane, which takes a small part of this time for each.
 _REST_PER_LANE = 0.002
 
 
@@ -78,15 +77,15 @@ class QueuePoller:
     ) -> tuple[queue_scan.QueueScan, candidates.Ranking, set[str]]:
         db, scheduler = self._db, self._scheduler
         self._backend.ensure_continuity()
-        scan = partial(queue_scan.scan, held=[*held.values()], running=running)
-        found = db.read_indexed(scan, prices=scheduler.prices)
-        if found.crowded and time.monotonic() >= self._arrange_at and self._arrange():
-            found = db.read_indexed(scan, prices=scheduler.prices)
+        facts = list(held.values()), running, scheduler.prices
+        found = db.read_indexed(queue_scan.scan, *facts)
         maintenance_due = found.maintenance_at is not None and found.maintenance_at <= found.now
         if maintenance_due or self._cron.next_at <= found.now:
             self._cron.fire_due(found.now)
             db.write(queue_scan.maintain)
-            found = db.read_indexed(scan, prices=scheduler.prices)
+            found = db.read_indexed(queue_scan.scan, *facts)
+        if found.crowded and time.monotonic() >= self._arrange_at and self._arrange():
+            found = db.read_indexed(queue_scan.scan, *facts)
         if self._only is not None:
             allowed = {name: each for name, each in found.profiles.items() if name in self._only}
             found = found._replace(profiles=allowed)
@@ -101,7 +100,8 @@ class QueuePoller:
         """Whether any lane was moved."""
         lanes, moves = self._db.read_indexed(lines.plan)
         whole = not moves or self._db.write(lines.carry_out, moves)
-        self._arrange_at = time.monotonic() + whole * max(lanes * _REST_PER_LANE, _SCAN_EVERY / 4)
+        if whole:
+            self._arrange_at = time.monotonic() + max(lanes * _REST_PER_LANE, _SCAN_EVERY / 4)
         return bool(moves)
 
     async def _drained(self) -> bool:
