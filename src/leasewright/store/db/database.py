@@ -78,6 +78,7 @@ class Database:
     def __init__(self, url: str, *, idle_limit: float = 10.0) -> None:
         """`idle_limit` is how long PostgreSQL lets a frozen process sit in a transaction."""
         self.context = Context()
+        self.writes = 0
         self.url = _parse(url)
         self.path = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
         self.engine = _sqlite(self.url) if self.path else _postgresql(self.url)
@@ -104,6 +105,7 @@ class Database:
 
     def write(self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         with stalls.writing(), self._writing:
+            self.writes += 1
             return self._transact(_BEGIN_WRITE, True, lambda tx: work(tx, *args, **kwargs))
 
     def write_and_yield(

@@ -9,6 +9,10 @@ from leasewright.store.db.database import Database
 from leasewright.store.db.transaction import CHANNEL
 
 _SQLITE_POLL = 0.05
+# SQLite does not say who wrote. A process that commits so often in a second would hear mostly
+# itself, and its claims find new jobs anyway.
+_BUSY = 50
+_BUSY_POLL = 0.25
 _STOP_POLL = 0.5
 _RECONNECT = 2.0
 
@@ -42,8 +46,10 @@ class Listener:
             self._stopped.wait(_RECONNECT)
 
     def _watch_sqlite(self, connection: Any) -> None:
-        seen = None
-        while not self._stopped.wait(_SQLITE_POLL):
+        seen, writes, pause = None, self._db.writes, _SQLITE_POLL
+        while not self._stopped.wait(pause):
+            own, writes = self._db.writes - writes, self._db.writes
+            pause = _BUSY_POLL if own / pause >= _BUSY else _SQLITE_POLL
             version = connection.execute("PRAGMA data_version").fetchall()
             if version != seen:
                 seen = version
