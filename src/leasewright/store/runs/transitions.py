@@ -27,6 +27,7 @@ from leasewright.store.db.schema import Id, Name, accounts, jobs, starts
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import BatchedWrite, FencedTx
 from leasewright.store.jobs import (
+    batches,
     dependencies,
     enqueue,
     job_rows,
@@ -68,7 +69,7 @@ _SUCCEED = (
         pending=False,
         cancel_requested=False,
     )
-    .returning(jobs.c.id, jobs.c.account, jobs.c.paced, jobs.c.awaited)
+    .returning(jobs.c.id, jobs.c.account, jobs.c.paced, jobs.c.awaited, jobs.c.batch)
 )
 
 
@@ -101,6 +102,7 @@ def _succeed(tx: Tx, calls: Sequence[tuple[FencedTx, Success]]) -> list[None]:
             _add_followups(fenced, parent, success.followups)
         finish(fenced, success.job, State.SUCCEEDED)
     dependencies.release(tx, [row.id for row in rows if row.awaited])
+    batches.unpark_followers(tx, {row.batch for row in rows if row.batch})
     return [None] * len(calls)
 
 
@@ -248,6 +250,7 @@ def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
     facts |= {"reason": changes["reason"]} if changes["reason"] else {}
     if state in FINAL_STATES:
         finish(fenced, job.id, state, **facts)
+        batches.unpark_followers(tx, [job.batch] if job.batch else [])
     else:
         fenced.emit("requeued" if state is State.QUEUED else state.value, job.id, **facts)
     if state is State.QUEUED:
