@@ -16,6 +16,7 @@ ROWS = (
     "no_ops",
     "latency",
     "backlog",
+    "lanes",
     "budgets",
     "growth",
     "sheet",

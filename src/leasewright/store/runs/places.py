@@ -27,7 +27,7 @@ def take(fenced: FencedTx, job: int, revision: int, flows: Container[str]) -> Ob
             return Obstacle("another process asked for the account")
         # The holder then claims nothing, not even the poll that would make room.
         return admission.of_holder(profile, revision, tx.now) or full
-    for head in lanes.heads(tx, profile.routes, 1).admitted:
+    for head in lanes.heads(tx, profile.routes, 1, None).admitted:
         is_rival = routes.split_lane(head.lane)[0] in flows and not routes.is_submitted(head.route)
         if is_rival and head.priority > row.priority:
             return Obstacle(f"job {head.id} has a higher priority")

@@ -218,11 +218,7 @@ def _of_lanes(tx: Tx) -> Iterator[Concern]:
         for head in lanes.all_heads(tx)
     ]
     work, known = queue_scan.at_the_gate(tx, found, "[]"), workers.known_tasks(tx)
-    # What running jobs have set aside may come back, and a restore's gaps will be filled.
-    settled = {
-        key: purse._replace(reserved=0, uncounted=False) for key, purse in work.funds.purses.items()
-    }
-    money = work.funds._replace(purses=settled)
+    money = work.funds.settled()
     asked = set()
     for lane in found:
         task, region = routes.split_lane(lane.lane)

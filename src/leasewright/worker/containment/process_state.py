@@ -27,8 +27,7 @@ class _Before(NamedTuple):
 
 
 class ProcessState:
-    def __init__(self, warn: Callable[[str], None]) -> None:
-        self._warn = warn
+    def __init__(self) -> None:
         self._folder: str | None = None
         """Where this scope's code has moved to."""
 
@@ -39,14 +38,16 @@ class ProcessState:
                 os.chdir(self._folder)
         return before
 
-    def leave(self, before: _Before, error: BaseException | None) -> None:
+    def leave(
+        self, before: _Before, error: BaseException | None, warn: Callable[[str], None]
+    ) -> None:
         if os.getpid() != before.pid:
             _end_forked_child(error)
         folder, self._folder = _working_folder(), None
         if folder != before.folder and before.folder is not None:
             os.chdir(before.folder)
             self._folder = folder
-            self._warn(
+            warn(
                 "It changed the working folder. That holds for its own code, but not for threads, "
                 "nor for files that Playwright writes: give those a full path."
             )
@@ -54,14 +55,12 @@ class ProcessState:
             return
         if console.alarm_is_set() and not before.had_alarm:
             console.drop_alarm()
-            self._warn("Its alarm was dropped, since it could ring in any job. Use `timeout`.")
+            warn("Its alarm was dropped, since it could ring in any job. Use `timeout`.")
         for number, was, now in zip(_SIGNALS, before.handlers, _handlers(), strict=True):
             if now is not was and was is not None:
                 signal.signal(number, was)
                 if getattr(now, "__module__", None) != "pdb":
-                    self._warn(
-                        f"Its handler for {number.name} was dropped, since jobs share a process."
-                    )
+                    warn(f"Its handler for {number.name} was dropped, since jobs share a process.")
 
 
 def reset_signals_in_child() -> None:

@@ -67,7 +67,7 @@ class Step:
         if self.by_thread[self._thread] is not self:
             return
         del self.by_thread[self._thread]
-        self.scope.process.leave(self._before, error)
+        self.scope.process.leave(self._before, error, self.scope.warn)
         if (blocked := time.monotonic() - self.began) >= _NOTICEABLE_BLOCK:
             self.scope.extend_other_limits(blocked)
         if self.preemptions:
@@ -95,13 +95,14 @@ class Scope:
         self.stopping = False
         self.paused: list[asyncio.Future[None]] | None = None
         """While it is a list, no step runs, and these are what the tasks wait on."""
-        self.process = ProcessState(self.warn)
-        self._warn = warn
+        self.process = ProcessState()
+        self._warn: Callable[[str], object] = warn
         self._warned: set[str] = set()
         self._loop = asyncio.get_running_loop()
         self._outcome: asyncio.Future[BaseException | None] | None = None
         self._untimed = 0
         self._untimed_since = self._waited = 0.0
+        self._looks: dict[asyncio.Timeout, asyncio.TimerHandle] = {}
         self._time_left: dict[asyncio.Timeout, float] = {}
 
     @cached_property
@@ -123,28 +124,27 @@ class Scope:
     @contextlib.asynccontextmanager
     async def limit(self, seconds: float) -> AsyncIterator[asyncio.Timeout]:
         """`asyncio.timeout`, less the time for which the store or another scope holds it up."""
-
-        timer: asyncio.TimerHandle
-
-        def excuse_stalls(excused: float) -> None:
-            nonlocal timer
-            if limit.expired():
-                return
-            stalled, when = stalls.total(), limit.when()
-            if when is not None and stalled > excused:
-                limit.reschedule(when := when + stalled - excused)
-            # Halfway each time, so that the last look is just before the end.
-            left = _NOTICEABLE_BLOCK if when is None else when - self._loop.time()
-            timer = self._loop.call_later(max(left / 2, _LAST_LOOK), excuse_stalls, stalled)
-
         async with asyncio.timeout(seconds) as limit:
             self._limits[limit] = self
-            timer = self._loop.call_later(seconds / 2, excuse_stalls, stalls.total())
+            self._look_for_stalls(limit, seconds / 2, stalls.total())
             try:
                 yield limit
             finally:
-                timer.cancel()
+                self._looks.pop(limit).cancel()
                 del self._limits[limit]
+
+    def _look_for_stalls(self, limit: asyncio.Timeout, after: float, excused: float) -> None:
+        self._looks[limit] = self._loop.call_later(after, self._excuse_stalls, limit, excused)
+
+    def _excuse_stalls(self, limit: asyncio.Timeout, excused: float) -> None:
+        if limit.expired():
+            return
+        stalled, when = stalls.total(), limit.when()
+        if when is not None and stalled > excused:
+            limit.reschedule(when := when + stalled - excused)
+        # Halfway each time, so that the last look is just before the end.
+        left = _NOTICEABLE_BLOCK if when is None else when - self._loop.time()
+        self._look_for_stalls(limit, max(left / 2, _LAST_LOOK), stalled)
 
     @contextlib.contextmanager
     def untimed(self) -> Iterator[None]:
@@ -234,6 +234,9 @@ class Scope:
         if text not in self._warned:
             self._warned.add(text)
             self._warn(text)
+
+    def warn_with(self, warn: Callable[[str], object]) -> None:
+        self._warn = warn
 
     def fail_for_blocking(self, seconds: float, error: BaseException | None) -> None:
         message = (

@@ -8,13 +8,14 @@ import json
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Container, Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from leasewright.browser.lingering import Chain
 from leasewright.errors import DamagedData, InvalidInput, NotSubmitted, message_of
 from leasewright.lease import log_masking
+from leasewright.lease.active_lease import ActiveLease
 from leasewright.model import secret_arguments
 from leasewright.model.masking import Mask
 from leasewright.model.money import Price
@@ -92,6 +93,12 @@ class Interruption(NamedTuple):
 
 class Interrupted(BaseException):
     """The job is stopping for a cause outside it. It is raised only between phases."""
+
+
+def _log_warning(held: ActiveLease, job: int, text: str) -> str:
+    text = clip(held.redact(text))
+    log.warning("Job %d: %s", job, text, extra={"job": job})
+    return text
 
 
 class JobRun(PhaseExecutor):
@@ -178,6 +185,8 @@ class JobRun(PhaseExecutor):
         self._ended = True
         self.held.secret_arguments.pop(self.id, None)
         self.held.job_masks.pop(self.id, None)
+        # With no way back from its scope, it is freed at once, and not by the garbage collector.
+        self.scope.warn_with(partial(_log_warning, self.held, self.id))
 
     async def resolve_references(self) -> None:
         db = self.held.resources.backend.db
@@ -387,8 +396,7 @@ class JobRun(PhaseExecutor):
             raise
 
     def warn(self, text: str) -> None:
-        text = clip(self.held.redact(text))
-        log.warning("Job %d: %s", self.id, text, extra={"job": self.id})
+        text = _log_warning(self.held, self.id, text)
         if not self._ended:
             self.held.writer.post(runs.warn, self.id, text, job=self.id)
 
