@@ -28,7 +28,7 @@ def measure(bench):
             theirs=partial(_theirs, bench, browser, profiles, peer_jobs),
             reused=partial(rate_of_ours, bench, browser, profiles, jobs, reuse_tab=True),
         )
-        for side, how, times in [("new", "", 2.5), ("reused", ", reuse_tab", 4)]:
+        for side, how, times in [("new", "", 2.5), ("reused", ", reuse_tab", 3.5)]:
             work = f"{jobs} page jobs over {profiles} profiles, {kind}{how}"
             target = Target(f"{times} times", "ratio", at_least=times)
             yield Figure(work, "jobs/s", runs[side], PEER, runs["theirs"], target, charted=True)

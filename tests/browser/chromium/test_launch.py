@@ -1,5 +1,6 @@
 import asyncio
 import os
+import re
 import select
 import socket
 import subprocess
@@ -14,7 +15,7 @@ from leasewright.browser.chromium.driver import Driver
 from leasewright.browser.chromium.folder import ProfileFolder, copy_chromium_folder
 from leasewright.errors import BrowserError, InvalidInput
 from leasewright.model.proxy import Proxy
-from tests.browser.browsers import KINDS, Launcher, is_gone, on_both, tabs_of
+from tests.browser.browsers import KINDS, Launcher, is_gone, on_both, processes_with, tabs_of
 from tests.browser.site import WORKER
 from tests.conftest import LOOPBACK_ONLY
 from tests.support.programs import require_program
@@ -105,6 +106,16 @@ async def test_local_storage_is_read_offline_past_a_service_worker(browser, site
     assert await browser.all_local_storage([site.origin]) == {site.origin: odd}
     assert {seen.path for seen in site.seen} <= {"/worker.js", "/favicon.ico"}
     assert tabs_of(browser) == []
+
+
+@on_both
+async def test_costly_features_are_off_together_with_those_that_playwright_turns_off(browser):
+    leader = next(p for p in processes_with(browser._flag) if "--headless" in " ".join(p.cmdline()))
+    (features,) = re.findall(r"--disable-features=(\S+)", " ".join(leader.cmdline()))
+    assert {"HttpsUpgrades", "RenderDocument", "WebUIOmniboxPopup"} <= {*features.split(",")}
+    session = await browser.context.browser.new_browser_cdp_session()
+    targets = (await session.send("Target.getTargets", {"filter": [{}]}))["targetInfos"]
+    assert [each["url"] for each in targets if "omnibox" in each["url"]] == []
 
 
 async def test_one_bad_cookie_does_not_cost_the_others(browser, caplog):

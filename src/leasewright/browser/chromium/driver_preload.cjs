@@ -1,5 +1,6 @@
 // Runs in Playwright's driver, before the driver's own code.
 require("./in_driver/binary_pipe.cjs");
+require("./in_driver/features.cjs");
 require("./in_driver/request_cookies.cjs");
 
 // Node 26 drops a connection that has unread bytes when a request takes it. Behind a proxy, those
