@@ -92,6 +92,16 @@ async def test_nothing_of_one_job_reaches_the_next_in_the_same_tab(in_turn, site
     assert (heard, bought(site)) == ([], [])
 
 
+async def test_a_job_puts_no_listener_for_requests_on_its_tab(in_turn):
+    """Each would cost the driver one message to add it, and one to take it away."""
+
+    async def counts(page):
+        events = ("request", "response", "requestfailed")
+        assert [page._impl_obj.listener_count(each) for each in events] == [0, 0, 0]
+
+    await in_turn(counts, counts)
+
+
 async def test_a_tab_is_closed_after_anything_that_cannot_be_undone(in_turn, site):
     left, release = [], threading.Event()
 

@@ -44,6 +44,7 @@ _UNREACHABLE = re.compile(
 REQUEST_METHODS = ("get", "head", "post", "put", "patch", "delete", "fetch")
 LONGEST_WAIT = 15 * 60.0
 _MOST_REMEMBERED = 100
+_WATCH = "_leasewright_outages"
 
 
 class Outage(NamedTuple):
@@ -112,9 +113,9 @@ class OutageWatch:
         self._outages.clear()
 
     def watch(self, page: Page) -> None:
+        """In place of whichever watch the page had. Its context must have had `watch_tabs`."""
         self.pages.append(page)
-        page.on("response", lambda response: self._on_response(page, response))
-        page.on("requestfailed", lambda request: self._on_failure(page, request))
+        vars(page)[_WATCH] = self
         page.on("popup", self.watch)
 
     def watch_writes(self, page: Page) -> None:
@@ -152,7 +153,7 @@ class OutageWatch:
         if outage.certain:
             self._on_outage()
 
-    def _on_response(self, page: Page, response: Response) -> None:
+    def note_response(self, page: Page, response: Response) -> None:
         request = response.request
         if request.is_navigation_request() and request.frame is page.main_frame:
             self.last = Visit(response.url, response.status, _was_redirected(request))
@@ -166,7 +167,7 @@ class OutageWatch:
         elif (certain := _weight(page, response.request, status)) is not None:
             self.note_answer(response.url, status, response.headers, certain)
 
-    def _on_failure(self, page: Page, request: Request) -> None:
+    def note_request_failed(self, page: Page, request: Request) -> None:
         error = with_true_cause(request.failure or "", request.url)
         self.note_failed(request.method, request.url, error)
         if _UNREACHABLE.search(error) and (certain := _weight(page, request, None)) is not None:
@@ -187,17 +188,37 @@ def watch_requests(context: APIRequestContext) -> None:
         setattr(context, name, _watched(getattr(context, name)))
 
 
-def watch_new_tabs(context: BrowserContext) -> None:
-    """A tab that `submit` or `recover` opens by itself has no opener to tell whose it is."""
+def watch_tabs(context: BrowserContext) -> None:
+    """Pass each tab's answers to its watch. To listen on the tab would cost the driver messages."""
     new_page = context.new_page
+
+    def on_response(response: Response) -> None:
+        if found := _watch_of(response.request):
+            found[0].note_response(found[1], response)
+
+    def on_failure(request: Request) -> None:
+        if found := _watch_of(request):
+            found[0].note_request_failed(found[1], request)
 
     async def watched() -> Page:
         page = await new_page()
+        # A tab that `submit` or `recover` opens by itself has no opener to tell whose it is.
         if (watch := current.get()) and lookout.current.get():
             watch.watch(page)
         return page
 
+    context.on("response", on_response)
+    context.on("requestfailed", on_failure)
     vars(context)["new_page"] = watched
+
+
+def _watch_of(request: Request) -> tuple[OutageWatch, Page] | None:
+    try:
+        page = request.frame.page
+    except Exception:
+        return None  # It is a service worker's, or its pop-up has yet to open.
+    watch = vars(page).get(_WATCH)
+    return (watch, page) if watch else None
 
 
 def _watched(send: Callable[..., Awaitable[APIResponse]]) -> Callable[..., Any]:

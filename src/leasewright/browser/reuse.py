@@ -32,6 +32,7 @@ _CLEAR = """() => {
     if (origin !== "null") sessionStorage.clear();
     return origin;
 }"""
+_CLEAR_BLANK = f"location.href === '{_BLANK}' ? ({_CLEAR})() : null"
 
 
 class _Reusable:
@@ -75,7 +76,8 @@ class _Reusable:
             await succeeds(page.evaluate(_LEAVE), _RESET_TIMEOUT)
         # Only now, since a page may write to its storage as it goes.
         cleared, *_ = await asyncio.gather(
-            page.evaluate(_CLEAR),
+            # Not by `page.evaluate`, which would first load a script of its own into the page.
+            session.send("Runtime.evaluate", {"expression": _CLEAR_BLANK}),
             page.unroute_all(behavior="ignoreErrors"),
             page.clear_console_messages(),
             page.clear_page_errors(),
@@ -84,7 +86,8 @@ class _Reusable:
         forget = functools.partial(session.send, "Page.resetNavigationHistory")
         while not (await succeeds(forget(), _RESET_TIMEOUT) or self.spoiled or page.is_closed()):  # noqa: ASYNC110
             await asyncio.sleep(0.01)
-        if self._origins - {cleared} or page.url != _BLANK:
+        origin = cleared["result"].get("value")
+        if origin is None or self._origins - {origin} or page.url != _BLANK:
             self.spoil()
         self._origins.clear()
 

@@ -338,7 +338,7 @@ class ProfileBrowser:
             _warn_once(f"Chromium's sandbox is off: {browser.why_no_sandbox}")
         self._writer.note("browser_started")
         self.signed_in, self.tabs_opened = None, 0
-        saver = asyncio.create_task(self._keep_saving())
+        saver = asyncio.create_task(self._keep_saving(browser))
         return _Open(browser, driver, folder, saver, time.monotonic())
 
     def _options(self) -> LaunchOptions:
@@ -379,14 +379,19 @@ class ProfileBrowser:
         packed = backend.unseal(sealed, "extensions") or {}
         return {name: base64.b64decode(archive) for name, archive in packed.items()}
 
-    async def _keep_saving(self) -> None:
+    async def _keep_saving(self, browser: Browser) -> None:
         with contextlib.suppress(LeaseLost):
             while True:
-                await asyncio.sleep(self._save_every)
+                wait = self._save_every
+                # A job's own save may have covered everything. Ours could fall between two jobs,
+                # and would then have to open a tab to read the local storage.
+                while wait > 0:
+                    await asyncio.sleep(wait)
+                    wait = browser.all_storage_read_at + self._save_every - time.monotonic()
                 try:
-                    if self.lent and self.current:
+                    if self.lent:
                         await self.save(storage=False)
-                        for page in self.current.context.pages:
+                        for page in browser.context.pages:
                             await self.save(page)
                     else:
                         await self.save()

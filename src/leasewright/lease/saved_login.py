@@ -63,6 +63,8 @@ class SavedLogin:
         self._profile = writer.lease.profile
         self._sequence = itertools.count(1)
         self._read_at: dict[str, int] = {}
+        self._cookies_read_at = 0
+        """When those were read that are known to be stored."""
         self._saving = asyncio.Lock()
         self._written: asyncio.Future[float] | None = None
 
@@ -132,6 +134,9 @@ class SavedLogin:
         if storage:
             await browser.session_storage([page] if page else browser.context.pages)
         async with self._saving:
+            if not storage and self._cookies_read_at > read_at:
+                return  # A save that was ahead in the queue began to read after this was asked.
+            cookies_read_at = next(self._sequence)
             cookies = await browser.cookies()
             # A new tab that is signed in without it shows that it is no part of the login.
             needless = bool(signed_in) and not self.facts.carries_session_storage
@@ -141,6 +146,7 @@ class SavedLogin:
             headers = self.authorizations.latest()
             stored = self.cookies, self.session_storage, self._stored_headers
             if not changed and (cookies, session, headers) == stored:
+                self._cookies_read_at = cookies_read_at
                 return
             merged = self.storage | changed
             origins = self.origins | changed.keys()
@@ -158,6 +164,7 @@ class SavedLogin:
             self.cookies, self.storage, self.origins = cookies, merged, origins
             self.session_storage, self._stored_headers = session, headers
             await asyncio.shield(self._written)
+            self._cookies_read_at = cookies_read_at
 
     async def save_cookies(self, read: Callable[[], Awaitable[Cookies]]) -> None:
         """Store the cookies alone, if they have changed."""

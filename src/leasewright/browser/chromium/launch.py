@@ -208,6 +208,11 @@ class Browser:
             return {}
         return await (self._storage.of_page(page) if page else self._storage.of_visited())
 
+    @property
+    def all_storage_read_at(self) -> float:
+        """When `local_storage` of one page last covered every origin, on the monotonic clock."""
+        return self._storage.all_read_at
+
     async def all_local_storage(self, origins: Iterable[str]) -> Storage:
         async with self._trying_to("give its local storage", timeout=None):
             return await self._storage.of_origins(origins)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import time
 from collections.abc import AsyncIterator, Iterable
 
 from playwright.async_api import BrowserContext, CDPSession, Frame, Page, Route
@@ -39,6 +40,8 @@ _REPLACE = """text => {
 
 class LocalStorage:
     def __init__(self, context: BrowserContext, tabs: Tabs) -> None:
+        self.all_read_at = 0.0
+        """When a reading of one page last began that left no visited origin out."""
         self._context = context
         self._tabs = tabs
         self._visited: set[str] = set()
@@ -47,7 +50,11 @@ class LocalStorage:
             self._watch(page)
 
     async def of_page(self, page: Page) -> Storage:
-        return await _read_frames(page.frames)
+        began = time.monotonic()
+        storage = await _read_frames(page.frames)
+        if self._visited <= storage.keys():
+            self.all_read_at = max(self.all_read_at, began)
+        return storage
 
     async def of_visited(self) -> Storage:
         """What could be read in time. The other origins are tried again by the next call."""

@@ -292,7 +292,7 @@ class Readiness:
         if self._death_watch is None or self._death_watch[0] is not browser:
             self._death_watch = browser, asyncio.create_task(self._watch_for_death(browser))
             outages.watch_requests(browser.context.request)
-            outages.watch_new_tabs(browser.context)
+            outages.watch_tabs(browser.context)
             shared_browser.guard(browser.context)
         return browser
 
