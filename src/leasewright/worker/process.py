@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -82,6 +83,9 @@ def run(
         if not loop.is_closed():
             loop.call_soon_threadsafe(stop_by_signal, signals)
 
+    # A job's objects refer to each other, and become old if a collection meets the job running.
+    # By default the old ones would be looked at only once in thousands of jobs.
+    gc.set_threshold(gc.get_threshold()[0], 1, 1)
     with asyncio.Runner(loop_factory=console.LOOP_FACTORY) as runner:
         loop = runner.get_loop()
         console.wake_on_stop_signals(loop)

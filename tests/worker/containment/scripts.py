@@ -3,6 +3,7 @@
 # ruff: noqa: ASYNC110, ASYNC221, ASYNC222, ASYNC251
 
 import asyncio
+import gc
 import multiprocessing
 import os
 import signal
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from pathlib import Path
 
 from leasewright import App, LeaseLost
@@ -218,3 +220,15 @@ async def waits_beside_a_block():
 async def blocks_for_a_while():
     time.sleep(1.5)
     (HOME / "blocked").touch()
+
+
+@script
+async def leaves_old_garbage():
+    """Says whether it is collected while the worker makes as many objects as 2,000 jobs do."""
+
+    cycle = threading.Event()
+    cycle.itself, kept = cycle, weakref.ref(cycle)
+    gc.collect()
+    del cycle
+    _made = [[] for _ in range(200_000)]
+    return kept() is None

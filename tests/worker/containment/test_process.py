@@ -93,6 +93,11 @@ def test_changes_to_the_process_stay_with_their_job(fleet):
     assert "working folder" in jobs["moves"].warnings[0]
 
 
+def test_what_a_long_job_leaves_is_collected_soon(fleet):
+    fleet.start()
+    assert reaches(fleet, enqueue(fleet, "leaves_old_garbage")).result is True
+
+
 def test_a_job_that_ignores_cancellation_is_cancelled(fleet):
     worker, job = fleet.start(), enqueue(fleet, "ignores_cancellation")
     until_started(worker, job)

@@ -89,6 +89,8 @@ class Scope:
         self.tasks: dict[asyncio.Task[Any], Driver] = {}
         self.calls: set[asyncio.Task[Any]] = set()
         """Calls of Playwright that its code made into tasks of their own."""
+        self.caller: asyncio.Task[Any] | None = None
+        """The task that last called `run`."""
         self.submitting = False
         self.cut_off = False
         """A submit was stopped, so this code must send nothing more."""
@@ -184,7 +186,7 @@ class Scope:
         `cut_off` is for a submit. It is awaited before the code learns that it is cancelled,
         since a retry loop would answer with another click.
         """
-        context = contextvars.copy_context()
+        context, self.caller = contextvars.copy_context(), asyncio.current_task()
         outcome = self._outcome = self._loop.create_future()
         task = self.start(code, context)
         task.add_done_callback(lambda _: None if outcome.done() else outcome.set_result(None))
@@ -222,6 +224,11 @@ class Scope:
         self.tasks[task] = driver
         task.add_done_callback(self.tasks.pop)
         return task
+
+    def on_abandon(self, wind_up: Callable[[], None]) -> None:
+        """The running task is our own code. If abandoned, it is told so in time, and closed."""
+        if (task := asyncio.current_task()) in self.tasks:
+            self.tasks[task].wind_up = wind_up
 
     def fail(self, error: BaseException) -> None:
         """End the running phase with this error, from outside its main task."""
@@ -300,6 +307,7 @@ class Driver(Coroutine[Any, Any, Any]):
 
     def __init__(self, scope: Scope, code: Coroutine[Any, Any, Any]) -> None:
         self.told_to_stop = False
+        self.wind_up: Callable[[], None] | None = None
         self.cancellation: BaseException | None = None
         self._scope = scope
         self._code = code
@@ -323,9 +331,14 @@ class Driver(Coroutine[Any, Any, Any]):
         self._code.close()
 
     def abandon(self) -> None:
+        if self._abandoned:
+            return
         self._abandoned = True
-        # Collecting it would raise `GeneratorExit` inside it, and a retry loop would spin on that.
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._code))
+        if self.wind_up and self._scope.caller:
+            # Not before its job has ended, or it could let go of a lock while its tab is open.
+            self._scope.caller.add_done_callback(self._end)
+        else:
+            never_collect(self._code)
 
     def place(self) -> str | None:
         """The innermost line of the user's own that it waits at."""
@@ -335,6 +348,13 @@ class Driver(Coroutine[Any, Any, Any]):
                 found = f"{Path(frame.f_code.co_filename).name}, line {frame.f_lineno}"
             link = link.cr_await  # type: ignore[attr-defined]
         return found
+
+    def _end(self, _caller: object) -> None:
+        assert self.wind_up
+        self.wind_up()
+        # Clean-up that awaits is cut short.
+        with contextlib.suppress(Exception):
+            self._code.close()
 
     def _resume(self, error: BaseException | None) -> Any:
         scope = self._scope
@@ -358,6 +378,11 @@ class Driver(Coroutine[Any, Any, Any]):
             raise asyncio.CancelledError from leaving
         except Preempted:
             raise asyncio.CancelledError from None
+
+
+def never_collect(suspended: object) -> None:
+    """Collecting suspended code raises an exit inside it, and a retry loop would spin on that."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(suspended))
 
 
 def is_users(frame: FrameType) -> bool:

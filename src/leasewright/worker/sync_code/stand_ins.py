@@ -4,7 +4,7 @@ import functools
 import inspect
 import weakref
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any
 
 from leasewright.browser import playwright_internals
@@ -101,6 +101,7 @@ class StandIn:
     def __init__(self, caller: SyncCaller, target: Any) -> None:
         self._caller = caller
         self._target = target
+        self._blocks: list[Any] = []
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -120,10 +121,19 @@ class StandIn:
         return self._caller.perform(getattr, self._target, name)
 
     def __enter__(self) -> Any:
-        return self._caller.perform(self._target.__aenter__)
+        self._blocks = call.blocks if (call := Call.current()) else []
+
+        async def __aenter__() -> Any:
+            value = await self._target.__aenter__()
+            self._blocks.append(self._target)
+            return value
+
+        return self._caller.perform(__aenter__)
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> Any:
         async def __aexit__() -> Any:
+            with suppress(ValueError):
+                self._blocks.remove(self._target)
             return await self._target.__aexit__(kind, error, traceback)
 
         return self._caller.perform(__aexit__)

@@ -17,13 +17,16 @@ from typing import Any, NamedTuple
 
 from greenlet import greenlet  # type: ignore[import-untyped]
 
+from leasewright.browser.bounded import in_background
 from leasewright.errors import LeaseLost
 from leasewright.tasks import missing_button
-from leasewright.worker.containment.scope import is_users
+from leasewright.worker.containment.scope import current, is_users, never_collect
 
 Work = Callable[[], Awaitable[Any]]
 
 _INTERRUPT_EVERY = 0.05
+# More than the `with` and `finally` blocks that a function is ever in, so it must be a retry loop.
+_MOST_REFUSALS = 20
 _here = threading.local()
 
 
@@ -75,6 +78,8 @@ class Call:
     """One function on the thread, and the coroutine that does for it what needs the event loop."""
 
     def __init__(self, thread: SyncThread, function: Callable[[], Any]) -> None:
+        self.blocks: list[Any] = []
+        """The context managers that it has entered through stand-ins, and has yet to leave."""
         self._thread = thread
         self._function = function
         self._context = contextvars.copy_context()
@@ -82,6 +87,9 @@ class Call:
         self._messages: asyncio.Queue[_Request | _Outcome] = asyncio.Queue()
         self._cancelled = False
         """A cancellation has yet to reach the function."""
+        self._abandoned = False
+        self._unwinding = False
+        """Its latest call is from a block that a cancellation is passing through."""
         self._running_on: int | None = None
         """The thread's id, while the user's code has it."""
 
@@ -97,12 +105,15 @@ class Call:
     def wait(self, work: Work, *, clean_up: bool = False) -> Any:
         """From the function: have the work done. After a cancellation only `clean_up` work is."""
         self._leave()
+        self._unwinding = isinstance(sys.exception(), asyncio.CancelledError)
         self._tell(_Request(work, clean_up))
         outcome: _Outcome = self._greenlet.parent.switch()
         self._enter()
         return outcome.take()
 
     async def serve(self) -> Any:
+        if scope := current():
+            scope.on_abandon(self._abandon)
         cancellation = None
         while True:
             try:
@@ -123,7 +134,33 @@ class Call:
                     outcome = _Outcome(await message.work())
                 except (Exception, asyncio.CancelledError, LeaseLost) as error:
                     outcome = _Outcome(error=error)
+            if self._abandoned:
+                return None
             self._thread.inbox.put(partial(self._greenlet.switch, outcome))
+
+    def _abandon(self) -> None:
+        self._abandoned = True
+        self._thread.inbox.put(self._wind_up)
+        while self.blocks:
+            error = Exception("The function was abandoned.")
+            in_background(self.blocks.pop().__aexit__(Exception, error, None))
+
+    def _wind_up(self) -> _Outcome | None:
+        """On the thread, which is free once the abandoned function has ended or makes a call.
+
+        One that was blocked until now may still unwind, with each call refused. One that has caught
+        its cancellation is never resumed, and nor is a `submit`, which could send by other means.
+        """
+        if self._greenlet.dead:
+            return None
+        for _ in range(_MOST_REFUSALS):
+            if self._watch or not (self._unwinding or self._cancelled):
+                break
+            self._greenlet.switch(_Outcome(error=asyncio.CancelledError()))
+            if self._greenlet.dead:
+                return _Outcome()
+        never_collect(self._greenlet)
+        return _Outcome()
 
     def _run(self) -> _Outcome:
         try:
