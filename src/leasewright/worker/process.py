@@ -22,6 +22,11 @@ from leasewright.worker.worker import Worker
 
 log = logging.getLogger("leasewright.worker")
 
+# A job's objects refer to each other, and become old if a collection meets the job running. By
+# default the old ones are looked at once in thousands of jobs. Python still waits with the oldest
+# until they have grown by a quarter, so the cost stays in proportion.
+_COLLECT_AFTER = (10_000, 0, 0)
+
 
 @contextlib.contextmanager
 def importing() -> Iterator[None]:
@@ -83,9 +88,7 @@ def run(
         if not loop.is_closed():
             loop.call_soon_threadsafe(stop_by_signal, signals)
 
-    # A job's objects refer to each other, and become old if a collection meets the job running.
-    # By default the old ones would be looked at only once in thousands of jobs.
-    gc.set_threshold(gc.get_threshold()[0], 1, 1)
+    gc.set_threshold(*_COLLECT_AFTER)
     with asyncio.Runner(loop_factory=console.LOOP_FACTORY) as runner:
         loop = runner.get_loop()
         console.wake_on_stop_signals(loop)
