@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -20,6 +21,11 @@ from leasewright.worker.reloading import Reloader
 from leasewright.worker.worker import Worker
 
 log = logging.getLogger("leasewright.worker")
+
+# A job's objects refer to each other, and become old if a collection meets the job running. By
+# default the old ones are looked at once in thousands of jobs. Python still waits with the oldest
+# until they have grown by a quarter, so the cost stays in proportion.
+_COLLECT_AFTER = (10_000, 0, 0)
 
 
 @contextlib.contextmanager
@@ -82,6 +88,7 @@ def run(
         if not loop.is_closed():
             loop.call_soon_threadsafe(stop_by_signal, signals)
 
+    gc.set_threshold(*_COLLECT_AFTER)
     with asyncio.Runner(loop_factory=console.LOOP_FACTORY) as runner:
         loop = runner.get_loop()
         console.wake_on_stop_signals(loop)

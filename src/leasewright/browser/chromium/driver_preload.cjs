@@ -1,5 +1,6 @@
 // Runs in Playwright's driver, before the driver's own code.
 require("./in_driver/binary_pipe.cjs");
+require("./in_driver/features.cjs");
 require("./in_driver/request_cookies.cjs");
 require("./in_driver/tab_ids.cjs");
 
