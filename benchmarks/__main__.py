@@ -11,7 +11,7 @@ from benchmarks import figures
 from benchmarks.bench import Bench
 from benchmarks.program import ROOT
 
-# The last four measure no wall time, so they do not need a quiet machine.
+# The last five measure no wall time, so they do not need a quiet machine.
 ROWS = (
     "no_ops",
     "latency",
@@ -38,6 +38,7 @@ ROWS = (
     "idle",
     "waiting",
     "memory",
+    "threads",
 )
 
 

@@ -26,7 +26,7 @@ class Listeners(contextlib.ExitStack):
 
     def listen(self, event: str, listener: Listener) -> None:
         def if_ours(subject: Request | Response) -> None:
-            if _tab_of(subject) in self.tabs:
+            if tab_of(subject) in self.tabs:
                 listener(subject)
 
         if event in _OF_REQUESTS:
@@ -46,7 +46,7 @@ class Listeners(contextlib.ExitStack):
             self.listen_to(tab, event, listener)
 
 
-def _tab_of(subject: Request | Response) -> Page | None:
+def tab_of(subject: Request | Response) -> Page | None:
     try:
         return subject.frame.page
     except Exception:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
 from leasewright.browser import lookout
+from leasewright.browser.listeners import tab_of
 from leasewright.browser.tunnel.failures import with_true_cause
 from leasewright.model.url_patterns import READS, REDIRECTS, address
 
@@ -213,12 +214,8 @@ def watch_tabs(context: BrowserContext) -> None:
 
 
 def _watch_of(request: Request) -> tuple[OutageWatch, Page] | None:
-    try:
-        page = request.frame.page
-    except Exception:
-        return None  # It is a service worker's, or its pop-up has yet to open.
-    watch = vars(page).get(_WATCH)
-    return (watch, page) if watch else None
+    page = tab_of(request)
+    return (watch, page) if page and (watch := vars(page).get(_WATCH)) else None
 
 
 def _watched(send: Callable[..., Awaitable[APIResponse]]) -> Callable[..., Any]:
