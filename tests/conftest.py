@@ -1,11 +1,13 @@
 """Fixtures for every test. Servers are imported when asked for, to keep collection quick."""
 
+import contextlib
 import gc
 import os
 import shlex
 import signal
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 
 import pytest
@@ -21,12 +23,32 @@ def is_quick(item):
     return item.get_closest_marker("quick") and SERVERS.isdisjoint([*item.fixturenames, *cases])
 
 
+def in_parallel_order(items):
+    """Files are mixed, so that those that mostly wait run beside those that mostly compute.
+
+    One that needs a longer timeout comes in the first half. The quick ones come last, so that no
+    core stands idle while another ends a long file.
+    """
+    long = {item.path for item in items if item.get_closest_marker("timeout")}
+    slow = {item.path for item in items if not item.get_closest_marker("quick")}
+
+    def place(item):
+        mixed = zlib.crc32(item.nodeid.partition("::")[0].encode())
+        return mixed // 2 if item.path in long else mixed + (item.path not in slow) * 2**32
+
+    return sorted(items, key=place)
+
+
 def pytest_collection_modifyitems(config, items):
     if config.option.markexpr == "quick":
         items[:] = filter(is_quick, items)
+    if os.getenv("PYTEST_XDIST_WORKER"):
+        items[:] = in_parallel_order(items)
 
 
-def pytest_configure():
+def pytest_configure(config):
+    # Or xdist would leave the files with the fewest tests, which are the slowest, to the end.
+    config.option.loadscopereorder = False
     # A shell starts a background command with Ctrl-C ignored, and our processes would inherit it.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN and not os.getenv("PYTEST_XDIST_WORKER"):
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -64,14 +86,26 @@ def quick_means_no_browser_or_server(request, monkeypatch):
         monkeypatch.delattr("tests.support.servers.ServerProcess.start")
 
 
+def is_about_opening(item):
+    """The tests of opening and upgrading a store take no short cut to a new one."""
+    return item.nodeid.startswith(("tests/store/db/", "tests/compatibility/"))
+
+
 @pytest.fixture(autouse=True)
 def quick_new_stores(request, monkeypatch):
-    """Except in the tests of opening and upgrading a store."""
-    if not request.node.nodeid.startswith(("tests/store/db/", "tests/compatibility/")):
+    if not is_about_opening(request.node):
         from tests.support import migrations, statements
 
         monkeypatch.setattr("alembic.command.upgrade", migrations.upgrade)
         monkeypatch.setattr("leasewright.store.db.database.create_engine", statements.create_engine)
+
+
+@pytest.fixture(autouse=True)
+def quick_new_servers(monkeypatch):
+    if fields := sys.modules.get("fastapi._compat.v2"):
+        from tests.support import validators
+
+        monkeypatch.setattr(fields, "TypeAdapter", validators.type_adapter)
 
 
 @pytest.fixture(autouse=True)
@@ -97,9 +131,24 @@ def postgres():
             yield server
 
 
-@pytest.fixture
-def postgres_url(postgres):
+@pytest.fixture(scope="session")
+def migrated_database(postgres):
+    """It has the tables of a store, and has never been opened as one."""
+    from leasewright.store.db.database import Database
+    from leasewright.store.db.migrate import migrate
+
     url = postgres.create_database()
+    with contextlib.closing(Database(url)) as db:
+        migrate(db)
+    return url
+
+
+@pytest.fixture
+def postgres_url(postgres, request):
+    """An empty database. That of `each_client` has its tables, since a copy is quicker."""
+    copied = "each_client" in request.fixturenames and not is_about_opening(request.node)
+    template = request.getfixturevalue("migrated_database") if copied else None
+    url = postgres.create_database(template=template)
     yield url
     postgres.drop_database(url)
 

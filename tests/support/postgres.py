@@ -82,10 +82,11 @@ class Postgres(ServerProcess):
         for name, value in settings.items():
             until(lambda name=name, value=value: self.execute(f"SHOW {name}") == [(value,)])
 
-    def create_database(self, encoding="UTF8"):
-        """Return the URL of a new, empty database."""
+    def create_database(self, encoding="UTF8", template=None):
+        """Return the URL of a new database: an empty one, or a copy of the one at that URL."""
         name = f"test_{secrets.token_hex(6)}"
-        self.execute(f"CREATE DATABASE {name} ENCODING '{encoding}' TEMPLATE template0")
+        original = urlsplit(template).path[1:] if template else "template0"
+        self.execute(f"CREATE DATABASE {name} ENCODING '{encoding}' TEMPLATE {original}")
         return _url(self.port, name)
 
     def drop_database(self, url):
