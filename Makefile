@@ -3,7 +3,8 @@
 
 BIN := .venv/bin
 PYTHON ?= python3
-PYTEST_PARALLEL ?= -n 3 --dist loadfile
+# Each waits for a third of its time, so it takes four to keep two cores busy.
+PYTEST_PARALLEL ?= -n 4 --dist loadfile
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
 # With it, each of the tests' many processes would compile every library again.
 unexport PYTHONDONTWRITEBYTECODE
