@@ -74,7 +74,7 @@ class RunningJob(BaseJob):
 
     @property
     def workspace(self) -> str:
-        self._run.workspace_read = True
+        self._run.note_workspace_read()
         return self._workspace
 
     @workspace.setter
