@@ -4,13 +4,15 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from leasewright.errors import InvalidInput
 from leasewright.lease.writer import FencedWriter
 
 # What a hook holds. No lock of a user's can have this name.
 EVERY_LOCK = "*"
+# While the queue moves faster than this, to submit all first starts the site's work soonest.
+_LONG_WAIT = 2.0
 
 
 @dataclass(eq=False)
@@ -23,6 +25,7 @@ class LockHold:
     """When its block began, while that has the lock."""
     ended_by: str = "error"
     """For the event: `receipt`, `end` or `error`."""
+    asked: float = field(default_factory=time.monotonic)
 
 
 class Locks:
@@ -43,8 +46,10 @@ class Locks:
             self._open_when_settled()
 
     @property
-    def has_queue(self) -> bool:
-        return any(waiter.job is not None for waiter in self._waiters)
+    def is_congested(self) -> bool:
+        """Whether a job has queued for so long that another would only stand behind it."""
+        first = next(iter(self._waiters), None)
+        return first is not None and time.monotonic() - first.asked >= _LONG_WAIT
 
     def held_by(self, job: int | None) -> bool:
         return any(hold.job == job for hold in self._holders.values())
@@ -60,11 +65,12 @@ class Locks:
             raise InvalidInput(
                 f"This job already holds the lock {name}, and would wait for itself."
             )
-        asked, hold = time.monotonic(), LockHold(name, job)
+        hold = LockHold(name, job)
         await self._acquire(hold)
         hold.since = time.monotonic()
         self._past_holders.add(job)
-        self._writer.note("lock_acquired", job, lock=name, waited=round(hold.since - asked, 4))
+        waited = round(hold.since - hold.asked, 4)
+        self._writer.note("lock_acquired", job, lock=name, waited=waited)
         try:
             yield hold
             if hold.ended_by == "error":

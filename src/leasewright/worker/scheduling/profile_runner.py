@@ -159,7 +159,7 @@ class ProfileRunner:
             self._only,
             browser=self.has_browser_slot,
             # New work would only join the queue for the lock.
-            polls_first=tasks if self._lease_context.locks.has_queue else unproven,
+            polls_first=tasks if self._lease_context.locks.is_congested else unproven,
             prices=self._prices,
             unpaid=unpaid,
             ahead=self._scheduler.has_time_to_spare(),
