@@ -27,13 +27,15 @@ class Operator:
         self._site = site
         self._judge = judge
 
-    def set_up(self):
+    def set_up(self, max_pending):
         metered = self._random.sample(sorted({*ACCOUNTS.values()}), self._random.randint(1, 2))
         self._client.profiles.add_many(
             {"name": name, "account": account, "tabs": self._random.randint(2, 5)}
             | {"tags": [TAG, METERED] if account in metered else [TAG]}
             for name, account in ACCOUNTS.items()
         )
+        for account in metered if max_pending else ():
+            self._client.accounts.set(account, max_pending=max_pending)
         self.treasurer.set_up()
         self._send("tally", [{"args": {"name": "owner"}, "key": TAKEN_KEY, "tag": TAG}])
 

@@ -59,6 +59,8 @@ def simulate(seed, *, without=None, stop_at=None, only=None, defaults=False):
 class _Simulation:
     def __init__(self, seed, home, stack, stop_at, only, defaults):
         self.patience = _PATIENCE * (10 if defaults else 1)
+        # Only a task with no `poll_every` has its next job configure ahead of a place.
+        self.max_pending = 2 if defaults and seed % 2 == 0 else None
         self.only = only
         self.seed = seed
         self.stop_at = stop_at
@@ -95,7 +97,7 @@ class _Simulation:
 
     def run(self):
         world, faults = self.world, self.faults
-        self.operator.set_up()
+        self.operator.set_up(self.max_pending)
         for letter in "ABC"[: world.random.choice([2, 2, 2, 3])]:
             self.workers.start(letter)
         if self.only and "killer" in self.only:

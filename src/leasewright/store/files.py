@@ -6,15 +6,17 @@ and whoever next stores the same bytes gets a new key, so a late delete can neve
 
 import secrets
 from collections.abc import Collection
+from functools import cache
+from typing import Any
 
-from sqlalchemy import bindparam, delete, literal, select, true, update
+from sqlalchemy import Double, bindparam, delete, select, true, update
 
 from leasewright.errors import NotFound, StorageError
 from leasewright.model.values import quoted
 from leasewright.model.work import StoredFile
 from leasewright.store.db import sql
 from leasewright.store.db.schema import Name, blobs, files
-from leasewright.store.db.transaction import Tx
+from leasewright.store.db.transaction import Tx, upsert
 
 INPUT = "input"
 ARTIFACT = "artifact"
@@ -34,17 +36,21 @@ _OF_JOBS = (
 
 def reserve(tx: Tx, digests: Collection[str]) -> dict[str, str]:
     """The key to store each digest under. Pruning leaves these alone for a while."""
-    offered = sql.rows("offered", key=Name, digest=Name)
+    rows = sql.pack((f"{digest}.{secrets.token_hex(4)}", digest) for digest in sorted(digests))
+    return dict(tx.direct(_reserve(tx.postgresql), offered=rows, now=tx.now))
+
+
+@cache
+def _reserve(postgresql: bool) -> Any:
+    offered, now = sql.rows("offered", key=Name, digest=Name), bindparam("now", type_=Double)
     # SQLite needs the WHERE to tell the SELECT from the ON CONFLICT that follows it.
-    fresh = select(offered.c.key, offered.c.digest, literal(tx.now)).where(true())
-    statement = (
-        tx.upsert(blobs)
+    fresh = select(offered.c.key, offered.c.digest, now).where(true())
+    return (
+        upsert(blobs, postgresql)
         .from_select(["key", "digest", "touched_at"], fresh)
-        .on_conflict_do_update(index_elements=["digest"], set_={"touched_at": tx.now})
+        .on_conflict_do_update(index_elements=["digest"], set_={"touched_at": now})
         .returning(blobs.c.digest, blobs.c.key)
     )
-    rows = sql.pack((f"{digest}.{secrets.token_hex(4)}", digest) for digest in sorted(digests))
-    return dict(tx.all(statement, offered=rows))
 
 
 def pin(tx: Tx, keys: Collection[str]) -> None:

@@ -214,7 +214,7 @@ async def test_a_due_poll_goes_ahead_of_jobs_that_would_only_queue_for_the_lock(
 ):
     monkeypatch.setattr("leasewright.worker.execution.locks._LONG_WAIT", 0)
     site = Site(app, client, poll_every=0.01, halt_after=None)
-    client.profiles.add("a", tabs=3)
+    client.profiles.add("a", tabs=5)
     jobs = site.send(30)
     site.ready |= {job.id for job in jobs}
     await drain(app)

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -100,18 +101,11 @@ class Tx:
 
     def upsert(self, table: Table) -> Any:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
-        if self.postgresql:
-            from sqlalchemy.dialects.postgresql import insert as postgresql_insert
-
-            return postgresql_insert(table)
-        from sqlalchemy.dialects.sqlite import insert as sqlite_insert
-
-        return sqlite_insert(table)
+        return upsert(table, self.postgresql)
 
     def put(self, table: Table, /, **row: Any) -> None:
         """Insert the row, or change the given columns of the one with its primary key."""
-        statement = self.upsert(table).values(row)
-        self.run(statement.on_conflict_do_update(index_elements=table.primary_key, set_=row))
+        self.connection.execute(_put(table, self.postgresql, tuple(row)), row)
 
     def emit(
         self,
@@ -150,3 +144,20 @@ class Tx:
             self.direct(_NOTIFY, route=route)
         self._events.clear()
         self._notified.clear()
+
+
+def upsert(table: Table, postgresql: bool) -> Any:
+    if postgresql:
+        from sqlalchemy.dialects.postgresql import insert as postgresql_insert
+
+        return postgresql_insert(table)
+    from sqlalchemy.dialects.sqlite import insert as sqlite_insert
+
+    return sqlite_insert(table)
+
+
+@cache
+def _put(table: Table, postgresql: bool, names: tuple[str, ...]) -> Any:
+    new = upsert(table, postgresql)
+    changes = {name: new.excluded[name] for name in names}
+    return new.on_conflict_do_update(index_elements=table.primary_key, set_=changes)

@@ -11,8 +11,8 @@ from leasewright.lease.writer import FencedWriter
 
 # What a hook holds. No lock of a user's can have this name.
 EVERY_LOCK = "*"
-# While the queue moves faster than this, to submit all first starts the site's work soonest.
-_LONG_WAIT = 2.0
+# With a shorter or a quicker queue, a lock may stand idle unless more jobs get ready for it.
+_ENOUGH_IN_LINE, _LONG_WAIT = 2, 2.0
 
 
 @dataclass(eq=False)
@@ -47,9 +47,10 @@ class Locks:
 
     @property
     def is_congested(self) -> bool:
-        """Whether a job has queued for so long that another would only stand behind it."""
-        first = next(iter(self._waiters), None)
-        return first is not None and time.monotonic() - first.asked >= _LONG_WAIT
+        """Whether one more job would only stand in a queue."""
+        if len(self._waiters) >= _ENOUGH_IN_LINE:
+            return True
+        return any(time.monotonic() - each.asked >= _LONG_WAIT for each in self._waiters)
 
     def held_by(self, job: int | None) -> bool:
         return any(hold.job == job for hold in self._holders.values())

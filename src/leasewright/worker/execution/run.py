@@ -129,6 +129,8 @@ class JobRun(PhaseExecutor):
         self._workspace_read = False
         self._worker_context = lease_context.worker_context
         self._ended = False
+        self._login_saved = False
+        """None of its code has run since."""
         self._waited_before = 0.0
         self._unfetched: dict[Path, str] = {}
         self.registry = lease_context.worker_context.registry
@@ -288,7 +290,7 @@ class JobRun(PhaseExecutor):
         await super().prepare(phase)
         if self.spec.flags.once:
             await self.held.writer.write(runs.begin_last_try, self.id, job=self.id)
-        self.begun = True
+        self.begun, self._login_saved = True, False
         if phase is Phase.POLL:
             self.polled_at = self.polled_for
 
@@ -404,8 +406,9 @@ class JobRun(PhaseExecutor):
             self.held.writer.post(runs.warn, self.id, text, job=self.id)
 
     async def save_login(self) -> None:
-        if self.browser is not None:
+        if self.browser is not None and not self._login_saved:
             await self.held.browser.save(self.page, storage=self.page is not None)
+            self._login_saved = True
 
     def _enter(self, phase: Phase) -> None:
         if phase is not self.phase:
