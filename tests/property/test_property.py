@@ -49,6 +49,14 @@ FOUND = {
         begin(); add(twin=0); send(); edit(); catch_up(); send()
         sort(order=1); send(); send_elsewhere()
     """,
+    "a job of another batch is replaced": """
+        begin(); send_elsewhere(); send(); run(troubles=[(0, 'after')]); pay_again()
+        catch_up(); send()
+    """,
+    "the export of a shared argument, to a batch that keeps extra columns": """
+        begin(style='ink'); send(format='jsonl'); export(); send(way='page')
+        send(sheet='export', options='none')
+    """,
 }
 
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from leasewright import Conflict
+from leasewright import Conflict, InvalidInput
 from tests.store.harness import at_once
 from tests.support.orders import outcomes
 
@@ -249,3 +249,106 @@ def test_skip_sent_tells_two_orders_for_the_same_thing_apart_by_their_keys(order
     options = {"key_column": "No", "batch": "april", "skip_sent": True}
     again = orders.send("No,prompt\n19,fox\n18,fox\n17,owl", **options)
     assert outcomes(again) == ["new", first[1].id, "new"]
+
+
+def edit(orders, id, prompt):
+    orders.client.jobs.edit(id, {"prompt": prompt})
+
+
+def correct(orders, id, prompt):
+    orders.send(f"prompt,job.id\n{prompt},{id}")
+
+
+@pytest.mark.parametrize("change", [edit, correct])
+def test_every_batch_that_has_a_job_knows_what_it_is_changed_to(orders, change):
+    orders.send("prompt\nfox")
+    orders.send("prompt\nfox", batch="april", skip_sent=True)
+    change(orders, 1, "owl")
+    orders.send("prompt\nfox", batch="may", skip_sent=True)
+    for batch in ("april", "may"):
+        assert outcomes(orders.send("prompt\nowl", batch=batch)) == [1]
+    change(orders, 1, "cat")
+    for batch in ("april", "may"):
+        assert many(orders, {"prompt": "cat"}, batch=batch) == [1]
+    assert len(orders.client.jobs.list()) == 1
+
+
+@on_sqlite
+@pytest.mark.parametrize("first", [{"batch": None}, {"key": "k", "batch": "april"}])
+def test_a_batch_knows_an_edit_of_a_job_that_it_got_by_a_key_or_from_no_batch(orders, first):
+    orders.client.enqueue("paint", {"prompt": "fox"}, profile="a", **first)
+    orders.send(f"prompt,job.key\nfox,{first.get('key', '')}", skip_sent="key" not in first)
+    edit(orders, 1, "owl")
+    assert outcomes(orders.send("prompt\nowl")) == [1]
+
+
+@on_sqlite
+@pytest.mark.parametrize("pruned", [False, True])
+async def test_a_row_leaves_an_edited_job_to_its_rival_if_it_can_have_another(orders, pruned):
+    orders.send("prompt\nfox\nfox")
+    orders.send("prompt\nfox", batch="april", skip_sent=True)
+    edit(orders, 1, "owl")
+    if pruned:
+        await orders.run()
+        orders.client.prune(0)
+    for batch in ("april", "april", "may", None, "march"):
+        assert outcomes(orders.send("prompt\nfox\nowl", batch=batch, skip_sent=True)) == [2, 1]
+    assert orders.client.batches.get("april").rows == 2
+
+
+@on_sqlite
+def test_an_edit_may_be_copied_to_either_of_two_identical_rows(orders):
+    orders.send("prompt,By\nfox,Ann\nfox,Bo", keep="By")
+    edit(orders, 1, "owl")
+    assert outcomes(orders.send("prompt,By\nfox,Ann\nowl,Bo")) == [2, 1]
+
+
+@on_sqlite
+@pytest.mark.parametrize("change", [edit, correct])
+@pytest.mark.parametrize("batch", ["march", "april", None])
+def test_a_job_goes_to_the_row_that_asks_for_what_it_now_does(orders, change, batch):
+    orders.send("prompt\nfox")
+    change(orders, 1, "owl")
+    options = {"batch": batch, "skip_sent": batch != "march"}
+    assert outcomes(orders.send("prompt\nfox\nowl", **options)) == ["new", 1]
+    assert outcomes(orders.send("prompt\nfox\nowl", **options)) == [2, 1]
+    assert [orders.client.jobs.get(id).args["prompt"] for id in (1, 2)] == ["owl", "fox"]
+
+
+@on_sqlite
+def test_a_job_that_had_its_key_from_skip_sent_is_left_to_its_rival_too(orders):
+    options = {"batch": None, "skip_sent": True}
+    orders.send("prompt\nfox", **options)
+    edit(orders, 1, "owl")
+    assert outcomes(orders.send("prompt\nfox\nowl", **options)) == ["new", 1]
+    assert outcomes(orders.send("prompt\nfox\nowl", **options)) == [2, 1]
+    assert [orders.client.jobs.get(id).args["prompt"] for id in (1, 2)] == ["owl", "fox"]
+
+
+@on_sqlite
+@pytest.mark.parametrize("batch", ["march", "april"])
+def test_a_row_keeps_its_edited_job_if_its_rival_has_one(orders, batch):
+    orders.send("prompt\nfox")
+    orders.send("prompt\nowl", batch=batch)
+    edit(orders, 1, "owl")
+    assert outcomes(orders.send("prompt\nfox\nowl", skip_sent=True)) == [1, 2]
+
+
+@on_sqlite
+def test_a_programs_row_takes_no_job_from_a_row_of_another_batch(orders):
+    many(orders, {"prompt": "fox"})
+    edit(orders, 1, "owl")
+    rows = [("fox", "march"), ("owl", "april"), ("owl", "MARCH")]
+    rows = [{"args": {"prompt": prompt}, "profile": "a", "batch": name} for prompt, name in rows]
+    assert orders.client.enqueue_many("paint", rows) == [2, 3, 1]
+
+
+@on_sqlite
+def test_an_export_is_read_by_its_jobs_arguments_until_a_worker_offers_the_task(orders):
+    orders.send("prompt,Note\nfox,x", keep_extra=True)
+    many(orders, {"prompt": "owl", "size": 2})
+    text = orders.export().read_text("utf-8-sig")
+    rows = orders.send(text.replace("owl", "cat"), app=None)
+    assert outcomes(rows) == [1, "replaced"] and rows[1].args == {"prompt": "cat", "size": 2}
+    with pytest.raises(InvalidInput, match="No worker has offered"):
+        orders.send("prompt,Checked\nfox,yes", app=None)

@@ -237,6 +237,9 @@ def test_work_does_not_grow_with_the_backlog(store, monkeypatch, analysed):
     without, whole = (meter(final, store.jobs.counts, final=final) for final in (False, True))
     assert len(whole) > len(without)
     assert meter.most[True] - meter.most[False] < MOST_WORK
+    (alone,) = send([{"profile": "studio", "args": {"text": "first"}}])
+    meter("edit", store.jobs.edit, alone, {"text": "second"})
+    assert meter.most["edit"] < MOST_WORK
     meter("a scan", store.jobs.list, search="absent")
     assert meter.most["a scan"] > BACKLOG
 

@@ -1,7 +1,7 @@
 """Works out what each column of a table is for: an argument, an option of the job, or neither."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -58,7 +58,7 @@ class Column(NamedTuple):
 
 
 class Columns:
-    """`schema` describes the task's arguments, if they are known.
+    """`schema` describes the task's arguments, if they are known. If not, `has_argument` helps.
 
     An option in `remembered` applies where the file has its column, and `given` has no other.
     """
@@ -69,7 +69,9 @@ class Columns:
         given: ColumnOptions,
         remembered: ColumnOptions,
         schema: Mapping[str, Any] | None,
+        has_argument: Callable[[str], bool] = lambda name: False,
     ) -> None:
+        self._has_argument = has_argument
         self._task, self._given, self._schema = task, given, schema
         self._declared = {
             column_name(name).casefold(): each
@@ -164,6 +166,8 @@ class Columns:
             # An export may have an argument under its own name, where a sheet had another header.
             return False
         if name and self._schema is None:
+            if self._has_argument(name):
+                return False  # An export has a column for each argument of a row from no table.
             raise InvalidInput(
                 f"No worker has offered task {self._task} yet, so nothing tells its arguments from "
                 "extra columns.",

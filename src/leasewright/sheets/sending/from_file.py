@@ -176,7 +176,7 @@ def _read(
         each = json_lines.read(task, path, defaults, encoding, conventions, files)
     else:
         schema = _schema(backend, task, sender.app)
-        columns = Columns(task, meanings, earlier.columns, schema)
+        columns = Columns(task, meanings, earlier.columns, schema, earlier.has_argument)
         table = TableJobs(
             task,
             path,

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from leasewright.backend import Backend
@@ -28,6 +29,7 @@ class Memory:
 
     def __init__(self, backend: Backend, batch: str | None, task: str) -> None:
         found = backend.db.read(defaults.recall, batch, task) if batch else defaults.Recalled([])
+        self._backend, self._batch, self._task = backend, batch, task
         self._job, self._layouts, self.reading = found.defaults, found.layouts, found.reading
         last = found.layouts[-1] if found.layouts else {}
         self.exists = self._job is not None
@@ -50,6 +52,17 @@ class Memory:
         in_columns = self.in_columns()
         shared = given if from_table and self._layouts else {}
         self._shared = {n: v for n, v in shared.items() if header_key(n) not in in_columns}
+
+    def has_argument(self, name: str) -> bool:
+        """Whether the batch gives its jobs that argument. The first call may read them all."""
+        key = header_key(name.removeprefix("arg."))
+        return key in map(header_key, self._shared) or key in self._arguments
+
+    @cached_property
+    def _arguments(self) -> set[str]:
+        if not (self._batch and self.exists):
+            return set()
+        return self._backend.db.read(defaults.argument_names, self._batch, self._task)
 
     def in_columns(self, *more: Mapping[str, Any]) -> frozenset[str]:
         """What the columns of the batch's tables, and of these layouts, could give."""

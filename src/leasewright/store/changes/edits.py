@@ -174,13 +174,12 @@ def edit(tx: Tx, ids: Sequence[int], change: Change, strict: bool) -> Edited:
         asking = [row for row, *_ in edited if row.reason == BlockReason.NEEDS_ANSWER]
         job_rows.change(tx, [answers.back_in_line(tx, row) for row in asking])
         # A sheet that is corrected in the same way must find the row too.
-        batches.add_aliases(
+        batches.add_versions(
             tx,
-            (
-                (row.batch, row.row, stored_identity(new, tx.cipher))
-                for row, _, new, _ in edited
-                if row.batch and row.parent is None
-            ),
+            [
+                (row, stored_identity(old, tx.cipher), [stored_identity(new, tx.cipher)])
+                for row, old, new, _ in edited
+            ],
         )
         _replace_inputs(tx, with_new_files)
         done.jobs += len(changed)

@@ -165,12 +165,11 @@ def _replace(tx: Tx, old: Row[Any], request: Request) -> int:
 def _keep_known(tx: Tx, old: Row[Any], request: Request) -> dict[str, Any]:
     """Let the work be found as it was and as it is now. Returns the job's columns for that."""
     was, job = request.was, request.job
-    if old.batch and old.parent is None:
-        # A sheet that is corrected in the same way still says where the job ran before.
-        versions = was, job, replace(job, route=was.route, region=was.region)
-        identities = dict.fromkeys(stored_identity(each, tx.cipher) for each in versions)
-        batches.add_aliases(tx, ((old.batch, old.row, each) for each in identities))
-    as_sent = (old.fingerprint or stored_identity(was, tx.cipher)).split()[0]
+    # A sheet that is corrected in the same way still says where the job ran before.
+    versions = was, job, replace(job, route=was.route, region=was.region)
+    identities = [*dict.fromkeys(stored_identity(each, tx.cipher) for each in versions)]
+    batches.add_versions(tx, [(old, identities[0], identities)])
+    as_sent = (old.fingerprint or identities[0]).split()[0]
     return {
         "fingerprint": f"{as_sent} {job.fingerprint(stored_digests(job), tx.cipher)}",
         "edited": json.dumps(sorted({*request.names, *json.loads(old.edited or "[]")})),

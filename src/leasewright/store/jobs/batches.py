@@ -1,10 +1,11 @@
 """A batch's own row: its name, and whether it is paused. Pausing writes nothing else."""
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Row, case, exists, func, literal_column, select, update
+from sqlalchemy import Row, bindparam, case, exists, func, literal_column, select, update
 
 from leasewright.errors import Forbidden, InvalidInput, NotFound
 from leasewright.model import funds, limits, routes
@@ -25,6 +26,9 @@ from leasewright.store.db.schema import (
 )
 from leasewright.store.db.transaction import Tx
 from leasewright.store.money import budgets
+
+Version = tuple[Row[Any], str, Sequence[str]]
+"""A job that is being changed, its identity until now, and its new digests."""
 
 _UNFINISHED = exists().where(jobs.c.batch == batches.c.name, jobs.c.finished_at.is_(None))
 _its_purse = purses.c.owner == literal_column(f"'{funds.of_batch('')}'", Name) + batches.c.name
@@ -60,6 +64,15 @@ _SPELLED = select(batches.c.folded_name, batches.c.name).where(
     sql.among(batches.c.folded_name, "names")
 )
 _ROW_COLUMNS = {column.name: column.type for column in batch_rows.c}
+_ROWS = select(*batch_rows.c["batch", "row", "job"])
+# Spelled so that no index of the batch can serve them.
+_home = bindparam("home", type_=Name)
+_ROWS_ELSEWHERE = _ROWS.where(
+    sql.among(batch_rows.c.fingerprint, "digests"), batch_rows.c.batch + "" != _home
+)
+_ALIASES_ELSEWHERE = select(*row_aliases.c["batch", "row"]).where(
+    sql.among(row_aliases.c.digest, "digests"), row_aliases.c.batch + "" != _home
+)
 _add_rows = bulk.Inserter(batch_rows)
 _add_aliases = bulk.Inserter(row_aliases, lambda insert: insert.on_conflict_do_nothing())
 
@@ -211,6 +224,35 @@ def change_rows(tx: Tx, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> 
         statement = update(batch_rows).where(batch_rows.c.batch == new.c.batch, its_row)
         for part in sql.pack_in_parts(own):
             tx.run(statement.values({name: new.c[name] for name in names}), changed=part)
+
+
+def add_versions(tx: Tx, changed: Sequence[Version]) -> None:
+    """Let every row of these jobs be known by the digests, so that a sheet with them finds it."""
+    own = ((job, digests) for job, _, digests in changed if job.batch and job.parent is None)
+    add_aliases(tx, ((job.batch, job.row, each) for job, digests in own for each in digests))
+    tell_other_batches(tx, changed)
+
+
+def tell_other_batches(tx: Tx, changed: Sequence[Version]) -> None:
+    """The same for the rows that got these jobs by a key or by `--skip-sent`.
+
+    No index leads from a job to those, but each is known by what its job has asked for until now.
+    """
+    by_home = defaultdict[str, list[Version]](list)
+    for version in changed:
+        by_home[version[0].batch or ""].append(version)
+    for home, own in by_home.items():
+        new = {job.id: digests for job, _, digests in own}
+        # Release 1.1 gave a row the fingerprint of its job.
+        known = {each for job, was, _ in own for each in (was, *(job.fingerprint or "").split())}
+        given = {"home": home, "digests": sql.pack_each(known)}
+        found, aliased = [*tx.all(_ROWS_ELSEWHERE, **given)], defaultdict[str, set[int]](set)
+        for name, row in tx.all(_ALIASES_ELSEWHERE, **given):
+            aliased[name].add(row)
+        for name, numbers in aliased.items():
+            those = batch_rows.c.batch == name, sql.among(batch_rows.c.row, "rows")
+            found += tx.all(_ROWS.where(*those), rows=sql.pack_each(numbers))
+        add_aliases(tx, ((name, row, each) for name, row, id in found for each in new.get(id, ())))
 
 
 def add_aliases(tx: Tx, rows: Iterable[tuple[str, int, str]]) -> None:

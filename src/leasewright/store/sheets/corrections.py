@@ -47,6 +47,8 @@ class Correction(NamedTuple):
     old: Row[Any]
     new: NewJob
     identity: str
+    former: str
+    """The identity of its job until now."""
     again: bool = False
     """Its job failed after its receipt, and is to be paid for again."""
 
@@ -141,9 +143,9 @@ def _verdict(
     new = rows.offered_like(_completed(sheet, index, row, was), was)
     if complaint := _missing_file(tx, sheet, index, row, new):
         return rows.bad(new, InvalidInput, complaint)
-    identity = sheet.identity(new)
+    identity, former = sheet.identity(new), sheet.identity(was)
     obstacle = edits.obstacle(old) or _mismatch(old, was, new, row.batch)
-    same = {row.fingerprint, sheet.identity(was), *sheet.other_forms(was)}
+    same = {row.fingerprint, former, *sheet.other_forms(was)}
     if same & {identity, *sheet.other_forms(new)} or sheet.is_row(index, row.fingerprint):
         # The same work may be spelled or read in another way now, as after --dates.
         comparable = was.from_table == new.from_table and not (old.edited or new.references)
@@ -154,13 +156,13 @@ def _verdict(
         hint = ""
         if decisions.may_resubmit(old):
             if not (mismatch := _mismatch(old, was, new, row.batch)) and sheet.resubmit:
-                return Correction(old, new, identity, again=True)
+                return Correction(old, new, identity, former, again=True)
             obstacle, hint = (mismatch, "") if mismatch else (obstacle, _RESUBMIT)
         what = (
             f"the row has changed{_differences(sheet, was, new)}, but its job {old.id} {obstacle}."
         )
         return rows.bad(new, Conflict, what, hint)
-    return Correction(old, new, identity)
+    return Correction(old, new, identity, former)
 
 
 def _completed(sheet: Sheet, index: int, row: Known, was: NewJob) -> NewJob:
@@ -227,7 +229,7 @@ def apply(tx: Tx, sheet: Sheet, corrections: Collection[Correction]) -> None:
     corrected = NewJobs(new, digests, {file: sheet.new.stored.get(file, file) for file in digests})
     accounts = enqueue.check_routes(tx, new)
     hidden, changed = secret_arguments.of_jobs(tx, new), []
-    for old, job, _, again in corrections:
+    for old, job, *_, again in corrections:
         place = {"batch": old.batch, "row": old.row, "after_batch": old.after_batch}
         job = replace(job, trial=routes.terms_of(old.lane).trial, **place)
         columns = enqueue.columns(tx, job, corrected, accounts, hidden)
@@ -253,5 +255,5 @@ def apply(tx: Tx, sheet: Sheet, corrections: Collection[Correction]) -> None:
     job_rows.change(tx, changed)
     questions.forget(tx, ids)
     enqueue.attach_inputs(tx, zip(ids, new, strict=True), corrected)
-    restored.intercept(tx, [old.id for old, _, _, again in corrections if again and old.restored])
+    restored.intercept(tx, [old.id for old, *_, again in corrections if again and old.restored])
     tx.notify()

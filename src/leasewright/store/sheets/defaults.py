@@ -9,10 +9,11 @@ from sqlalchemy import Row, select
 
 from leasewright.model import references, rows
 from leasewright.model.references import InputFile, StoredFile
+from leasewright.model.values import header_key
 from leasewright.model.work import NewJob, as_stored, each_file, map_files
 from leasewright.store.db import sql
 from leasewright.store.db.schema import batch_rows, blobs, jobs
-from leasewright.store.db.transaction import Tx
+from leasewright.store.db.transaction import CHUNK, Tx
 from leasewright.store.jobs import batches, job_rows
 from leasewright.store.sheets.sheet import FileFacts
 
@@ -101,6 +102,17 @@ def _inferred(tx: Tx, batch: str, task: str) -> NewJob:
         job = as_stored(row, tx.cipher)
         return replace(job, route=route, region=region, run_at=None, references=None)
     return NewJob(task, "{}", {}, route, region, None, 0, None)
+
+
+def argument_names(tx: Tx, name: str, task: str) -> set[str]:
+    """Of all the arguments that the jobs of the batch's rows have, as `header_key` gives them."""
+    of_rows = select(batch_rows.c.job).where(batch_rows.c.batch == batches.one(tx, name).name)
+    own = sql.one_of(jobs.c.id, of_rows), jobs.c.task + "" == task, ~jobs.c.pruned
+    names = set[str]()
+    for row in tx.run(select(*job_rows.REQUEST).where(*own).execution_options(yield_per=CHUNK)):
+        job = as_stored(row, tx.cipher)
+        names.update(json.loads(job.args), job.files, job.references or ())
+    return {*map(header_key, names)}
 
 
 def _stored(tx: Tx, batch: Row[Any]) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from leasewright.store.sheets.unchanged import Unchanged
 
 
 class Known(NamedTuple):
-    """A row of a batch, without its cells. For a job that is in none, only `job` is set."""
+    """A row of a batch, without its cells. A job from elsewhere has no `batch`."""
 
     job: int
     fingerprint: str = ""
@@ -98,15 +98,6 @@ class Matches:
         self.free = [row for place, row in enumerate(self.free) if place not in taken]
         return paired
 
-    def save_for_last(
-        self, signs: Callable[[Known], Sequence[str]], indexes: Iterable[int]
-    ) -> None:
-        """Of two identical rows, one that was edited may be needed by a line that has the edit."""
-        if not (had := {sign for row in self.free if signs(row)[1:] for sign in signs(row)}):
-            return
-        asked = had.intersection(self._sheet.marks[index].identity for index in indexes)
-        self.free.sort(key=lambda row: len(asked.intersection(signs(row))) > 1)
-
     def pair_by_identity(self) -> None:
         sheet = self._sheet
         self.pair(lambda row: [row.fingerprint], lambda index: [sheet.marks[index].identity])
@@ -125,7 +116,6 @@ def in_batch(
     elif batch:
         stored = _candidates(tx, sheet, indexes, batch.name)
     matches = Matches(sheet, (index for index in indexes if not places.jobs[index]), stored)
-    matches.save_for_last(lambda row: [row.fingerprint, *row.aliases], indexes)
     if sheet.file:
         _pair_by_id(tx, sheet, matches)
     matches.pair(lambda row: [row.key], lambda index: [sheet.key(index)], across_keys=True)
@@ -238,6 +228,18 @@ def _digests_of_jobs(tx: Tx, page: Sequence[Any]) -> Iterator[list[str]]:
         yield [*as_sent, *(rows.stored_identity(each, tx.cipher) for each in now)]
 
 
+def present_identities(tx: Tx, ids: Iterable[int]) -> dict[int, str]:
+    """What each of these jobs asks for now, unless it was pruned."""
+    found = {}
+    for part in sql.pack_in_parts((id,) for id in ids):
+        page = tx.all(_ASKED.where(sql.among(jobs.c.id, "ids")), ids=part)
+        after = dependencies.upstream_of(tx, [job.id for job in page if job.unmet is not None])
+        for job in (job for job in page if not job.pruned):
+            now = as_stored(job, tx.cipher, after.get(job.id, ()))
+            found[job.id] = rows.stored_identity(now, tx.cipher)
+    return found
+
+
 def _pair_by_id(tx: Tx, sheet: Sheet, matches: Matches) -> None:
     if not sheet.has_ids:
         return
@@ -334,11 +336,14 @@ def earlier_jobs(tx: Tx, task: str, after: int) -> list[tuple[int, list[str]]]:
 
 
 def anywhere(
-    tx: Tx, sheet: Sheet, indexes: Sequence[int], spoken_for: Collection[int]
-) -> tuple[dict[int, int], dict[int, str]]:
-    """For `--skip-sent`: the job of each row that has one, and a key for each of the others."""
+    tx: Tx, sheet: Sheet, indexes: Sequence[int], spoken_for: Collection[int], also: Iterable[int]
+) -> tuple[Matches, dict[int, str]]:
+    """For `--skip-sent`: the job of each row that has one, and a key for each of the others.
+
+    Jobs that would do for the rows in `also` are among those that are left free.
+    """
     indexes = [index for index in indexes if sheet.new.jobs[index].key is None]
-    wanted = Counter(digest for index in indexes for digest in sheet.every_digest(index))
+    wanted = Counter(digest for index in (*indexes, *also) for digest in sheet.every_digest(index))
     keys = {
         rows.ROW_KEY.format(identity=digest, occurrence=number): digest
         for digest, count in wanted.items()
@@ -358,19 +363,32 @@ def anywhere(
     # A job that was replaced is no row's any more. The one in its place answers for it.
     for old, new in job_rows.replacements(tx, signs).items():
         signs[new] += signs.pop(old)
-    stored = [Known(id, key=row_keys.get(id)) for id in sorted(signs) if id not in spoken_for]
+    stored = [
+        Known(id, key=row_keys.get(id), aliases=(*dict.fromkeys(signs.pop(id)),))
+        for id in sorted(signs)
+        if id not in spoken_for
+    ]
     matches = Matches(sheet, indexes, stored)
-    matches.save_for_last(lambda row: signs[row.job], indexes)
     matches.pair(
-        lambda row: [(row.key, sign) for sign in signs[row.job] if row.key],
+        lambda row: [(row.key, sign) for sign in row.aliases if row.key],
         lambda index: [(sheet.key(index), sign) for sign in sheet.digests(index)],
         across_keys=True,
     )
-    matches.pair(lambda row: signs[row.job], sheet.digests)
-    matches.pair(lambda row: signs[row.job], sheet.former_digests)
+    # A job that several different rows could have goes first to one that asks for what it does.
+    asked = {sheet.marks[index].identity for index in matches.open}
+    contested = (row.job for row in matches.free if len(asked.intersection(row.aliases)) > 1)
+    now = present_identities(tx, contested)
+    matches.pair(lambda row: [now.get(row.job)], lambda index: [sheet.marks[index].identity])
+    matches.pair(lambda row: row.aliases, sheet.digests)
+    matches.pair(lambda row: row.aliases, sheet.former_digests)
     unused = defaultdict[str, deque[str]](deque)
     for key in sorted(keys, key=owners.__contains__):
         unused[keys[key]].append(key)
-    rest = (index for index in indexes if index not in matches.found)
-    new_keys = {index: unused[sheet.marks[index].identity].popleft() for index in rest}
-    return {index: row.job for index, row in matches.found.items()}, new_keys
+    holders, new_keys = {row.job: index for index, row in matches.found.items()}, {}
+    for index in matches.open:
+        key = unused[sheet.marks[index].identity].popleft()
+        # Its key's job was changed, and has gone to another row. That row's key is to spare.
+        while key in owners and (rival := holders.pop(owners[key][0], None)) is not None:
+            key = unused[sheet.marks[rival].identity].popleft()
+        new_keys[index] = key
+    return matches, new_keys

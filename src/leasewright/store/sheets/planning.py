@@ -1,8 +1,10 @@
 """Decides what becomes of each row of a send, or refuses them all. It stores nothing."""
 
 from array import array
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import Row
@@ -13,7 +15,7 @@ from leasewright.model.work import NO_ROUTE, NewJob, each_file
 from leasewright.store.db import turns
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches
-from leasewright.store.sheets import corrections, matching
+from leasewright.store.sheets import corrections, matching, rivals
 from leasewright.store.sheets.corrections import Correction
 from leasewright.store.sheets.matching import Known, Places
 from leasewright.store.sheets.sheet import Sheet
@@ -59,9 +61,21 @@ def make_plan(tx: Tx, sheet: Sheet, *, lock: bool) -> Plan:
         plan.known |= matches.found
         plan.others += matches.free
         outdated |= matches.outdated
-    plan.corrections, bad = corrections.judge(tx, sheet, plan.known, outdated, lock=lock)
     for index, row in plan.known.items():
         places.put(index, row.job, row.row, row.position)
+    fresh = array("i", (index for index, job in enumerate(places.jobs) if not job))
+    if any(job.key for job in sheet.samples(fresh)):
+        plan.elsewhere = matching.by_job_key(tx, sheet, fresh)
+    found, spare = dict[int, Known](), list[Known]()
+    if sheet.skip_sent:
+        with_rivals = (index for index, row in plan.known.items() if row.aliases)
+        matches, keys = matching.anywhere(tx, sheet, fresh, {*places.jobs}, with_rivals)
+        plan.keys = {index: key for index, key in keys.items() if not every[index].batch}
+        found, spare = matches.found, matches.free
+    outdated |= _settle_rivals(tx, sheet, plan, fresh, found, spare)
+    plan.corrections, bad = corrections.judge(tx, sheet, plan.known, outdated, lock=lock)
+    if found:
+        _place_found(plan, found)
     fresh = array("i", (index for index, job in enumerate(places.jobs) if not job))
     samples = sheet.samples(fresh)
     if sheet.file and (sheet.file.absent or any(job.route == rows.NOWHERE for job in samples)):
@@ -70,26 +84,53 @@ def make_plan(tx: Tx, sheet: Sheet, *, lock: bool) -> Plan:
         changed = any(isinstance(row.error, Conflict) for row in bad)
         advice = " Undo those changes, or send them as new rows with keys of their own." * changed
         raise rows.refusal(bad, advice=f"Nothing was sent.{advice}")
-    if any(job.key for job in samples):
-        plan.elsewhere = matching.by_job_key(tx, sheet, fresh)
-    if sheet.skip_sent:
-        found, keys = matching.anywhere(tx, sheet, fresh, {*places.jobs})
-        plan.keys = {index: key for index, key in keys.items() if not every[index].batch}
-        # A row of this batch may have that job, which was corrected in its own batch since.
-        free = {row.job: row for row in plan.others}
-        for index, id in found.items():
-            if own := free.get(id):
-                plan.known[index] = own
-                places.put(index, own.job, own.row, own.position)
-            else:
-                plan.elsewhere[index] = id
-        fresh = array("i", (index for index in fresh if index not in plan.known))
-        taken = {*found.values()}
-        plan.others = [row for row in plan.others if row.job not in taken]
     for index, id in plan.elsewhere.items():
         places.jobs[index] = id
     plan.fresh, plan.unsent = fresh, array("i", (i for i in fresh if i not in plan.elsewhere))
     return plan
+
+
+def _settle_rivals(
+    tx: Tx,
+    sheet: Sheet,
+    plan: Plan,
+    fresh: Sequence[int],
+    found: dict[int, Known],
+    spare: list[Known],
+) -> set[int]:
+    """`found` and `spare` are the jobs of `--skip-sent`. Gives the rows that change places."""
+    taken = {row.job for row in found.values()}
+    free = chain((row for row in plan.others if row.job not in taken), spare)
+    jobless = (index for index in fresh if index not in found and index not in plan.elsewhere)
+    moves = rivals.settle(tx, sheet, ChainMap(found, plan.known), jobless, free)
+    # A row's own key may be that of the job which it gave up, so it gets its rival's.
+    keys = {row.job: plan.keys.pop(i) for i, row in moves.items() if row and i in plan.keys}
+    for index, row in sorted(moves.items()):
+        was = plan.known.pop(index, None) or found.pop(index, None)
+        plan.places.put(index, 0, 0, 0)
+        if row and row.batch:
+            plan.known[index] = row
+            plan.places.put(index, row.job, row.row, row.position)
+        elif row:
+            found[index] = row
+        elif was and was.job in keys:
+            plan.keys[index] = keys[was.job]
+    if moved := {(row.batch, row.row) for row in moves.values() if row}:
+        plan.others = [row for row in plan.others if (row.batch, row.row) not in moved]
+    return {*moves}
+
+
+def _place_found(plan: Plan, found: dict[int, Known]) -> None:
+    # A row of this batch may have that job, and not know all that the job has asked for.
+    free = {row.job: row for row in plan.others}
+    for index, row in found.items():
+        if own := free.get(row.job):
+            plan.known[index] = own
+            plan.places.put(index, own.job, own.row, own.position)
+        else:
+            plan.elsewhere[index] = row.job
+    taken = {row.job for row in found.values()}
+    plan.others = [row for row in plan.others if row.job not in taken]
 
 
 def _incomplete(sheet: Sheet, new: Iterable[NewJob]) -> Iterator[rows.BadRow]:

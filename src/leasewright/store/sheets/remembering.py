@@ -8,7 +8,7 @@ from leasewright.model.secret_arguments import masked_cells, secret_columns
 from leasewright.store.db import bulk
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches, secret_arguments
-from leasewright.store.sheets import defaults, workbooks
+from leasewright.store.sheets import defaults, matching, workbooks
 from leasewright.store.sheets.planning import Plan
 from leasewright.store.sheets.sheet import Sheet
 
@@ -64,6 +64,17 @@ def _add_rows(
     batches.add_rows(tx, columns)
     aliases = zip(of, numbers, [each.other_form for each in marks], strict=True)
     batches.add_aliases(tx, (each for each in aliases if each[2]))
+    # A job from elsewhere may have been changed since it asked for what its new row does.
+    present = matching.present_identities(tx, filter(None, map(plan.elsewhere.get, indexes)))
+    each_row = zip(of, numbers, columns["job"], marks, strict=True) if present else ()
+    batches.add_aliases(
+        tx,
+        (
+            (batch, number, present[job])
+            for batch, number, job, its in each_row
+            if present.get(job, its.identity) != its.identity
+        ),
+    )
 
 
 def _change_rows(tx: Tx, sheet: Sheet, plan: Plan, layout: int | None, secret: set[int]) -> None:
@@ -95,6 +106,8 @@ def _change_rows(tx: Tx, sheet: Sheet, plan: Plan, layout: int | None, secret: s
     for chunk in bulk.chunks((row.batch, row.row, *shown(*now)) for row, *now in reworded):
         batches.change_rows(tx, _SHOWN, chunk)
     batches.add_aliases(tx, aliases)
+    for some in bulk.chunks(c for c in plan.corrections.values() if c.identity != c.former):
+        batches.tell_other_batches(tx, [(each.old, each.former, [each.identity]) for each in some])
 
 
 def _layout(tx: Tx, sheet: Sheet, plan: Plan) -> tuple[int | None, set[int]]:

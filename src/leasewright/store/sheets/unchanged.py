@@ -39,7 +39,7 @@ class Unchanged:
         if not named:
             if any(_names(sheet)) or sheet.has_former_keys:
                 return
-            # Of several rows that are alike, these may have to be saved for last.
+            # Another row of the sheet may have a better claim to one of these.
             aliased = select(row_aliases.c.row).where(row_aliases.c.batch == batch).distinct()
             self._aliased = {row for (row,) in tx.all(aliased)}
         signs = [
