@@ -149,8 +149,9 @@ class Judge:
             elif self.is_debatable(line) and not _has(jobs.get(order.job), line.values):
                 order.sent = line.values
             elif self.is_changed(line) or self.is_debatable(line):
+                order.want(_corrected(order, line.values, jobs.get(order.job)))
                 order.sent, order.copied = line.values, set()
-                order.want(line.values)
+                order.earlier.add(line.values)
                 # After a restore, the store learns of a payment only when `recover` has run.
                 # A pruned row is known by each version that it has had, and nothing can run for it.
                 unknown = order.job not in jobs or jobs[order.job].restored
@@ -246,6 +247,17 @@ def _are_alike(one, other):
     return (one.values, one.key, one.job) == (other.values, other.key, other.job) or (
         one.values.subject == other.values.subject and not (one.key or one.job or other.job)
     )
+
+
+def _corrected(order, values, job):
+    """New bytes in a file undo no edit, if the row's cells are as they were."""
+    same_cells = any(
+        was.photo and values.photo and was.photo.name == values.photo.name
+        for was in (order.sent, *order.copied)
+        if was._replace(photo=values.photo) == values != was
+    )
+    edited = order.wanted._replace(photo=values.photo)
+    return edited if same_cells and _has(job, edited) else values
 
 
 def _has(job, values):

@@ -53,6 +53,9 @@ FOUND = {
         begin(); send_elsewhere(); send(); run(troubles=[(0, 'after')]); pay_again()
         catch_up(); send()
     """,
+    "new bytes in the file of an edited row": """
+        begin(key='job.key', pictures=True); send(); edit(); correct(cell='photo file'); send()
+    """,
     "the export of a shared argument, to a batch that keeps extra columns": """
         begin(style='ink'); send(format='jsonl'); export(); send(way='page')
         send(sheet='export', options='none')
