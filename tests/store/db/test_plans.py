@@ -77,6 +77,8 @@ class Meter:
 
     def __init__(self, db, monkeypatch):
         self.most, self._step = {}, None
+        # What a parallel worker reads is not counted, and its share is a matter of chance.
+        self.settings = ["max_parallel_workers_per_gather = 0"]
         transact = db._transact
 
         def metered(begin, indexed, work):
@@ -95,6 +97,8 @@ class Meter:
         if self._step is None:
             return work(tx)
         if tx.postgresql:
+            for setting in self.settings:
+                run(tx, f"SET LOCAL {setting}")
             before = tx.scalar(_ROWS_READ)
             result = work(tx)
             spent = tx.scalar(_ROWS_READ) - before
@@ -215,9 +219,7 @@ def test_work_does_not_grow_with_the_backlog(store, monkeypatch, analysed):
     store.jobs.cancel(store.enqueue(batch="held"))
     store.accounts.set("studio", max_pending=100, rate="100/s")
     if not store.db.path:
-        # What a parallel worker reads is not counted, and its share is a matter of chance.
-        settings = "autovacuum_enabled = false, parallel_workers = 0"
-        store.db.write(run, f"ALTER TABLE leasewright_jobs SET ({settings})")
+        store.db.write(run, "ALTER TABLE leasewright_jobs SET (autovacuum_enabled = false)")
     # Plans made now, for nearly empty tables, stay cached in the connection.
     for key in "ab":
         a_days_work(store, lambda _, call, *args, **options: call(*args, **options), key)
@@ -234,6 +236,8 @@ def test_work_does_not_grow_with_the_backlog(store, monkeypatch, analysed):
     meter = Meter(store.db, monkeypatch)
     a_days_work(store, meter, "c")
     assert {step: work for step, work in meter.most.items() if work > MOST_WORK} == {}
+    # Or PostgreSQL may change its plan between the two.
+    meter.settings.append("plan_cache_mode = force_generic_plan")
     without, whole = (meter(final, store.jobs.counts, final=final) for final in (False, True))
     assert len(whole) > len(without)
     assert meter.most[True] - meter.most[False] < MOST_WORK

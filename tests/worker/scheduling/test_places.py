@@ -209,10 +209,7 @@ async def test_another_worker_polls_by_what_the_first_has_learned(app, client):
             await until_state(client, job, "succeeded")
 
 
-async def test_a_due_poll_goes_ahead_of_jobs_that_would_only_queue_for_the_lock(
-    app, client, monkeypatch
-):
-    monkeypatch.setattr("leasewright.worker.execution.locks._LONG_WAIT", 0)
+async def test_a_due_poll_goes_ahead_of_jobs_that_would_only_queue_for_the_lock(app, client):
     site = Site(app, client, poll_every=0.01, halt_after=None)
     client.profiles.add("a", tabs=5)
     jobs = site.send(30)
