@@ -61,7 +61,8 @@ def plan(
         return Plan(None)
     near = forecast.time_for(0.1, waited) - limits.TIME_TO_CONFIGURE
     vague = forecast.time_for(0.9, waited) - near > limits.DUE_SOON_FOR
-    return Plan(at, None if vague or forecast.is_overdue(waited) else near)
+    is_first = at <= 2 * _CLOSEST
+    return Plan(None if is_first else at, None if vague or forecast.is_overdue(waited) else near)
 
 
 def _usual(options: Options, profile: str, since: float) -> Iterator[float]:
