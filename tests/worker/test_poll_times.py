@@ -128,7 +128,7 @@ def test_no_poll_is_planned_past_the_poll_timeout():
 
 def test_a_job_that_keeps_its_tab_leaves_no_early_poll_to_the_others():
     history, options = History([(99, 100)], 0, 100), Options.read({"keep_page": True})
-    assert poll_times.plan(options, "studio", 50, 1_000, 0, history).poll_at == 2
+    assert poll_times.plan(options, "studio", 50, 1_000, 2, history).poll_at == 4
 
 
 def test_the_next_job_configures_ahead_only_of_a_result_whose_time_is_known():

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from leasewright.errors import InvalidInput
 from leasewright.lease.writer import FencedWriter
@@ -25,7 +25,7 @@ class LockHold:
     """When its block began, while that has the lock."""
     ended_by: str = "error"
     """For the event: `receipt`, `end` or `error`."""
-    asked: float = field(default_factory=time.monotonic)
+    asked: float = 0
 
 
 class Locks:
@@ -94,6 +94,7 @@ class Locks:
             self._leave(hold)
 
     async def _acquire(self, hold: LockHold) -> None:
+        hold.asked = time.monotonic()
         granted = self._waiters[hold] = asyncio.get_running_loop().create_future()
         self._grant()
         if granted.done():
