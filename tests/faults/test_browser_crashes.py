@@ -33,6 +33,8 @@ def test_jobs_carry_on_after_a_crashed_tab_browser_and_driver(fleet, site):
         assert processes
         for process in processes:
             send(process, signal.SIGKILL)
+        # Or the answer could still reach a tab that Chromium gives a new renderer.
+        until(lambda: struck[-1].id in {event.job for event in events(fleet, "in_doubt")})
         hold.release()
         reaches(fleet, struck[-1])
     site.finish_render("waiting")

@@ -53,9 +53,10 @@ class DemoEnvironment:
         """By log file."""
 
     def add_profile(self, name: str, *, knows_password: bool = True) -> None:
-        self.client.profiles.add(name, tabs=TABS, tags=[KNOWS_PASSWORD] if knows_password else [])
+        # One tab and one pending flow make a lock over the whole job, from its claim to its file.
+        tabs = 1 if self.lock is Lock.WHOLE_JOB else TABS
+        self.client.profiles.add(name, tabs=tabs, tags=[KNOWS_PASSWORD] if knows_password else [])
         if self.lock is Lock.WHOLE_JOB:
-            # One flow at a time from its claim to its file is a lock over the whole job.
             self.client.accounts.set(name, max_pending=1)
 
     def leave_short(self, account: str, jobs: int) -> int:
