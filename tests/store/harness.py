@@ -60,6 +60,20 @@ class Store:
         (grant,) = self.db.write(leases.acquire, holder_id, [request])
         return grant and Holding(self, holder_id, grant)
 
+    def put_in_every_state(self, ids):
+        """For seven queued flows. The last is left running."""
+        held = self.lease()
+        held.claim()
+        held.succeed(ids[0])
+        held.end(ids[1], no_retry=True, max_attempts=1)
+        held.submit(ids[2])
+        held.end(ids[2], delay=100)
+        held.intent(ids[3])
+        held.end(ids[3], needs_decision=True)
+        held.end(ids[4], delay=100)
+        held.end(ids[5])
+        self.jobs.cancel(ids[5])
+
     def after(self, seconds):
         """Let time pass, and do the upkeep that any worker would."""
         self.clock.advance(seconds)

@@ -108,6 +108,10 @@ class TaskFlags(NamedTuple):
     """Its cost, if that is the same for every job."""
 
 
+# Stands for a flow that was claimed ahead of its place. Its claim took its share of the pace.
+CLAIMED_FLOW = TaskFlags(flow=True, paced=False, browser=True)
+
+
 class AccountQuota(NamedTuple):
     """How many more jobs an account's `max_pending` and pace let start now."""
 

@@ -51,11 +51,6 @@ class Counts:
     left: int
     resubmitted: int = 0
 
-    @classmethod
-    def of(cls, rows: Sequence[Any], had: int, left: Sequence[int]) -> "Counts":
-        new, replaced = sum(row.new for row in rows), sum(row.replaced for row in rows)
-        return cls(had, new, replaced, len(left), sum(row.resubmitted for row in rows))
-
     def require(self, now: "Counts") -> None:
         """Fewer may be left, or a batch whose jobs are running could never be sent to."""
         if replace(now, left=max(now.left, self.left)) != self:

@@ -128,17 +128,7 @@ def test_open_profiles_are_not_read(store, monkeypatch, kind):
 def test_a_large_batch_is_counted_as_a_small_one_is(store, monkeypatch):
     store.profiles.add("paused")
     ids = [store.enqueue("flow", {"n": n}, batch="b") for n in range(7)]
-    held = store.lease()
-    held.claim()
-    held.succeed(ids[0])
-    held.end(ids[1], no_retry=True, max_attempts=1)
-    held.submit(ids[2])
-    held.end(ids[2], delay=100)
-    held.intent(ids[3])
-    held.end(ids[3], needs_decision=True)
-    held.end(ids[4], delay=100)
-    held.end(ids[5])
-    store.jobs.cancel(ids[5])
+    store.put_in_every_state(ids)
     waits = [{"after": ids[1:2]}, {"after": ids[2:3]}, {"run_at": store.from_now(100)}]
     for options in [*waits, {"profile": "paused"}, {"tag": "nobody"}, {}]:
         store.enqueue(batch="b", **options)

@@ -18,17 +18,7 @@ def test_every_mix_of_filters_lists_what_the_jobs_show(store):
     store.profiles.add("sibling", account="studio")
     store.profiles.add("paused")
     ids = [store.enqueue("flow") for _ in range(7)]
-    held = store.lease()
-    held.claim()
-    held.succeed(ids[0])
-    held.end(ids[1], no_retry=True, max_attempts=1)
-    held.submit(ids[2])
-    held.end(ids[2], delay=100)
-    held.intent(ids[3])
-    held.end(ids[3], needs_decision=True)
-    held.end(ids[4], delay=100)
-    held.end(ids[5])
-    store.jobs.cancel(ids[5])
+    store.put_in_every_state(ids)
     for task, name in itertools.product(("plain", "flow"), ("studio", "sibling", "paused")):
         store.enqueue(task, profile=name)
     store.enqueue(tag="nobody")

@@ -64,11 +64,6 @@ class Sent(NamedTuple):
     notices: list[str]
     """What the sender would not expect of its budget, or of `resubmit`."""
 
-    @property
-    def had(self) -> int:
-        """How many rows the batch had before."""
-        return self.counts.had
-
 
 def enqueue_file(
     backend: Backend,

@@ -8,7 +8,7 @@ from sqlalchemy import Double, bindparam, func, select
 
 from leasewright.errors import NotFound
 from leasewright.model import limits, routes
-from leasewright.model.profile_state import UNLIMITED, AccountQuota, ProfileState, TaskFlags
+from leasewright.model.profile_state import CLAIMED_FLOW, UNLIMITED, AccountQuota, ProfileState
 from leasewright.model.records import Phase, State
 from leasewright.model.values import quoted
 from leasewright.store.db import sql
@@ -36,7 +36,6 @@ _TAKEN = _PENDING.add_columns(jobs.c.task, func.count().filter(_is_due_soon)).gr
 _CLAIMED_AHEAD = select(jobs.c.account, jobs.c.task).where(
     jobs.c.state == State.RUNNING.value, jobs.c.phase == Phase.CONFIGURE.value, ~jobs.c.pending
 )
-_UNPACED_FLOW = TaskFlags(flow=True, paced=False, browser=True)
 _STARTING = (
     select(jobs.c.account, func.count())
     .where(jobs.c.state == State.RUNNING.value, jobs.c.paced)
@@ -111,7 +110,7 @@ def quotas(
     found = places(tx, limited.values(), ahead=ahead)
     for account, task in tx.direct(_CLAIMED_AHEAD) if found else ():
         if account in found:
-            found[account] = found[account].less(task, _UNPACED_FLOW)
+            found[account] = found[account].less(task, CLAIMED_FLOW)
     for account, pace in _paces(tx, [each for each in limited.values() if each.paced]).items():
         quota = found.get(account, UNLIMITED)
         found[account] = quota._replace(paced=pace.paced, paced_at=pace.paced_at)

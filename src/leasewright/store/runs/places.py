@@ -3,14 +3,11 @@
 from collections.abc import Container
 
 from leasewright.model import routes
-from leasewright.model.profile_state import UNLIMITED, TaskFlags
+from leasewright.model.profile_state import CLAIMED_FLOW, UNLIMITED
 from leasewright.store.fence import FencedTx
 from leasewright.store.profiles import profile_states
 from leasewright.store.runs import admission, lanes, runs, transitions
 from leasewright.store.runs.admission import Obstacle
-
-# Its claim has taken its share of the account's pace.
-_FLOW = TaskFlags(flow=True, paced=False, browser=True)
 
 
 def take(fenced: FencedTx, job: int, revision: int, flows: Container[str]) -> Obstacle | None:
@@ -22,7 +19,7 @@ def take(fenced: FencedTx, job: int, revision: int, flows: Container[str]) -> Ob
     if found := runs.obstacle_to_submit(tx, row, profile, revision):
         return Obstacle(found.cause)
     quota = profile_states.places(tx, [profile]).get(profile.account, UNLIMITED)
-    if full := admission.of_account(row.route, row.lane, _FLOW, profile, quota, tx.now):
+    if full := admission.of_account(row.route, row.lane, CLAIMED_FLOW, profile, quota, tx.now):
         if profile.wanted_by_other(profile.holder, tx.now):
             return Obstacle("another process asked for the account")
         # The holder then claims nothing, not even the poll that would make room.

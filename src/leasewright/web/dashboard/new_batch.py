@@ -186,9 +186,9 @@ def _check(request: Request, client: Client, draft: Draft, path: Path, found: _F
         # The page then offers to pay again, by a button that says so, in place of Start.
         rehearsal["resubmit"] = True
         sent = enqueue_upload(client, path, files, options.model_copy(update=rehearsal), app)
-    if sent.had and not found.batch:
+    if sent.counts.had and not found.batch:
         raise Conflict(f"Someone has just made a batch {found.name}. Choose Start to check again.")
-    found.counts, found.total = Counts.of(sent.rows, sent.had, sent.left), len(sent.rows)
+    found.counts, found.total = sent.counts, len(sent.rows)
     found.left, found.held = sent.left, sent.held
     found.quote, found.notices = sent.quote, sent.notices
     if not found.undecided:
