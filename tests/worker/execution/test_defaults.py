@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from leasewright import App, Cooldown, Fail, Flow, NeedsReview
+from leasewright.worker import poll_times
 from tests.support.stores import drain, running, until_state
 from tests.support.waiting import until_async
 
@@ -18,6 +19,8 @@ def profile(client):
 def polls_come_at_once(monkeypatch):
     for delay in ("poll_delay", "retry_delay"):
         monkeypatch.setattr(f"leasewright.worker.delays.{delay}", lambda *_: 0)
+    # Or a render that outlasts the few milliseconds of the others is next polled after seconds.
+    monkeypatch.setattr(poll_times, "plan", lambda *_: poll_times.Plan(None))
 
 
 class Order(Flow):
@@ -55,7 +58,7 @@ async def test_a_broken_collect_does_not_pay_for_every_row(client, base, options
 
     paid = sum(job.receipt is not None for job in client.jobs.get_many(ids))
     assert client.tasks()[0].paused == halts
-    assert 5 <= paid <= 10 if halts else paid == 40
+    assert paid in (range(5, 11) if halts else [40])
 
 
 @pytest.mark.parametrize("asked_in", ["configure", "submit", "run", "poll"])
