@@ -115,6 +115,14 @@ async def test_nor_does_one_that_a_job_has_sent_elsewhere(browser, site):
     assert "newPage" in calls
 
 
+async def test_tabs_that_were_closed_leave_room_to_keep_another(browser, site):
+    for _ in range(blank_tabs._MOST_IDLE + 1):
+        await fetch(browser, None, site.file(body="ok"))
+        kept = tabs_of(browser)
+        assert len(kept) == 1
+        await kept[0].close()
+
+
 async def test_the_token_of_one_download_is_not_sent_with_the_next(browser, site):
     for tokens in ({site.origin: "Bearer 0123456789abcdef"}, {}):
         browser.access.authorizations.replace(tokens)

@@ -52,7 +52,8 @@ async def blank_tab(browser: Browser) -> AsyncIterator[Page]:
     tab.uses += 1
     unseen = browser._options.headless and not browser.attached
     idle = _idle.setdefault(browser, [])
-    if unseen and tab.is_blank and tab.uses < _MOST_USES and len(idle) < _MOST_IDLE:
+    has_room = sum(each.is_blank for each in idle) < _MOST_IDLE
+    if unseen and tab.is_blank and tab.uses < _MOST_USES and has_room:
         idle.append(tab)
         tab.expiry = asyncio.get_running_loop().call_later(_IDLE_SECONDS, _expire, browser, tab)
     else:
