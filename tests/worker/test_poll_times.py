@@ -126,6 +126,11 @@ def test_no_poll_is_planned_past_the_poll_timeout():
     assert poll_times.plan(options, "studio", 50, 0, 0, history).poll_at is None
 
 
+def test_the_first_poll_of_a_quick_task_is_left_to_its_usual_time():
+    history = History([(0, 1)], 0, 1)
+    assert poll_times.plan(OPTIONS, "studio", 1, 0, 0, history).poll_at is None
+
+
 def test_a_job_that_keeps_its_tab_leaves_no_early_poll_to_the_others():
     history, options = History([(99, 100)], 0, 100), Options.read({"keep_page": True})
     assert poll_times.plan(options, "studio", 50, 1_000, 2, history).poll_at == 4
@@ -152,4 +157,7 @@ def test_any_history_gives_a_poll_that_is_neither_at_once_nor_later_than_all_it_
         spans = [sorted(chance.choices(times, k=2)) for _ in range(chance.randint(1, REMEMBERED))]
         history, waited = History(spans, 0, chance.randint(1, 200)), chance.choice(times)
         at = poll_times.plan(OPTIONS, "studio", job, chance.choice([0, 1e9]), waited, history)[0]
-        assert waited + 1 <= (at or waited + 2) <= max(waited, *times) + 91
+        if at is None:
+            assert waited <= 1  # Only a first poll is left to its usual time.
+        else:
+            assert waited + 1 <= at <= max(waited, *times) + 91
