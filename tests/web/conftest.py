@@ -36,6 +36,16 @@ def postgres_client(postgres_url):
         yield client
 
 
+@pytest.fixture(params=["sqlite", "postgresql-and-s3"])
+def any_store(request, monkeypatch):
+    """As `client`: once on one machine's store, and once on the kind that several share."""
+    if request.param != "sqlite":
+        monkeypatch.setenv("LEASEWRIGHT_DB", request.getfixturevalue("postgres_url"))
+        monkeypatch.setenv("LEASEWRIGHT_BLOBS", request.getfixturevalue("s3_location"))
+    with Client() as client:
+        yield client
+
+
 @pytest.fixture(scope="module")
 def browser():
     with viewers_browser() as launched:
