@@ -153,7 +153,7 @@ def test_an_admin_lets_a_person_in_and_out_and_each_role_sees_its_own_buttons(br
         admin.get_by_label("Tags").fill("eu")
         press(admin, "Add the token")
         expect(admin.locator("#token-ann")).to_contain_text("viewer")
-        token = admin.inner_text("output").split()[-1]
+        token = admin.get_by_label("The token of ann").input_value()
         operators = client.tokens.add("bob", role="operator")
         with person(browser, f"{server.url}/#token={operators}") as bob:
             found = buttons(bob)

@@ -51,7 +51,7 @@ _ROUTES = {
         ask_about_balance
     """,
     Need(Role.ADMIN, whole_store=True): """
-        prune list_tokens add_token confirm_token remove_token people_page
+        prune list_tokens add_token confirm_token remove_token people_page ask_about_token
     """,
 }
 NEEDS = {name: need for need, names in _ROUTES.items() for name in names.split()}

@@ -7,7 +7,9 @@ from tests.web.serving import caller
 def test_a_token_is_printed_once_works_names_its_holder_and_is_removed(cli, client, studio):
     token = cli("token add ann --role operator").out.strip()
     cli("token add Ann --role admin").refused("already a token")
-    assert cli("token add bob --role viewer --tag eu --tag us").code == 0
+    client.profiles.set("studio", tags=["eu"])
+    added = cli("token add bob --role viewer --tag eu --tag us")
+    assert (added.code, added.err.splitlines()[0]) == (0, "No profile has the tag 'us'.")
     listed = cli("token list --json")
     assert [(each["name"], each["tags"]) for each in listed.json] == [
         ("ann", []),

@@ -26,8 +26,13 @@ def add(
     ] = None,
 ) -> None:
     """Make a token, and print it this once."""
+    from leasewright.client.client import backend_of
+    from leasewright.store.views import tags as tag_views
+
     with connect() as client:
         output.say(client.tokens.add(name, role=role, tags=tags or ()))
+        for sentence in backend_of(client).db.read(tag_views.unused, tags or ()):
+            output.note(sentence)
     output.note(f"Give it to {name} now. Only its hash is stored, so it cannot be shown again.")
 
 

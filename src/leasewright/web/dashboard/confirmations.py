@@ -8,10 +8,11 @@ from fastapi import APIRouter, Query, Request
 from leasewright.client.client import Client, backend_of
 from leasewright.client.jobs import actions
 from leasewright.errors import Conflict
-from leasewright.model import quotes, routes
+from leasewright.model import limits, quotes, routes
 from leasewright.model.records import ProfileRecord
 from leasewright.model.values import count
 from leasewright.store.views import overview
+from leasewright.store.views import tags as tag_views
 from leasewright.web.api import paying
 from leasewright.web.api.common import TheClient
 from leasewright.web.api.jobs import BatchCause, Chosen
@@ -113,6 +114,17 @@ def ask_about_balance(client: TheClient, name: str) -> Confirmation:
     return Confirmation(
         f"Account {name} is {rest}. This ends that too, and its jobs go on. Resume it?"
     )
+
+
+@router.get("/tokens")
+def ask_about_token(
+    client: TheClient,
+    tag: Annotated[list[str], Query(max_length=limits.TAGS)] = [],  # noqa: B006
+) -> Confirmation:
+    """An unused tag is not refused, since a team's admin may be about to add its first profile."""
+    if not (unused := backend_of(client).db.read(tag_views.unused, tag)):
+        return Confirmation(None)
+    return Confirmation(f"{' '.join(unused)} Add the token all the same?")
 
 
 def _about_change(

@@ -6,7 +6,7 @@ from leasewright.client.client import backend_of
 from leasewright.errors import NotFound
 from leasewright.model.access import Role
 from leasewright.model.values import quoted
-from leasewright.store.views import attention, questions
+from leasewright.store.views import attention, questions, tags
 from leasewright.web.api.common import Cursor, TheClient
 from leasewright.web.dashboard.rendering import STATIC, page_router, render, sliced
 
@@ -58,4 +58,10 @@ def workers_page(request: Request, client: TheClient, skip: Cursor = None) -> Re
 
 @router.get("/people")
 def people_page(request: Request, client: TheClient, skip: Cursor = None) -> Response:
-    return render(request, "people.html", tokens=sliced(client.tokens.list(), skip), roles=[*Role])
+    return render(
+        request,
+        "people.html",
+        tokens=sliced(client.tokens.list(), skip),
+        roles=[*Role],
+        tags=backend_of(client).db.read(tags.in_use),
+    )

@@ -2,7 +2,7 @@
 //   confirm, ask   a question to put first, or the address that gives one
 //   selection      it acts on the ticked jobs
 //   key            the job's key, unless one is typed, so that sending it twice makes one job
-//   done, replayed what to announce; show, what to leave in its <output>; then, where to go
+//   done, replayed what to announce; then, where to go
 // A {name} in the path is a field's value. In the others it is a part of the answer.
 "use strict";
 
@@ -64,10 +64,9 @@ const actions = (() => {
       }
       throw error;
     });
-    const { done = "", replayed, show, then } = form.dataset;
+    const { done = "", replayed, then } = form.dataset;
     const answer = await response.json().catch(() => ({}));
     const said = filled(response.headers.has("Idempotent-Replayed") ? replayed : done, answer);
-    if (show) form.querySelector("output").textContent = filled(show, answer);
     return { said, onward: then && filled(then, answer, encodeURIComponent) };
   }
 
@@ -76,9 +75,7 @@ const actions = (() => {
       sessionStorage.setItem("done", said);
       return location.assign(onward);
     }
-    const shown = form.querySelector("output")?.textContent;
     for (const each of form.closest(".resolve")?.querySelectorAll("form") ?? [form]) each.reset();
-    if (shown) form.querySelector("output").textContent = shown;
     if ("selection" in form.dataset) {
       for (const box of document.querySelectorAll("[data-select], [data-select-all]")) box.checked = false;
     }
