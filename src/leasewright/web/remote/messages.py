@@ -14,6 +14,7 @@ ADDRESS_LENGTH = 8_000
 Pixel = Annotated[float, Field(ge=-20_000, le=20_000)]
 Text = Annotated[str, Field(max_length=TEXT_LENGTH)]
 Modifier = Literal["Alt", "ControlOrMeta", "Shift"]
+PickerKind = Literal["date", "time", "datetime-local", "month", "week", "color"]
 
 
 class _Message(BaseModel):
@@ -64,10 +65,11 @@ class Paste(_Message):
 
 
 class Choice(_Message):
-    """The option picked from a drop-down list, or None to leave the list as it is."""
+    """A list's option or a picker's value. With neither, the control is left as it is."""
 
     type: Literal["choice"]
-    index: int | None = Field(ge=0)
+    index: int | None = Field(None, ge=0)
+    value: str | None = Field(None, max_length=100)
 
 
 class Go(_Message):

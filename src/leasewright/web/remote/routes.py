@@ -10,7 +10,9 @@ from fastapi import APIRouter, FastAPI, Request, Response, WebSocket, WebSocketD
 from pydantic import ValidationError
 
 from leasewright.browser.bounded import in_background
-from leasewright.errors import Conflict, InvalidInput, LeasewrightError, NotFound
+from leasewright.client.client import backend_of
+from leasewright.errors import Conflict, InvalidInput, LeasewrightError, NotFound, StorageError
+from leasewright.store.views import holders
 from leasewright.web.dashboard.rendering import PageRoute, render
 from leasewright.web.permissions import still_allowed
 from leasewright.web.remote import messages, session
@@ -20,6 +22,7 @@ from leasewright.web.remote.session import RemoteSession, Visitor
 # Each is a browser on this host.
 MOST_VIEWS = 8
 _HELLO_TIMEOUT = 30.0
+_LOOK_FOR_WAITER_EVERY = 1.0
 
 
 def visits_of(app: FastAPI) -> dict[str, RemoteSession]:
@@ -113,6 +116,7 @@ async def _relay(socket: WebSocket, session: RemoteSession, hello: Hello) -> Non
     changed = session.attach(hello.viewer, hello.size)
     # One picture is on its way at a time, so a slow link skips pictures and does not lag.
     wants_frame = True
+    waiter: str | None = None
 
     async def listen() -> None:
         nonlocal wants_frame
@@ -124,7 +128,17 @@ async def _relay(socket: WebSocket, session: RemoteSession, hello: Hello) -> Non
             else:
                 session.take(message)
 
-    listening = in_background(listen())
+    async def look_for_waiter() -> None:
+        nonlocal waiter
+        db = backend_of(session.visitor.client).db
+        while True:
+            await asyncio.sleep(_LOOK_FOR_WAITER_EVERY)
+            if session.view:
+                with contextlib.suppress(StorageError):
+                    waiter = await asyncio.to_thread(db.read, holders.waiter, session.name)
+                changed.set()
+
+    listening, looking = in_background(listen()), in_background(look_for_waiter())
     listening.add_done_callback(lambda _: changed.set())
     told: dict[str, Any] = {}
     sent = None
@@ -134,7 +148,7 @@ async def _relay(socket: WebSocket, session: RemoteSession, hello: Hello) -> Non
             if listening.done():
                 listening.result()
             over = session.over
-            if (state := session.describe()) != told:
+            if (state := session.describe() | {"waiter": session.view and waiter}) != told:
                 await socket.send_json(told := state)
             if over:
                 return
@@ -143,4 +157,5 @@ async def _relay(socket: WebSocket, session: RemoteSession, hello: Hello) -> Non
                 await socket.send_bytes(frame)
     finally:
         listening.cancel()
+        looking.cancel()
         session.detach(changed)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from leasewright.browser.bounded import in_background
 from leasewright.model.values import clip
-from leasewright.web.remote import controls
+from leasewright.web.remote import controls, popups
 from leasewright.web.remote.messages import (
     Answer,
     Choice,
@@ -58,7 +58,7 @@ class View:
         self._cast: Screencast | None = None
         self._switching = asyncio.Lock()
         self._dialogs: deque[Dialog] = deque()
-        self._list: controls.DropDown | None = None
+        self._popup: popups.Popup | None = None
         self._inputs: deque[Input] = deque()
         self._has_input = asyncio.Event()
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -101,7 +101,7 @@ class View:
                 "message": clip(dialog.message),
                 "text": clip(dialog.default_value),
             },
-            "list": self._list and {"selected": self._list.selected, "options": self._list.options},
+            "popup": self._popup and self._popup.offer,
         }
 
     def take(self, message: Input | Go | Step | Tab | Answer) -> None:
@@ -196,7 +196,7 @@ class View:
 
     def _on_navigation(self, frame: Frame) -> None:
         if frame.parent_frame is None:
-            self._list = None
+            self._offer(None)
             if not _OF_THE_WEB.match(frame.url):
                 self._spawn(frame.goto("about:blank"))
             self._changed()
@@ -210,8 +210,8 @@ class View:
         async with self._switching:
             if self._cast:
                 self._cast.stop()
-            self._page, self._cast, self._list = page, None, None
-            self._changed()
+            self._page, self._cast = page, None
+            self._offer(None)
             async with asyncio.timeout(2 * _INPUT_TIMEOUT):
                 session = await page.context.new_cdp_session(page)
                 self._cast = Screencast(session, lambda jpeg: self._on_picture(page, jpeg))
@@ -255,18 +255,31 @@ class View:
             self._size = action
             await self._fit(page)
         elif isinstance(action, Choice):
-            chosen_from, self._list = self._list, None
-            self._changed()
-            if chosen_from and action.index is not None:
-                await chosen_from.element.select_option(index=action.index, force=True)
+            await self._choose(action)
         else:
             await controls.play(page, action)
-            if isinstance(action, Mouse) and action.type == "up":
-                self._spawn(self._offer_list(page))
+            if popups.may_open_one(action):
+                self._spawn(self._look_for_popup(page, isinstance(action, Mouse)))
 
-    async def _offer_list(self, page: Page) -> None:
+    async def _look_for_popup(self, page: Page, clicked: bool) -> None:
         async with asyncio.timeout(_INPUT_TIMEOUT):
-            found = await controls.clicked_drop_down(page)
+            found = await popups.take_over(page, clicked=clicked)
         if found and page is self._page:
-            self._list = found
-            self._changed()
+            self._offer(found)
+
+    def _offer(self, popup: popups.Popup | None) -> None:
+        if self._popup:
+            self._popup.discard()
+        self._popup = popup
+        self._changed()
+
+    async def _choose(self, choice: Choice) -> None:
+        popup, self._popup = self._popup, None
+        self._changed()
+        if popup is None:
+            return
+        try:
+            if (choice.index, choice.value) != (None, None) and not await popup.choose(choice):
+                self.say("The site has changed that control meanwhile. Open it again.")
+        finally:
+            popup.discard()

@@ -4,6 +4,7 @@
 (() => {
   const ENDED = ["new", "handed_back", "released", "refused"];
   const RECONNECT_AFTER = 1000;
+  const LONG_LIST = 20;
   const REFUSALS = {
     401: "You are signed out of the control room. Reload to sign in again.",
     403: "Your token may no longer sign in to profiles.",
@@ -56,7 +57,7 @@
 
   function update(state) {
     const before = shown;
-    const changed = (name) => JSON.stringify(state[name]) !== JSON.stringify(before[name]);
+    const changed = (name) => JSON.stringify(state[name] ?? null) !== JSON.stringify(before[name] ?? null);
     shown = state;
     remote.dataset.stage = state.stage;
     part("words").classList.toggle("good", Boolean(state.good));
@@ -65,7 +66,10 @@
     if (changed("notice")) part("notice").textContent = state.notice ?? "";
     if (changed("tabs")) showTabs(state.tabs ?? []);
     if (changed("dialog")) showDialog(state.dialog);
-    if (changed("list")) showList(state.list);
+    if (changed("popup")) showPopup(state.popup);
+    if (changed("waiter")) {
+      part("waiter").textContent = state.waiter ? `Someone is waiting for you to hand back or close: ${state.waiter}.` : "";
+    }
     if (changed("stage") && state.stage === "handed_back") part("onward").focus();
     if (changed("stage") && state.stage === "open" && !before.tabs) keys.focus({ preventScroll: true });
   }
@@ -105,13 +109,37 @@
     ask(part("site-dialog"), dialog, (accept) => send({ type: "answer", accept, text: part("dialog-text").value }));
   }
 
-  function showList(list) {
-    const options = part("list-options");
-    options.replaceChildren(...(list?.options ?? []).map((label) => new Option(label)));
-    options.selectedIndex = list?.selected ?? -1;
-    ask(part("site-list"), list, (accept) => {
-      send({ type: "choice", index: accept && options.selectedIndex >= 0 ? options.selectedIndex : null });
+  // Lists the options that have the text, each with its place in the site's list as its value.
+  function listOptions({ options, selected }, text) {
+    const all = document.createDocumentFragment();
+    options.forEach(({ label, group, disabled }, index) => {
+      if (!`${group} ${label}`.toLowerCase().includes(text.trim().toLowerCase())) return;
+      if (group && !all.lastChild?.matches(`optgroup[label="${CSS.escape(group)}"]`)) {
+        all.append(Object.assign(document.createElement("optgroup"), { label: group }));
+      }
+      (group ? all.lastChild : all).append(Object.assign(new Option(label, index), { disabled }));
     });
+    const list = part("list-options");
+    list.replaceChildren(all);
+    list.value = text ? list.querySelector("option:enabled")?.value : selected;
+  }
+
+  function showPopup(popup) {
+    const [options, filter, field] = ["list-options", "list-filter", "picker-value"].map(part);
+    if (popup?.options) {
+      listOptions(popup, "");
+      Object.assign(filter, { value: "", hidden: popup.options.length <= LONG_LIST, oninput: () => listOptions(popup, filter.value) });
+      part("list-note").textContent = popup.left_out
+        ? `The last ${popup.left_out.toLocaleString("en")} options are not shown. To reach one, cancel and type its first letters.`
+        : "";
+    } else if (popup) {
+      const { kind: type, min, max, step, value } = popup;
+      Object.assign(field, { type, min, max, step, defaultValue: value, value });
+    }
+    ask(part("site-list"), popup?.options, (accept) => {
+      send({ type: "choice", index: accept && options.value ? Number(options.value) : null });
+    });
+    ask(part("site-picker"), popup?.kind, (accept) => send({ type: "choice", value: accept ? field.value : null }));
   }
 
   part("start").addEventListener("submit", (event) => {
