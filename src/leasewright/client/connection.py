@@ -1,6 +1,7 @@
 """What the parts of a client share: a store that is opened on first use."""
 
 import asyncio
+import contextvars
 import math
 import threading
 import time
@@ -11,6 +12,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from leasewright.backend import Backend
 from leasewright.errors import LeaseLost, StorageError, TimedOut
+from leasewright.lease.giving_up import ending_waits
 from leasewright.model.values import check_seconds
 from leasewright.settings import Settings
 from leasewright.store.db.database import Database
@@ -71,8 +73,11 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     except RuntimeError:
         pass
     else:
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(lambda: run_blocking(work)).result()
+        # Ctrl-C comes to this thread, which must end the other's wait before it joins it.
+        with ThreadPoolExecutor(1) as thread, ending_waits():
+            return thread.submit(
+                contextvars.copy_context().run, lambda: run_blocking(work)
+            ).result()
     try:
         with asyncio.Runner(loop_factory=console.LOOP_FACTORY) as runner:
             return runner.run(work)
@@ -87,6 +92,8 @@ def threaded(
 
     @wraps(method)
     async def twin(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await asyncio.to_thread(method, self._blocking, *args, **kwargs)
+        # Cancelling this does not stop the thread, which would make its change minutes later.
+        with ending_waits():
+            return await asyncio.to_thread(method, self._blocking, *args, **kwargs)
 
     return twin

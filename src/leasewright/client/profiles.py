@@ -159,10 +159,13 @@ class Profiles:
         self._connection.db.write(secrets.remove, _name(profile), check_name("secret", name))
 
     def remove(self, name: str, *, timeout: float = LEASE_WAIT) -> None:
-        """Delete the profile, its login and its secrets. Its queued jobs are then blocked."""
-        from leasewright.profiles import leased
+        """Delete the profile, its login and its secrets. Its queued jobs are then blocked.
 
-        run_blocking(leased.remove(self._connection.backend(), _name(name), timeout))
+        It raises `Conflict` if a person is signing in to it, or does so while this waits.
+        """
+        from leasewright.profiles import removal
+
+        run_blocking(removal.remove(self._connection.backend(), _name(name), timeout))
 
     def login(
         self,

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable
 from leasewright.backend import Backend
 from leasewright.errors import LeaseLost, StorageError, TimedOut
 from leasewright.lease.active_lease import ActiveLease
+from leasewright.lease.giving_up import raise_if_given_up
 from leasewright.lease.holder import DEFAULT_TTL, LeaseHolder, default_name
 from leasewright.model import gate, routes
 from leasewright.model.profile_state import ProfileState
@@ -35,16 +36,18 @@ async def hold(
     ttl: float = DEFAULT_TTL,
     attended: bool = False,
     on_wait: Callable[[str], None] | None = None,
+    refuse: Callable[[Tx], None] | None = None,
 ) -> AsyncIterator[ActiveLease]:
     """Wait for a profile on the route. Its present holder is asked to give way.
 
     With `gated`, only a profile that passes the gate will do, and a submission that may still be on
     the wire gets its time to land. If the lease is lost, the body is cancelled and `LeaseLost` is
     raised in its place. `on_wait` is told why there is a wait, and again when the reason changes.
+    `refuse` is called before each try, and ends the wait by raising.
     """
     name = f"{purpose} on {default_name()}"
     async with LeaseHolder(backend, name, ttl=ttl, headless=headless, attended=attended) as holder:
-        wait = _Wait(holder, route, (region or "").casefold(), gated, timeout, on_wait)
+        wait = _Wait(holder, route, (region or "").casefold(), gated, timeout, on_wait, refuse)
         held = await wait.lease()
         body = asyncio.current_task()
         assert body is not None
@@ -80,6 +83,7 @@ class _Wait:
         gated: bool,
         timeout: float | None,
         on_wait: Callable[[str], None] | None,
+        refuse: Callable[[Tx], None] | None,
     ) -> None:
         self._holder = holder
         self._db = holder.backend.db
@@ -89,6 +93,7 @@ class _Wait:
         self._timeout = math.inf if timeout is None else timeout
         self._started = time.monotonic()
         self._on_wait = on_wait
+        self._refuse = refuse
         self._told: str | None = None
 
     async def lease(self) -> ActiveLease:
@@ -101,6 +106,7 @@ class _Wait:
                     await asyncio.to_thread(self._db.write, leases.withdraw, self._holder.holder_id)
             if self._gated:
                 await self._settle(held)
+            raise_if_given_up()
             undo.pop_all()
         return held
 
@@ -118,6 +124,7 @@ class _Wait:
 
     async def _take_turn(self) -> ActiveLease:
         while True:
+            raise_if_given_up()
             now, profiles = await asyncio.to_thread(self._db.read, self._read)
             if held := await self._try_each(profiles, now):
                 return held
@@ -147,6 +154,8 @@ class _Wait:
             raise (
                 profile_states.no_profile if kind == routes.PROFILE else profile_states.no_account
             )(name)
+        if self._refuse:
+            self._refuse(tx)
         return tx.now, profiles
 
     def _admit(self, profile: ProfileState, now: float) -> bool:
@@ -212,9 +221,17 @@ def hold_profile(
     headless: bool = True,
     gated: bool = False,
     on_wait: Callable[[str], None] | None = None,
+    refuse: Callable[[Tx], None] | None = None,
 ) -> contextlib.AbstractAsyncContextManager[ActiveLease]:
     """Unless `gated`, it is for a person or an operator, whom the gate does not stop."""
     route = routes.route(routes.PROFILE, name)
     return hold(
-        backend, route, purpose, gated=gated, timeout=timeout, headless=headless, on_wait=on_wait
+        backend,
+        route,
+        purpose,
+        gated=gated,
+        timeout=timeout,
+        headless=headless,
+        on_wait=on_wait,
+        refuse=refuse,
     )

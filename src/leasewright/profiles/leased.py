@@ -1,4 +1,4 @@
-"""What needs a profile's lease: moving or removing it, and replacing or reading its login."""
+"""What needs a profile's lease: moving it, and replacing or reading its login."""
 
 import asyncio
 import json
@@ -14,6 +14,7 @@ from leasewright.browser.logins.login import Login, as_storage_state, read_stora
 from leasewright.errors import Conflict, InvalidInput
 from leasewright.lease.standalone import hold_profile
 from leasewright.store.profiles import health, logins, profile_states, profiles
+from leasewright.store.views.holders import ByHand
 from leasewright.system import files
 
 log = logging.getLogger("leasewright.client")
@@ -22,12 +23,6 @@ log = logging.getLogger("leasewright.client")
 async def move(backend: Backend, name: str, columns: dict[str, Any], timeout: float) -> None:
     async with hold_profile(backend, name, "profile set", timeout) as held:
         await held.writer.write(profiles.move, columns.pop("account"), columns)
-
-
-async def remove(backend: Backend, name: str, timeout: float) -> None:
-    async with hold_profile(backend, name, "profile remove", timeout) as held:
-        await held.writer.write(profiles.remove)
-        await asyncio.to_thread(held.browser.folder.remove)
 
 
 async def import_login(backend: Backend, name: str, source: Path, timeout: float) -> list[str]:
@@ -47,7 +42,7 @@ async def import_login(backend: Backend, name: str, source: Path, timeout: float
                     "its session storage, until you run: "
                     f"leasewright profile set {name} --session-storage"
                 )
-        async with hold_profile(backend, name, "profile import", timeout) as held:
+        async with hold_profile(backend, name, ByHand.IMPORT, timeout) as held:
             await held.browser.replace(Path(temp), login)
             await held.writer.write(health.approve)
     for part in left_out:
@@ -86,7 +81,7 @@ async def roll_back(backend: Backend, name: str, snapshot: int | None, timeout: 
     _refuse_attached(backend, name)
     # Chosen first: a holder that gives way saves one more snapshot.
     chosen, blob = backend.db.read(logins.choose_snapshot, name, snapshot)
-    async with hold_profile(backend, name, "profile rollback", timeout) as held:
+    async with hold_profile(backend, name, ByHand.ROLLBACK, timeout) as held:
         backend.db.read(logins.choose_snapshot, name, chosen)
         await asyncio.to_thread(held.browser.login.fetch, blob, held.resources.scratch / "archive")
         await held.writer.write(logins.roll_back, chosen)

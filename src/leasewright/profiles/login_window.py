@@ -12,10 +12,11 @@ from urllib.parse import urlsplit
 
 from leasewright.backend import Backend
 from leasewright.browser.chromium.finder import find_browser, has_display
-from leasewright.errors import BrowserError, Conflict, InvalidInput
+from leasewright.errors import BrowserError, Conflict, InvalidInput, StorageError
 from leasewright.lease.active_lease import ActiveLease
 from leasewright.lease.standalone import hold_profile
 from leasewright.store.profiles import health, profile_states
+from leasewright.store.views import holders
 
 if TYPE_CHECKING:
     from playwright.async_api import Dialog, Page
@@ -63,7 +64,7 @@ async def sign_in(
             "There is no display to open a window on.",
             hint=f"Sign in from another machine with: leasewright profile login {name} --remote",
         )
-    async with open_window(backend, name, "profile login", timeout) as window:
+    async with open_window(backend, name, holders.ByHand.WINDOW, timeout) as window:
         await window.attend(url, done or threading.Event())
         await window.held.browser.save()
         if await window.has_died():
@@ -114,6 +115,7 @@ class Window:
         self.browser = browser
         self._keeper: Page | None = None
         self._quit = False
+        self._waiter: str | None = None
 
     async def attend(self, url: str | None, done: threading.Event) -> None:
         """Go to the URL, and return once the person has finished or the browser has died."""
@@ -133,7 +135,16 @@ class Window:
                 return
             # Often, so that even a crash keeps the sign-in.
             await self.held.browser.save(pages[-1])
+            await self._tell_of_waiter()
             await asyncio.sleep(_SAVE_EVERY)
+
+    async def _tell_of_waiter(self) -> None:
+        db, name = self.held.resources.backend.db, self.held.lease.profile
+        with contextlib.suppress(StorageError):
+            waiter = await asyncio.to_thread(db.read, holders.waiter, name)
+            if waiter and waiter != self._waiter:
+                log.warning("Someone is waiting for you to close the window: %s.", waiter)
+            self._waiter = waiter
 
     async def has_died(self) -> bool:
         """Asks the browser, since the tabs of a dead one are reported closed before it is."""

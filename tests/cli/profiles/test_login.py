@@ -72,6 +72,16 @@ def test_closing_the_window_loses_nothing_and_ends_the_review(signed_in, client,
     assert storage == [{"name": "token", "value": "late"}]
 
 
+def test_the_window_is_not_removed_and_hears_who_waits(signed_in, client, cli, spawn):
+    login, _ = signed_in
+    cli("profile remove studio").refused("someone is signing in to it (profile login on")
+    moving = spawn("profile set studio --account other")
+    assert any("close the window: profile set on" in line for line in login.stderr)
+    login.communicate("\n")
+    assert moving.wait() == 0
+    assert client.profiles.get("studio").account == "other"
+
+
 def test_enter_finishes_too(signed_in, client):
     login, _ = signed_in
     assert login.communicate("\n")[0] == "Saved the login of profile studio.\n"

@@ -15,6 +15,7 @@ from leasewright.browser.chromium.finder import find_browser, has_display
 from leasewright.errors import BrowserError, Conflict
 from leasewright.profiles.login_window import Window, open_window, whole_url
 from leasewright.store.profiles import profile_states
+from leasewright.store.views.holders import ByHand
 
 _START_TIMEOUT = 60.0
 # The recorder holds a click back for 0.5 s, in case it is double, and writes 0.25 s after that.
@@ -57,7 +58,7 @@ async def record(
     on_wait: Callable[[str], None],
 ) -> None:
     """Returns once the person has closed the window, or `done` is set, and the login is saved."""
-    async with open_window(backend, name, "record", timeout, on_wait) as window:
+    async with open_window(backend, name, ByHand.RECORDING, timeout, on_wait) as window:
         # The watchdog removes this folder even if we are killed, and the passwords with it.
         script = window.browser.scratch / "recording.py"
         await _start(window, recording, script)

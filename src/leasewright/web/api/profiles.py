@@ -2,22 +2,25 @@
 
 import base64
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
-from fastapi.concurrency import run_in_threadpool
 from pydantic import AfterValidator, Field, PlainSerializer, create_model
 
 from leasewright.blobs.disk import disk_errors
 from leasewright.client.client import backend_of
+from leasewright.client.connection import run_blocking
 from leasewright.client.profiles import LEASE_WAIT
 from leasewright.errors import InvalidInput
 from leasewright.model.profile_settings import SETTINGS, Setting
 from leasewright.model.records import ProfileRecord, SnapshotRecord
-from leasewright.model.values import clip
+from leasewright.model.values import check_name, clip
+from leasewright.profiles import removal
 from leasewright.store.views import overview
 from leasewright.web.api.common import Body, LeaseWait, TheClient
+from leasewright.web.api.lease_waits import saved_left_view, while_wanted
 from leasewright.web.limits import PAGE_SIZE
 
 router = APIRouter(prefix="/profiles", tags=["profiles"])
@@ -135,17 +138,28 @@ def get_profile(client: TheClient, name: str) -> ProfileRecord:
 
 
 @router.patch("/{name}")
-def change_profile(
-    client: TheClient, name: str, settings: ProfileSettings, timeout: LeaseWait = LEASE_WAIT
+async def change_profile(
+    request: Request,
+    client: TheClient,
+    name: str,
+    settings: ProfileSettings,
+    timeout: LeaseWait = LEASE_WAIT,
 ) -> ProfileRecord:
     """Only a new account takes the lease."""
-    return client.profiles.set(name, **settings.model_dump(exclude_unset=True), timeout=timeout)
+    given = settings.model_dump(exclude_unset=True)
+    return await while_wanted(request, partial(client.profiles.set, name, **given, timeout=timeout))
 
 
 @router.delete("/{name}", status_code=204)
-def remove_profile(client: TheClient, name: str, timeout: LeaseWait = LEASE_WAIT) -> None:
-    """Delete it, its login and its secrets. Jobs that were queued for it are blocked."""
-    client.profiles.remove(name, timeout=timeout)
+async def remove_profile(
+    request: Request, client: TheClient, name: str, timeout: LeaseWait = LEASE_WAIT
+) -> None:
+    """Delete it, its login and its secrets. Jobs that were queued for it are blocked.
+
+    It is refused if a person is signing in to it, or does so while this waits.
+    """
+    backend, left = backend_of(client), await saved_left_view(request, check_name("profile", name))
+    await while_wanted(request, lambda: run_blocking(removal.remove(backend, name, timeout, left)))
 
 
 @router.post("/{name}/pause")
@@ -185,7 +199,7 @@ async def import_login(
             except InvalidInput as error:
                 raise InvalidInput(str(error).replace(str(file), "The body")) from None
 
-    return await run_in_threadpool(replace)
+    return await while_wanted(request, replace)
 
 
 @router.get("/{name}/secrets")
@@ -211,7 +225,13 @@ def list_snapshots(client: TheClient, name: str) -> list[SnapshotRecord]:
 
 
 @router.post("/{name}/rollback")
-def roll_back_profile(
-    client: TheClient, name: str, to: Rollback | None = None, timeout: LeaseWait = LEASE_WAIT
+async def roll_back_profile(
+    request: Request,
+    client: TheClient,
+    name: str,
+    to: Rollback | None = None,
+    timeout: LeaseWait = LEASE_WAIT,
 ) -> ProfileRecord:
-    return client.profiles.rollback(name, to.snapshot if to else None, timeout=timeout)
+    snapshot = to.snapshot if to else None
+    roll_back = partial(client.profiles.rollback, name, snapshot, timeout=timeout)
+    return await while_wanted(request, roll_back)
