@@ -173,8 +173,11 @@ def remove(
     timeout: LeaseWait = LEASE_WAIT,
 ) -> None:
     """Delete a profile, its saved login and its secrets."""
+    from leasewright.client.client import backend_of
+    from leasewright.profiles.removal import refuse_during_sign_in
+
     with connect() as client:
-        client.profiles.get(name)
+        backend_of(client).db.read(refuse_during_sign_in, client.profiles.get(name).name)
         if not yes and sys.stdin.isatty() and sys.stdout.isatty():
             typer.confirm(f"Delete profile {name} and its saved login?", abort=True)
         client.profiles.remove(name, timeout=login.lease_wait(client, name, timeout))

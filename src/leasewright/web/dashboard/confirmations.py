@@ -11,11 +11,13 @@ from leasewright.errors import Conflict
 from leasewright.model import limits, quotes, routes
 from leasewright.model.records import ProfileRecord
 from leasewright.model.values import count
-from leasewright.store.views import overview
+from leasewright.profiles.removal import refuse_during_sign_in
+from leasewright.store.views import holders, overview
 from leasewright.store.views import tags as tag_views
 from leasewright.web.api import paying
 from leasewright.web.api.common import TheClient
 from leasewright.web.api.jobs import BatchCause, Chosen
+from leasewright.web.api.lease_waits import left_view
 from leasewright.web.dashboard.profile_pages import left_views
 
 router = APIRouter(prefix="/ask", include_in_schema=False)
@@ -29,6 +31,8 @@ class Confirmation:
     """What the action is to be sent with."""
     meanwhile: str | None = None
     """What to say while it takes its time."""
+    waits: bool = False
+    """It may wait for a lease, and that wait can be cancelled."""
 
 
 @router.get("/jobs/pay")
@@ -87,9 +91,12 @@ def ask_about_profile(
             f"Profile {name} has {count(impact.submitted, 'submitted job')} that no other profile "
             "can finish. Wait for them, or cancel them."
         )
+    backend_of(client).db.read(refuse_during_sign_in, name, left_view(request, name))
     wait = _wait_for_holder(request, profile)
     question = f"Remove {name}, with its saved login and its secrets? This cannot be undone."
-    return Confirmation(" ".join([question, *effects, wait or ""]).strip(), meanwhile=wait)
+    return Confirmation(
+        " ".join([question, *effects, wait or ""]).strip(), meanwhile=wait, waits=True
+    )
 
 
 @router.get("/accounts/{name}/pause")
@@ -145,7 +152,9 @@ def _about_change(
     wait = _wait_for_holder(request, profile) if account != profile.account else None
     effects += [wait] if wait else []
     return Confirmation(
-        " ".join([f"Change {name}?", *effects]) if effects else None, meanwhile=wait
+        " ".join([f"Change {name}?", *effects]) if effects else None,
+        meanwhile=wait,
+        waits=account != profile.account,
     )
 
 
@@ -166,5 +175,7 @@ def _wait_for_holder(request: Request, profile: ProfileRecord) -> str | None:
         return f"This waits up to {left:.0f} s for a sign-in view that was left."
     if holder is None:
         return None
+    if person := backend_of(request.state.client).db.read(holders.person, profile.name):
+        return f"This waits up to 2 minutes, while {person.name} is signing in."
     jobs = f", once its {count(profile.running, 'running job')} can stop" * bool(profile.running)
     return f"This waits up to 2 minutes for {holder} to let go of the account{jobs}."

@@ -17,6 +17,7 @@ from leasewright.lease.standalone import hold_profile
 from leasewright.model.access import TokenRecord
 from leasewright.model.records import ProfileRecord
 from leasewright.model.values import clip, count
+from leasewright.store.views.holders import ByHand
 from leasewright.tasks.app import App, Registry, registry_of
 from leasewright.tasks.supply import Step
 from leasewright.web.problems import for_a_page
@@ -68,6 +69,7 @@ class RemoteSession:
         self.stage = Status.WAITING
         self.words = "Taking the lease."
         self.view: View | None = None
+        self.held: ActiveLease | None = None
         self.viewer: str | None = None
         self.changed = asyncio.Event()
         """Replaced for each socket, which tells the socket before it to stop."""
@@ -173,8 +175,9 @@ class RemoteSession:
         explaining = in_background(self._explain_wait())
         try:
             async with hold_profile(
-                backend_of(self._client), self.name, "remote sign-in", timeout=None
+                backend_of(self._client), self.name, ByHand.VIEW, timeout=None
             ) as held:
+                self.held = held
                 explaining.cancel()
                 self._move_to(Status.WAITING, "Starting the browser.")
                 held.browser.for_person = True

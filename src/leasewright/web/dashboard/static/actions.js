@@ -32,8 +32,19 @@ const actions = (() => {
     return made;
   }
 
+  // The server gives up a wait for a lease when its request ends.
+  function offerCancel(words, waiting) {
+    const cancel = Object.assign(document.createElement("button"), { type: "button", textContent: "Cancel" });
+    const stop = () => waiting.abort(Object.assign(new Error("You cancelled the wait."), { cancelled: true }));
+    cancel.addEventListener("click", stop);
+    addEventListener("pagehide", stop, { signal: waiting.signal });
+    announce(words ?? "Taking the lease.", { lasting: true });
+    toast.append(cancel);
+    cancel.focus({ preventScroll: true });
+  }
+
   // What to add to the action's address, or null if the person has said no.
-  async function confirmed(form) {
+  async function confirmed(form, waiting) {
     const query = "selection" in form.dataset ? selection() : [];
     let question = { words: form.dataset.confirm, query: {} };
     if (form.dataset.ask) {
@@ -41,14 +52,16 @@ const actions = (() => {
       question = await (await forms.call("GET", address(form.dataset.ask, [...query, ...facts]))).json();
     }
     if (question.words && !confirm(question.words)) return null;
-    if (question.meanwhile) announce(question.meanwhile, { lasting: true });
+    if (question.waits) offerCancel(question.meanwhile, waiting);
+    else if (question.meanwhile) announce(question.meanwhile, { lasting: true });
     return [...query, ...Object.entries(question.query)];
   }
 
   async function send(form) {
     const [method, pattern] = form.dataset.api.split(" ");
     const { values, files } = forms.read(form, { changes: method === "PATCH" });
-    const query = await confirmed(form);
+    const waiting = new AbortController();
+    const query = await confirmed(form, waiting);
     if (!query) return null;
     const target = address(`/api/v1${filled(pattern, values, encodeURIComponent)}`, query);
     for (const [, name] of pattern.matchAll(/{(\w+)}/g)) delete values[name];
@@ -56,7 +69,7 @@ const actions = (() => {
     if (ownKey) values.key = form.dataset.key;
     if (files.length) target.pathname += "/upload";
     const body = files.length ? [["job", JSON.stringify(values)], ...files] : method !== "DELETE" && values;
-    const response = await forms.call(method, target, body).catch((error) => {
+    const response = await forms.call(method, target, body, waiting.signal).catch((error) => {
       if (ownKey && error.status === 409) {
         const [earlier = "another job"] = error.message.match(/job \d+/) ?? [];
         error.message = `This form was already sent, as ${earlier}, before you changed it. Press again to add a second job.`;
@@ -96,7 +109,8 @@ const actions = (() => {
     } catch (error) {
       const advice = repeatable ? "Try again: it will not be sent twice." : "See whether this took effect before you try again.";
       const text = error.unanswered ? `${error.message} ${advice}` : error.message;
-      announce(problem ? "" : text, { failed: true });
+      announce(problem ? "" : text, { failed: !error.cancelled });
+      if (error.cancelled) form.querySelector("button").focus({ preventScroll: true });
       if (error.status === 401) forms.signedOut(problem ?? toast);
       else problem?.replaceChildren(text);
     }

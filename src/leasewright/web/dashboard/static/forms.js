@@ -83,8 +83,8 @@ const forms = (() => {
     "Choose it again. All else stays as you set it.");
 
   // A value goes as JSON, and a list of named parts as an upload.
-  async function call(method, address, body) {
-    const request = { method, headers: { "X-Leasewright-Page": "1" } };
+  async function call(method, address, body, signal) {
+    const request = { method, signal, headers: { "X-Leasewright-Page": "1" } };
     if (Array.isArray(body)) {
       request.body = new FormData();
       for (const [name, part] of body) request.body.append(name, part);
@@ -93,6 +93,7 @@ const forms = (() => {
       request.headers["Content-Type"] = "application/json";
     }
     const response = await fetch(address, request).catch(async () => {
+      signal?.throwIfAborted();
       for (const [, part] of Array.isArray(body) ? body : []) {
         const trouble = part instanceof File && (await troubleWith(part));
         if (trouble) throw new Error(trouble);
