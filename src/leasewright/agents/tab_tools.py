@@ -139,7 +139,9 @@ class TabTools:
         tab = await self._tabs.open(profile, call)
         call.status = "Loading the page."
         try:
-            return {"tab": str(tab.id), **await tab.order("navigate", url=url)}
+            page = await tab.order("navigate", url=url)
+            found = await asyncio.to_thread(self._jobs.client.profiles.get, profile)
+            return {"tab": str(tab.id), "login": found.login.words, **page}
         except (LeasewrightError, asyncio.CancelledError):
             # The agent never learns of it, and it would take up a place until it idles.
             await asyncio.shield(tab.drop())

@@ -72,6 +72,7 @@ class ActiveLease:
             await self.vault.refresh()
 
     async def approve(self) -> None:
+        self.browser.note_login()
         await self.writer.write(health.approve, self.browser.signed_in or None)
 
     async def admit_unstored(

@@ -33,7 +33,7 @@ from leasewright.model.profile_state import Review
 from leasewright.model.proxy import Proxy
 from leasewright.model.secrets import SHORTEST_SECRET
 from leasewright.store.leases.leases import Launch
-from leasewright.store.profiles import health, profiles
+from leasewright.store.profiles import health, logins, profiles
 
 if TYPE_CHECKING:
     from playwright.async_api import APIRequestContext, Page
@@ -100,9 +100,12 @@ class ProfileBrowser:
         """Someone else's code has the context, and would see any tab that we open."""
         self.for_person = False
         """Someone may sign in, in any tab."""
+        self.untouched = False
+        """That person is known to have neither typed nor clicked."""
         self.for_flows = False
         """A flow may submit in it, so it is started behind a tunnel."""
         self._signed_in: bool | None = None
+        self._has_login = False
         self._resources = resources
         self._writer = writer
         self._launch = launch
@@ -122,9 +125,22 @@ class ProfileBrowser:
     @signed_in.setter
     def signed_in(self, answer: bool | None) -> None:
         self._signed_in = answer
+        if answer:
+            self.note_login()
         if answer is False:
             # They have run out or are another user's, and a sign-in must not carry them.
             self.login.authorizations.replace({})
+
+    def note_login(self) -> None:
+        """A check or a person says that someone has signed in."""
+        self._has_login = True
+
+    def note_use(self, *, touch: bool) -> None:
+        """The person goes on, and a check's verdict holds only for the login that it looked at."""
+        self.untouched &= not touch
+        if self.signed_in is not None:
+            self.signed_in = None
+            self._writer.post(health.forget_check)
 
     @cached_property
     def folder(self) -> ProfileFolder:
@@ -180,9 +196,8 @@ class ProfileBrowser:
         if self.login.facts.carries_session_storage or not self.login.session_storage:
             return Review(why)
         return Review(
-            f"{why}. The last sign-in left data in session storage, which a new tab does not get. "
-            "If the site keeps its login there, carry it over with the profile's session storage "
-            "option, and approve the profile",
+            f"{why}. {logins.IN_SESSION_STORAGE} If the site keeps its login there, carry it over "
+            "with the profile's session storage option",
             f"Set that with: leasewright profile set {self._name} --session-storage",
         )
 
@@ -314,6 +329,7 @@ class ProfileBrowser:
                 undo.push_async_callback(asyncio.to_thread, self.folder.discard, folder)
             if self.for_person:
                 self.login.authorizations.expect_another_user()
+                await self._writer.write(health.forget_check)
             validity.ensure()
             browser = await Browser.start(
                 driver, folder, options, validity.guard, resources.scratch
@@ -415,6 +431,7 @@ class ProfileBrowser:
             if folder is not None and kept is None:
                 await asyncio.to_thread(self.folder.discard, folder)
             await self._resources.drivers.give_back(driver, self.tabs_opened)
+        blank = self._is_still_blank(kept)
         if kept is not None:
             # The folder has its local storage, at least as new as ours.
             self.login.copy_storage()
@@ -423,6 +440,21 @@ class ProfileBrowser:
                 await self.saved.store(kept)
             finally:
                 self.login.storage = overlay
+        if blank and save:
+            self._writer.post(logins.keep_blank)
+
+    def _is_still_blank(self, kept: Unsaved | None) -> bool:
+        """A sign-in page sets cookies too, so a save alone does not show that anyone signed in."""
+        login = self.login
+        if self._has_login or not login.facts.blank:
+            return False
+        if self.untouched:
+            return True
+        if login.session_storage:
+            return False  # The check's new tab may not have been given it.
+        if self.signed_in is None and self.for_person and kept:
+            return not (login.cookies or login.origins or origins_in(kept.path))
+        return self.signed_in is False
 
     async def _close_and_keep(self, browser: Browser, folder: Path | None) -> Unsaved | None:
         await browser.lingering.finish_all()

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from leasewright.backend import Backend
-from leasewright.errors import DamagedData, NotFound, StorageError
+from leasewright.errors import DamagedData, StorageError
 from leasewright.lease import log_masking
 from leasewright.lease.writer import FencedWriter
 from leasewright.model import totp
@@ -42,11 +42,8 @@ class Vault:
 
     def secret(self, name: str) -> str:
         values, name = self._values, check_name("secret", name)
-        hint = f"Set it with: leasewright profile secret set {self._profile} {name}"
-        if name not in values:
-            raise NotFound(f"Profile {self._profile} has no secret {name}.", hint=hint)
-        if (value := values[name]) is None:
-            raise NotFound(f"The secret {name} of profile {self._profile} is damaged.", hint=hint)
+        if (value := values.get(name)) is None:
+            raise secrets.unusable(self._profile, name, damaged=name in values)
         return value
 
     async def totp(self, name: str) -> str:

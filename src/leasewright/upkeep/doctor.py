@@ -31,6 +31,7 @@ from leasewright.browser.chromium.watchdog import Watchdog
 from leasewright.browser.downloads.download import download
 from leasewright.browser.egress_check import check_proxy, exit_region
 from leasewright.errors import LeasewrightError, StorageError
+from leasewright.model.login_state import LoginState
 from leasewright.model.proxy import Proxy
 from leasewright.model.records import ProfileRecord
 from leasewright.model.secrets import redact
@@ -229,12 +230,20 @@ def _store(settings: Settings) -> Iterator[Check]:
             cipher = None
         yield (blobs := _blobs(settings, known.get(meta.BLOB_STORE_ID)))
         for profile in listed:
-            trouble = profile.detail if profile.review or profile.retry_at else profile.unsaved
-            if trouble:
+            if trouble := _trouble(profile):
                 yield Check(f"profile {profile.name}", WARNING, trouble)
     if cipher and blobs.status == OK:
         with contextlib.closing(Backend(settings)) as backend:
             yield from asyncio.run(_routes(backend, [p for p in listed if p.proxy or p.region_url]))
+
+
+def _trouble(profile: ProfileRecord) -> str | None:
+    if profile.review or profile.retry_at:
+        return profile.detail
+    if profile.unsaved or profile.login in (LoginState.SIGNED_IN, LoginState.NOT_YET_CHECKED):
+        return profile.unsaved
+    sign_in = f"If its site needs a login: leasewright profile login {profile.name} URL"
+    return f"It was {profile.login.words}." + f" {sign_in}" * (not profile.cdp_url)
 
 
 def _blobs(settings: Settings, expected: str | None) -> Check:

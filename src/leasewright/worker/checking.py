@@ -1,24 +1,35 @@
-"""The check and the login hook outside a worker: for a script, and for `profile check`."""
+"""The check and the login hook outside a worker: for a script, a person and `profile check`."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from leasewright.backend import Backend
-from leasewright.errors import InvalidInput, NeedsReview
+from leasewright.errors import InvalidInput, LeasewrightError, NeedsReview, message_of
 from leasewright.lease.active_lease import ActiveLease
 from leasewright.lease.standalone import hold_profile
 from leasewright.model import gate
+from leasewright.model.profile_state import Review
 from leasewright.model.records import CheckOutcome, CheckRecord
-from leasewright.store.profiles import health, profile_states
+from leasewright.model.values import clip
+from leasewright.store.profiles import health, identity, profile_states
 from leasewright.tasks.app import Registry
+from leasewright.tasks.supply import Step
 from leasewright.worker.execution.locks import Locks
-from leasewright.worker.execution.readiness import NotReady, Readiness
+from leasewright.worker.execution.readiness import CANNOT_TELL, SIGNED_OUT, NotReady, Readiness
 
 if TYPE_CHECKING:
     from leasewright.browser.chromium.launch import Browser
+
+_UNAPPROVED = "the check found it signed in after a person's visit, and nobody has approved it"
+
+
+class Finding(NamedTuple):
+    passed: bool
+    words: str
+    """What the check found, in whole sentences but for the last full stop."""
 
 
 @contextlib.asynccontextmanager
@@ -50,6 +61,31 @@ async def signed_in_browser(registry: Registry, held: ActiveLease) -> AsyncItera
         yield browser
         # Or the third script in a year to need the login hook would be refused it.
         readiness.note_progress()
+
+
+async def check_visit(readiness: Readiness, check: Step, *, handing_back: bool) -> Finding:
+    """Check the login that a person has left. It ends no review, but keeps its reason true."""
+    held, write = readiness.held, readiness.held.writer.write
+    readiness.review = None
+    try:
+        passed = await readiness.signed_in(check)
+    except LeasewrightError as error:
+        cause = clip(held.redact(message_of(error))).rstrip(".")
+        if readiness.review is None:
+            told = cause if cause.startswith(CANNOT_TELL) else f"{CANNOT_TELL}: {cause}"
+            return Finding(False, told)
+        await write(health.record_ready)
+        await write(health.revise_review, readiness.review)
+        return Finding(False, f"It needs review: {cause}")
+    await write(health.record_ready)
+    if passed:
+        if not handing_back:
+            await write(health.revise_review, Review(_UNAPPROVED))
+        return Finding(True, "The check says that it is signed in")
+    signed_out = held.browser.signed_out
+    await write(health.revise_review, signed_out(SIGNED_OUT), (identity.WRONG_USER, _UNAPPROVED))
+    still = "still " if handing_back else ""
+    return Finding(False, signed_out(f"The check says that it is {still}signed out").why)
 
 
 async def check_profile(

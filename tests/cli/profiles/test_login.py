@@ -11,6 +11,7 @@ import httpx
 import pytest
 from playwright.sync_api import sync_playwright
 
+from leasewright import App
 from leasewright.authoring.recording.recorder import Recording, record
 from leasewright.browser.chromium.launch import Browser
 from leasewright.client.client import backend_of
@@ -87,6 +88,12 @@ def test_a_signal_saves_the_login_and_keeps_the_review(signed_in, client, folder
     assert "studio_login" in saved_login(client, folder)[0]
 
 
+def test_a_window_that_was_only_opened_signs_nobody_in(client, studio, screen, monkeypatch):
+    monkeypatch.setenv("DISPLAY", screen)
+    (done := threading.Event()).set()
+    assert client.profiles.login("studio", done=done).state == "never_signed_in"
+
+
 @pytest.mark.parametrize("purpose", ["login", "record"])
 def test_a_crash_is_not_taken_for_a_closed_window(
     client, studio, site, screen, monkeypatch, purpose
@@ -102,6 +109,8 @@ def test_a_crash_is_not_taken_for_a_closed_window(
 
     monkeypatch.setattr(Window, "attend", crash_first)
     monkeypatch.setenv("DISPLAY", screen)
+    (app := App()).check(lambda: True)
+    assert client.profiles.check("studio", app).outcome == "passed"
     client.profiles.review("studio")
     with pytest.raises(BrowserError, match="crashed or was ended from outside"):
         if purpose == "login":
@@ -112,7 +121,8 @@ def test_a_crash_is_not_taken_for_a_closed_window(
                     backend_of(client), "studio", Recording(site.url), threading.Event(), 60, print
                 )
             )
-    assert client.profiles.get("studio").reason == "needs_review"
+    profile = client.profiles.get("studio")
+    assert (profile.reason, profile.login) == ("needs_review", "not_yet_checked")
 
 
 def test_the_remote_view_is_served_on_loopback(studio, site, spawn):

@@ -14,6 +14,7 @@ from leasewright.cli.exit_codes import FAILED
 from leasewright.cli.options import LEASE_WAIT, AsJson, LeaseWait, ProfileName, connect, seconds
 from leasewright.cli.signals import signals_as_ctrl_c
 from leasewright.errors import BrowserError
+from leasewright.model.login_state import LoginState
 from leasewright.system import processes
 
 if TYPE_CHECKING:
@@ -52,7 +53,11 @@ def login(
         else:
             output.note("Sign in, then close the window or press Enter here.")
             client.profiles.login(name, url, done=on_enter(), timeout=wait)
-        report(f"Saved the login of profile {name}.", client.profiles.get(name))
+        profile = client.profiles.get(name)
+    if profile.login is LoginState.NEVER_SIGNED_IN:
+        report(f"The browser of profile {name} has no login, so it was never signed in.", profile)
+    else:
+        _report_new_login(f"Saved the login of profile {name}.", profile)
 
 
 def _can_open_window(browser: str | None) -> bool:
@@ -100,7 +105,8 @@ def import_(
         wait = lease_wait(client, name, timeout)
         profile = client.profiles.import_login(name, path, timeout=wait)
     # The log has named each part that was left out.
-    report(f"Imported the login of profile {name}{', in part' * bool(profile.left_out)}.", profile)
+    in_part = ", in part" * bool(profile.left_out)
+    _report_new_login(f"Imported the login of profile {name}{in_part}.", profile)
 
 
 def export(
@@ -151,7 +157,7 @@ def rollback(
     with connect() as client:
         wait = lease_wait(client, name, timeout)
         profile = client.profiles.rollback(name, snapshot, timeout=wait)
-    report(f"Rolled back profile {name}.", profile)
+    _report_new_login(f"Rolled back profile {name}.", profile)
 
 
 def lease_wait(client: "Client", name: str, timeout: str) -> float:
@@ -161,6 +167,13 @@ def lease_wait(client: "Client", name: str, timeout: str) -> float:
     if account.holder:
         output.note(f"Waiting for {account.holder} to hand over account {account.name}.")
     return wait
+
+
+def _report_new_login(done: str, profile: "ProfileRecord") -> None:
+    report(done, profile)
+    if profile.login is LoginState.NOT_YET_CHECKED:
+        now = f"leasewright profile check {profile.name} --app FILE"
+        output.note(f"It is {profile.login.words}. If your app has a check, run it with: {now}")
 
 
 def report(done: str, profile: "ProfileRecord") -> None:

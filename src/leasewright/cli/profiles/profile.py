@@ -23,6 +23,7 @@ from leasewright.cli.standard_input import StandardInput
 from leasewright.errors import InvalidInput
 from leasewright.model.declared import fields
 from leasewright.model.job_options import TableOptions
+from leasewright.model.login_state import LoginState
 from leasewright.model.profile_settings import FROM_STDIN, SETTINGS, ProfileSettings
 from leasewright.model.records import BlockReason
 
@@ -224,10 +225,13 @@ def _read_secret(stdin: StandardInput, setting: str, what: str) -> str:
 
 
 def _state(profile: "ProfileRecord", account: "AccountRecord | None") -> output.Styled:
-    if profile.retry_at:
-        return output.state("blocked")._replace(text="backing off")
-    held = credit.state(account) if account and not profile.reason else None
-    return held or output.state(profile.reason or "ready")
+    if held := credit.state(account) if account and profile.ready else None:
+        return held
+    # A reason that blocks jobs is spelled as `job list` spells it.
+    if profile.state == "ready" or (profile.state == profile.reason and not profile.retry_at):
+        return output.state(profile.state)
+    style = "" if profile.state == LoginState.NOT_YET_CHECKED else output.state("warning").style
+    return output.Styled(profile.state.replace("_", " "), style)
 
 
 def _print_profiles(client: "Client", profiles: "list[ProfileRecord]") -> None:
@@ -285,6 +289,7 @@ def _print_profile(client: "Client", profile: "ProfileRecord", as_json: bool) ->
             ("Seen region", profile.seen_region),
             ("Lease", f"{profile.holder}, token {profile.token}" if profile.holder else "free"),
             ("Jobs", f"{profile.running:,} running, {profile.backlog:,} in the backlog"),
+            ("Login", profile.login.words),
             ("Login saved", f"{saved}, in part" if profile.unsaved and profile.saved_at else saved),
             ("Not saved", profile.unsaved),
             ("Added", output.local_time(profile.created_at)),

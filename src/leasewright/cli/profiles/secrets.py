@@ -6,6 +6,7 @@ import typer
 
 from leasewright.cli import output
 from leasewright.cli.options import AsJson, connect, group
+from leasewright.cli.profiles import login
 from leasewright.cli.standard_input import StandardInput
 from leasewright.errors import InvalidInput
 
@@ -25,9 +26,11 @@ def set_(context: typer.Context, profile: Profile, name: Name) -> None:
             "Give only the profile and the name, then type the value or pipe it in."
         )
     with connect() as client:
-        client.profiles.get(profile)
+        before = client.profiles.get(profile)
         client.profiles.set_secret(profile, name, StandardInput().whole(name))
-    output.say(f"Set the secret {name} of profile {profile}.")
+        after = client.profiles.get(profile)
+    ended = " Its review has ended." * (before.review is not None and after.review is None)
+    login.report(f"Set the secret {name} of profile {profile}.{ended}", after)
 
 
 @app.command("list")

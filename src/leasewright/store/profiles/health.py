@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import select, update
 
 from leasewright.model import limits
+from leasewright.model.login_state import LoginState
 from leasewright.model.profile_state import ProfileState, Review
 from leasewright.store.db.schema import accounts, profiles
 from leasewright.store.fence import FencedTx
@@ -26,10 +27,14 @@ def send_to_review(fenced: FencedTx, why: str, by_check: bool = False, hint: str
         _change(fenced, review_by_check=False)
 
 
-def revise_review(fenced: FencedTx, review: Review | None) -> bool:
-    """Give a review that the check caused its latest reason, or none. Returns whether it ended."""
+def revise_review(fenced: FencedTx, review: Review | None, only: tuple[str, ...] = ("",)) -> bool:
+    """Give a review that the check caused its latest reason, or none. Returns whether it ended.
+
+    A reason stays unless it begins as one of `only`.
+    """
     ours = (profiles.c.name == fenced.lease.profile, profiles.c.review_by_check)
-    if fenced.tx.scalar(select(profiles.c.review).where(*ours)) is None:
+    why = fenced.tx.scalar(select(profiles.c.review).where(*ours))
+    if why is None or not why.startswith(only):
         return False
     if review is None:
         approve(fenced, signed_in=True)
@@ -38,9 +43,14 @@ def revise_review(fenced: FencedTx, review: Review | None) -> bool:
     return review is None
 
 
-def record_check(fenced: FencedTx, signed_in: bool) -> None:
-    _change(fenced, signed_in=signed_in)
+def record_check(fenced: FencedTx, signed_in: bool, objection: LoginState | None = None) -> None:
+    _change(fenced, signed_in=signed_in, objection=objection and objection.value)
     fenced.emit("checked", signed_in=signed_in)
+
+
+def forget_check(fenced: FencedTx) -> None:
+    """A person has the browser, so the login may no longer be the one that the check saw."""
+    _change(fenced, signed_in=None)
 
 
 def approve(fenced: FencedTx, signed_in: bool | None = None) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Row, func, select, update
 
+from leasewright.model.login_state import LoginState
 from leasewright.model.profile_state import Review
 from leasewright.store.db.schema import profiles
 from leasewright.store.db.transaction import Tx
@@ -25,7 +26,8 @@ def record_answer(fenced: FencedTx, user: User | None) -> Review | None:
             found |= {"identity": user.shown, "identity_learned": True}
             fenced.emit("identity_learned", identity=user.shown)
         tx.run(update(profiles).where(profiles.c.name == name).values(found))
-    health.record_check(fenced, why is None)
+    objection = LoginState.WRONG_IDENTITY if user else LoginState.UNPROVEN_IDENTITY
+    health.record_check(fenced, why is None, objection if why else None)
     return why
 
 

@@ -3,7 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import delete, insert, select, update
 
 from leasewright.errors import NotFound
 from leasewright.model import limits
@@ -18,6 +18,12 @@ from leasewright.store.profiles import profile_states
 
 # Starts the name under which the meta table holds a profile's `Failure`.
 _FAILURE = "snapshot_failed:"
+IN_SESSION_STORAGE = "The last sign-in left data in session storage, which a new tab does not get."
+"""Part of a review's reason, so that the change which mends it can end it."""
+# An attached browser keeps a login of its own.
+BLANK = profiles.c.cdp_url.is_(None) & (
+    logins.c.saved_at.is_(None) | logins.c.saved_at.is_not_distinct_from(profiles.c.blank_at)
+)
 
 
 class Sealed(NamedTuple):
@@ -49,15 +55,24 @@ class Facts(NamedTuple):
     token: int | None
     saved_at: float | None
     failure: Failure | None
+    blank: bool = False
+    """Nobody has signed in to it yet."""
 
 
 def facts(tx: Tx, profile: str) -> Facts:
-    query = select(
-        profiles.c.session_storage, profiles.c.created_at, logins.c.token, logins.c.saved_at
-    )
-    if row := tx.first(query.outerjoin_from(profiles, logins).where(profiles.c.name == profile)):
-        return Facts._make((*row, failures(tx).get(profile)))
+    query = select(*profiles.c["session_storage", "created_at"], *logins.c["token", "saved_at"])
+    query = query.add_columns(BLANK).outerjoin_from(profiles, logins)
+    if row := tx.first(query.where(profiles.c.name == profile)):
+        return Facts._make((*row[:-1], failures(tx).get(profile), row[-1]))
     raise profile_states.no_profile(profile)
+
+
+def keep_blank(fenced: FencedTx) -> None:
+    """What was just saved holds no sign-in. Any later save may, and so ends this by itself."""
+    name = fenced.lease.profile
+    saved_at = select(logins.c.saved_at).where(logins.c.profile == name).scalar_subquery()
+    nobody = profiles.c.name == name, profiles.c.objection.is_(None)
+    fenced.tx.run(update(profiles).where(*nobody).values(blank_at=saved_at))
 
 
 def failures(tx: Tx) -> dict[str, Failure]:

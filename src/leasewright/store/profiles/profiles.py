@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import delete, func, select, update
 
 from leasewright.errors import Conflict, Forbidden
-from leasewright.model import gate, routes
+from leasewright.model import gate, login_state, routes
 from leasewright.model.profile_settings import SETTINGS
 from leasewright.model.profile_state import ProfileState
 from leasewright.model.records import OPEN_STATES, BlockReason, ProfileRecord
@@ -30,12 +30,16 @@ from leasewright.store.profiles import backlogs, identity, profile_states
 from leasewright.store.profiles import logins as login_store
 
 _ROUTE_COLUMNS = {"proxy_sealed", "region_url_sealed"}
+_LOGIN_COLUMNS = {
+    f"{name}_sealed"
+    for name in ("cdp_url", "http_credentials", "client_certificates", "extra_headers")
+}
 _BROWSER_OPTIONS = [name for name, each in SETTINGS.items() if each.browser]
 _LAUNCH_COLUMNS = {name for name, each in SETTINGS.items() if each.restarts or each.browser}
 _JSON_LISTS = [name for name, each in SETTINGS.items() if each.many and name != "tags"]
 _DEFAULTS = {name: each.default for name, each in SETTINGS.items() if each.default}
 _OTHER_SETTINGS = [profiles.c[name] for name in SETTINGS if name not in ProfileState._fields]
-_NO_TROUBLE = {"trouble": None, "setbacks": 0, "retry_at": 0}
+NO_TROUBLE = {"trouble": None, "setbacks": 0, "retry_at": 0}
 # Only a try clears a setback. One that no job came to retry in this long says nothing of now.
 _SETBACK_LAPSES = 120.0
 _is_open = jobs.c.state.in_([state.value for state in OPEN_STATES])
@@ -124,13 +128,18 @@ def change(tx: Tx, name: str, columns: Mapping[str, Any]) -> None:
     # A new revision ends the lease, so a new identity is checked before the next job.
     new_identity = changes.get("identity", profile.identity) != profile.identity
     if new_identity or _LAUNCH_COLUMNS & changes.keys():
-        changes |= _NO_TROUBLE | {"revision": profile.revision + 1}
+        changes |= NO_TROUBLE | {"revision": profile.revision + 1}
     if "identity" in changes:
         changes["identity_learned"] = False
-        _end_review(tx, profile, identity.WRONG_USER)
+        _end_review(tx, profile, identity.WRONG_USER, "its identity has been changed")
     if new_identity:
         changes |= {"site": None, "twin_reviewed": False, "signed_in": None}
-        _end_review(tx, profile, identity.TWIN)
+        _end_review(tx, profile, identity.TWIN, "its identity has been changed")
+    if changes.get("session_storage") and login_store.IN_SESSION_STORAGE in (profile.review or ""):
+        changes["signed_in"] = None
+        mend_review(tx, profile, "its session storage is now carried over")
+    if _LOGIN_COLUMNS & changes.keys():
+        changes["signed_in"] = None
     if _ROUTE_COLUMNS & changes.keys():
         changes |= {"seen_region": None, "route_error": None, "route_checked_at": 0}
     if changes:
@@ -138,13 +147,20 @@ def change(tx: Tx, name: str, columns: Mapping[str, Any]) -> None:
         record_change(tx, profile, changes, "profile_changed", settings=settings)
 
 
-def _end_review(tx: Tx, profile: ProfileState, cause: str) -> None:
+def _end_review(tx: Tx, profile: ProfileState, cause: str, change: str) -> None:
+    if (profile.review or "").startswith(cause):
+        mend_review(tx, profile, change, signed_in=None)
+
+
+def mend_review(tx: Tx, profile: ProfileState, change: str, **columns: Any) -> None:
     """A change has answered the review's question. If it is no mend, the next check asks again."""
     this = profiles.c.name == profile.name
-    # An operator or a job may have asked for a review since, for a reason of their own.
-    only_cause = cause == identity.TWIN or tx.scalar(select(profiles.c.review_by_check).where(this))
-    if only_cause and (profile.review or "").startswith(cause):
-        record_change(tx, profile, {"review": None, "signed_in": None}, "approved")
+    by_check = tx.scalar(select(profiles.c.review_by_check).where(this))
+    if by_check or (profile.review or "").startswith(identity.TWIN):
+        record_change(tx, profile, {"review": None, "logins": 0, **columns}, "approved")
+    else:
+        why = f"{change}, but a job or a worker has also asked for a person"
+        tx.run(update(profiles).where(this).values(review=why, review_hint=""))
 
 
 def _replace_extensions(tx: Tx, name: str, sealed: bytes | None) -> None:
@@ -190,7 +206,7 @@ def send_to_review(tx: Tx, name: str, why: str) -> None:
 
 
 def approve(tx: Tx, name: str) -> None:
-    cleared = _NO_TROUBLE | {"review": None, "logins": 0, "signed_in": None}
+    cleared = NO_TROUBLE | {"review": None, "logins": 0, "signed_in": None}
     record_change(tx, lock(tx, name), cleared, "approved")
 
 
@@ -205,7 +221,7 @@ def move(fenced: FencedTx, account: str, columns: Mapping[str, Any]) -> None:
     tx, name = fenced.tx, fenced.lease.profile
     tenures.end(tx, name)
     change(tx, name, columns)
-    _end_review(tx, profile_states.one(tx, name), identity.TWIN)
+    _end_review(tx, profile_states.one(tx, name), identity.TWIN, "its account has been changed")
     tx.run(tx.upsert(accounts).on_conflict_do_nothing(), name=account)
     until = tx.scalar(
         select(accounts.c.settle_until).where(accounts.c.name == fenced.lease.account)
@@ -254,7 +270,8 @@ def listed(
     account: str | None = None,
     tag: str | None = None,
 ) -> list[ProfileRecord]:
-    extra = [profiles.c.created_at, profiles.c.signed_in, logins.c.saved_at, *_OTHER_SETTINGS]
+    extra = [*profiles.c["created_at", "signed_in", "objection"], logins.c.saved_at]
+    extra += [login_store.BLANK.label("blank"), *_OTHER_SETTINGS]
     query = profile_states.PROFILE_STATES.add_columns(*extra).outerjoin(logins)
     query = query.where(scope.profiles(tx)).order_by(profiles.c.name)
     given = {}
@@ -312,6 +329,7 @@ def _record(
     settings = {name: columns[name] for name in SETTINGS}
     settings |= {name: tuple(json.loads(settings[name] or "[]")) for name in _JSON_LISTS}
     settings["tags"] = profile.tags.split()
+    login = login_state.login_of(row.signed_in, row.objection, row.blank)
     return ProfileRecord(
         **settings,
         name=profile.name,
@@ -329,6 +347,8 @@ def _record(
         running=running,
         backlog=backlog,
         signed_in=row.signed_in,
+        login=login,
+        state=login_state.state_of(reason, login, unsaved is None),
         saved_at=moment_or_none(row.saved_at),
         created_at=moment(row.created_at),
         unsaved=unsaved,

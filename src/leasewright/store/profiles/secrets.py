@@ -1,14 +1,16 @@
 """A profile's sealed secrets, and which of its one-time codes are used."""
 
+import re
 from typing import NamedTuple
 
 from sqlalchemy import delete, func, select, update
 
 from leasewright.errors import InvalidInput, NotFound
-from leasewright.model import limits
-from leasewright.store.db.schema import profiles, secrets
+from leasewright.model import funds, limits
+from leasewright.store.db.schema import profiles, purses, secrets
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import FencedTx
+from leasewright.store.money import balances
 from leasewright.store.profiles import profile_states
 from leasewright.store.profiles import profiles as profile_store
 
@@ -16,6 +18,20 @@ from leasewright.store.profiles import profiles as profile_store
 def purpose(profile: str, name: str) -> str:
     """What a value is sealed for, so that it opens in no other row."""
     return f"secret {name} of profile {profile}"
+
+
+def unusable(profile: str, name: str, *, damaged: bool) -> NotFound:
+    hint = f"Set it with: leasewright profile secret set {profile} {name}"
+    if damaged:
+        return NotFound(f"The secret {name} of profile {profile} is damaged.", hint=hint)
+    return NotFound(f"Profile {profile} has no secret {name}.", hint=hint)
+
+
+def _blames(cause: str | None, name: str) -> bool:
+    """Whether it quotes `unusable`, which a hook may have wrapped, with the profile masked."""
+    name = re.escape(name)
+    wanting = rf"has no secret {name}\.?(\s|$)|The secret {name} of profile \S+ is damaged"
+    return re.search(wanting, cause or "") is not None
 
 
 def names(tx: Tx, profile: str) -> list[str]:
@@ -32,6 +48,27 @@ def put(tx: Tx, profile: str, name: str, sealed: bytes) -> None:
     new = {"sealed": sealed, "updated_at": tx.now}
     row = tx.upsert(secrets).values(profile=profile, name=name, **new)
     tx.run(row.on_conflict_do_update(index_elements=["profile", "name"], set_=new))
+    _mend(tx, profile, name)
+
+
+def mend_if_set_since(fenced: FencedTx, known_revision: int) -> None:
+    """The secret that a hook missed may have been set before the hook's failure was stored."""
+    tx, profile = fenced.tx, fenced.lease.profile
+    if profile_states.one(tx, profile).secrets_revision != known_revision:
+        for name in names(tx, profile):
+            _mend(tx, profile, name)
+
+
+def _mend(tx: Tx, profile: str, name: str) -> None:
+    """Whatever waits for want of this secret goes on."""
+    found = profile_states.one(tx, profile)
+    if _blames(found.review, name):
+        profile_store.mend_review(tx, found, f"the secret {name} has been set")
+    if _blames(found.trouble, name):
+        tx.run(update(profiles).where(profiles.c.name == profile).values(profile_store.NO_TROUBLE))
+    troubles = select(purses.c.trouble).where(purses.c.owner == funds.of_account(found.account))
+    if any(_blames(trouble, name) for (trouble,) in tx.all(troubles)):
+        balances.forget(tx, found.account)
 
 
 def remove(tx: Tx, profile: str, name: str) -> None:

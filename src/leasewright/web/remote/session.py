@@ -16,13 +16,13 @@ from leasewright.lease.active_lease import ActiveLease
 from leasewright.lease.standalone import hold_profile
 from leasewright.model.access import TokenRecord
 from leasewright.model.records import ProfileRecord
-from leasewright.model.values import clip, count
+from leasewright.model.values import count
 from leasewright.tasks.app import App, Registry, registry_of
 from leasewright.tasks.supply import Step
 from leasewright.web.problems import for_a_page
 from leasewright.web.remote.messages import Hello, Message, Signal, Size, web_address
 from leasewright.web.remote.view import View
-from leasewright.worker.checking import readiness_of
+from leasewright.worker.checking import check_visit, readiness_of
 from leasewright.worker.evidence import summary
 from leasewright.worker.execution.readiness import Readiness, call_hook
 
@@ -37,6 +37,7 @@ IDLE_SECONDS = 600.0
 # Long enough to fetch a code from another app on a phone, which drops the socket meanwhile.
 GONE_SECONDS = 60.0
 _LOOK_EVERY = 0.25
+_USES = ("down", "key", "paste", "answer", "go")
 _SHUT_OUT = "You are signed out of the control room, or may no longer sign in to this profile."
 
 
@@ -76,7 +77,11 @@ class RemoteSession:
         self._url = web_address(hello.url) if hello.url.strip() else None
         self._size = hello.size
         self._last_input = self._gone_since = time.monotonic()
-        self._handing_back = asyncio.Event()
+        self.held: ActiveLease | None = None
+        self._done = asyncio.Event()
+        """The person hands the browser back or, with `_why_closed`, has only stopped using it."""
+        self._why_closed: str | None = None
+        self._found = ""
         self._leading_in: asyncio.Task[Any] | None = None
         self._verdict: str | None = None
         self._all_is_well = False
@@ -118,12 +123,15 @@ class RemoteSession:
             return
         self._last_input = time.monotonic()
         if message.type == "leave":
-            self.release("You closed the view.")
+            self._close("You closed the view.")
         elif self.view is None or self.stage is not Status.OPEN:
             return
         elif isinstance(message, Signal):
-            self._handing_back.set()
+            self._done.set()
         else:
+            if self.held and message.type in _USES:
+                # A hand back that failed has left a verdict.
+                self.held.browser.note_use(touch=message.type != "go")
             if self._leading_in and message.type != "move":
                 self._leading_in.cancel()
             try:
@@ -137,6 +145,15 @@ class RemoteSession:
             self._why_released = why
             self._move_to(Status.SAVING, "Closing the browser.")
             self._holding.cancel()
+
+    def _close(self, why: str) -> None:
+        """As `release`, but the check first sees what has become of the login."""
+        if self.stage is Status.OPEN:
+            self._why_closed = why
+            self._move_to(Status.CHECKING, "Saving the login.")
+            self._done.set()
+        else:
+            self.release(why)
 
     def _resize(self, size: Size) -> None:
         self._size = size
@@ -155,10 +172,12 @@ class RemoteSession:
             now = time.monotonic()
             if not await self.visitor.still_allowed():
                 self.release(_SHUT_OUT)
+            elif self._why_closed:
+                continue
             elif self.viewer is None and now - self._gone_since > GONE_SECONDS:
-                self.release("The view was left.")
+                self._close("The view was left.")
             elif self.stage is Status.OPEN and now - self._last_input > IDLE_SECONDS:
-                self.release(f"There was no input for {idle_time()}.")
+                self._close(f"There was no input for {idle_time()}.")
         error = None if self._holding.cancelled() else self._holding.exception()
         if error and not isinstance(error, LeasewrightError | LeaseLost):
             log.error("The view of profile %s failed: %s", self.name, summary(error))
@@ -166,8 +185,9 @@ class RemoteSession:
         if self._verdict:
             self._move_to(Status.HANDED_BACK, self._verdict)
         else:
-            why = for_a_page(error) if error else self._why_released or "The server is stopping."
-            self._move_to(Status.RELEASED, f"{why} The lease is free, and nothing was approved.")
+            why = self._why_released or self._why_closed or "The server is stopping."
+            said = for_a_page(error) if error else why + self._found
+            self._move_to(Status.RELEASED, f"{said} The lease is free, and nothing was approved.")
 
     async def _hold(self) -> None:
         explaining = in_background(self._explain_wait())
@@ -177,10 +197,11 @@ class RemoteSession:
             ) as held:
                 explaining.cancel()
                 self._move_to(Status.WAITING, "Starting the browser.")
-                held.browser.for_person = True
+                self.held = held
+                held.browser.for_person = held.browser.untouched = True
                 browser = await held.browser.open()
                 async with readiness_of(held, self._registry) as readiness:
-                    await self._show(readiness, browser)
+                    await self._visit(readiness, browser)
         finally:
             explaining.cancel()
 
@@ -196,10 +217,26 @@ class RemoteSession:
                 )
             await asyncio.sleep(1)
 
-    async def _show(self, readiness: Readiness, browser: Browser) -> None:
-        held, view = readiness.held, View(browser, self._size, self._notify)
+    async def _visit(self, readiness: Readiness, browser: Browser) -> None:
+        held = readiness.held
         death_watch = in_background(self._watch_for_death(browser))
         check = self._registry.checks.find(held.profile.tags.split())
+        try:
+            await self._show(readiness, browser, check)
+            if self._why_closed is None:
+                await self._approve(held, bool(check))
+            elif check:
+                self._move_to(Status.CHECKING, "Saving the login and checking it.")
+                await held.browser.save()
+                found = await check_visit(readiness, check, handing_back=False)
+                self._found = f" {found.words}."
+            self._move_to(Status.SAVING, "Closing the browser.")
+        finally:
+            death_watch.cancel()
+
+    async def _show(self, readiness: Readiness, browser: Browser, check: Step | None) -> None:
+        """Returns once the view is closed, or is handed back and the check has no doubt."""
+        held, view = readiness.held, View(browser, self._size, self._notify)
         try:
             page = await view.open()
             self.view = view
@@ -207,28 +244,32 @@ class RemoteSession:
             self._lead_in(held, browser, view, page, check)
             while True:
                 self._last_input = time.monotonic()
-                self._handing_back.clear()
+                self._done.clear()
                 self._move_to(Status.OPEN, "You hold the lease. Sign in, then hand it back.")
-                await self._handing_back.wait()
+                await self._done.wait()
+                if self._why_closed:
+                    return
                 self._move_to(Status.CHECKING, "Saving the login and checking it.")
                 await view.dismiss_dialogs()
                 await held.browser.save()
-                if (doubt := await _doubt(readiness, check)) is None:
-                    break
-                view.say(doubt)
-            if not await self.visitor.still_allowed():
-                raise Forbidden(_SHUT_OUT)
-            self._move_to(Status.SAVING, "Closing the browser.")
-            await held.approve()
-            profile = await asyncio.to_thread(self._client.profiles.get, self.name)
-            self._all_is_well = bool(check) and profile.ready
-            self._verdict = _verdict(bool(check), profile)
+                found = check and await check_visit(readiness, check, handing_back=True)
+                if not found or found.passed:
+                    return
+                view.say(f"{found.words}. Nothing was approved.")
         finally:
             self.view = None
-            death_watch.cancel()
             if self._leading_in:
                 self._leading_in.cancel()
             await view.close()
+
+    async def _approve(self, held: ActiveLease, checked: bool) -> None:
+        if not await self.visitor.still_allowed():
+            raise Forbidden(_SHUT_OUT)
+        self._move_to(Status.SAVING, "Closing the browser.")
+        await held.approve()
+        profile = await asyncio.to_thread(self._client.profiles.get, self.name)
+        self._all_is_well = checked and profile.ready
+        self._verdict = _verdict(checked, profile)
 
     async def _watch_for_death(self, browser: Browser) -> None:
         await browser.dead.wait()
@@ -262,15 +303,3 @@ def _verdict(checked: bool, profile: ProfileRecord) -> str:
 
 def idle_time() -> str:
     return count(round(IDLE_SECONDS / 60), "minute")
-
-
-async def _doubt(readiness: Readiness, check: Step | None) -> str | None:
-    """Why the profile cannot be approved, or None if it can."""
-    held = readiness.held
-    try:
-        if check is None or await readiness.signed_in(check):
-            return None
-    except LeasewrightError as cause:
-        return f"Nothing was approved: {clip(held.redact(for_a_page(cause))).rstrip('.')}."
-    why, _ = held.browser.signed_out("The check says that it is still signed out")
-    return f"{why}. Nothing was approved."

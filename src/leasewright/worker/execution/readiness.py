@@ -31,7 +31,7 @@ from leasewright.lease.active_lease import ActiveLease
 from leasewright.model import limits
 from leasewright.model.profile_state import Review
 from leasewright.model.values import clip
-from leasewright.store.profiles import health, identity
+from leasewright.store.profiles import health, identity, secrets
 from leasewright.tasks.app import Registry
 from leasewright.tasks.supply import Step
 from leasewright.worker.containment import shared_browser
@@ -51,6 +51,8 @@ log = logging.getLogger("leasewright.worker")
 
 CHECK_TIMEOUT = 60.0
 LOGIN_TIMEOUT = 300.0
+SIGNED_OUT = "the check says that it is signed out"
+CANNOT_TELL = "The check could not tell whether it is signed in"
 _LOGINS_WITHOUT_PROGRESS = 2
 # About five minutes. Some sign-in pages always have a request that fails.
 _SETBACKS_ON_SUSPICION = 10
@@ -316,7 +318,7 @@ class Readiness:
         except NotReady:
             raise
         except Exception as error:
-            why = f"The check could not tell whether it is signed in: {summary(error)}"
+            why = f"{CANNOT_TELL}: {summary(error)}"
             await self.set_back(why)
             raise NotReady(self.held.redact(why)) from None
         # An error page from a dead proxy looks signed out too.
@@ -335,8 +337,9 @@ class Readiness:
         self._had_trouble = True
         self._note_incident("the profile was signed out")
         login, hint = self._registry.logins.find(self.held.for_user_code.tags), ""
+        secrets_seen = self.held.vault.revision
         if login is None:
-            why = "the check says that it is signed out"
+            why = SIGNED_OUT
         elif not await self.held.writer.write(health.count_login, _LOGINS_WITHOUT_PROGRESS):
             why = "it is signed out after two runs of the login hook, with no job done since"
         else:
@@ -359,7 +362,9 @@ class Readiness:
                 hint = hint_of(error)
                 why = f"the login hook failed: {without_hint(summary(error), hint)}"
         review = Review(why, hint) if hint else self.held.browser.signed_out(why)
-        raise await self._send_to_review(review, by_check=True)
+        in_review = await self._send_to_review(review, by_check=True)
+        await self.held.writer.write(secrets.mend_if_set_since, secrets_seen)
+        raise in_review
 
     async def _run_hook(
         self, hook: Step, browser: Browser, watch: OutageWatch, timeout: float, *, signs_in: bool
