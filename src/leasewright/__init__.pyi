@@ -31,6 +31,7 @@ from .model.job_options import FileOptions as FileOptions
 from .model.job_options import JobFilter as JobFilter
 from .model.job_options import JobOptions as JobOptions
 from .model.job_options import TaskLike as TaskLike
+from .model.login_state import LoginState as LoginState
 from .model.money import Amount as Amount
 from .model.money import BudgetLike as BudgetLike
 from .model.profile_settings import ProfileSettings as ProfileSettings

@@ -27,6 +27,7 @@ async def test_a_whole_generation_by_hand(fleet, site):
     (files / "fox.png").write_bytes(reference_image(2))
     async with agent(fleet, "--files", files, tasks=None) as someone:
         tab = await someone.open(f"{site.url}/compose")
+        assert tab.seen["login"] == "not yet checked"
         await tab.do("upload", 'button "Reference"', paths=["fox.png"])
         await tab.do("type", 'textbox "Prompt"', text="a fox")
         await tab.do("click", 'button "Continue"')

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 from leasewright.model import causes
+from leasewright.model.login_state import LoginState
 
 _URL_IN_A_LINE = 300
 
@@ -372,11 +373,14 @@ class ProfileRecord:
     extensions: tuple[str, ...] = ()
     """This has the name and version of each."""
     signed_in: bool | None = None
-    """The check last said this. A new login or an approval sets it back to None."""
+    """The check last said this. An approval, or a change to the login, sets it back to None."""
     identity_learned: bool = False
     """If true, `identity` is the first name that the check returned, and no person's choice."""
     hint: str | None = None
     """If `detail` ends with a command that would help, this is that part."""
+    login: LoginState = LoginState.NOT_YET_CHECKED
+    state: str = "not_yet_checked"
+    """Pages and commands show this. `ready` says only that nothing blocks the profile's jobs."""
 
 
 class CheckOutcome(StrEnum):

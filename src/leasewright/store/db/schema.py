@@ -159,6 +159,10 @@ profiles = Table(
     Column("review_hint", Text, nullable=False, server_default=text("''")),
     # One of its hooks waits for the answer to this.
     Column("question", Id),
+    # While `signed_in` is false: the `LoginState` if the check found someone who will not do.
+    Column("objection", Text),
+    # Nobody had signed in to the login that was saved at this time.
+    Column("blank_at", Double),
 )
 _index(profiles, "folded_name", profiles.c.folded_name, unique=True)
 _index(profiles, "account", profiles.c.account)

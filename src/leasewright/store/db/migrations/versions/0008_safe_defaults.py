@@ -38,6 +38,13 @@ _LANES = """
 UPDATE leasewright_jobs SET lane = task || substr(lane, length(task) + 4)
 WHERE substr(lane, 1, length(task) + 4) = task || '/// '
 """
+# Release 1.1 kept only in the review's text that the check had found someone signed in.
+_OBJECTIONS = """
+UPDATE leasewright_profiles SET objection = CASE
+    WHEN replace(review, ', and is signed in as ', '') = review THEN 'unproven_identity'
+    ELSE 'wrong_identity' END
+WHERE substr(review, 1, 24) = 'it must be signed in as '
+"""
 _ROWS = "leasewright_batch_rows"
 _ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 _NAME = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
@@ -232,6 +239,9 @@ def upgrade() -> None:
     _add_renders()
     _add_questions()
     _add_lines()
+    op.add_column("leasewright_profiles", sa.Column("objection", sa.Text))
+    op.add_column("leasewright_profiles", sa.Column("blank_at", sa.Double))
+    op.execute(_OBJECTIONS)
     op.execute(_REMOVED_PROFILES)
     op.execute(_OWNERS)
     op.execute(_LANES)
