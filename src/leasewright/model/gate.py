@@ -124,6 +124,11 @@ def _region_mismatch(profile: ProfileState, needed: str) -> str | None:
     return f"it needs region {needed.upper()}, and profile {profile.name} {where}"
 
 
+def may_be_in(profile: ProfileState, region: str) -> bool:
+    """Whether it could ever take a job that needs `region`. A wrong exit is a fault that passes."""
+    return _region_mismatch(unchecked(profile) if profile.region else profile, region) is None
+
+
 def check_any(
     route: str, lane: str, profiles: Sequence[ProfileState], now: float, unpaid: Unpaid = free
 ) -> Block | None:
@@ -143,9 +148,9 @@ def check_any(
         block = check(profile, region, now, routes.is_submitted(route)) or unpaid(profile)
         if block is None:
             return None
-        blocks.append((_region_mismatch(profile, region) is not None, block))
-    # A profile in the right region is the one worth mending.
-    return min(blocks, key=lambda pair: pair[0])[1]
+        blocks.append((_region_mismatch(profile, region) is not None, profile.name, block))
+    # A profile in the right region is the one worth mending. By name, so that every page agrees.
+    return min(blocks)[-1]
 
 
 def keeper(

@@ -116,13 +116,8 @@ def possible_profiles(tx: Tx, job: Row[Any]) -> list[ProfileState]:
         if job.target != routes.route(routes.PROFILE, parent.profile):
             break
         targets.append((job := parent).target)
-    fitting = [each for each in profile_states.serving(tx, targets) if _may_be_in(each, region)]
+    fitting = [each for each in profile_states.serving(tx, targets) if gate.may_be_in(each, region)]
     return sorted(fitting, key=lambda each: (bool(gate.check(each, region, tx.now)), each.name))
-
-
-def _may_be_in(profile: ProfileState, region: str) -> bool:
-    known = profile.region or profile.seen_region
-    return not region or (known.casefold() == region if known else bool(profile.region_url))
 
 
 def _in_doubt_on(tx: Tx, profile: ProfileState, at: float) -> dict[str, Any]:
