@@ -17,6 +17,7 @@ from leasewright.store.money import charges, purses
 
 # Or a site that always says "in 0 seconds" would be asked without a pause.
 _SHORTEST_WAIT = 1.0
+UNREAD: dict[str, Any] = {"read_at": 0, "check_at": 0, "trouble": None}
 
 
 class Reading(NamedTuple):
@@ -97,7 +98,7 @@ def forget(tx: Tx, account: str | None = None) -> None:
     """Have the hook run before the next job that costs anything, on that account or on all."""
     purse = schema.purses.c
     which: Any = purse.owner == funds.of_account(account) if account else purse.read_at > 0
-    tx.run(update(schema.purses).where(which).values(read_at=0, check_at=0, pause=0, trouble=None))
+    tx.run(update(schema.purses).where(which).values(**UNREAD, pause=0))
 
 
 def look_again(tx: Tx) -> None:

@@ -19,6 +19,9 @@ from leasewright.store.db.transaction import Tx
 from leasewright.store.money import balances, budgets, purses
 from leasewright.store.profiles import profile_states
 
+_RESTS = "cooldown_until", "silent_until", "busy_until", "busy_pause"
+NO_RESTS: dict[str, Any] = {**dict.fromkeys(_RESTS, 0), "dry": None}
+
 
 def lock(tx: Tx, name: str) -> None:
     tx.all(select(accounts.c.name).where(accounts.c.name == name).with_for_update(key_share=True))
@@ -53,8 +56,7 @@ def set_limits(
 
 
 def resume(tx: Tx, name: str) -> None:
-    rests = dict.fromkeys(["cooldown_until", "silent_until", "busy_until", "busy_pause"], 0)
-    change(tx, name, {"paused": False, **rests, "dry": None}, "resumed")
+    change(tx, name, {"paused": False, **NO_RESTS}, "resumed")
     balances.forget(tx, name)
 
 

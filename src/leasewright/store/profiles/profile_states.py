@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Collection, Iterable
+from typing import Any
 
 from sqlalchemy import Double, bindparam, func, select
 
@@ -16,13 +17,13 @@ from leasewright.store.db.schema import Name, accounts, jobs, profiles, starts
 from leasewright.store.db.transaction import Tx
 
 
-def _column(field: str) -> object:
+def _column(field: str) -> Any:
     if field == "account_paused":
         return accounts.c.paused.label(field)
     return profiles.c[field] if field in profiles.c else accounts.c[field]
 
 
-PROFILE_STATES = select(*map(_column, ProfileState._fields)).join_from(profiles, accounts)  # type: ignore[call-overload]
+PROFILE_STATES = select(*map(_column, ProfileState._fields)).join_from(profiles, accounts)
 _BY_NAME = PROFILE_STATES.where(sql.among(profiles.c.name, "names"))
 _BY_ACCOUNT = PROFILE_STATES.where(sql.among(profiles.c.account, "names"))
 
@@ -64,6 +65,14 @@ def one(tx: Tx, name: str) -> ProfileState:
     if found := named(tx, [name]).get(name):
         return found
     raise no_profile(name)
+
+
+def account_fields(tx: Tx, name: str) -> dict[str, Any]:
+    """The fields that a profile would have from this account, which may be a new one."""
+    own = {field: _column(field) for field in ProfileState._fields if field not in profiles.c}
+    row = tx.first(select(*own.values()).where(accounts.c.name == name))
+    blank = (None if getattr(column, "nullable", False) else 0 for column in own.values())
+    return dict(zip(own, row or blank, strict=True))
 
 
 def no_profile(name: str) -> NotFound:

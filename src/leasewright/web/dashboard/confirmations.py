@@ -1,23 +1,40 @@
 """What a page asks before an action, with the numbers as they are at that moment."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Literal
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Request
 
-from leasewright.client.client import Client, backend_of
+from leasewright.client.client import backend_of
 from leasewright.client.jobs import actions
 from leasewright.errors import Conflict
-from leasewright.model import quotes, routes
-from leasewright.model.records import ProfileRecord
-from leasewright.model.values import count
-from leasewright.store.views import overview
+from leasewright.model import quotes
+from leasewright.model.profile_settings import SETTINGS
+from leasewright.model.records import ProfileRecord, State
+from leasewright.model.values import count, quoted
+from leasewright.profiles.settings import check_options
+from leasewright.store.views import impact
+from leasewright.store.views.impact import Doubt, Impact
 from leasewright.web.api import paying
 from leasewright.web.api.common import TheClient
 from leasewright.web.api.jobs import BatchCause, Chosen
+from leasewright.web.api.profiles import ProfileSettings
 from leasewright.web.dashboard.profile_pages import left_views
 
 router = APIRouter(prefix="/ask", include_in_schema=False)
+
+_NAMED = 3
+_RETRIED = {
+    State.QUEUED: "will start again, and may cost money.",
+    State.WAITING: "will ask the site for the earlier result again.",
+    State.IN_DOUBT: "will be in doubt. What the site did not take may then cost money.",
+}
+_DOUBTS = {
+    Doubt.NEVER_SIGNED_IN: "was never signed in",
+    Doubt.SIGNED_OUT: "was signed out at its last check",
+    Doubt.BACKING_OFF: "is backing off",
+    Doubt.REGION_UNKNOWN: "has not shown its region yet",
+}
 
 
 @dataclass
@@ -51,56 +68,65 @@ def ask_about_jobs(
 ) -> Confirmation:
     db = backend_of(client).db
     ids = actions.to_cancel(db, wanted) if verb == "cancel" else actions.to_retry(db, wanted, cause)
-    if not (number := len(ids)):
-        which = "is unfinished" if verb == "cancel" else "can be retried"
-        raise Conflict(f"None of these jobs {which}.")
-    effect = {
-        "cancel": "A submit that has started finishes first. Nothing is taken back on the site.",
-        "retry": "Any that the site has not taken yet will be submitted, and may cost money.",
-    }
-    words = f"{verb.title()} {count(number, 'job')}? {effect[verb]}"
-    return Confirmation(words, {"at_most": number}, f"Working through {count(number, 'job')}.")
+    if verb == "cancel":
+        if not (number := len(ids)):
+            raise Conflict("None of these jobs is unfinished.")
+        effects = ["A submit that has started finishes first. Nothing is taken back on the site."]
+    else:
+        states = db.read_indexed(impact.of_retry, ids)
+        effects = [_say(states[state], words) for state, words in _RETRIED.items()]
+        why = "a profile that was removed, or that this token does not reach"
+        effects.append(_say(len(ids) - (number := states.total()), f"cannot go on without {why}."))
+        if not number:
+            raise Conflict(_joined("None of these jobs can be retried.", *effects))
+    words = _joined(f"{verb.title()} {count(number, 'job')}?", *effects)
+    return Confirmation(words, {"at_most": len(ids)}, f"Working through {count(number, 'job')}.")
 
 
 @router.get("/profiles/{name}/{verb}")
 def ask_about_profile(
-    request: Request,
-    client: TheClient,
-    name: str,
-    verb: Literal["pause", "review", "remove", "change"],
-    account: str | None = None,
-    tags: Annotated[str | None, Query(description="Separated by spaces or commas.")] = None,
+    request: Request, client: TheClient, name: str, verb: Literal["pause", "review", "remove"]
 ) -> Confirmation:
-    profile = client.profiles.get(name)
-    if verb == "change":
-        return _about_change(request, client, profile, account, tags)
-    impact = backend_of(client).db.read(overview.impact_of_losing, [name])
-    effects = _effects(impact.blocked, impact.elsewhere, "until then" if verb != "remove" else "")
+    profile, db = client.profiles.get(name), backend_of(client).db
     if verb != "remove":
-        effects += _about_running(impact.running)
         what = f"Pause {name} until someone resumes it"
         what = what if verb == "pause" else f"Send {name} to review, until someone approves it"
-        return Confirmation(" ".join([f"{what}?", *effects]) if effects else None)
-    if impact.submitted:
+        return _if_any(f"{what}?", *_of_a_stop(db.read(impact.of_pause, name)))
+    found = db.read(impact.of_removal, name)
+    if found.submitted:
         raise Conflict(
-            f"Profile {name} has {count(impact.submitted, 'submitted job')} that no other profile "
+            f"Profile {name} has {count(found.submitted, 'submitted job')} that no other profile "
             "can finish. Wait for them, or cancel them."
         )
     wait = _wait_for_holder(request, profile)
     question = f"Remove {name}, with its saved login and its secrets? This cannot be undone."
-    return Confirmation(" ".join([question, *effects, wait or ""]).strip(), meanwhile=wait)
+    blocked = _say(found.blocked.total(), "will be blocked.")
+    return Confirmation(_joined(question, blocked, *_effects(found), wait), meanwhile=wait)
+
+
+@router.post("/profiles/{name}/change")
+def ask_about_change(
+    request: Request, client: TheClient, name: str, settings: ProfileSettings
+) -> Confirmation:
+    """It takes the body of the change itself, since a proxy's password must not be in a URL."""
+    profile, given = client.profiles.get(name), settings.model_dump(exclude_unset=True)
+    if given.get("account", name) is None:
+        given["account"] = name
+    columns = {
+        setting: value[0] if value and SETTINGS[setting].sealed else value
+        for setting, value in check_options(given).items()
+    }
+    change = backend_of(client).db.read(impact.of_change, name, columns)
+    found, moves = change.at_once, change.after.account != change.before.account
+    wait = _wait_for_holder(request, profile) if moves else None
+    effects = *_causes(found), *_effects(found), *_risks(change), wait
+    return Confirmation(_if_any(f"Change {name}?", *effects).words, meanwhile=wait)
 
 
 @router.get("/accounts/{name}/pause")
 def ask_about_account(client: TheClient, name: str) -> Confirmation:
-    impact = backend_of(client).db.read(
-        overview.impact_of_losing, client.accounts.get(name).profiles
-    )
-    effects = _effects(impact.blocked, impact.elsewhere, "until then") + _about_running(
-        impact.running
-    )
-    question = f"Pause account {name} until someone resumes it?"
-    return Confirmation(" ".join([question, *effects]) if effects else None)
+    found = backend_of(client).db.read(impact.of_account_pause, client.accounts.get(name).name)
+    return _if_any(f"Pause account {name} until someone resumes it?", *_of_a_stop(found))
 
 
 @router.get("/accounts/{name}/resume")
@@ -109,43 +135,79 @@ def ask_about_balance(client: TheClient, name: str) -> Confirmation:
     account = client.accounts.get(name)
     if not (account.paused or account.cooldown_until):
         return Confirmation(None)
+    found = backend_of(client).db.read(impact.of_account_resume, name)
     rest = "paused" if account.paused else "in a cooldown"
+    freed = _say(found.freed, "will no longer be blocked, unless the balance is too low.")
+    kept = _say(found.still_blocked, "will stay blocked for another reason.")
     return Confirmation(
-        f"Account {name} is {rest}. This ends that too, and its jobs go on. Resume it?"
+        _joined(f"Account {name} is {rest}. This ends that too.", freed, kept, "Resume it?")
     )
 
 
-def _about_change(
-    request: Request,
-    client: Client,
-    profile: ProfileRecord,
-    account: str | None,
-    tags: str | None,
-) -> Confirmation:
-    name = profile.name
-    account = profile.account if account is None else account.strip() or name
-    keeping = [routes.route(kind, name) for kind in (routes.PROFILE, routes.SUBMITTED)]
-    keeping.append(routes.route(routes.ACCOUNT, account))
-    kept_tags = profile.tags if tags is None else tags.replace(",", " ").split()
-    keeping += [routes.route(routes.TAG, tag) for tag in kept_tags]
-    impact = backend_of(client).db.read(overview.impact_of_losing, [name], keeping)
-    effects = _effects(impact.blocked, impact.elsewhere, "for want of that tag or account")
-    wait = _wait_for_holder(request, profile) if account != profile.account else None
-    effects += [wait] if wait else []
-    return Confirmation(
-        " ".join([f"Change {name}?", *effects]) if effects else None, meanwhile=wait
-    )
+def _say(jobs: int, words: str, kind: str = "job") -> str:
+    return f"{count(jobs, kind)} {words}" if jobs else ""
 
 
-def _effects(blocked: int, elsewhere: int, how: str) -> list[str]:
-    effects = [f"{count(blocked, 'job')} will be blocked {how}".strip() + "."] if blocked else []
-    return effects + (
-        [f"{count(elsewhere, 'job')} will be left to other profiles."] if elsewhere else []
-    )
+def _joined(*sentences: str | None) -> str:
+    return " ".join(filter(None, sentences))
 
 
-def _about_running(running: int) -> list[str]:
-    return [f"{count(running, 'running job')} will go on, but begin no submit."] if running else []
+def _if_any(question: str, *effects: str | None) -> Confirmation:
+    return Confirmation(_joined(question, *effects) if any(effects) else None)
+
+
+def _of_a_stop(found: Impact) -> list[str]:
+    sooner = ", unless another profile becomes able to help" * found.standby
+    return [_say(found.blocked.total(), f"will be blocked until then{sooner}."), *_effects(found)]
+
+
+def _causes(found: Impact) -> list[str]:
+    named = found.blocked.most_common(_NAMED)
+    said = [
+        _say(jobs, f"will be blocked, {'each ' * (jobs > 1)}because {cause}.")
+        if cause
+        else _say(jobs, "will be blocked for want of that tag or account.")
+        for cause, jobs in named
+    ]
+    rest = found.blocked.total() - sum(jobs for _, jobs in named)
+    return [*said, _say(rest, "will be blocked for other reasons.")]
+
+
+def _effects(found: Impact) -> list[str]:
+    """All but the jobs that become blocked, for which each action has its own words."""
+    return [
+        _say(found.unrecovered, "in doubt will be blocked from recovery."),
+        _say(found.stranded, "will be left with no profile to run on.", "already blocked job"),
+        _say(found.elsewhere, "will be left to other profiles."),
+        _say(found.unsure, f"will be left with no profile that is known to work{_doubts(found)}"),
+        _say(found.freed, "will no longer be blocked."),
+        _say(found.running, "will go on, but begin no submit.", "running job"),
+    ]
+
+
+def _doubts(found: Impact) -> str:
+    facts = [f"{name} {_DOUBTS[doubt]}" for name, doubt in sorted(found.doubts.items())]
+    facts[_NAMED:] = [f"and there are {len(facts) - _NAMED:,} more"] if facts[_NAMED:] else []
+    words = f": {', '.join(facts)}." if facts else "."
+    if {Doubt.NEVER_SIGNED_IN, Doubt.SIGNED_OUT} & {*found.doubts.values()}:
+        words += (
+            " A profile that its check finds signed out goes to review, which blocks its jobs,"
+            " unless a login hook signs it in."
+        )
+    return words
+
+
+def _risks(change: impact.ChangeImpact) -> list[str]:
+    """What only a worker's next check can decide."""
+    old, new, unfit = change.before.identity, change.after.identity, change.if_unfit
+    held_up = _say(unfit.blocked.total(), "would then be blocked.")
+    risks = []
+    concerned = old or held_up or unfit.elsewhere or unfit.unsure or unfit.unrecovered
+    if new and new != old and concerned:
+        risks.append(f"It goes to review unless its next check finds {quoted(new)} signed in.")
+    if change.checks_egress and held_up:
+        risks.append("Its proxy and region are checked again before its next job, which may fail.")
+    return [*risks, held_up] if risks else []
 
 
 def _wait_for_holder(request: Request, profile: ProfileRecord) -> str | None:
