@@ -70,7 +70,6 @@ class RemoteSession:
         self.stage = Status.WAITING
         self.words = "Taking the lease."
         self.view: View | None = None
-        self.held: ActiveLease | None = None
         self.viewer: str | None = None
         self.changed = asyncio.Event()
         """Replaced for each socket, which tells the socket before it to stop."""
