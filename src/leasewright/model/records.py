@@ -348,7 +348,7 @@ class ProfileRecord:
     lease_expires_at: datetime | None
     running: int
     backlog: int
-    """It can take this many unfinished jobs, by its name, account or tags, besides running ones."""
+    """So many jobs wait that it could take, by its name, account or tags, and in its region."""
     saved_at: datetime | None
     created_at: datetime
     retry_at: datetime | None = None

@@ -48,7 +48,7 @@ _ROUTES = {
         pause_profile resume_profile review_profile approve_profile import_login roll_back_profile
         list_secrets set_secret remove_secret change_account pause_account resume_account get_trace
         new_profile_page sign_in_page view_socket ask_about_profile ask_about_account
-        ask_about_balance
+        ask_about_balance ask_about_change
     """,
     Need(Role.ADMIN, whole_store=True): """
         prune list_tokens add_token confirm_token remove_token people_page ask_about_token

@@ -26,20 +26,13 @@ from leasewright.store.db.schema import (
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import FencedTx
 from leasewright.store.profiles import accounts as account_store
-from leasewright.store.profiles import backlogs, identity, profile_states
+from leasewright.store.profiles import backlogs, consequences, profile_states
 from leasewright.store.profiles import logins as login_store
 
-_ROUTE_COLUMNS = {"proxy_sealed", "region_url_sealed"}
-_LOGIN_COLUMNS = {
-    f"{name}_sealed"
-    for name in ("cdp_url", "http_credentials", "client_certificates", "extra_headers")
-}
 _BROWSER_OPTIONS = [name for name, each in SETTINGS.items() if each.browser]
-_LAUNCH_COLUMNS = {name for name, each in SETTINGS.items() if each.restarts or each.browser}
 _JSON_LISTS = [name for name, each in SETTINGS.items() if each.many and name != "tags"]
 _DEFAULTS = {name: each.default for name, each in SETTINGS.items() if each.default}
 _OTHER_SETTINGS = [profiles.c[name] for name in SETTINGS if name not in ProfileState._fields]
-NO_TROUBLE = {"trouble": None, "setbacks": 0, "retry_at": 0}
 # Only a try clears a setback. One that no job came to retry in this long says nothing of now.
 _SETBACK_LAPSES = 120.0
 _is_open = jobs.c.state.in_([state.value for state in OPEN_STATES])
@@ -125,41 +118,25 @@ def change(tx: Tx, name: str, columns: Mapping[str, Any]) -> None:
         _refuse_options_if_attached(name, found._asdict() | changes)
     if "extensions_sealed" in changes:
         _replace_extensions(tx, name, changes.pop("extensions_sealed"))
-    # A new revision ends the lease, so a new identity is checked before the next job.
-    new_identity = changes.get("identity", profile.identity) != profile.identity
-    if new_identity or _LAUNCH_COLUMNS & changes.keys():
-        changes |= NO_TROUBLE | {"revision": profile.revision + 1}
-    if "identity" in changes:
-        changes["identity_learned"] = False
-        _end_review(tx, profile, identity.WRONG_USER, "its identity has been changed")
-    if new_identity:
-        changes |= {"site": None, "twin_reviewed": False, "signed_in": None}
-        _end_review(tx, profile, identity.TWIN, "its identity has been changed")
-    if changes.get("session_storage") and login_store.IN_SESSION_STORAGE in (profile.review or ""):
-        changes["signed_in"] = None
-        mend_review(tx, profile, "its session storage is now carried over")
-    if _LOGIN_COLUMNS & changes.keys():
-        changes["signed_in"] = None
-    if _ROUTE_COLUMNS & changes.keys():
-        changes |= {"seen_region": None, "route_error": None, "route_checked_at": 0}
+    _end_review(tx, profile, columns)
+    changes |= consequences.other_columns(profile, columns)
     if changes:
         settings = sorted(column for column in columns if not column.endswith("_sealed"))
         record_change(tx, profile, changes, "profile_changed", settings=settings)
 
 
-def _end_review(tx: Tx, profile: ProfileState, cause: str, change: str) -> None:
-    if (profile.review or "").startswith(cause):
+def _end_review(tx: Tx, profile: ProfileState, columns: Mapping[str, Any]) -> None:
+    if change := consequences.answer_to_review(profile, columns):
         mend_review(tx, profile, change, signed_in=None)
 
 
 def mend_review(tx: Tx, profile: ProfileState, change: str, **columns: Any) -> None:
     """A change has answered the review's question. If it is no mend, the next check asks again."""
-    this = profiles.c.name == profile.name
-    by_check = tx.scalar(select(profiles.c.review_by_check).where(this))
-    if by_check or (profile.review or "").startswith(identity.TWIN):
+    if consequences.has_one_cause(tx, profile):
         record_change(tx, profile, {"review": None, "logins": 0, **columns}, "approved")
     else:
         why = f"{change}, but a job or a worker has also asked for a person"
+        this = profiles.c.name == profile.name
         tx.run(update(profiles).where(this).values(review=why, review_hint=""))
 
 
@@ -206,7 +183,7 @@ def send_to_review(tx: Tx, name: str, why: str) -> None:
 
 
 def approve(tx: Tx, name: str) -> None:
-    cleared = NO_TROUBLE | {"review": None, "logins": 0, "signed_in": None}
+    cleared = consequences.NO_TROUBLE | {"review": None, "logins": 0, "signed_in": None}
     record_change(tx, lock(tx, name), cleared, "approved")
 
 
@@ -221,7 +198,7 @@ def move(fenced: FencedTx, account: str, columns: Mapping[str, Any]) -> None:
     tx, name = fenced.tx, fenced.lease.profile
     tenures.end(tx, name)
     change(tx, name, columns)
-    _end_review(tx, profile_states.one(tx, name), identity.TWIN, "its account has been changed")
+    _end_review(tx, profile_states.one(tx, name), {"account": account})
     tx.run(tx.upsert(accounts).on_conflict_do_nothing(), name=account)
     until = tx.scalar(
         select(accounts.c.settle_until).where(accounts.c.name == fenced.lease.account)
@@ -282,14 +259,14 @@ def listed(
         query = query.where(profiles.c.account == account)
     found = [(ProfileState._make(row[: -len(extra)]), row) for row in tx.all(query, **given)]
     found = [(each, row) for each, row in found if tag is None or tag in each.tags.split()]
-    resting = backlogs.by_route(tx, {route for each, _ in found for route in each.routes})
+    resting = backlogs.sizes(tx, [each for each, _ in found])
     running, failures = backlogs.running(tx), login_store.failures(tx)
     return [
         _record(
             profile,
             row,
             running[profile.name],
-            sum(resting[route] for route in profile.routes),
+            resting[profile.name],
             _spell(failures[profile.name]) if profile.name in failures else None,
             tx.now,
         )

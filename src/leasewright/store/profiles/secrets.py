@@ -11,7 +11,7 @@ from leasewright.store.db.schema import profiles, purses, secrets
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import FencedTx
 from leasewright.store.money import balances
-from leasewright.store.profiles import profile_states
+from leasewright.store.profiles import consequences, profile_states
 from leasewright.store.profiles import profiles as profile_store
 
 
@@ -65,7 +65,7 @@ def _mend(tx: Tx, profile: str, name: str) -> None:
     if _blames(found.review, name):
         profile_store.mend_review(tx, found, f"the secret {name} has been set")
     if _blames(found.trouble, name):
-        tx.run(update(profiles).where(profiles.c.name == profile).values(profile_store.NO_TROUBLE))
+        tx.run(update(profiles).where(profiles.c.name == profile).values(consequences.NO_TROUBLE))
     troubles = select(purses.c.trouble).where(purses.c.owner == funds.of_account(found.account))
     if any(_blames(trouble, name) for (trouble,) in tx.all(troubles)):
         balances.forget(tx, found.account)

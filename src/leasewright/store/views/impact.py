@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import func, select
 
 from leasewright.model import funds, gate, routes
+from leasewright.model.login_state import LoginState, login_of
 from leasewright.model.profile_state import CLAIMED_FLOW, UNLIMITED, ProfileState
 from leasewright.model.records import State
 from leasewright.model.work import resting_state
@@ -24,6 +25,7 @@ from leasewright.store.jobs import dependencies
 from leasewright.store.money import balances, purses
 from leasewright.store.profiles import accounts, consequences, profile_states
 from leasewright.store.profiles import profiles as profile_store
+from leasewright.store.profiles.logins import BLANK
 from leasewright.store.runs import admission
 from leasewright.store.views import queue_scan
 from leasewright.store.views.queue_scan import OpenLane, OpenWork
@@ -31,7 +33,7 @@ from leasewright.store.views.queue_scan import OpenLane, OpenWork
 _ON_ROUTES = sql.among(jobs.c.route, "routes")
 _place = jobs.c["profile", "route", "lane"]
 _RUNNING = select(*_place, func.count()).where(jobs.c.state == State.RUNNING.value)
-_LOGINS = select(*profiles.c["name", "signed_in"], logins.c.saved_at).outerjoin(logins)
+_LOGINS = select(*profiles.c["name", "signed_in", "objection"], BLANK).outerjoin(logins)
 _TO_RETRY = select(
     *jobs.c["id", "route", "target", "profile", "intent_at"],
     func.substr(jobs.c.receipt, 1, 1).label("receipt"),
@@ -43,6 +45,7 @@ class Doubt(Enum):
 
     NEVER_SIGNED_IN = auto()
     SIGNED_OUT = auto()
+    WRONG_IDENTITY = auto()
     BACKING_OFF = auto()
     REGION_UNKNOWN = auto()
 
@@ -222,11 +225,9 @@ def _count_left(
     """Each lane comes with the other profiles that may claim its jobs."""
     names = sql.pack_each({each.name for _, able in left for each in able})
     rows = tx.all(_LOGINS.where(sql.among(profiles.c.name, "names")), names=names)
-    facts = {name: (signed_in, saved_at is not None) for name, signed_in, saved_at in rows}
+    facts = {name: login_of(*known) for name, *known in rows}
     for lane, able in left:
-        doubts = {
-            each.name: _doubt(each, lane, *facts.get(each.name, (None, False))) for each in able
-        }
+        doubts = {each.name: _doubt(each, lane, facts.get(each.name)) for each in able}
         if None in doubts.values():
             impact.elsewhere += lane.jobs
             continue
@@ -236,12 +237,12 @@ def _count_left(
                 impact.doubts[name] = doubt
 
 
-def _doubt(
-    profile: ProfileState, lane: OpenLane, signed_in: bool | None, saved: bool
-) -> Doubt | None:
-    if signed_in is False:
+def _doubt(profile: ProfileState, lane: OpenLane, login: LoginState | None) -> Doubt | None:
+    if login is LoginState.SIGNED_OUT:
         return Doubt.SIGNED_OUT
-    if not (signed_in or saved or profile.cdp_url):
+    if login in (LoginState.WRONG_IDENTITY, LoginState.UNPROVEN_IDENTITY):
+        return Doubt.WRONG_IDENTITY
+    if login in (LoginState.NEVER_SIGNED_IN, None):
         return Doubt.NEVER_SIGNED_IN
     if profile.trouble:
         return Doubt.BACKING_OFF

@@ -36,14 +36,13 @@ from leasewright.store.jobs import batches, dependencies, submissions, task_paus
 from leasewright.store.jobs.job_rows import no_job
 from leasewright.store.leases import workers
 from leasewright.store.money import purses
-from leasewright.store.profiles import profile_states
+from leasewright.store.profiles import backlogs, profile_states
 from leasewright.store.views import paging, questions, queue_scan, search, tally
 from leasewright.store.views.explain import JobSituation, describe
 from leasewright.store.views.paging import Page
 
 _BY_ID = select(jobs).where(sql.among(jobs.c.id, "ids"))
 _GATED = (State.QUEUED, State.WAITING)
-_RESTING = (*_GATED, State.IN_DOUBT)
 _UNPRUNED = jobs.c.pruned.is_(False)
 # The likeliest to be rare come first, since they win a tie.
 _INDEXED = ("batch", "profile", "account", "state", "task")
@@ -130,8 +129,7 @@ def _fitting(tx: Tx, wanted: Filter) -> tuple[list[Select[Any]], dict[str, str]]
     if (profile := wanted.get("profile")) and (since := tenures.reused_at(tx, profile)):
         query = query.where(func.coalesce(jobs.c.finished_at, since) >= since)
     if (profile := wanted.get("backlog_of")) is not None:
-        on_its_routes = jobs.c.route.in_(profile_states.one(tx, profile).routes)
-        query = query.where(on_its_routes, jobs.c.state.in_([each.value for each in _RESTING]))
+        query = query.where(backlogs.has_job(tx, profile_states.one(tx, profile)))
     if words := wanted.get("search"):
         query = query.where(_matches(words))
     if wanted.get("unfinished"):

@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 from sqlalchemy import exists, func, or_, select
 
-from leasewright.model import gate, limits, routes
+from leasewright.model import limits
 from leasewright.model.records import Event, JobRecord, Phase, ProfileRecord
 from leasewright.store import scope
 from leasewright.store.changes.decisions import has_receipt_by_hand as has_receipt_by_hand
 from leasewright.store.db import sql
 from leasewright.store.db.schema import accounts, events, profiles
 from leasewright.store.db.transaction import Tx
-from leasewright.store.profiles import backlogs, profile_states
 from leasewright.store.profiles import profiles as profile_store
 from leasewright.store.views import events as event_store
 from leasewright.store.views import job_views
@@ -157,28 +156,3 @@ def job_log(tx: Tx, id: int, skip: int, limit: int) -> tuple[list[Event], int]:
     query = select(events).where(sql.one_of(events.c.id, lines.correlate(None)))
     total = tx.scalar(select(func.count()).select_from(events).where(*own))
     return [event_store.record(row) for row in tx.all(query.order_by(events.c.id.desc()))], total
-
-
-class Impact(NamedTuple):
-    blocked: int
-    """Jobs that no other profile could take."""
-    submitted: int
-    """Those of them that the site has, or may have."""
-    elsewhere: int
-    """Jobs that are left to other profiles."""
-    running: int
-
-
-def impact_of_losing(tx: Tx, names: Collection[str], keeping: Collection[str] = ()) -> Impact:
-    """If these profiles left all their routes but `keeping`."""
-    leaving = profile_states.named(tx, names).values()
-    lost = {route for profile in leaving for route in profile.routes} - set(keeping)
-    others = (each for each in profile_states.serving(tx, lost) if each.name not in names)
-    served = gate.by_route(each for each in others if not gate.check(each, "", tx.now))
-    resting, busy = backlogs.by_route(tx, lost), backlogs.running(tx)
-    return Impact(
-        sum(resting[route] for route in lost if route not in served),
-        sum(resting[route] for route in lost if routes.is_submitted(route)),
-        sum(resting[route] for route in lost if route in served),
-        sum(busy[name] for name in names),
-    )

@@ -35,6 +35,7 @@ _RETRIED = {
 _DOUBTS = {
     Doubt.NEVER_SIGNED_IN: "was never signed in",
     Doubt.SIGNED_OUT: "was signed out at its last check",
+    Doubt.WRONG_IDENTITY: "did not show the right user at its last check",
     Doubt.BACKING_OFF: "is backing off",
     Doubt.REGION_UNKNOWN: "has not shown its region yet",
 }

@@ -48,8 +48,8 @@ const actions = (() => {
     const query = "selection" in form.dataset ? selection() : [];
     let question = { words: form.dataset.confirm, query: {} };
     if (form.dataset.ask) {
-      const facts = [...form.querySelectorAll("[data-asked]")].map((field) => [field.name, field.value]);
-      question = await (await forms.call("GET", address(form.dataset.ask, [...query, ...facts]))).json();
+      const changes = form.dataset.api.startsWith("PATCH") && forms.read(form, { changes: true }).values;
+      question = await (await forms.call(changes ? "POST" : "GET", address(form.dataset.ask, query), changes)).json();
     }
     if (question.words && !confirm(question.words)) return null;
     if (question.waits) offerCancel(question.meanwhile, waiting);
