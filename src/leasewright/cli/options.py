@@ -6,6 +6,7 @@ import gc
 import inspect
 import sys
 from collections.abc import Callable, Iterator
+from enum import EnumType
 from typing import TYPE_CHECKING, Annotated, Any, Literal, is_typeddict
 
 import typer
@@ -76,7 +77,11 @@ def _parameter(name: str, option: Option) -> inspect.Parameter:
     if option.plain in (bool, bool | None) and not option.flag:
         flag += f"/--no-{flag[2:]}"
     shown = typer.Option(
-        flag, metavar=option.metavar, help=option.help, rich_help_panel=option.panel
+        flag,
+        metavar=option.metavar,
+        help=option.help,
+        rich_help_panel=option.panel,
+        case_sensitive=not isinstance(option.plain, EnumType),
     )
     annotation: Any = Annotated[(option.typed or option.plain) | None, shown]
     return inspect.Parameter(

@@ -14,7 +14,15 @@ from leasewright.model.declared import Option
 from leasewright.model.money import BudgetLike
 from leasewright.model.records import State
 from leasewright.model.references import JobLike
-from leasewright.model.values import check_integer, check_line, check_name, check_time, clip, quoted
+from leasewright.model.values import (
+    check_integer,
+    check_line,
+    check_name,
+    check_time,
+    clip,
+    header_key,
+    quoted,
+)
 
 TaskLike = str | Callable[..., object]
 """A task's name, or the function or `Flow` class that was registered as the task."""
@@ -36,10 +44,15 @@ def _priority(number: object) -> int:
     return check_integer("The priority", number, -limits.PRIORITY, limits.PRIORITY)
 
 
+def _word(text: str) -> str:
+    """A state or a reason as a page shows it or a phone types it, such as `In doubt`."""
+    return header_key(clip(str(text)))
+
+
 def _state(state: str) -> State:
-    if state not in tuple(State):
+    if (spelled := _word(state)) not in tuple(State):
         raise InvalidInput(f"{quoted(state)} is not a state. Use one of: {', '.join(State)}.")
-    return State(state)
+    return State(spelled)
 
 
 class Placement(TypedDict, total=False):
@@ -177,9 +190,12 @@ class JobFilter(TypedDict, total=False):
     """The keywords that choose jobs, as in `jobs.list`. A job must fit all that are given."""
 
     state: Annotated[str | None, Option(f"One of: {', '.join(State)}.", "STATE", _state, State)]
-    reason: Annotated[str | None, Option("Such as paused or timeout.", "REASON", clip)]
+    reason: Annotated[str | None, Option("Such as paused or timeout.", "REASON", _word)]
     task: Annotated[str | None, Option("Only this task's.", "NAME", clip)]
     profile: Annotated[str | None, Option("Only this profile's.", "NAME", clip)]
     account: Annotated[str | None, Option("Only this account's.", "NAME", clip)]
     batch: Annotated[str | None, _name("Only this batch's.", "batch")]
-    search: Annotated[str | None, Option("Look in keys, arguments and receipts.", "TEXT", clip)]
+    search: Annotated[
+        str | None,
+        Option("Look in keys, arguments, cells, batch names and failures.", "TEXT", clip),
+    ]

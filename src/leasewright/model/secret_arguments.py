@@ -19,7 +19,7 @@ from leasewright.model.masking import Mask
 from leasewright.model.secrets import MASK
 from leasewright.model.values import header_key
 
-_SEALED = f"{MASK}(sealed "
+SEALED = f"{MASK}(sealed "
 _DEEPEST_SECRET = 8
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -70,7 +70,7 @@ def revealed(value: Any, depth: int = 3) -> Any:
 
 
 def is_sealed(value: Any) -> bool:
-    return isinstance(value, str) and value.startswith(_SEALED)
+    return isinstance(value, str) and value.startswith(SEALED)
 
 
 def masked(args: Mapping[str, Any], names: Collection[str] = ()) -> dict[str, Any]:
@@ -82,7 +82,7 @@ def masked(args: Mapping[str, Any], names: Collection[str] = ()) -> dict[str, An
 
 def has_masks(args: str) -> bool:
     """Whether stored arguments have a mask itself in their text."""
-    return args.count(MASK) > args.count(_SEALED)
+    return args.count(MASK) > args.count(SEALED)
 
 
 def values_of(args: str, names: Collection[str]) -> list[Any]:
@@ -112,12 +112,12 @@ def sealed(
             # The job's worker must know them to mask them, and may hold another profile.
             lines = "\n".join(map(json.dumps, [value, *inside]))
             data = cipher.seal(lines.encode(), _purpose(task, name))
-            given[name] = f"{_SEALED}{base64.urlsafe_b64encode(data).decode()})"
+            given[name] = f"{SEALED}{base64.urlsafe_b64encode(data).decode()})"
     return _encode(given)
 
 
 def opened(cipher: Sealer | None, task: str, args: str) -> str:
-    if cipher is None or _SEALED not in args:
+    if cipher is None or SEALED not in args:
         return args
     given = json.loads(args) | {name: value for name, value, _ in _unsealed(cipher, task, args)}
     return _encode(given)
@@ -145,7 +145,7 @@ def masked_cells(cells: str | None, columns: Collection[int]) -> str | None:
 
 def carried(cipher: Sealer | None, task: str, args: str) -> tuple[str, ...]:
     """The secrets that these stored arguments carry."""
-    if cipher is None or _SEALED not in args:
+    if cipher is None or SEALED not in args:
         return ()
     return tuple(each for _, _, inside in _unsealed(cipher, task, args) for each in inside)
 
@@ -155,7 +155,7 @@ def _unsealed(cipher: Sealer, task: str, args: str) -> Iterator[tuple[str, Any, 
         # Text that only looks like ours stays as it is.
         with contextlib.suppress(ValueError, DamagedData):
             if is_sealed(stored):
-                data = base64.urlsafe_b64decode(stored[len(_SEALED) : -1])
+                data = base64.urlsafe_b64decode(stored[len(SEALED) : -1])
                 lines = cipher.unseal(data, _purpose(task, name)).split(b"\n")
                 value, *inside = map(json.loads, lines)
                 yield name, value, inside

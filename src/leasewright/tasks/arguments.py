@@ -27,6 +27,7 @@ from leasewright.errors import (
     without_hint,
 )
 from leasewright.model import limits
+from leasewright.model.complaints import EXAMPLES, plain
 from leasewright.model.references import is_file
 from leasewright.model.secret_arguments import secret_names
 from leasewright.model.values import clip, from_json, header_key, quoted
@@ -34,6 +35,10 @@ from leasewright.model.work import OFFERED, NewJob, each_file
 from leasewright.tasks.flow import not_a_file
 from leasewright.tasks.typed_text import Place, Reader, Shape, leaves
 
+ZONED = "x-time-zone"
+"""In the schema of a date and time: true if it must have a time zone, and false if it must not."""
+OWN_FORMAT = "x-own-format"
+"""In the schema of a date or a time whose text the task's own validator reads first."""
 # pydantic's names for errors whose text is no secret, and so is shown.
 _SHOWN = ("enum", "literal_error")
 
@@ -205,7 +210,9 @@ class Arguments:
         if errors or (reader.problems and not submitted):
             cells = None if conventions is None else given
             said = {
-                e["loc"]: self._say(e, cells, from_table) for e in errors if not reader.explains(e)
+                e["loc"]: self._say(_without_union_labels(e, values), cells, from_table)
+                for e in errors
+                if not reader.explains(e)
             }
             raise _Refused(said | reader.problems)
         return validated
@@ -251,13 +258,12 @@ class Arguments:
         if error["type"] == "missing":
             return InvalidInput(f"{where} is missing")
         hint = hint_of(error.get("ctx", {}).get("error"))
-        problem = without_hint(error["msg"].removeprefix("Value error, "), hint)
-        problem = problem.rstrip(".") if hint else problem
+        if hint:
+            error = error | {"msg": without_hint(error["msg"], hint).rstrip(".")}
         # Other text is left out: it may be a password.
         shape = self._shape.fields(where)
         shown = (shape.scalars and not shape.contested) or error["type"].endswith(_SHOWN)
-        if cells and where in cells and shown:
-            problem += f", not {quoted(cells[where])}"
+        problem = plain(error, quoted(cells[where]) if cells and where in cells and shown else None)
         return InvalidInput(f"{where}: {problem}" if where else problem, hint=hint)
 
     def _unknown(self, name: str) -> str:
@@ -270,6 +276,23 @@ class _JsonSchema(GenerateJsonSchema):
         described = super().decimal_schema(schema)
         described.get("anyOf", [described])[-1]["format"] = "decimal"
         return described
+
+    def datetime_schema(self, schema: Any) -> dict[str, Any]:
+        needs = schema.get("tz_constraint")
+        return super().datetime_schema(schema) | (
+            {} if needs is None else {ZONED: needs != "naive"}
+        )
+
+    def function_before_schema(self, schema: Any) -> dict[str, Any]:
+        return _read_by_task(super().function_before_schema(schema))
+
+    def function_wrap_schema(self, schema: Any) -> dict[str, Any]:
+        return _read_by_task(super().function_wrap_schema(schema))
+
+
+def _read_by_task(described: dict[str, Any]) -> dict[str, Any]:
+    timed = any(each.get("format") in EXAMPLES for each in described.get("anyOf", [described]))
+    return described | {OWN_FORMAT: True} if timed else described
 
 
 class _Refused(Exception):
@@ -303,6 +326,13 @@ def takes_files(described: Mapping[str, Any]) -> bool:
     return str(described.get("format")).endswith(("binary", "path")) or any(
         takes_files(each) for each in inner if isinstance(each, dict)
     )
+
+
+def _without_union_labels(error: ErrorDetails, values: Mapping[str, Any]) -> ErrorDetails:
+    """Text has no parts, so what follows its argument's name is pydantic's name for a type."""
+    name = error["loc"][:1]
+    is_whole = name and isinstance(text := values.get(str(name[0])), str) and text == error["input"]
+    return error | {"loc": name} if is_whole else error
 
 
 def _paths_in(value: Any) -> Iterator[PurePath]:

@@ -10,11 +10,11 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Union
 
-from pydantic import ConfigDict, Field, SecretStr, create_model
+from pydantic import AwareDatetime, ConfigDict, Field, NaiveDatetime, SecretStr, create_model
 
 from leasewright.model.records import TaskRecord
 from leasewright.tasks.app import App, registry_of
-from leasewright.tasks.arguments import Arguments
+from leasewright.tasks.arguments import ZONED, Arguments
 from leasewright.tasks.flow import File
 
 _TYPES = {
@@ -89,6 +89,8 @@ def _type(described: Any, definitions: Mapping[str, Any], depth: int) -> Any:
     if "properties" in described:
         return _model(described, definitions, depth)
     kind: Any = _FORMATS.get(described.get("format", "")) or _TYPES.get(described.get("type"), Any)
+    if ZONED in described:
+        kind = AwareDatetime if described[ZONED] else NaiveDatetime
     if described.get("type") == "array":
         kind = list[_type(described.get("items"), definitions, depth + 1)]  # type: ignore[misc]
     limits = {_LIMITS[name]: value for name, value in described.items() if name in _LIMITS}

@@ -1,8 +1,7 @@
 """Errors as HTTP answers. Each is `{"error": CODE, "detail": MESSAGE}`."""
 
 import logging
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -23,6 +22,7 @@ from leasewright.errors import (
     message_of,
     with_hint,
 )
+from leasewright.model.complaints import plain
 from leasewright.model.values import clip
 
 log = logging.getLogger("leasewright.serve")
@@ -74,6 +74,11 @@ def _is_a_pages(request: Request) -> bool:
     return "x-leasewright-page" in request.headers
 
 
+def _field_of(place: Sequence[Any]) -> str:
+    """As a form labels it. The first part is the request's, such as `body`."""
+    return clip(str(place[:2][-1]), 40).replace("_", " ").capitalize()
+
+
 def answer_errors(app: FastAPI) -> None:
     @app.exception_handler(LeasewrightError)
     async def ours(request: Request, error: LeasewrightError) -> JSONResponse:
@@ -84,12 +89,15 @@ def answer_errors(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> JSONResponse:
         # Places and rules only: a value may be a proxy's password.
+        errors = error.errors()[:_MOST_COMPLAINTS]
         complaints = [
             f"{'.'.join(clip(str(part), 40) for part in each['loc'])}: {each['msg']}"
-            for each in error.errors()[:_MOST_COMPLAINTS]
+            for each in errors
         ]
         if _is_a_pages(request):
-            complaints = [re.sub(r"^(body|job|options|query)\.", "", each) for each in complaints]
+            # A field that takes several types has a complaint for each.
+            first = {_field_of(each["loc"]): plain(each) for each in reversed(errors)}
+            complaints = [f"{field}: {words}" for field, words in reversed(first.items())]
         return problem(422, "; ".join(complaints) + ".")
 
     @app.exception_handler(HTTPException)

@@ -42,7 +42,7 @@ def test_a_filter_that_names_nothing_is_refused(cli, each_client, folder):
     (folder / "results.csv").write_text("yesterday's")
     for command in ("job list", "job list --json", "job export", "job export --to results.csv"):
         cli(f"{command} --reason timeuot").refused("'timeuot' is not a reason", "timeout")
-        cli(f"{command} --profile Studio").refused("no profile 'Studio'")
+        cli(f"{command} --profile Studoi").refused("no profile 'Studoi'", "Did you mean studio?")
         cli(f"{command} --account studoi").refused("no account 'studoi'")
         cli(f"{command} --task ecko").refused("No job has the task 'ecko'")
     assert (folder / "results.csv").read_text() == "yesterday's"

@@ -12,7 +12,7 @@ from leasewright.model.values import moment
 from leasewright.store import scope
 from leasewright.store.db.schema import events
 from leasewright.store.db.transaction import Tx
-from leasewright.store.views import horizon, paging
+from leasewright.store.views import filter_names, horizon, paging
 from leasewright.store.views.paging import Page
 
 
@@ -53,7 +53,7 @@ def _ordered(
     if job is not None:
         query = query.where(events.c.job == job)
     if account is not None:
-        query = query.where(events.c.account == account)
+        query = query.where(events.c.account == filter_names.meant(tx, "account", account))
     if after is None:
         return query.order_by(events.c.id.desc())
     return query.where(events.c.id > after).order_by(events.c.id)

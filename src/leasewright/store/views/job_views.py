@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, Select, case, func, literal, or_, select, tuple_
+from sqlalchemy import ColumnElement, Row, Select, case, func, literal, select, tuple_
 
 from leasewright.errors import with_hint
 from leasewright.model import gate, limits, money, references, routes
@@ -37,7 +37,7 @@ from leasewright.store.jobs.job_rows import no_job
 from leasewright.store.leases import workers
 from leasewright.store.money import purses
 from leasewright.store.profiles import profile_states
-from leasewright.store.views import paging, questions, queue_scan, search, tally
+from leasewright.store.views import filter_names, paging, questions, queue_scan, search, tally
 from leasewright.store.views.explain import JobSituation, describe
 from leasewright.store.views.paging import Page
 
@@ -118,6 +118,7 @@ def _fitting(tx: Tx, wanted: Filter) -> tuple[list[Select[Any]], dict[str, str]]
     """A query for each stored state that can fit, and their parameters."""
     if tx.postgresql:
         tx.run(_WALK_INDEXES)
+    wanted = filter_names.as_meant(tx, wanted)
     state, reason, before = wanted.get("state"), wanted.get("reason"), wanted.get("before")
     if state is None and reason in list(BlockReason):
         state = State.BLOCKED
@@ -133,7 +134,7 @@ def _fitting(tx: Tx, wanted: Filter) -> tuple[list[Select[Any]], dict[str, str]]
         on_its_routes = jobs.c.route.in_(profile_states.one(tx, profile).routes)
         query = query.where(on_its_routes, jobs.c.state.in_([each.value for each in _RESTING]))
     if words := wanted.get("search"):
-        query = query.where(_matches(words))
+        query = query.where(_matches(tx, words))
     if wanted.get("unfinished"):
         query = query.where(jobs.c.state.not_in([each.value for each in FINAL_STATES]))
     if reason is not None and state != State.BLOCKED:
@@ -183,13 +184,9 @@ def _newest(tx: Tx, query: Select[Any], equal: dict[str, str], before: int | Non
     return walk(query.where(*others), rarest)
 
 
-def _matches(words: str) -> Any:
-    tests = [search.in_text(column, words) for column in jobs.c["task", "key", "workspace"]]
-    tests += [search.in_json(column, words) for column in jobs.c["args", "receipt"]]
-    tests.append(search.in_file_names(jobs.c.files, words))
-    if (id := id_in(words)) is not None:
-        tests.append(jobs.c.id == id)
-    return or_(*tests)
+def _matches(tx: Tx, words: str) -> ColumnElement[bool]:
+    found, id = search.in_jobs(tx, words), id_in(words)
+    return found if id is None else found | (jobs.c.id == id)
 
 
 def id_in(words: str) -> int | None:

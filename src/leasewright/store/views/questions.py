@@ -19,7 +19,7 @@ from leasewright.store.db.schema import jobs, questions
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches
 from leasewright.store.jobs import questions as rows
-from leasewright.store.views import paging
+from leasewright.store.views import filter_names, paging
 from leasewright.store.views.paging import Page
 
 _SHOWN = [each for each in questions.c if each.name not in ("picture", "answer_sealed", "marks")]
@@ -114,8 +114,8 @@ def _fitting(
 ) -> list[ColumnElement[bool]]:
     equal = {
         questions.c.job: job,
-        questions.c.profile: profile,
-        jobs.c.task + "": task,
+        questions.c.profile: profile and filter_names.meant(tx, "profile", profile),
+        jobs.c.task + "": task and filter_names.meant(tx, "task", task),
         jobs.c.batch + "": batch and _batch_name(tx, batch),
     }
     return [column == value for column, value in equal.items() if value is not None]

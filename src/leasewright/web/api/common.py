@@ -5,14 +5,16 @@ import inspect
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import EnumType
 from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import Depends, Path, Query, Request
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
 from leasewright.client.client import Client
 from leasewright.model import declared
 from leasewright.model.limits import JOB_ID
+from leasewright.model.values import header_key
 from leasewright.web import limits
 
 T = TypeVar("T")
@@ -63,12 +65,21 @@ def from_query(declaration: type, *validators: Any) -> Any:
     async def gather(**given: Any) -> dict[str, Any]:
         return {name: value for name, value in given.items() if value is not None}
 
+    def annotation(option: declared.Option) -> Any:
+        # A choice is taken in any letter case.
+        folding = (
+            [BeforeValidator(lambda text: text and header_key(text))]
+            if isinstance(option.plain, EnumType)
+            else []
+        )
+        return Annotated[option.plain | None, Query(description=option.help), *folding, *validators]
+
     parameters = [
         inspect.Parameter(
             name,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[option.plain | None, Query(description=option.help), *validators],
+            annotation=annotation(option),
         )
         for name, option in declared.fields(declaration).items()
     ]

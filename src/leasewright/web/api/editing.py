@@ -6,9 +6,10 @@ from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
-from leasewright.client.client import Client
+from leasewright.client.client import Client, backend_of
 from leasewright.client.jobs.edits import Edited
 from leasewright.model.records import JobRecord
+from leasewright.store.views import filter_names
 from leasewright.web.api import uploads
 from leasewright.web.api.common import JobId, TheClient
 from leasewright.web.api.enqueueing import WithArguments, app_with
@@ -36,6 +37,7 @@ def _edit(
 def edit_jobs(request: Request, client: TheClient, wanted: Filter, edit: JobEdit) -> Edited:
     """Edit the jobs that fit and can be. With `task`, the server's app checks them."""
     refuse_file_urls("An argument", edit.args)
+    wanted = backend_of(client).db.read(filter_names.as_meant, wanted)
     app = app_with(request, wanted.get("task") or "")
     return client.jobs.edit_all(**edit.for_client({}), app=app, **wanted)
 

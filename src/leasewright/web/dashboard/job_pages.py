@@ -1,6 +1,7 @@
 """The list of jobs, one job, and the form for a new one."""
 
 import secrets
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Request, Response
@@ -9,16 +10,19 @@ from pydantic import BeforeValidator
 from leasewright.client.client import Client, backend_of
 from leasewright.client.jobs.filters import job_filter
 from leasewright.client.jobs.mending import standing_of
+from leasewright.errors import NotFound
 from leasewright.model import declared, routes
 from leasewright.model.job_options import JobFilter, JobOptions, Placement
-from leasewright.model.records import Cause, State, TaskRecord
+from leasewright.model.records import Cause, JobRecord, State, TaskRecord
 from leasewright.model.values import clip, moment
-from leasewright.store.views import job_views, money_views, overview, questions
+from leasewright.store.views import filter_names, job_views, money_views, overview, questions
+from leasewright.store.views.paging import Page
 from leasewright.tasks.app import registry_of
 from leasewright.web.api.common import Cursor, JobId, TheClient, from_query
 from leasewright.web.dashboard import task_form
 from leasewright.web.dashboard.rendering import PAGE, SUGGESTIONS, page_router, render, sliced
 from leasewright.web.dashboard.timeline_pages import draw_with_waits
+from leasewright.web.problems import for_a_page
 from leasewright.web.timeline import timeline
 
 _EVENTS_READ = 20_000
@@ -49,16 +53,23 @@ def jobs_page(
     backlog_of: str = "",
     before: Cursor = None,
 ) -> Response:
-    chosen = job_filter(wanted, before) | {"backlog_of": clip(backlog_of) or None}
+    read = backend_of(client).db.read
+    # The page's buttons carry the stored names, so no name that comes later changes what they take.
+    chosen = read(filter_names.as_meant, job_filter(wanted, before))
     if backlog_of:
-        client.profiles.get(clip(backlog_of))
-    found = backend_of(client).db.read(overview.job_page, chosen, PAGE)
+        backlog_of = client.profiles.get(read(filter_names.meant, "profile", clip(backlog_of))).name
+    found: Page[JobRecord] = Page([], None)
+    with suppress(NotFound):
+        found = read(overview.job_page, chosen | {"backlog_of": backlog_of or None}, PAGE)
+    unknown = None if found.items else read(filter_names.unknown, chosen)
     return render(
         request,
         "jobs.html",
         jobs=found.items,
         older=found.next,
-        wanted={name: str(wanted.get(name, "")) for name in declared.fields(JobFilter)},
+        wanted={name: str(chosen.get(name, "")) for name in declared.fields(JobFilter)},
+        unknown=unknown,
+        why=unknown and for_a_page(unknown.error),
         backlog_of=backlog_of,
         before=before,
         states=list(State),
@@ -84,6 +95,7 @@ def new_job_page(
         task=chosen,
         fields=task_form.fields(chosen.arguments, original) if chosen else [],
         options=task_form.options(Placement if original else JobOptions),
+        start=task_form.start_time(original),
         typed_args=task_form.plain_arguments(original),
         profiles=profiles,
         target=routes.split_route(standing.route) if standing else target,

@@ -14,6 +14,7 @@ from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 
 from leasewright.errors import InvalidInput, LeasewrightError, without_hint
+from leasewright.model.complaints import plain
 from leasewright.model.values import clip, count
 from leasewright.web import spelling
 from leasewright.web.api.artifacts import preview_type
@@ -88,7 +89,7 @@ class PageRoute(APIRoute):
                 return await handle(request)
             except RequestValidationError as error:
                 first = error.errors()[0]
-                status, problem = 400, f"The address has a bad {first['loc'][-1]}: {first['msg']}."
+                status, problem = 400, f"The address has a bad {first['loc'][-1]}: {plain(first)}."
             except LeasewrightError as error:
                 status = 400 if isinstance(error, InvalidInput) else status_of(error)
                 problem = for_a_page(error)

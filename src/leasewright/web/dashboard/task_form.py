@@ -9,6 +9,8 @@ from leasewright.model.records import JobRecord
 from leasewright.model.secret_arguments import secret_names
 from leasewright.model.secrets import MASK
 from leasewright.model.values import header_key
+from leasewright.tasks.arguments import OWN_FORMAT, ZONED
+from leasewright.web.dashboard import time_fields
 
 # Not `maxlength`, which would cut pasted text without a word. The server checks that and the rest.
 _LIMITS = {"minimum": "min", "maximum": "max"}
@@ -21,7 +23,8 @@ _CONTROLS: dict[Any, dict[str, str]] = {
 class FormField(NamedTuple):
     name: str
     kind: str
-    """`text`, `password`, `integer`, `number`, `choice`, `file`, `files` or `json`."""
+    """`text`, `password`, `integer`, `number`, `choice`, `file`, `files`, `json`, or a key of
+    `time_fields.CONTROLS`."""
     required: bool
     description: str
     default: str
@@ -32,6 +35,9 @@ class FormField(NamedTuple):
     value: str = ""
     kept: str = ""
     """The edited job's file, secret or reference, which stays if the field is left empty."""
+    zones: tuple[time_fields.Zone, ...] = ()
+    how: str = ""
+    """How a date, a time or a length of time is written, and which time zone it means."""
 
 
 def fields(schema: dict[str, Any], original: JobRecord | None = None) -> list[FormField]:
@@ -52,20 +58,48 @@ def fields(schema: dict[str, Any], original: JobRecord | None = None) -> list[Fo
             value, kept = None, "its value"
         if kind in ("integer", "number") and isinstance(value, str) and not _is_plain(value):
             kind = "text"
-        found.append(
-            FormField(
-                name=name,
-                kind=kind,
-                limits={html: shape[limit] for limit, html in _LIMITS.items() if limit in shape},
-                value=_typed(value, kind, choices),
-                kept=", ".join(kept) if isinstance(kept, list) else kept,
-                required=name in schema.get("required", ()) and not kept,
-                description=described.get("description", ""),
-                default="" if default is None else _shown(default),
-                choices=[(json.dumps(choice), _shown(choice)) for choice in choices],
-            )
+        field = FormField(
+            name=name,
+            kind=kind,
+            limits={html: shape[limit] for limit, html in _LIMITS.items() if limit in shape},
+            value=_typed(value, kind, choices),
+            kept=", ".join(kept) if isinstance(kept, list) else kept,
+            required=name in schema.get("required", ()) and not kept,
+            description=described.get("description", ""),
+            default="" if default is None else _shown(default),
+            choices=[(json.dumps(choice), _shown(choice)) for choice in choices],
         )
+        if OWN_FORMAT in described or OWN_FORMAT in shape:
+            field = field._replace(how=time_fields.READ_BY_TASK)
+        elif kind in ("text", "json"):
+            field = _with_time(field, shape, definitions)
+        found.append(field)
     return found
+
+
+def _with_time(field: FormField, shape: dict[str, Any], definitions: dict[str, Any]) -> FormField:
+    """With a picker, unless that could not hold the value whole or other types are taken too."""
+    parts = [shape, *shape.get("anyOf", ()), shape.get("items", {})]
+    formats = [
+        _resolve(each, definitions).get("format") for each in parts if isinstance(each, dict)
+    ]
+    own, zoned = formats[0], shape.get(ZONED)
+    if own in time_fields.CONTROLS and (picked := time_fields.picked(own, field.value, zoned)):
+        value, zones, how = picked
+        limits = time_fields.CONTROLS[own]
+        return field._replace(kind=own, limits=limits, value=value, zones=zones, how=how)
+    if own == "duration":
+        value, default = map(time_fields.length_in_words, (field.value, field.default))
+        field = field._replace(value=value, default=default)
+    return field._replace(how=time_fields.how_to_write(formats))
+
+
+def start_time(original: JobRecord | None) -> FormField:
+    """An edited job has its own only if it ended before that time came."""
+    at, ended = (original.run_at, original.finished_at) if original else (None, None)
+    value, zones, _ = time_fields.start_at(at if at and ended and at > ended else None)
+    limits = time_fields.CONTROLS["date-time"]
+    return FormField("run_at", "date-time", False, "", "", [], limits, value, zones=zones)
 
 
 def options(declaration: type) -> list[tuple[str, str, dict[str, str]]]:

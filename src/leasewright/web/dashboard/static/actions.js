@@ -20,10 +20,10 @@ const actions = (() => {
   const filled = (text, facts, spell = (value) => value.toLocaleString("en")) =>
     text.replace(/{(\w+)}/g, (whole, name) => (name in facts ? spell(facts[name]) : whole));
 
-  function selection() {
-    const ticked = [...document.querySelectorAll("[data-select]:checked")];
-    if (!ticked.length) throw new Error("Select some jobs first.");
-    return ticked.map((box) => ["id", box.value]);
+  function ticked(form) {
+    if (!("selection" in form.dataset)) return [];
+    if (!selection.ids().length) throw new Error("Select some jobs first.");
+    return selection.ids().map((id) => ["id", id]);
   }
 
   function address(path, query) {
@@ -34,12 +34,14 @@ const actions = (() => {
 
   // What to add to the action's address, or null if the person has said no.
   async function confirmed(form) {
-    const query = "selection" in form.dataset ? selection() : [];
+    const query = ticked(form);
     let question = { words: form.dataset.confirm, query: {} };
     if (form.dataset.ask) {
       const facts = [...form.querySelectorAll("[data-asked]")].map((field) => [field.name, field.value]);
       question = await (await forms.call("GET", address(form.dataset.ask, [...query, ...facts]))).json();
     }
+    // While the server counted, a row may have left the page or been ticked.
+    if (String(ticked(form)) !== String(query)) return confirmed(form);
     if (question.words && !confirm(question.words)) return null;
     if (question.meanwhile) announce(question.meanwhile, { lasting: true });
     return [...query, ...Object.entries(question.query)];
@@ -64,6 +66,7 @@ const actions = (() => {
       }
       throw error;
     });
+    if ("selection" in form.dataset) selection.untick(target.searchParams.getAll("id"));
     const { done = "", replayed, show, then } = form.dataset;
     const answer = await response.json().catch(() => ({}));
     const said = filled(response.headers.has("Idempotent-Replayed") ? replayed : done, answer);
@@ -79,9 +82,6 @@ const actions = (() => {
     const shown = form.querySelector("output")?.textContent;
     for (const each of form.closest(".resolve")?.querySelectorAll("form") ?? [form]) each.reset();
     if (shown) form.querySelector("output").textContent = shown;
-    if ("selection" in form.dataset) {
-      for (const box of document.querySelectorAll("[data-select], [data-select-all]")) box.checked = false;
-    }
     announce(said);
   }
 

@@ -19,6 +19,20 @@ const forms = (() => {
     }
   }
 
+  const zoneOf = (field) => field.parentElement.querySelector(`[data-zone-of="${CSS.escape(field.id)}"]`);
+
+  function withZone(text, field) {
+    const zone = zoneOf(field)?.value ?? "";
+    if (zone !== "local") return text + zone;
+    const moment = new Date(text);
+    const clock = (...parts) => parts.map((part) => String(part).padStart(2, "0")).join(":");
+    if (clock(moment.getHours(), moment.getMinutes()) !== text.slice(11, 16)) {
+      refuse(field, `the clocks skip ${text.slice(11, 16)} on that day. Give a time such as ${clock(moment.getHours(), moment.getMinutes())}.`);
+    }
+    const ahead = -Math.round(moment.getTimezoneOffset());
+    return text + (ahead < 0 ? "-" : "+") + clock(Math.floor(Math.abs(ahead) / 60), Math.abs(ahead) % 60);
+  }
+
   const readers = {
     choice: parse,
     json: parse,
@@ -28,8 +42,7 @@ const forms = (() => {
     number: Number,
     list: (text) => text.split(/[\s,]+/).filter(Boolean),
     integers: (text) => readers.list(text).map(readers.integer),
-    time: (text, field) =>
-      /^\d{4}-/.test(text) ? new Date(text).toISOString() : refuse(field, "give a date whose year has four digits."),
+    "date-time": withZone,
     receipt: (text, field) => (/^\s*[[{"]/.test(text) ? parse(text, field) : text.trim()),
     secret: (text, field) => (text.includes(":***@") ? refuse(field, "type its password again in place of ***.") : text),
   };
@@ -51,7 +64,7 @@ const forms = (() => {
 
   function unchanged(field) {
     const namer = document.querySelector(`[data-names="${CSS.escape(field.id)}"]`);
-    if (namer && !unchanged(namer)) return false;
+    if ([namer, zoneOf(field)].some((list) => list && !unchanged(list))) return false;
     return field.options ? field.selectedOptions[0].defaultSelected : field.value === field.defaultValue;
   }
 
@@ -120,15 +133,24 @@ const forms = (() => {
     }
   }
 
-  document.addEventListener("change", ({ target }) => {
-    nameFields();
-    if (!target.matches("[data-select-all]")) return;
-    for (const box of document.querySelectorAll("[data-select]")) box.checked = target.checked;
+  // An option that stands for this device's time zone says which that is.
+  function nameZones() {
+    const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
+    for (const option of document.querySelectorAll("[data-zone-of] [value=local]")) option.text = `${timeZone} (this device)`;
+  }
+
+  // The browser refuses a half-filled date before the form is sent, in words that give no example.
+  document.addEventListener("invalid", ({ target: field }) => {
+    if (!field.dataset.example) return;
+    const why = field.validity.rangeOverflow ? "give a date whose year has four digits" : `fill in every part, as in ${field.dataset.example}`;
+    field.form.querySelector(".problem").replaceChildren(`${labelOf(field)}: ${why}.`);
   }, true);
+  document.addEventListener("change", nameFields, true);
   addEventListener("pageshow", () => {
     // After Back, a browser shows the filter that was chosen above the rows from before it.
     for (const filter of document.querySelectorAll("form[role=search]")) filter.reset();
     nameFields();
+    nameZones();
   });
-  return { read, call, signedOut, troubleWith };
+  return { read, call, signedOut, troubleWith, zoneOf, nameZones };
 })();

@@ -19,6 +19,8 @@
       if (!twin || field.value) continue;
       if (field.files) field.files = twin.files;
       else field.value = twin.value;
+      const [zone, chosen] = [forms.zoneOf(field), forms.zoneOf(twin)?.value];
+      if (chosen && zone) zone.value = chosen;
     }
   }
 
@@ -34,6 +36,7 @@
     kept.set(current, shown);
     shown.replaceWith(fresh);
     carryOver(shown, fresh);
+    forms.nameZones();
     problem.replaceChildren();
     current.removeAttribute("aria-current");
     chip.setAttribute("aria-current", "true");
