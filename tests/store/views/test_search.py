@@ -71,7 +71,7 @@ def test_names_of_fields_and_escapes_are_not_text(store):
     job = store.enqueue(args=args)
     for words in ("ine", "one\nine", "RED", "-12.5", "true", "É"):
         assert found(store, words) == [job], words
-    for words in ("prompt", "colour", "nine", "00e9", "\\", '"', ":", ",", "null", "ru", "%", "_"):
+    for words in ("prompt", "colour", "nine", "u00e9", "\\", '"', ":", ",", "null", "ru", "%", "_"):
         assert found(store, words) == [], words
 
 
