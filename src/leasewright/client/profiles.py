@@ -17,6 +17,7 @@ from leasewright.model.records import CheckRecord, ProfileRecord, SnapshotRecord
 from leasewright.model.values import check_integer, check_name, clip
 from leasewright.profiles.settings import check_options, check_secret, to_columns
 from leasewright.store.profiles import logins, profile_states, profiles, secrets
+from leasewright.store.views import filter_names
 
 if TYPE_CHECKING:
     from leasewright.tasks.app import App
@@ -109,7 +110,10 @@ class Profiles:
         self, *, account: str | None = None, tag: str | None = None
     ) -> builtins.list[ProfileRecord]:
         """Return the profiles by name: all of them, or those of an account or with a tag."""
-        return self._connection.db.read(profiles.listed, account=account and clip(account), tag=tag)
+        read = self._connection.db.read
+        account = account and read(filter_names.meant, "account", clip(account))
+        tag = tag and read(filter_names.meant, "tag", tag)
+        return read(profiles.listed, account=account, tag=tag)
 
     def pause(self, name: str) -> ProfileRecord:
         """Start no more jobs on the profile. Running ones go on, but no flow begins to submit."""

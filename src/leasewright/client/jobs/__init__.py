@@ -84,8 +84,8 @@ class Jobs:
         """Return the jobs that fit, newest first.
 
         For the next page, give the last id as `before`. `search` looks in the id, task, key,
-        workspace, arguments, input files' names and receipt. All `limit` jobs are in memory at
-        once, so use `iterate` for many large ones.
+        workspace, arguments, input files' names, receipt, failure, batch's name and row's cells.
+        All `limit` jobs are in memory at once, so use `iterate` for many large ones.
         """
         wanted = job_filter(filters, before)
         limit = check_integer("The limit", limit, 1, limits.PAGE_SIZE)

@@ -3,20 +3,16 @@
 from collections.abc import Iterator, Sequence
 from typing import cast
 
-from leasewright.errors import InvalidInput, NotFound
-from leasewright.model import declared, limits, routes
+from leasewright.errors import InvalidInput
+from leasewright.model import declared, limits
 from leasewright.model.job_options import JobFilter
-from leasewright.model.records import NEEDS_DECISION, REPLACED, BlockReason, Cause, JobRecord
-from leasewright.model.values import check_integer, quoted
+from leasewright.model.records import JobRecord
+from leasewright.model.values import check_integer
 from leasewright.store.db.database import Database
-from leasewright.store.db.transaction import Tx
-from leasewright.store.jobs import batches
-from leasewright.store.leases import workers
-from leasewright.store.profiles import profile_states, profiles
 from leasewright.store.views import job_views
+from leasewright.store.views.filter_names import refuse_unknown as refuse_unknown
 from leasewright.store.views.job_views import Filter as Filter
 
-_REASONS = (*BlockReason, *Cause, NEEDS_DECISION, REPLACED)
 _PAGE_JOBS = 5_000
 _PAGE_IDS = 100
 
@@ -60,28 +56,3 @@ def pages_of(db: Database, ids: Sequence[int]) -> Iterator[list[JobRecord]]:
         page = db.read_indexed(job_views.first_of, ids[done : done + _PAGE_IDS])
         done += len(page)
         yield page
-
-
-def refuse_unknown(tx: Tx, wanted: Filter) -> None:
-    """Refuse a name that is probably misspelt. One that only old jobs have is still known."""
-    reason, task, batch = wanted.get("reason"), wanted.get("task"), wanted.get("batch")
-    profile, account = wanted.get("profile"), wanted.get("account")
-    if reason is not None and reason not in _REASONS:
-        raise InvalidInput(f"{quoted(reason)} is not a reason. Use one of: {', '.join(_REASONS)}.")
-    if batch is not None:
-        batches.one(tx, batch)
-    for kind, name, alone, missing in (
-        (routes.PROFILE, profile, Filter(profile=profile), profile_states.no_profile),
-        (routes.ACCOUNT, account, Filter(account=account), profile_states.no_account),
-    ):
-        if name is None or job_views.listed(tx, alone, 1):
-            continue
-        if routes.route(kind, name) not in profiles.route_spellings(tx).values():
-            raise missing(name)
-    if task is not None and not job_views.listed(tx, Filter(task=task), 1):
-        offered = [task.name for task in workers.described_tasks(tx)]
-        if task not in offered:
-            raise NotFound(
-                f"No job has the task {quoted(task)}, and no worker has offered it. "
-                + (f"Workers have offered: {', '.join(offered)}." if offered else "Check its name.")
-            )

@@ -59,6 +59,7 @@ from leasewright.store.jobs import batches, dependencies
 from leasewright.store.money import purses
 from leasewright.store.views import job_views, paging, queue_scan, tally
 from leasewright.store.views.queue_scan import OpenLane
+from leasewright.store.views.search import in_text
 
 _RATE_WINDOW = 3600.0
 _EXAMPLES = 10
@@ -77,10 +78,12 @@ def get(tx: Tx, name: str) -> BatchRecord:
     return _record(tx, batches.one(tx, name), dependencies.blocked(tx))
 
 
-def listed(tx: Tx, limit: int, before: str | None = None) -> list[BatchRecord]:
+def listed(tx: Tx, limit: int, before: str | None = None, search: str = "") -> list[BatchRecord]:
     """Newest first, and without those whose jobs were all pruned."""
     own = batch_table.c
     query = select(batch_table).where(exists().where(jobs.c.batch == own.name), scope.batches(tx))
+    if search:
+        query = query.where(in_text(own.name, search))
     if before is not None:
         last = batches.one(tx, before)
         query = query.where(tuple_(own.created_at, own.name) < (last.created_at, last.name))

@@ -16,6 +16,7 @@ from leasewright.store.db.transaction import Tx
 from leasewright.store.profiles import profiles as profile_store
 from leasewright.store.views import events as event_store
 from leasewright.store.views import job_views
+from leasewright.store.views.filter_names import meant
 from leasewright.store.views.job_views import Filter
 from leasewright.store.views.paging import Page
 from leasewright.store.views.search import in_text
@@ -54,8 +55,9 @@ def profile_page(
     if show:
         query = query.where(SHOWN[show])
     if account is not None:
-        query = query.where(profiles.c.account == account)
+        query = query.where(profiles.c.account == meant(tx, "account", account))
     if tag is not None:
+        tag = meant(tx, "tag", tag)
         query = query.where(profiles.c.tags.regexp_match(f"(^| ){re.escape(tag)}( |$)"))
     if search:
         columns = profiles.c.name, profiles.c.account, profiles.c.tags, profiles.c.region

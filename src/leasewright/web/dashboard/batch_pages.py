@@ -6,6 +6,7 @@ from fastapi import Request, Response
 
 from leasewright.client.client import backend_of
 from leasewright.model.records import Cause, JobRecord, State
+from leasewright.model.values import clip
 from leasewright.sheets.export.rows import BatchLine, BatchReader, value_of
 from leasewright.sheets.export.sheet import decisive_job, result_of_row
 from leasewright.store.views import attention, batch_views, money_views, questions
@@ -31,11 +32,15 @@ class Row(NamedTuple):
 
 
 @router.get("/batches")
-def batches_page(request: Request, client: TheClient, before: str = "") -> Response:
-    found = client.batches.list(limit=_BATCHES + 1, before=before or None)
-    return render(
-        request, "batches.html", batches=found[:_BATCHES], more=found[_BATCHES:], before=before
+def batches_page(
+    request: Request, client: TheClient, before: str = "", search: str = ""
+) -> Response:
+    search = clip(search.strip())
+    found = backend_of(client).db.read(
+        batch_views.listed, _BATCHES + 1, clip(before) or None, search
     )
+    shown, more = found[:_BATCHES], found[_BATCHES:]
+    return render(request, "batches.html", batches=shown, more=more, before=before, search=search)
 
 
 @router.get("/batches/{batch}")

@@ -10,8 +10,8 @@ from leasewright.client.client import Client, backend_of
 from leasewright.client.jobs.filters import Filter, pages
 from leasewright.errors import NotFound
 from leasewright.model.records import BlockReason, Event
-from leasewright.model.values import moment
-from leasewright.store.views import money_views, overview
+from leasewright.model.values import clip, moment
+from leasewright.store.views import filter_names, money_views, overview
 from leasewright.web.api.common import Cursor, TheClient
 from leasewright.web.dashboard.rendering import SUGGESTIONS, page_router, render
 from leasewright.web.timeline import chart, timeline, unpaid, waits
@@ -30,6 +30,7 @@ def timeline_page(
     if not accounts:
         return render(request, "timeline.html", account=None)
     name = account.strip() or _last_at_work(client.events(limit=500), accounts)
+    name = read(filter_names.meant, "account", clip(name))
     record = client.accounts.get(name)
     history = read(overview.account_history, name, before, _BARS)
     whole = timeline.build(history.events, moment(history.now))
