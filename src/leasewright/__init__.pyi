@@ -65,6 +65,9 @@ from .model.references import JobLike as JobLike
 from .model.references import Reference as Reference
 from .model.references import file_of as file_of
 from .model.references import result_of as result_of
+from .model.status import DeadWorker as DeadWorker
+from .model.status import StalledSchedule as StalledSchedule
+from .model.status import Status as Status
 from .sheets.export.files import FetchedFile as FetchedFile
 from .sheets.sending.batch_rows import BatchRow as BatchRow
 from .store.changes.decisions import Resolved as Resolved

@@ -31,7 +31,7 @@ HIDDEN = "zq"
 ROLES = ["viewer", "operator", "admin"]
 # What only an admin may read, and all that an operator may change. The method tells the rest.
 ADMINS_READ = r"/trace$|/secrets$|/sign-in$|/view$|/tokens|/people|/new-profile|/ask/(prof|acc)"
-OPERATORS = r"^/api/v1/(jobs|batches|tasks|questions)|^/new-(job|batch)|^/ask/jobs"
+OPERATORS = r"^/api/v1/(jobs|batches|tasks|questions|workers)|^/new-(job|batch)|^/ask/jobs"
 
 app = App()
 
@@ -181,7 +181,9 @@ def reached(teams, http):
     """The routes that name something of the other team, and do not answer that it is missing."""
     naming = [each for each in every_route(teams.server) if "{" in each.path]
     naming = [
-        each for each in naming if not re.search("/(tasks|tokens|static|ask/jobs)/", each.path)
+        each
+        for each in naming
+        if not re.search("/(tasks|workers|tokens|static|ask/jobs)/", each.path)
     ]
     assert len(naming) > 40
     return {
@@ -236,6 +238,7 @@ def test_no_body_or_filter_reaches_outside_a_tokens_tag(teams):
         "edit_jobs": [each | {"json": {"args": {"text": "new"}}} for each in filters],
         "cancel_jobs": [*filters, {"params": {"profile": HIDDEN}}],
         "retry_jobs": filters,
+        "dismiss_jobs": filters,
         "add_profile": [{"json": each} for each in profiles],
         "add_profiles": [{"json": {"rows": [each]}} for each in profiles],
         "add_profiles_from_file": [upload(table=f"name,tags\nnew,{HIDDEN}\n".encode())],

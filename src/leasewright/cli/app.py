@@ -20,6 +20,7 @@ COMMANDS = {
     "run": ("authoring.run.command", "Run one job here and now, and print its result as JSON."),
     "enqueue": ("jobs.enqueue.command", "Add a job, or a file of jobs, and print their ids."),
     "worker": ("services.worker.command", "Run jobs, until Ctrl-C or SIGTERM."),
+    "status": ("upkeep.status.command", "Show what needs a person, and the workers."),
     "record": (
         "authoring.record.command",
         "Record what you do on a signed-in profile, as a task file.",
@@ -41,7 +42,13 @@ COMMANDS = {
     "token": ("services.token.app", "Let people into the control room and the API."),
     "schedule": ("jobs.schedule.app", "See when tasks run by the clock."),
 }
-_MORE = {"job": {"resolve-restored": "upkeep.backup.resolve_restored", "edit": "jobs.edit.edit"}}
+_MORE = {
+    "job": {
+        "resolve-restored": "upkeep.backup.resolve_restored",
+        "edit": "jobs.edit.edit",
+        "dismiss": "jobs.dismiss.dismiss",
+    }
+}
 
 
 def _find(place: str) -> Any:

@@ -16,6 +16,7 @@ from leasewright.client.leasing import AsyncLeasing, Leasing
 from leasewright.client.profiles import AsyncProfiles, Profiles
 from leasewright.client.questions import AsyncQuestions, Questions
 from leasewright.client.tokens import AsyncTokens, Tokens
+from leasewright.client.user import user_name
 from leasewright.errors import Conflict, InvalidInput, NotFound
 from leasewright.model import limits
 from leasewright.model.job_options import FileOptions, JobOptions, TaskLike, task_name
@@ -25,7 +26,7 @@ from leasewright.model.values import check_integer, check_name, clip
 from leasewright.model.work import new_job
 from leasewright.settings import Settings
 from leasewright.store.jobs import task_pauses
-from leasewright.store.leases import continuity, workers
+from leasewright.store.leases import continuity, deaths, workers
 from leasewright.store.views import events
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from leasewright.backend import Backend
     from leasewright.client.schedule_list import ScheduleRecord
     from leasewright.model.quotes import Quote
+    from leasewright.model.status import Status
     from leasewright.sheets.sending.batch_rows import BatchRow
     from leasewright.store.changes.decisions import Resolved
     from leasewright.store.upkeep.after_restore import RestoreSummary
@@ -186,6 +188,16 @@ class Client(Leasing):
         """Return the workers that are alive."""
         return self._connection.db.read(workers.listed)
 
+    def status(self) -> Status:
+        """Say what needs a person, as the control room does, and which workers live or died."""
+        from leasewright.store.views import attention
+
+        return self._connection.db.read(attention.status)
+
+    def dismiss_worker(self, worker: str) -> None:
+        """Take a dead worker off the list, by its name or its id."""
+        self._connection.db.write(deaths.dismiss, clip(worker), user_name())
+
     def tasks(self) -> list[TaskRecord]:
         """Return every task that a worker has offered."""
         return self._connection.db.read(workers.described_tasks)
@@ -222,6 +234,12 @@ class Client(Leasing):
         if app is None:
             return schedule_list.stored(self._connection.db, runs)
         return schedule_list.of_app(app, runs)
+
+    def dismiss_schedules(self, task: TaskLike) -> None:
+        """Forget the task's schedules that no live worker has, until one offers them again."""
+        from leasewright.client import schedule_list
+
+        schedule_list.dismiss(self._connection.db, check_name("task", task_name(task)))
 
     def events(
         self, *, account: str | None = None, after: int | None = None, limit: int = 100
@@ -339,11 +357,14 @@ class AsyncClient(AsyncLeasing):
     enqueue_file = threaded(Client.enqueue_file)
     quote_file = threaded(Client.quote_file)
     workers = threaded(Client.workers)
+    status = threaded(Client.status)
+    dismiss_worker = threaded(Client.dismiss_worker)
     tasks = threaded(Client.tasks)
     pause_task = threaded(Client.pause_task)
     resume_task = threaded(Client.resume_task)
     check_tasks = threaded(Client.check_tasks)
     schedules = threaded(Client.schedules)
+    dismiss_schedules = threaded(Client.dismiss_schedules)
     events = threaded(Client.events)
     audit = threaded(Client.audit)
     prune = threaded(Client.prune)

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import builtins
-import getpass
 from collections.abc import AsyncIterator, Iterator
 
 from leasewright.client.connection import Connection, threaded
 from leasewright.client.jobs.filters import check_id
+from leasewright.client.user import user_name
 from leasewright.errors import Conflict
 from leasewright.model import limits
 from leasewright.model.questions import QuestionEnd, QuestionRecord, read_answer
-from leasewright.model.values import check_integer, check_name, clip, quoted
+from leasewright.model.values import check_integer, check_name, quoted
 from leasewright.store.changes import answers
 from leasewright.store.db import turns
 from leasewright.store.db.transaction import Tx
@@ -65,7 +65,7 @@ class Questions:
 
         The first answer counts. A later one raises `Conflict`, which says who gave the first.
         """
-        return self._connection.db.write(_answer, _checked(id), value, choice, _user())
+        return self._connection.db.write(_answer, _checked(id), value, choice, user_name())
 
     def stream(
         self, id: int, sha256: str, start: int = 0, end: int | None = None
@@ -102,13 +102,6 @@ class AsyncQuestions:
 
 def _checked(id: object) -> int:
     return check_integer("A question's id", id, 0, limits.JOB_ID)
-
-
-def _user() -> str:
-    try:
-        return clip(getpass.getuser(), limits.NAME_LENGTH)
-    except (KeyError, OSError, ImportError):
-        return "a user with no name"  # As in many containers.
 
 
 def _answer(tx: Tx, id: int, value: object, choice: object, user: str) -> QuestionRecord:

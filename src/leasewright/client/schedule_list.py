@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from leasewright.model import routes
+from leasewright.client.user import user_name
 from leasewright.model.values import moment
 from leasewright.store.db.database import Database
 from leasewright.store.jobs import schedules
+from leasewright.store.leases import workers
 from leasewright.tasks.app import App, registry_of
 from leasewright.tasks.schedule import Schedule, definition, next_ticks
 
@@ -33,16 +34,13 @@ class ScheduleRecord:
 
 
 def stored(db: Database, runs: int) -> list[ScheduleRecord]:
-    described, now = db.read(lambda tx: (schedules.described(tx), tx.now))
-    found = _soonest_first([_record(*each, now, runs) for each in described])
-    scope = db.context.scope
-    return [each for each in found if scope is None or _route(each) in scope.routes]
+    found, now = db.read(lambda tx: (schedules.described(tx, workers.claiming(tx)), tx.now))
+    return _soonest_first([_record(each.schedule, each.offered, now, runs) for each in found])
 
 
-def _route(schedule: ScheduleRecord) -> str:
-    if schedule.profile:
-        return routes.route(routes.PROFILE, schedule.profile)
-    return routes.route(routes.TAG, str(schedule.tag))
+def dismiss(db: Database, task: str) -> None:
+    user = user_name()
+    db.write(lambda tx: schedules.dismiss(tx, task, workers.claiming(tx), user))
 
 
 def of_app(app: App, runs: int) -> list[ScheduleRecord]:

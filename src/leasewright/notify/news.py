@@ -10,7 +10,7 @@ from leasewright.notify.outbox import Outbox, Pending
 from leasewright.notify.receiver import Receiver
 from leasewright.store.db.transaction import Tx
 from leasewright.store.views import concerns, horizon
-from leasewright.store.views.concerns import EXPIRING, Kind
+from leasewright.store.views.concerns import EXPIRING, WORKER_KINDS, Kind
 
 _LOOK_ALL_EVERY = 1.0
 # After a look at the whole queue, rest for this many times as long as it took.
@@ -97,7 +97,7 @@ class Reader:
     def _look_at_all(self, eye: watch.Watch, leaving: bool) -> set[Kind]:
         started, kinds = time.monotonic(), {*self._receiver.kinds}
         if leaving or started - self._started_at < _WORKERS_START_WITHIN:
-            kinds.discard(Kind.NO_WORKER)
+            kinds -= {*WORKER_KINDS}
         eye.look_at_all(kinds)
         rest = min((time.monotonic() - started) * _REST_PER_LOOK, _LONGEST_REST)
         self._look_all_at = time.monotonic() + max(rest, _LOOK_ALL_EVERY)

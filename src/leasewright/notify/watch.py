@@ -12,7 +12,7 @@ from leasewright.model.records import AGENT_TAB, FINAL_STATES, State
 from leasewright.model.values import clip
 from leasewright.store.db.transaction import Tx
 from leasewright.store.views import concerns
-from leasewright.store.views.concerns import EXPIRING, Concern, Kind
+from leasewright.store.views.concerns import EXPIRING, WORKER_KINDS, Concern, Kind
 
 HOUR = 3600.0
 
@@ -53,6 +53,8 @@ _RULES = dict.fromkeys(Kind, _Rule()) | {
     Kind.NO_PROFILE: _Rule(gather=10),
     Kind.NOT_READY: _Rule(gather=300),
     Kind.NO_WORKER: _Rule(gather=600),
+    Kind.DEAD_WORKER: _Rule(gather=60),
+    Kind.SCHEDULE: _Rule(gather=600, linger=HOUR),
     Kind.BATCH_BUDGET: _Rule(linger=HOUR),
     Kind.ACCOUNT_BUDGET: _Rule(linger=HOUR),
     Kind.CREDIT: _Rule(linger=HOUR),
@@ -144,7 +146,7 @@ class Watch:
         messages = []
         for kind in (each for each in Kind if each in kinds):
             waiting = [note for note in self._of(kind) if note.since]
-            if kind is Kind.NO_WORKER or not at_once:
+            if kind in WORKER_KINDS or not at_once:
                 waiting = self._ripe(kind, waiting)
             if not waiting:
                 continue
@@ -178,7 +180,7 @@ class Watch:
         urgent = kind is Kind.HELD_QUESTIONS
         if not ripe or not (urgent or self._room(kind)):
             return []
-        return ripe if kind is Kind.NO_WORKER else free
+        return ripe if kind in WORKER_KINDS else free
 
     def _told(self, note: Note) -> None:
         concern = note.concern

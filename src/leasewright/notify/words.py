@@ -54,6 +54,12 @@ _WORDS = {
     Kind.NO_PROFILE: ("Jobs for {} have no profile", "Jobs have no profile", "/"),
     Kind.NOT_READY: ("Profile {} cannot get ready", "{} profiles cannot get ready", "/profiles/{}"),
     Kind.NO_WORKER: ("No worker runs task {}", "No worker runs {} tasks", "/workers"),
+    Kind.DEAD_WORKER: ("Worker {} has died", "{} workers have died", "/workers"),
+    Kind.SCHEDULE: (
+        "A schedule of task {} makes no jobs",
+        "The schedules of {} tasks make no jobs",
+        "/",
+    ),
     Kind.BATCH_BUDGET: (
         "Batch {} has reached its budget",
         "{} batches have reached their budgets",
@@ -72,10 +78,14 @@ _HINTS = {
     Kind.PAUSED_TASK: "Once it is mended, resume it with: leasewright task resume {}",
     Kind.NOT_READY: "Workers keep trying. Look at it with: leasewright profile show {}",
     Kind.NO_WORKER: "Start one with: leasewright worker FILE",
+    Kind.DEAD_WORKER: "Start another with: leasewright worker FILE",
+    Kind.SCHEDULE: "See it with: leasewright status",
     Kind.BATCH_END: "See it with: leasewright batch show {}",
 }
 _QUESTIONS = "/questions", "See them with: leasewright question list"
 _LISTS = dict.fromkeys(QUESTION_KINDS, _QUESTIONS) | {
+    Kind.DEAD_WORKER: ("/workers", "See them with: leasewright status"),
+    Kind.SCHEDULE: ("/", "See them with: leasewright status"),
     Kind.BATCH_END: ("/batches", "See them with: leasewright batch list"),
     Kind.DECISIONS: (
         "/jobs?state=in_doubt",

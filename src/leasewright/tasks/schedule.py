@@ -2,23 +2,20 @@
 
 import json
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from datetime import datetime
 from itertools import islice
 from typing import Any
-from zoneinfo import ZoneInfo
 
-from cronsim import CronSim, CronSimError
+from cronsim import CronSimError
 
 from leasewright.errors import InvalidInput
+from leasewright.model.cron import ON_TIME, ticks_after
 from leasewright.model.secret_arguments import masked
-from leasewright.model.values import check_integer, check_line, check_timezone, quoted
+from leasewright.model.values import check_integer, check_timezone, quoted
 from leasewright.model.work import NewJob, new_job
 
 _LONGEST_CATCH_UP = 1_000
-# A tick that is noticed later than this was missed.
-_ON_TIME = 60.0
 
 
 @dataclass(frozen=True)
@@ -45,24 +42,12 @@ class Schedule:
         if (self.profile is None) == (self.tag is None):
             raise InvalidInput("A schedule needs either profile= or tag=.")
         try:
-            next(_ticks_after(self, 0))
+            next(ticks_after(self.cron, self.timezone, 0))
         except (CronSimError, StopIteration) as error:
             raise InvalidInput(
                 f"{quoted(self.cron)} is not a cron expression that ever ticks "
                 f'({str(error).lower() or "no such date"}). Every day at 09:30 is "30 9 * * *".'
             ) from None
-
-
-def _ticks_after(schedule: Schedule, after: float) -> Iterator[float]:
-    cron = check_line("cron expression", schedule.cron, 200)
-    start = datetime.fromtimestamp(after - 60, ZoneInfo(schedule.timezone))
-    seconds = sorted(CronSim(cron, start).seconds)
-    # CronSim follows a change of the clocks only for a line of five fields.
-    for minute in CronSim(" ".join(cron.split()[-5:]), start):
-        for second in seconds:
-            # In the hour that the clocks repeat, a time of day may already have had its tick.
-            if (tick := minute.timestamp() + second) > after:
-                yield tick
 
 
 @dataclass(frozen=True)
@@ -77,18 +62,18 @@ def ticks(schedule: Schedule, last: float, now: float) -> Ticks:
     """What has come due since the `last` tick."""
     passed: deque[float] = deque(maxlen=_LONGEST_CATCH_UP)
     upcoming = float("inf")
-    for tick in _ticks_after(schedule, last):
+    for tick in ticks_after(schedule.cron, schedule.timezone, last):
         if tick > now:
             upcoming = tick
             break
         passed.append(tick)
     caught_up = len(passed) - schedule.catch_up
-    due = [tick for n, tick in enumerate(passed) if n >= caught_up or now - tick < _ON_TIME]
+    due = [tick for n, tick in enumerate(passed) if n >= caught_up or now - tick < ON_TIME]
     return Ticks(due, passed[-1] if passed else last, upcoming)
 
 
 def next_ticks(schedule: Schedule, now: float, most: int) -> list[float]:
-    return list(islice(_ticks_after(schedule, now), most))
+    return list(islice(ticks_after(schedule.cron, schedule.timezone, now), most))
 
 
 def definition(task: str, schedule: Schedule, secrets: frozenset[str]) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from pydantic import BaseModel, Field
 from leasewright.client.client import Client, backend_of
 from leasewright.client.event_feed import Bookmark, EventFeed
 from leasewright.model.records import NEEDS_DECISION, AccountRecord, BlockReason, State
-from leasewright.store.views import money_views, questions
+from leasewright.store.views import attention, money_views, questions
 
 # The stored totals are counted by these: other bounds need another version.
 _BOUNDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0)
@@ -110,6 +110,7 @@ class StoreMetrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield self._jobs()
         yield self._questions()
+        yield self._needs()
         text = "1 for a task that is paused, and 0 for the others."
         paused = GaugeMetricFamily("leasewright_task_paused", text, labels=["task"])
         for task in self._client.tasks():
@@ -150,6 +151,13 @@ class StoreMetrics(Collector):
         expiring, kept = backend_of(self._client).db.read(questions.counts)
         gauge.add_metric(["true"], expiring)
         gauge.add_metric(["false"], kept)
+        return gauge
+
+    def _needs(self) -> Metric:
+        text = "What needs a person, as the overview counts it."
+        gauge = GaugeMetricFamily("leasewright_needs_person", text, labels=["kind"])
+        for kind, number in backend_of(self._client).db.read(attention.read).needs.items():
+            gauge.add_metric([kind], number)
         return gauge
 
     def _money(self) -> Iterator[Metric]:

@@ -84,9 +84,11 @@ def told(event: Event) -> tuple[str, str]:
     if event.kind == "resubmitted":
         refund = "refunded it" if data.get("refunded") else "kept the payment"
         return "to be submitted again", f"the site gave no result, and {refund}"
+    # The page names an actor by itself, and a command has none.
+    by = f" by {data['by']}" if "by" in data and not event.actor else ""
+    if event.kind == "dismissed":
+        return f"dismissed{by}", ""
     if event.kind in _QUESTION_EVENTS:
-        # The page names an actor by itself, and a command has none.
-        by = f" by {data['by']}" if "by" in data and not event.actor else ""
         return _QUESTION_EVENTS[event.kind] + by, f"question {data['question']}"
     return words(event.kind), pairs(data, 300)
 

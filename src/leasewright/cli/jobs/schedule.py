@@ -49,5 +49,13 @@ def list_(
         output.note(f"No task of {source} has a schedule.")
 
 
+@app.command()
+def dismiss(task: Annotated[str, typer.Argument(metavar="TASK", help="The task.")]) -> None:
+    """Forget a task's schedules that no live worker has, until one offers them again."""
+    with connect() as client:
+        client.dismiss_schedules(task)
+    output.say(f"Dismissed the schedules of task {task} that no live worker has.")
+
+
 def _spell(run: datetime, zone: str) -> str:
     return f"{run.astimezone(ZoneInfo(zone)):%a %Y-%m-%d %H:%M:%S}".removesuffix(":00")

@@ -2,15 +2,17 @@
 
 import dataclasses
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from sqlalchemy import select, update
 
+from leasewright.errors import Conflict, NotFound
 from leasewright.model import routes
 from leasewright.model.records import OPEN_STATES
 from leasewright.model.values import moment
 from leasewright.model.work import NewJobs
+from leasewright.store import scope
 from leasewright.store.db import sql
 from leasewright.store.db.schema import jobs, schedules, workers
 from leasewright.store.db.transaction import Tx
@@ -25,6 +27,14 @@ class Fired(NamedTuple):
     skipped: int
     unfinished: dict[str, int]
     """By profile, the job for which ticks were skipped."""
+
+
+class Described(NamedTuple):
+    schedule: dict[str, Any]
+    route: str
+    offered: bool
+    """A live worker has it."""
+    last_tick: float
 
 
 def last_tick(tx: Tx, name: str) -> float:
@@ -51,15 +61,36 @@ def offer(tx: Tx, worker: str, tasks: Collection[str], own: Mapping[str, dict[st
         tx.run(update(schedules).where(schedules.c.name == row.name), definition=json.dumps(known))
 
 
-def described(tx: Tx) -> list[tuple[dict[str, Any], bool]]:
-    """Each with whether a live worker has it. One that newer code dropped needs such a worker."""
-    live = _live_workers(tx)
-    query = select(schedules.c.definition).where(schedules.c.definition.is_not(None))
-    return [
-        (known["schedule"], offered)
-        for known in map(json.loads, tx.run(query.order_by(schedules.c.name)).scalars())
-        if (offered := not live.isdisjoint(known["workers"])) or not known["dropped"]
-    ]
+def described(tx: Tx, live: Set[str]) -> list[Described]:
+    """Those within the caller's tags. One that was dropped is listed while a live worker has it."""
+    found = []
+    query = select(schedules).where(schedules.c.definition.is_not(None))
+    for row in tx.all(query.order_by(schedules.c.name)):
+        known = json.loads(row.definition)
+        own, offered = known["schedule"], not live.isdisjoint(known["workers"])
+        kind = routes.PROFILE if own["profile"] else routes.TAG
+        route = routes.route(kind, own["profile"] or own["tag"])
+        if (offered or not known["dropped"]) and scope.has_route(tx, route):
+            found.append(Described(own, route, offered, row.last_tick))
+    return found
+
+
+def dismiss(tx: Tx, task: str, live: Set[str], user: str) -> None:
+    """Drop the task's schedules that no live worker has. A worker that has one brings it back."""
+    rows = tx.all(select(schedules).order_by(schedules.c.name).with_for_update())
+    each = {row.name: json.loads(row.definition) for row in rows if row.definition}
+    own = {name: known for name, known in each.items() if known["schedule"]["task"] == task}
+    if not own:
+        raise NotFound(
+            f"Task {task} has no schedule.", hint="See them with: leasewright schedule list"
+        )
+    if not (idle := [name for name, known in own.items() if live.isdisjoint(known["workers"])]):
+        raise Conflict(f"A live worker has the schedules of task {task}. None was dismissed.")
+    if new := [name for name in idle if not own[name]["dropped"]]:
+        tx.emit("schedules_dismissed", task=task, by=tx.actor or user)
+    for name in new:
+        dropped = json.dumps(own[name] | {"dropped": True})
+        tx.run(update(schedules).where(schedules.c.name == name), definition=dropped)
 
 
 def _live_workers(tx: Tx) -> set[str]:

@@ -11,7 +11,7 @@ from leasewright.store.db import sql, turns
 from leasewright.store.db.schema import Id, Name, accounts, profiles, workers
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import BatchedWrite, FencedTx
-from leasewright.store.leases import renewal_notes
+from leasewright.store.leases import deaths, renewal_notes
 from leasewright.store.profiles import health, profile_states
 from leasewright.store.runs import asking, transitions
 
@@ -238,6 +238,7 @@ def end_all(tx: Tx) -> int:
 
 def _expire(tx: Tx, account: Row[Any]) -> None:
     """Release a lease for a holder that could not."""
+    deaths.note_loss(tx, account)
     lease = Lease(
         account.name, account.leased_profile, account.token, account.holder_name, tx.clock_offset
     )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy import Row, bindparam, delete, select, update
 
 from leasewright.model import money
 from leasewright.model.gate import Mode
@@ -19,17 +19,15 @@ from leasewright.store.db import sql
 from leasewright.store.db.schema import accounts, tasks, workers
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import task_pauses
-from leasewright.store.leases import continuity, renewal_notes
+from leasewright.store.leases import continuity, deaths, renewal_notes
 from leasewright.store.money import balances, budgets
 from leasewright.store.runs import lanes
 
 if TYPE_CHECKING:
     from leasewright.store.leases.leases import HolderId
-_LIVE = select(workers).where(
-    (workers.c.expires_at > bindparam("now")) | sql.among(workers.c.id, "noted"),
-    workers.c.task_flags.is_not(None),
-)
-_CLAIMING = _LIVE.with_only_columns(workers.c.task_flags).where(~workers.c.stopping)
+_HEARD = (workers.c.expires_at > bindparam("now")) | sql.among(workers.c.id, "noted")
+_LIVE = select(workers).where(_HEARD, workers.c.task_flags.is_not(None))
+_CLAIMING = _LIVE.with_only_columns(*workers.c["id", "task_flags"]).where(~workers.c.stopping)
 
 
 def register(tx: Tx, holder_id: HolderId, facts: dict[str, Any]) -> float:
@@ -44,6 +42,7 @@ def offer(tx: Tx, worker: str, known: Sequence[tuple[TaskRecord, TaskFlags]]) ->
     describe(tx, known)
     flags = json.dumps({task.name: flags._asdict() for task, flags in known})
     tx.run(update(workers).where(workers.c.id == worker).values(task_flags=flags))
+    deaths.replace(tx, worker, [task.name for task, _ in known])
 
 
 def describe(tx: Tx, known: Sequence[tuple[TaskRecord, TaskFlags]], *, keep: bool = False) -> None:
@@ -75,6 +74,16 @@ def _alive(tx: Tx) -> dict[str, Any]:
     return {"now": tx.now, "noted": sql.pack_each(renewal_notes.read(tx))}
 
 
+def alive(tx: Tx) -> set[str]:
+    """The ids of all the live processes that take leases."""
+    return {*tx.run(select(workers.c.id).where(_HEARD), **_alive(tx)).scalars()}
+
+
+def claiming(tx: Tx) -> set[str]:
+    """The ids of the workers that still claim jobs, and so keep their schedules."""
+    return {worker.id for worker in tx.direct(_CLAIMING, **_alive(tx))}
+
+
 def known_tasks(tx: Tx) -> dict[str, TaskFlags]:
     """The tasks of the workers that still claim jobs."""
     return {
@@ -91,23 +100,20 @@ def listed(tx: Tx) -> list[WorkerRecord]:
     for holder, profile in tx.all(leases.where(*seen)):
         held.setdefault(holder, []).append(profile)
     return [
-        WorkerRecord(
-            id=worker.id,
-            name=worker.name,
-            host=worker.host,
-            pid=worker.pid,
-            tasks=[name for name in known if not name.startswith(AGENT_TAB)],
-            agent_tabs=any(name.startswith(AGENT_TAB) for name in known),
-            browsers=worker.browsers,
-            concurrency=worker.concurrency,
-            stopping=worker.stopping,
-            profiles=sorted(held.get(worker.id, [])),
-            started_at=moment(worker.started_at),
-            seen_at=moment(worker.seen_at),
-        )
+        WorkerRecord(**facts(worker), profiles=sorted(held.get(worker.id, [])))
         for worker in tx.all(_LIVE.order_by(workers.c.started_at), **_alive(tx))
-        for known in [sorted(json.loads(worker.task_flags))]
     ]
+
+
+def facts(worker: Row[Any]) -> dict[str, Any]:
+    """The fields of its record, but for its profiles."""
+    plain = "id", "name", "host", "pid", "browsers", "concurrency", "stopping"
+    return {name: getattr(worker, name) for name in plain} | {
+        "tasks": deaths.tasks_of(worker),
+        "agent_tabs": any(name.startswith(AGENT_TAB) for name in json.loads(worker.task_flags)),
+        "started_at": moment(worker.started_at),
+        "seen_at": moment(worker.seen_at),
+    }
 
 
 def described_tasks(tx: Tx) -> list[TaskRecord]:

@@ -1,8 +1,9 @@
 """What needs a person, read in one transaction."""
 
 from collections import Counter
-from collections.abc import Container
-from typing import NamedTuple
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
 
 from sqlalchemy import select
 
@@ -16,18 +17,24 @@ from leasewright.model.records import (
     State,
     TaskRecord,
 )
+from leasewright.model.status import DeadWorker, StalledSchedule, Status
 from leasewright.store import scope
 from leasewright.store.db import sql
-from leasewright.store.db.schema import events, jobs
+from leasewright.store.db.schema import UNDISMISSED_FAILURE, accounts, events, jobs, profiles
 from leasewright.store.db.transaction import Tx
 from leasewright.store.leases import workers
 from leasewright.store.profiles import backlogs
-from leasewright.store.views import job_views, overview, questions, queue_scan, tally
+from leasewright.store.profiles import profiles as profile_store
+from leasewright.store.views import job_views, overview, questions, queue_scan, tally, worker_views
+
+T = TypeVar("T")
 
 SHOWN = 10
 FAILED_DAYS = 7
-MOST_COUNTED = 100
+MOST_COUNTED = 1_000
+"""Of failed jobs, of failing polls, and of profiles that are backing off."""
 
+_MOST_EXPIRING = 100
 _EXAMPLES = 3
 _UNPAID = (BlockReason.OVER_BUDGET, BlockReason.OUT_OF_CREDIT)
 _LAST_REST = (
@@ -43,6 +50,41 @@ _FAILING_POLLS = select(jobs.c.id).where(
     jobs.c.receipt.is_not(None) & jobs.c.error.is_not(None),
     _LAST_REST.contains('"cause"'),
 )
+_FAILED = (
+    select(jobs.c.id, jobs.c.finished_at)
+    .where(UNDISMISSED_FAILURE, jobs.c.state + "" == State.FAILED.value, ~jobs.c.pruned)
+    .order_by(jobs.c.finished_at.desc(), jobs.c.id.desc())
+)
+# Only its record tells whether a profile is backing off.
+_SET_BACK = (
+    select(profiles.c.name)
+    .join_from(profiles, accounts)
+    .where(profiles.c.trouble.is_not(None), profiles.c.review.is_(None))
+    .where(profiles.c.route_error.is_(None), ~(profiles.c.paused | accounts.c.paused))
+    .order_by(profiles.c.name)
+)
+
+
+@dataclass
+class Lists:
+    """Cuts each list of the overview to its first few, or else the one named `only` to a page."""
+
+    only: str | None = None
+    skip: int = 0
+    page: int = 0
+    lengths: dict[str, int] = field(default_factory=dict)
+    """By name, before the cut."""
+
+    @property
+    def most_read(self) -> int:
+        """A list of this length may have more."""
+        return max(MOST_COUNTED, self.skip + self.page + 1)
+
+    def cut(self, name: str, whole: Sequence[T], first: int | None = None) -> list[T]:
+        self.lengths[name] = len(whole)
+        if self.only is None:
+            return [*whole[: first or SHOWN]]
+        return [*whole[self.skip : self.skip + self.page]] if name == self.only else []
 
 
 class Cause(NamedTuple):
@@ -60,23 +102,22 @@ class Blocked(NamedTuple):
     reason: BlockReason
     jobs: int
     causes: list[tuple[Cause, int]]
-    """The few that block most jobs."""
-    more_causes: int
+    """Those that block most jobs come first."""
 
 
 class Attention(NamedTuple):
+    needs: dict[str, int]
+    """How many things of each kind need a person. The lists below have the first of them."""
     profiles: int
     in_review: list[ProfileRecord]
-    in_review_count: int
     in_doubt: list[JobRecord]
-    in_doubt_count: int
     blocked: list[Blocked]
     unserved: list[tuple[str, int]]
     """Tasks that have jobs to run, and no live worker."""
     open_jobs: Counter[State]
     failed: list[JobRecord]
-    failed_count: int
-    """Of the last `FAILED_DAYS`, and at most `MOST_COUNTED`."""
+    failed_between: tuple[float, float]
+    """Those that are counted failed after the first of these times, and by the second."""
     failing_polls: list[JobRecord]
     troubled: list[ProfileRecord]
     """Those that are backing off."""
@@ -88,23 +129,30 @@ class Attention(NamedTuple):
     """The questions for which code waits in place, each with how many jobs it holds up."""
     questions: list[questions.Group]
     """The other open questions. `blocked` has no job that waits for one of either kind."""
-
-    @property
-    def more_failed(self) -> bool:
-        return self.failed_count == MOST_COUNTED
+    dead_workers: list[DeadWorker]
+    """Those with a task that no live worker has."""
+    stalled_schedules: list[StalledSchedule]
 
     @property
     def all_clear(self) -> bool:
-        jobs = self.in_doubt or self.blocked or self.unserved or self.failed or self.failing_polls
-        others = self.in_review or self.troubled or self.paused_tasks or self.cannot_pay
-        return not (jobs or others or self.expiring or self.questions)
+        return not any(self.needs.values())
 
 
-def read(tx: Tx) -> Attention:
+def status(tx: Tx) -> Status:
+    return Status(
+        needs_person=read(tx).needs,
+        workers=workers.listed(tx),
+        dead_workers=worker_views.dead(tx),
+        stalled_schedules=worker_views.stalled_schedules(tx),
+    )
+
+
+def read(tx: Tx, lists: Lists | None = None) -> Attention:
+    lists = lists or Lists()
     open_work = tally.of_store(tx)
     known = workers.known_tasks(tx)
     open_jobs: Counter[State] = Counter()
-    unserved: Counter[str] = Counter()
+    unserved = Counter(task for task in worker_views.stranded(tx) if task not in known)
     causes: dict[BlockReason, Counter[Cause]] = {}
     expiring = most_urgent(tx)
     # A job that has been claimed waits for the hook too.
@@ -126,42 +174,77 @@ def read(tx: Tx) -> Attention:
             unserved[task] += lane.jobs
     doubts = [lane for lane in open_work.lanes if lane.state == State.IN_DOUBT]
     stuck = [lane for lane in doubts if _needs_person(open_work, lane, known)]
-    failed = job_views.failed_since(tx, tx.now - FAILED_DAYS * 86_400, MOST_COUNTED)
-    polls = tx.run(_FAILING_POLLS.where(scope.jobs(tx)).limit(SHOWN)).scalars().all()
-    in_trouble = overview.profile_page(tx, show="trouble", limit=MOST_COUNTED)
+    since = tx.now - FAILED_DAYS * 86_400
+    lately = _FAILED.where(jobs.c.finished_at > since, scope.jobs(tx))
+    failed = tx.all(lately.limit(lists.most_read))
+    # Sorted here, or the database may walk every job in the order of their ids.
+    polls = sorted(tx.run(_FAILING_POLLS.where(scope.jobs(tx)).limit(lists.most_read)).scalars())
+    troubled = _backing_off(tx, lists.most_read)
+    tasks = workers.described_tasks(tx) if open_work.pauses else ()
+    paused = [task for task in tasks if task.paused]
+    named = {cause.account for reason in _UNPAID for cause in causes.get(reason, ())}
+    cannot_pay = _cannot_pay(open_work, named)
+    groups = questions.groups(tx, besides=[each.id for each in expiring])
+    dead = [each for each in worker_views.dead(tx) if each.unserved]
+    stalled = worker_views.stalled_schedules(tx)
+    # Each of the other lists has a page of its own.
+    first = lists.only is None
     return Attention(
+        needs={
+            "questions": len(expiring) + sum(group.questions for group in groups),
+            "dead_workers": len(dead),
+            "stalled_schedules": len(stalled),
+            "paused_tasks": len(paused),
+            "profiles_in_review": overview.count_profiles(tx, "review"),
+            "jobs_in_doubt": sum(lane.jobs for lane in stuck),
+            "profiles_backing_off": len(troubled),
+            "failing_polls": len(polls),
+            "failed_jobs": len(failed),
+            "blocked_jobs": sum(found.total() for found in causes.values()),
+            "accounts_that_cannot_pay": len(cannot_pay),
+            "jobs_with_no_worker": unserved.total(),
+        },
         profiles=overview.count_profiles(tx),
-        in_review=overview.profile_page(tx, show="review", limit=SHOWN),
-        in_review_count=overview.count_profiles(tx, "review"),
-        in_doubt=_first_of(tx, stuck),
-        in_doubt_count=sum(lane.jobs for lane in stuck),
-        failed=job_views.get(tx, failed[: SHOWN // 2]),
-        failed_count=len(failed),
-        failing_polls=job_views.get(tx, polls),
-        troubled=[each for each in in_trouble if each.reason is BlockReason.BACKING_OFF][:SHOWN],
+        in_review=overview.profile_page(tx, show="review", limit=SHOWN) if first else [],
+        in_doubt=_first_of(tx, stuck) if first else [],
+        failed=job_views.get(tx, [job.id for job in lists.cut("failed", failed, SHOWN // 2)]),
+        failed_between=(since, failed[0].finished_at if failed else since),
+        failing_polls=job_views.get(tx, lists.cut("failing-polls", polls)),
+        troubled=lists.cut("troubled", troubled),
         paused_tasks=[
             (task, job_views.listed(tx, job_views.Filter(ids=task.failed_jobs), _EXAMPLES))
-            for task in (workers.described_tasks(tx) if open_work.pauses else ())
-            if task.paused
-        ][:SHOWN],
+            for task in lists.cut("paused-tasks", paused)
+        ],
         blocked=[
-            Blocked(reason, found.total(), found.most_common(SHOWN), max(len(found) - SHOWN, 0))
+            Blocked(reason, found.total(), shown)
             for reason in BlockReason
             if (found := causes.get(reason))
+            and (shown := lists.cut(f"blocked-{reason}", _largest_first(found)))
         ],
-        unserved=unserved.most_common(SHOWN),
+        unserved=lists.cut("unserved", _largest_first(unserved)),
         open_jobs=open_jobs,
-        cannot_pay=_cannot_pay(
-            open_work, {cause.account for reason in _UNPAID for cause in causes.get(reason, ())}
-        ),
-        expiring=[(each, 0 if each.job else held_up[each.profile]) for each in expiring],
-        questions=questions.groups(tx, besides=[each.id for each in expiring]),
+        cannot_pay=lists.cut("cannot-pay", cannot_pay),
+        expiring=[(each, 0 if each.job else held_up[each.profile]) for each in expiring if first],
+        questions=groups if first else [],
+        dead_workers=lists.cut("dead-workers", dead),
+        stalled_schedules=lists.cut("stalled-schedules", stalled),
     )
+
+
+def _largest_first(counts: Counter[T]) -> list[tuple[T, int]]:
+    """Ties have an order too, so that each page of a list goes on from the last."""
+    return sorted(counts.items(), key=lambda item: (-item[1], str(item[0])))
+
+
+def _backing_off(tx: Tx, most: int) -> list[ProfileRecord]:
+    names = tx.run(_SET_BACK.where(scope.profiles(tx)).limit(most)).scalars().all()
+    found = profile_store.listed(tx, names=names) if names else []
+    return [each for each in found if each.reason is BlockReason.BACKING_OFF]
 
 
 def most_urgent(tx: Tx) -> list[QuestionRecord]:
     """Of the questions that expire. A profile's come first, since all its jobs wait for them."""
-    found = questions.listed(tx, expiring=True, limit=MOST_COUNTED)
+    found = questions.listed(tx, expiring=True, limit=_MOST_EXPIRING)
     return sorted(found, key=lambda each: not each.secret)[:SHOWN]
 
 
@@ -191,7 +274,7 @@ def _cannot_pay(
             if profile.account not in seen and (block := unpaid(profile)):
                 seen.add(profile.account)
                 found.append((block.reason, _cause(work, lane, block)))
-    return found[:SHOWN]
+    return sorted(found, key=lambda each: each[1].account or "")
 
 
 def _needs_person(

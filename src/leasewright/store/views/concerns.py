@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
@@ -12,6 +12,7 @@ from sqlalchemy import Row, exists, func, select
 from leasewright.model import causes, funds, gate, routes
 from leasewright.model.profile_state import ProfileState
 from leasewright.model.records import AGENT_TAB, NEEDS_DECISION, BlockReason, State
+from leasewright.model.values import spell_time
 from leasewright.store.db import schema, sql
 from leasewright.store.db.schema import events, jobs, profiles, purses
 from leasewright.store.db.transaction import Tx
@@ -20,10 +21,11 @@ from leasewright.store.jobs.questions import is_open
 from leasewright.store.leases import workers
 from leasewright.store.profiles import profile_states
 from leasewright.store.runs import lanes
-from leasewright.store.views import job_views, questions, queue_scan
+from leasewright.store.views import job_views, questions, queue_scan, worker_views
 
 _EVENTS_AT_A_TIME = 20_000
 _HELD_QUESTIONS = 1_000
+_OVERDUE_JOBS = 1_000
 _IN_TROUBLE = profile_states.PROFILE_STATES.where(
     profiles.c.review.is_not(None)
     | profiles.c.route_error.is_not(None)
@@ -43,6 +45,8 @@ class Kind(StrEnum):
     NO_PROFILE = "no_profile"
     NOT_READY = "not_ready"
     NO_WORKER = "no_worker"
+    DEAD_WORKER = "dead_worker"
+    SCHEDULE = "schedule"
     BATCH_BUDGET = "batch_budget"
     ACCOUNT_BUDGET = "account_budget"
     CREDIT = "credit"
@@ -51,6 +55,8 @@ class Kind(StrEnum):
 
 
 EXPIRING = (Kind.SECRET_QUESTION, Kind.HELD_QUESTIONS)
+WORKER_KINDS = (Kind.NO_WORKER, Kind.DEAD_WORKER, Kind.SCHEDULE)
+"""A worker that is on its way mends these."""
 QUESTION_KINDS = (*EXPIRING, Kind.QUESTIONS)
 
 
@@ -60,7 +66,7 @@ class Concern:
 
     kind: Kind
     name: str
-    """The profile, account, batch or task that it is about."""
+    """The profile, account, batch, task or worker that it is about."""
     detail: str = ""
     """What tells it from others with that name: a unit, a batch or a digest."""
     why: str = ""
@@ -96,13 +102,14 @@ def events_after(
 
 
 def failures(tx: Tx, ids: Collection[int]) -> dict[int, Concern]:
-    """Of those among these jobs that are still failed."""
-    query = select(*jobs.c["id", "state", "batch", "task", "args", "error"])
+    """Of those among these jobs that are still failed, and not dismissed."""
+    query = select(*jobs.c["id", "state", "batch", "task", "args", "error", "dismissed"])
     query = query.where(sql.among(jobs.c.id, "ids")).execution_options(yield_per=50)
     found = {}
     with tx.run(query, ids=sql.pack_each(ids)) as rows:
         for job in rows:
-            if job.state == State.FAILED and (error := job_views.failure(job.error)):
+            unseen = job.state == State.FAILED and not job.dismissed
+            if unseen and (error := job_views.failure(job.error)):
                 why = causes.summary(error.message)
                 cause = error.cause, error.phase, causes.pattern(why, json.loads(job.args))
                 digest = hashlib.sha256(json.dumps(cause).encode()).hexdigest()[:12]
@@ -189,6 +196,35 @@ def standing(tx: Tx) -> Iterator[Concern]:
         yield _group(Kind.DECISIONS, *row)
     yield from _unmatched_budgets(tx)
     yield from _of_lanes(tx)
+    yield from _of_workers(tx)
+
+
+def _of_workers(tx: Tx) -> Iterator[Concern]:
+    for worker in worker_views.dead(tx):
+        if worker.unserved:
+            heard = f"It was last heard from at {spell_time(worker.seen_at.timestamp())}"
+            why = f"{heard}, and no live worker has its tasks: {', '.join(worker.unserved)}."
+            yield Concern(Kind.DEAD_WORKER, worker.name, worker.id, why)
+    for each in worker_views.stalled_schedules(tx):
+        yield Concern(Kind.SCHEDULE, each.task, why=each.detail)
+    known = workers.known_tasks(tx)
+    for task in {*worker_views.stranded(tx), *_overslept(tx, known)}:
+        if task not in known and not task.startswith(AGENT_TAB):
+            yield Concern(Kind.NO_WORKER, task)
+
+
+def _overslept(tx: Tx, known: Container[str]) -> Iterator[str]:
+    """The tasks of jobs whose time has come. Only a worker wakes them, and puts them in a lane."""
+    first = select(*jobs.c["state", "reason", "route", "lane"]).where(jobs.c.wake_at <= tx.now)
+    rows = set(tx.all(first.order_by(jobs.c.wake_at).limit(_OVERDUE_JOBS)))
+    found = [
+        queue_scan.OpenLane._make([*row, False, 0])
+        for row in rows
+        if routes.split_lane(row.lane)[0] not in known
+    ]
+    if found:
+        work = queue_scan.at_the_gate(tx, found, "[]")
+        yield from (routes.split_lane(lane.lane)[0] for lane in found if not work.block(lane))
 
 
 def _egress(profile: ProfileState, region: str) -> Iterator[Concern]:

@@ -6,6 +6,7 @@ from fastapi.security import HTTPBearer
 from leasewright.web.api import (
     accounts,
     artifacts,
+    attention,
     batches,
     editing,
     enqueueing,
@@ -26,6 +27,6 @@ BEARER = Depends(HTTPBearer(scheme_name="token", auto_error=False))
 
 router = APIRouter(prefix="/api/v1", responses=DOCUMENTED, dependencies=[BEARER])
 # `/jobs/export` must come before `/jobs/{id}`.
-_JOB_PARTS = (enqueueing, editing, mending, tables, jobs, artifacts, batches)
+_JOB_PARTS = (enqueueing, editing, mending, attention, tables, jobs, artifacts, batches)
 for _part in (*_JOB_PARTS, questions, profiles, accounts, events, overview, session, tokens):
     router.include_router(_part.router)
