@@ -250,6 +250,8 @@ class JobRecord:
     """The oldest comes first. One that the site surely did not take is left out."""
     question: int | None = None
     """This is the id of the question that it waits for an answer to."""
+    dismissed: bool = False
+    """It has failed, and a person has said that it needs nothing more."""
 
     @property
     def final(self) -> bool:
@@ -290,6 +292,8 @@ class BatchRecord:
     """This is what its jobs have cost, or may have, by unit."""
     budget: dict[str, Decimal] = field(default_factory=dict)
     budget_left: dict[str, Decimal] = field(default_factory=dict)
+    dismissed: int = 0
+    """This many of its failed jobs were dismissed."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -454,7 +458,7 @@ class SnapshotRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class WorkerRecord:
-    """This describes a worker that is alive, and names the profiles that it holds."""
+    """This describes a worker, and names the profiles that it holds."""
 
     id: str
     name: str

@@ -34,6 +34,7 @@ _ROUTES = {
         list_profiles get_profile list_snapshots list_accounts get_account
         overview_page batches_page batch_page jobs_page job_page profiles_page profile_page
         account_page tasks_page timeline_page workers_page questions_page question_page
+        get_status
     """,
     Need(Role.VIEWER, whole_store=True): "get_metrics audit",
     Need(Role.OPERATOR): """
@@ -41,8 +42,11 @@ _ROUTES = {
         cancel_jobs retry_jobs cancel_job retry_job resolve_job send_again send_again_with_files
         change_batch pause_batch resume_batch cancel_batch retry_batch quote_file
         new_job_page new_batch_page preview_batch ask_about_jobs ask_about_paying answer_question
+        dismiss_job dismiss_jobs ask_about_dismissing
     """,
-    Need(Role.OPERATOR, whole_store=True): "pause_task resume_task",
+    Need(Role.OPERATOR, whole_store=True): """
+        pause_task resume_task dismiss_worker dismiss_schedules
+    """,
     Need(Role.ADMIN): """
         add_profile add_profiles add_profiles_from_file change_profile remove_profile
         pause_profile resume_profile review_profile approve_profile import_login roll_back_profile

@@ -27,11 +27,11 @@ def add(
 ) -> None:
     """Make a token, and print it this once."""
     from leasewright.client.client import backend_of
-    from leasewright.store.views import tags as tag_views
+    from leasewright.store.views import filter_names
 
     with connect() as client:
         output.say(client.tokens.add(name, role=role, tags=tags or ()))
-        for sentence in backend_of(client).db.read(tag_views.unused, tags or ()):
+        for sentence in backend_of(client).db.read(filter_names.unused_tags, tags or ()):
             output.note(sentence)
     output.note(f"Give it to {name} now. Only its hash is stored, so it cannot be shown again.")
 

@@ -8,6 +8,7 @@ import json
 import os
 import time
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping
+from datetime import datetime
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, Unpack
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TextIO, Unpack
 from leasewright.blobs.disk import disk_errors, local_names, staged, write_private
 from leasewright.client.connection import Connection, Patience, threaded
 from leasewright.client.jobs.filters import check_id, job_filter, pages, pages_of, refuse_unknown
+from leasewright.client.user import user_name
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
 from leasewright.model.job_options import JobFilter
@@ -187,6 +189,36 @@ class Jobs:
             self._connection.db, job_filter(filters), trace=trace, resubmit=resubmit
         )
 
+    def dismiss(self, id: int, *, failed_by: datetime | str | None = None) -> JobRecord:
+        """Say that a failed job needs no person. It stays failed, and can still be retried.
+
+        Give its `finished_at` as `failed_by`, and it is refused if it has failed anew since.
+        """
+        return self.dismiss_many([id], failed_by=failed_by)[0]
+
+    def dismiss_many(
+        self, ids: Iterable[int], *, failed_by: datetime | str | None = None
+    ) -> builtins.list[JobRecord]:
+        """Dismiss all of these jobs or, if one of them is refused, none."""
+        from leasewright.client.jobs import actions
+        from leasewright.store.changes import dismissing
+
+        by = actions.time_or_none("failed_by", failed_by)
+        self._connection.db.write(dismissing.dismiss, ids := _checked(ids), user_name(), by)
+        return self.get_many(ids)
+
+    def dismiss_all(
+        self,
+        *,
+        failed_after: datetime | str | None = None,
+        failed_by: datetime | str | None = None,
+        **filters: Unpack[JobFilter],
+    ) -> int:
+        """Dismiss the jobs that fit and failed between these two times, and return how many."""
+        from leasewright.client.jobs import actions
+
+        return actions.dismiss(self._connection.db, job_filter(filters), failed_after, failed_by)
+
     def edit(
         self,
         id: int,
@@ -344,6 +376,9 @@ class AsyncJobs:
     retry_many = threaded(Jobs.retry_many)
     cancel_all = threaded(Jobs.cancel_all)
     retry_all = threaded(Jobs.retry_all)
+    dismiss = threaded(Jobs.dismiss)
+    dismiss_many = threaded(Jobs.dismiss_many)
+    dismiss_all = threaded(Jobs.dismiss_all)
     quote = threaded(Jobs.quote)
     edit = threaded(Jobs.edit)
     edit_many = threaded(Jobs.edit_many)

@@ -1,15 +1,17 @@
-"""Cancels or retries all the jobs that fit a filter."""
+"""Cancels, retries or dismisses all the jobs that fit a filter."""
 
 import json
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 from leasewright.client.jobs.filters import refuse_all, refuse_unknown
+from leasewright.client.user import user_name
 from leasewright.errors import Conflict, InvalidInput
 from leasewright.model.quotes import Quote
 from leasewright.model.records import FINAL_STATES, NEEDS_DECISION, OPEN_STATES, Cause, State
-from leasewright.model.values import quoted
-from leasewright.store.changes import decisions, resubmitting
+from leasewright.model.values import check_time, quoted
+from leasewright.store.changes import decisions, dismissing, resubmitting
 from leasewright.store.db import turns
 from leasewright.store.db.database import Database
 from leasewright.store.db.transaction import Tx
@@ -113,6 +115,35 @@ def _retried_states(wanted: Filter) -> list[State]:
             f"A {state} job cannot be retried. Use one of: {', '.join(decisions.RETRIABLE)}."
         )
     return [state]
+
+
+def dismiss(
+    db: Database,
+    wanted: Filter,
+    failed_after: datetime | str | None,
+    failed_by: datetime | str | None,
+    *,
+    at_most: int | None = None,
+) -> int:
+    """Those that failed in that time. Returns how many."""
+    after, by = time_or_none("failed_after", failed_after), time_or_none("failed_by", failed_by)
+    ids = _confirmed(to_dismiss(db, wanted, after, by), at_most)
+    how = user_name(), by, [State.FAILED]
+    return sum(db.write_and_yield(dismissing.dismiss, part, *how) for part in _parts(ids))
+
+
+def to_dismiss(db: Database, wanted: Filter, after: float | None, by: float | None) -> list[int]:
+    _check(db, wanted)
+    if (state := wanted.get("state")) not in (None, State.FAILED):
+        raise InvalidInput(f"Only a failed job can be dismissed, and not one that is {state}.")
+    failed = _parts(db.read(job_views.ids, wanted | {"state": State.FAILED}))
+    return sorted(
+        id for part in failed for id in db.read_indexed(dismissing.among, part, after, by)
+    )
+
+
+def time_or_none(name: str, given: datetime | str | None) -> float | None:
+    return None if given is None else check_time(name, given)
 
 
 def _confirmed(ids: list[int], at_most: int | None) -> list[int]:

@@ -348,6 +348,8 @@ jobs = Table(
     Column("due_soon_at", Double),
     # If its lane is shared, the line that it stands in. If it is parked, the batch that holds it.
     Column("line", Name),
+    # A person has seen to its latest failure. It means nothing unless the job is failed.
+    _flag("dismissed"),
     sqlite_autoincrement=True,
 )
 # With no parameter, or neither database could tell that an index below serves it.
@@ -402,8 +404,15 @@ ENDED_OTHERWISE = jobs.c.finished_at.is_not(None) & (jobs.c.state != literal_col
 _index(jobs, "ended_otherwise", *jobs.c["batch", "state", "id"], where=_batched & ENDED_OTHERWISE)
 _index(jobs, "unmet", jobs.c.state, jobs.c.route, jobs.c.lane, where=HAS_UNMET)
 # By what only a failed job has, and not by its state, so that no query by state is planned on it.
-HAS_FAILED = jobs.c.finished_at.is_not(None) & jobs.c.reason.is_not(None)
-_index(jobs, "failed", jobs.c.finished_at, where=HAS_FAILED)
+UNDISMISSED_FAILURE = (
+    jobs.c.finished_at.is_not(None)
+    & jobs.c.reason.is_not(None)
+    & jobs.c.replaced_by.is_(None)
+    & jobs.c.dismissed.is_(False)
+)
+_index(jobs, "failed", jobs.c.finished_at, where=UNDISMISSED_FAILURE)
+IS_DISMISSED = jobs.c.dismissed.is_(True)
+_index(jobs, "dismissed", *jobs.c["batch", "state", "id"], where=IS_DISMISSED)
 _awaited = jobs.c.awaited.is_(True)
 _awaited_final = _awaited & jobs.c.finished_at.is_not(None)
 _index(jobs, "awaited_by_root", jobs.c.root, jobs.c.id, where=_awaited_final)
@@ -663,6 +672,9 @@ workers = Table(
     Column("started_at", Double, nullable=False),
     Column("seen_at", Double, nullable=False),
     Column("expires_at", Double, nullable=False),
+    # `store/leases/deaths.py` explains these two.
+    Column("dismissed_at", Double),
+    Column("lost", Text),
 )
 
 tasks = Table(

@@ -378,7 +378,7 @@ def cancel(tx: Tx, job: Row[Any], receipt: str | None) -> dict[str, Any]:
 
 
 def final(tx: Tx, state: State) -> dict[str, Any]:
-    return {"state": state.value, "pending": False, "finished_at": tx.now}
+    return {"state": state.value, "pending": False, "finished_at": tx.now, "dismissed": False}
 
 
 def count_start(fenced: FencedTx, at: float) -> None:

@@ -47,6 +47,7 @@ from leasewright.store.db import schema, sql
 from leasewright.store.db.schema import (
     ENDED_OTHERWISE,
     HAS_UNMET,
+    IS_DISMISSED,
     IS_REPLACED,
     Id,
     Name,
@@ -205,7 +206,14 @@ def _record(tx: Tx, batch: Row[Any], blocked: str) -> BatchRecord:
         spent=purses.spent(own),
         budget={each.unit: money.exact(each.budget) for each in own if each.budget is not None},
         budget_left=purses.left(own),
+        dismissed=_count_dismissed(tx, batch.name) if counts[State.FAILED] else 0,
     )
+
+
+def _count_dismissed(tx: Tx, batch: str) -> int:
+    kept = jobs.c.id.not_in(select(sql.rows("gone", id=Id)))
+    own = _OWN, IS_DISMISSED, jobs.c.state == State.FAILED.value, kept
+    return int(tx.scalar(select(func.count()).where(*own), batch=batch, gone=_gone(tx, batch)))
 
 
 def _may_be_released(tx: Tx, batch: str) -> bool:

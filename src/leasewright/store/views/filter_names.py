@@ -6,7 +6,7 @@ letter case, and if there are two of those it means nothing. Only what the calle
 
 import difflib
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from sqlalchemy import exists, select
@@ -75,11 +75,20 @@ def refuse_unknown(tx: Tx, wanted: JobFilter) -> None:
         raise found.error
 
 
+def unused_tags(tx: Tx, tags: Iterable[str]) -> list[str]:
+    """A sentence for each of these that no profile has in that very spelling."""
+    return [
+        f"No profile has the tag {quoted(tag)}."
+        + "".join(f" The nearest is {quoted(near)}." for near in _nearest(tx, "tag", tag))
+        for tag in sorted({*tags} - {*present(tx, "tag")})
+    ]
+
+
 def _missing(tx: Tx, kind: Kind, name: str) -> LeasewrightError:
     if kind == "reason":
         return InvalidInput(f"{quoted(name)} is not a reason. Use one of: {', '.join(_REASONS)}.")
     if kind == "task":
-        offered = ", ".join(_present(tx, kind))
+        offered = ", ".join(present(tx, kind))
         return NotFound(
             f"No job has the task {quoted(name)}, and no worker has offered it."
             + (f" Workers have offered: {offered}." if offered else "")
@@ -107,7 +116,7 @@ def _nearest(tx: Tx, kind: Kind, name: str) -> list[str]:
 
 def _by_folded(tx: Tx, kind: Kind) -> dict[str, list[str]]:
     """With some that nothing has any more, or that the caller may not see."""
-    names = {*_present(tx, kind)}
+    names = {*present(tx, kind)}
     if kind == "task":
         names.update(_tasks_of_jobs(tx))
     elif kind == "batch":
@@ -124,7 +133,7 @@ def _column(table: Any, kind: Kind) -> Any:
     return table.c[{"profile": "name", "tag": "tags"}.get(kind, kind)]
 
 
-def _present(tx: Tx, kind: Kind) -> list[str]:
+def present(tx: Tx, kind: Kind) -> list[str]:
     if kind in ("reason", "batch"):
         return _REASONS if kind == "reason" else []
     if kind == "task":
@@ -139,12 +148,12 @@ def _is_known(tx: Tx, kind: Kind, name: str) -> bool:
         its = select(own.name).where(own.folded_name == name.casefold(), scope.batches(tx))
         return tx.first(its) is not None
     if kind in ("profile", "account"):
-        present = tx.scalar(
+        is_there = tx.scalar(
             select(exists().where(_column(profiles, kind) == name, scope.profiles(tx)))
         )
     else:
-        present = name in _present(tx, kind)
-    return bool(present) or (kind in _OF_JOBS and _has_job(tx, kind, name))
+        is_there = name in present(tx, kind)
+    return bool(is_there) or (kind in _OF_JOBS and _has_job(tx, kind, name))
 
 
 def _has_job(tx: Tx, kind: Kind, name: str) -> bool:

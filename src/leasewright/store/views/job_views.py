@@ -30,7 +30,7 @@ from leasewright.model.values import moment, moment_or_none
 from leasewright.model.work import StoredFile, each_file
 from leasewright.store import files, scope, tenures
 from leasewright.store.db import schema, sql
-from leasewright.store.db.schema import HAS_FAILED, Id, Name, final_counts, jobs
+from leasewright.store.db.schema import Id, Name, final_counts, jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import batches, dependencies, submissions, task_pauses
 from leasewright.store.jobs.job_rows import no_job
@@ -192,13 +192,6 @@ def id_in(words: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def failed_since(tx: Tx, since: float, limit: int) -> list[int]:
-    """The latest first, and without those that were replaced."""
-    failed = (jobs.c.state + "" == State.FAILED.value) & jobs.c.replaced_by.is_(None)
-    query = select(jobs.c.id).where(HAS_FAILED, jobs.c.finished_at > since, failed, scope.jobs(tx))
-    return [*tx.run(query.order_by(jobs.c.finished_at.desc()).limit(limit)).scalars()]
-
-
 def waiting_for(tx: Tx, job: int, after: int, limit: int) -> Page[JobRecord]:
     """The next of the jobs that name this one, oldest first."""
     edge = schema.dependencies.c
@@ -324,6 +317,7 @@ def _record(
         restored=job.restored,
         edited=_load(job.edited) or [],
         replaced_by=job.replaced_by,
+        dismissed=job.dismissed and state is State.FAILED,
         cost=money.exact(paid) if job.unit else None,
         unit=job.unit,
         submissions=submissions.records(job, made),

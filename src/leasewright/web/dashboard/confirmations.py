@@ -11,11 +11,10 @@ from leasewright.errors import Conflict
 from leasewright.model import limits, quotes
 from leasewright.model.profile_settings import SETTINGS
 from leasewright.model.records import ProfileRecord, State
-from leasewright.model.values import count, quoted
+from leasewright.model.values import count, moment, quoted
 from leasewright.profiles.removal import refuse_during_sign_in
 from leasewright.profiles.settings import check_options
-from leasewright.store.views import holders, impact
-from leasewright.store.views import tags as tag_views
+from leasewright.store.views import filter_names, holders, impact
 from leasewright.store.views.impact import Doubt, Impact
 from leasewright.web.api import paying
 from leasewright.web.api.common import TheClient
@@ -23,6 +22,8 @@ from leasewright.web.api.jobs import BatchCause, Chosen
 from leasewright.web.api.lease_waits import left_view
 from leasewright.web.api.profiles import ProfileSettings
 from leasewright.web.dashboard.profile_pages import left_views
+
+_Time = Annotated[float, Query(ge=0, le=2**33)]
 
 router = APIRouter(prefix="/ask", include_in_schema=False)
 
@@ -66,6 +67,20 @@ def ask_about_paying(
         )
     free = "Retry, which costs nothing, only asks the site for the earlier result again."
     return Confirmation(f"Pay again? {quotes.describe(quote)}\n\n{free}", {"quote": quote.id})
+
+
+@router.get("/jobs/dismiss")
+def ask_about_dismissing(
+    client: TheClient, wanted: Chosen, failed_by: _Time, failed_after: _Time = 0
+) -> Confirmation:
+    """The times are the page's, so a failure that it did not count is left out."""
+    ids = actions.to_dismiss(backend_of(client).db, wanted, failed_after, failed_by)
+    if not ids:
+        raise Conflict("By now, each of these jobs has been dismissed or retried.")
+    after, by = (moment(each).isoformat() for each in (failed_after, failed_by))
+    effect = "A dismissed job stays failed, and can still be retried."
+    query: dict[str, int | str] = {"failed_after": after, "failed_by": by, "at_most": len(ids)}
+    return Confirmation(f"Dismiss {count(len(ids), 'failed job')}? {effect}", query)
 
 
 @router.get("/jobs/{verb}")
@@ -159,7 +174,7 @@ def ask_about_token(
     tag: Annotated[list[str], Query(max_length=limits.TAGS)] = [],  # noqa: B006
 ) -> Confirmation:
     """An unused tag is not refused, since a team's admin may be about to add its first profile."""
-    if not (unused := backend_of(client).db.read(tag_views.unused, tag)):
+    if not (unused := backend_of(client).db.read(filter_names.unused_tags, tag)):
         return Confirmation(None)
     return Confirmation(f"{' '.join(unused)} Add the token all the same?")
 

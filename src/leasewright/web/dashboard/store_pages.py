@@ -3,24 +3,19 @@
 from typing import Annotated
 
 from fastapi import Query, Request, Response
-from fastapi.routing import APIRoute
 
 from leasewright.client.client import backend_of
-from leasewright.client.jobs import actions
-from leasewright.errors import Conflict, NotFound
+from leasewright.errors import NotFound
 from leasewright.model.access import Role
-from leasewright.model.values import count, moment, quoted
-from leasewright.store.views import attention, questions, tags, worker_views
+from leasewright.model.values import quoted
+from leasewright.store.views import attention, filter_names, questions, worker_views
 from leasewright.web.api.common import Cursor, TheClient
-from leasewright.web.api.jobs import Chosen
-from leasewright.web.dashboard.confirmations import Confirmation
 from leasewright.web.dashboard.rendering import PAGE, STATIC, page_router, render, sliced
 
 # Not `mimetypes`: Windows' registry often calls a script plain text, which no browser then runs.
 _TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 _Skip = Annotated[int, Query(ge=0, le=1_000_000)]
-_Time = Annotated[float, Query(ge=0, le=2**33)]
 
 router = page_router()
 
@@ -48,23 +43,6 @@ def overview_page(request: Request, client: TheClient, only: str = "", skip: _Sk
         most_shown=attention.SHOWN,
         recent=[] if only else client.jobs.list(limit=8),
     )
-
-
-def ask_about_dismissing(
-    client: TheClient, wanted: Chosen, failed_by: _Time, failed_after: _Time = 0
-) -> Confirmation:
-    """The times are the page's, so a failure that it did not count is left out."""
-    ids = actions.to_dismiss(backend_of(client).db, wanted, failed_after, failed_by)
-    if not ids:
-        raise Conflict("By now, each of these jobs has been dismissed or retried.")
-    after, by = (moment(each).isoformat() for each in (failed_after, failed_by))
-    effect = "A dismissed job stays failed, and can still be retried."
-    query: dict[str, int | str] = {"failed_after": after, "failed_by": by, "at_most": len(ids)}
-    return Confirmation(f"Dismiss {count(len(ids), 'failed job')}? {effect}", query)
-
-
-# A script reads its answers, so its errors are no pages.
-router.add_api_route("/ask/jobs/dismiss", ask_about_dismissing, route_class_override=APIRoute)
 
 
 @router.get("/tasks")
@@ -95,5 +73,5 @@ def people_page(request: Request, client: TheClient, skip: Cursor = None) -> Res
         "people.html",
         tokens=sliced(client.tokens.list(), skip),
         roles=[*Role],
-        tags=backend_of(client).db.read(tags.in_use),
+        tags=backend_of(client).db.read(filter_names.present, "tag"),
     )

@@ -191,6 +191,18 @@ def _add_lines() -> None:
     _partial_index(jobs, "parked", ["line"], sa.text("substr(lane, 1, 1) = '#'"))
 
 
+def _add_dismissals() -> None:
+    jobs, dismissed = "leasewright_jobs", sa.column("dismissed", sa.Boolean)
+    op.add_column("leasewright_workers", sa.Column("dismissed_at", sa.Double))
+    op.add_column("leasewright_workers", sa.Column("lost", sa.Text))
+    op.add_column(jobs, _flag("dismissed"))
+    op.drop_index(f"{jobs}_failed", jobs)
+    failed = sa.column("finished_at").is_not(None) & sa.column("reason").is_not(None)
+    unseen = failed & sa.column("replaced_by").is_(None) & dismissed.is_(False)
+    _partial_index(jobs, "failed", ["finished_at"], unseen)
+    _partial_index(jobs, "dismissed", ["batch", "state", "id"], dismissed.is_(True))
+
+
 def upgrade() -> None:
     op.add_column("leasewright_profiles", _flag("identity_learned"))
     op.add_column("leasewright_profiles", sa.Column("site", sa.Text))
@@ -242,6 +254,7 @@ def upgrade() -> None:
     op.add_column("leasewright_profiles", sa.Column("objection", sa.Text))
     op.add_column("leasewright_profiles", sa.Column("blank_at", sa.Double))
     op.execute(_OBJECTIONS)
+    _add_dismissals()
     op.execute(_REMOVED_PROFILES)
     op.execute(_OWNERS)
     op.execute(_LANES)
