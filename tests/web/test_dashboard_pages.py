@@ -79,8 +79,7 @@ async def test_the_timeline_shows_one_lock_window_at_a_time(each_client):
         bars = await walk(pages, "/timeline", r'id="bar-(\d+)"')
         text = (await pages.get("/timeline?account=studio")).text
 
-    assert [len(page) for page in bars] == [30, 5]
-    assert sorted(int(id) for page in bars for id in page) == ids
+    assert [sorted(map(int, page)) for page in bars] == [ids]
     assert "held by at most <b>1 job</b>" in text
     assert int(re.search(r"Up to <b>(\d+) results", text)[1]) >= 29
 
@@ -210,8 +209,27 @@ def test_the_chart_would_show_lock_windows_that_overlap():
 
 
 def test_a_standstill_or_a_lull_does_not_squeeze_the_chart():
-    assert chart.draw(build(*CRASH, now=86_400)).seconds < 11
-    next_day = [(86_400, "claimed", 2, {"phase": "run"}), (86_402, "succeeded", 2, {})]
-    stretch = chart.latest_stretch(build(*CRASH, *next_day, now=90_000))
-    assert [bar.job for bar in stretch.bars] == [2]
-    assert chart.draw(stretch).seconds < 3
+    def widths(row):
+        return {box.kind: round(float(box.width[:-1])) for box in row.boxes}
+
+    drawn = chart.draw(build(*CRASH, now=86_400))
+    assert (drawn.seconds, widths(drawn.rows[0])["in_doubt"]) == (86_400, 20)
+    next_day = [(86_400, "claimed", 2, {"phase": "run"}), (86_403, "succeeded", 2, {})]
+    drawn = chart.draw(build(*CRASH, *next_day, now=90_000))
+    assert (len(drawn.folds), widths(drawn.rows[1])) == (2, {"run": 15})
+    assert [label for _, label in drawn.ticks] == ["00:00:00", "00:00:05", "01-02 00:00"]
+
+
+def test_a_job_awaits_no_result_between_two_submissions():
+    history = build(
+        (0, "claimed", 1, {"phase": "configure"}),
+        (1, "receipt", 1, {}),
+        (2, "requeued", 1, {}),
+        (3, "claimed", 2, {"phase": "configure"}),
+        (4, "receipt", 2, {}),
+        (5, "succeeded", 2, {}),
+        (6, "claimed", 1, {"phase": "configure"}),
+        (7, "receipt", 1, {}),
+        now=8,
+    )
+    assert chart.draw(history).most_renders == 1

@@ -5,8 +5,9 @@ from decimal import Decimal
 
 from playwright.sync_api import expect
 
+from leasewright.model.money import Cost, check_amount
 from leasewright.model.records import Event
-from leasewright.web.timeline import unpaid
+from leasewright.store.views.past import unpaid
 from tests.web.control_room import Questions, control_room, press, said, settled
 from tests.web.paid_work import Shop, rows
 from tests.web.test_batch_pages import drop
@@ -176,11 +177,9 @@ def test_waits_end_when_a_charge_lapses_or_the_balance_is_topped_up():
         event(20, "charged", **paid),
         event(90, "balance_read", balance={"credits": "40"}, error=None),
     ]
-    found = unpaid.spans(event(100, "charged", **paid), history)
-    assert [(each.activity, (each.start - start).seconds, each.seconds) for each in found] == [
-        ("over_budget", 20, 50),
-        ("out_of_credit", 20, 70),
-    ]
+    books, cost = unpaid.Books(history), Cost("credits", check_amount("cost", 2))
+    found = [books.lack("account", "studio", cost, start.timestamp() + n) for n in range(100)]
+    assert found == [None] * 20 + ["over_budget"] * 50 + ["out_of_credit"] * 20 + [None] * 10
 
 
 def test_a_store_with_no_costs_says_nothing_of_money(api, client):

@@ -13,7 +13,7 @@ from leasewright.model.access import Role, TokenRecord
 from leasewright.model.records import Boundary, Cause, Failure, Phase
 from leasewright.store.jobs import task_pauses
 from leasewright.store.runs import artifacts
-from leasewright.store.views import overview
+from leasewright.store.views import timelines
 from leasewright.web.server import Server
 from tests.store.harness import store
 from tests.web.serving import TOKEN, every_route
@@ -205,7 +205,7 @@ def test_a_new_profile_has_neither_the_history_nor_the_submissions_of_its_namesa
 
     store.profiles.add("hr", tags=["shops"])
     assert [job.id for job in store.jobs.list(profile="hr")] == [queued]
-    assert backend_of(store.client).db.read(overview.account_history, "hr", None, 9).events == []
+    assert backend_of(store.client).db.read(timelines.account_history, "hr", None, 9).events == []
     assert (seen(store, "shops"), seen(store, "hr")) == (set(), {paid, queued})
     with pytest.raises(Conflict, match="has been removed"):
         store.jobs.retry(paid)

@@ -50,6 +50,8 @@ class Asker:
         self.asked = False
         self.unanswered: str | None = None
         """Why the profile needs review, if a `profile.ask` has timed out."""
+        self.holds_up: set[int] = set()
+        """The jobs that wait for the hook which has this asker."""
         self._held = held
 
     @property
@@ -78,7 +80,7 @@ class Asker:
         held, writer = self._held, self._held.writer
         self.asked = True
         with self._untimed():
-            new = new._replace(picture=await self._picture(new))
+            new = new._replace(picture=await self._picture(new), holds_up=sorted(self.holds_up))
             storing = writer.submit(asking.hold, self.job, new, wait, job=self.job)
             try:
                 if id := await asyncio.shield(storing):

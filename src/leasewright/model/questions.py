@@ -88,6 +88,8 @@ class NewQuestion(NamedTuple):
     """A later `ask` of the job that has one of these is the same, and gets this one's answer."""
     secret: bool = False
     picture: bytes | None = None
+    holds_up: Sequence[int] = ()
+    """The running jobs that wait for the hook which asks it."""
 
 
 class Answer(NamedTuple):

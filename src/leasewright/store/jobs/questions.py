@@ -61,7 +61,8 @@ def add(fenced: FencedTx, job: int | None, new: NewQuestion, wait: float | None 
     if blobs := {file.blob for file in (*new.show, *(each.file for each in new.choices)) if file}:
         files.pin(tx, blobs)
         tx.run(insert(question_files).values([{"question": id, "blob": key} for key in blobs]))
-    fenced.emit("question_asked", job, question=id)
+    held_up = {"jobs": new.holds_up} if new.holds_up else {}
+    fenced.emit("question_asked", job, question=id, **held_up)
     return id
 
 

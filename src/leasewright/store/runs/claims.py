@@ -161,6 +161,7 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
     tried: set[str] = set()
     picks: dict[int, list[int]] = {}
     obstacles: dict[int, Obstacle | None] = {}
+    paced_ids: set[int] = set()
     rows, doubted = [], []
     # Only on SQLite is a job sure to stay as it was read.
     in_place = not tx.postgresql
@@ -193,6 +194,8 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
             holder = lease.profile, lease.account, lease.token, lease.worker
             in_place = in_place and (head.profile, head.account) == holder[:2]
             paced = flags.paced and profile.paced and not routes.is_submitted(head.route)
+            if paced:
+                paced_ids.add(head.id)
             pending = flags.flow and (not quota.ahead or routes.is_submitted(head.route))
             run = access.run_on(profile.tags)
             rows.append((head.id, head.route, *holder, flags.flow, pending, paced, run))
@@ -210,6 +213,7 @@ def _claim(tx: Tx, calls: Sequence[tuple[FencedTx, ClaimRequest]]) -> list[Claim
         given = [won[id] for id in picked if id in won]
         for job in given:
             data = {"attempt": job.attempts, "phase": job.first_phase(want.tasks[job.task].flow)}
+            data |= {"paced": True} if job.id in paced_ids else {}
             tx.emit_under(lease, lease.now(), "claimed", job.id, data)
         contended = len(given) < len(picked)
         waits = call in held_back, call in to_trace, obstacles.get(call)

@@ -248,6 +248,8 @@ def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
     facts = {"why": ending.why, "phase": job.phase}
     facts |= {"cause": failure.cause} if failure else {}
     facts |= {"reason": changes["reason"]} if changes["reason"] else {}
+    if state is State.QUEUED:
+        facts |= _what_holds_it(tx, job, changes)
     if state in FINAL_STATES:
         finish(fenced, job.id, state, **facts)
         batches.unpark_followers(tx, [job.batch] if job.batch else [])
@@ -256,6 +258,15 @@ def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
     if state is State.QUEUED:
         tx.notify()
     return state
+
+
+def _what_holds_it(tx: Tx, job: Row[Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Its row will soon say something else, so the timeline reads these from the event."""
+    facts = {
+        "retry_in": changes["wake_at"] and round(changes["wake_at"] - tx.now, 3),
+        "begun_on": routes.terms_of(changes.get("lane", job.lane)).begun_on,
+    }
+    return {name: fact for name, fact in facts.items() if fact}
 
 
 def _was_not_taken(ending: AttemptOutcome) -> bool:

@@ -22,6 +22,7 @@ _WHERE = {
 
 
 _ENDED_BY_THE_SITE = (Cause.NO_RESULT, Cause.GAVE_UP)
+_ANY_TASK = TaskFlags(flow=True, paced=True, browser=True)
 
 
 class JobSituation(NamedTuple):
@@ -80,9 +81,9 @@ def describe(
                 Detail(f"Job {job.id} is blocked: {block.cause}.", block.hint),
             )
         last = f" Its last try failed in {error.phase}: {error.summary}" if error else ""
-        awaited, hint = _awaited(job, scene)
+        waiting, hint = _waiting(job, scene)
         hint = hint or (error.hint if error else None)
-        return state, None, Detail(f"Job {job.id} is waiting for {awaited}{last}", hint)
+        return state, None, Detail(f"Job {job.id} is {waiting}{last}", hint)
     return state, job.reason, _detail(job, state, error, scene)
 
 
@@ -127,8 +128,8 @@ def _detail(job: StoredJob, state: State, error: Failure | None, scene: JobSitua
             return Detail(f"{doubt}, and only a person can tell.{failed}", decide)
         if block := _block(job, scene):
             return Detail(f"{doubt}. Its recovery is blocked: {block.cause}.", block.hint)
-        awaited, hint = _awaited(job, scene)
-        return Detail(f"{doubt}. Its recovery is waiting for {awaited}", hint)
+        waiting, hint = _waiting(job, scene)
+        return Detail(f"{doubt}. Its recovery is {waiting}", hint)
     if state is State.FAILED and error and error.cause is Cause.REFUSED:
         retry = f"Run it, and not its parent, with: leasewright job retry {job.id}"
         return Detail(f"Job {job.id} has not run. {error.message}", retry)
@@ -157,7 +158,33 @@ def _detail(job: StoredJob, state: State, error: Failure | None, scene: JobSitua
     return Detail(None)
 
 
-def _awaited(job: StoredJob, scene: JobSituation) -> Detail:
+def _waiting(job: StoredJob, scene: JobSituation) -> Detail:
+    if found := _awaited(job, scene):
+        return Detail(f"waiting for {found.message}", found.hint)
+    flags = scene.tasks.get(job.task)
+    unpaid = scene.funds.on(job.route, job.lane, scene.now)
+    fitting = [
+        each
+        for each in gate.takers(job.route, job.lane, scene.profiles[job.route], scene.now, unpaid)
+        if not gate.check_any(job.route, job.lane, [each], scene.now, unpaid)
+    ]
+    obstacles = [_obstacle(job, profile, flags or _ANY_TASK, scene) for profile in fitting]
+    obstacle = obstacles[0] if all(obstacles) else None
+    if flags is None:
+        # Only a worker can say whether the task is a flow, and whether it is paced.
+        also = f" After that it may have to wait for {obstacle}" if obstacle else ""
+        start = "Start one with: leasewright worker FILE"
+        return Detail(f"waiting for a worker that knows the task {job.task}.{also}", start)
+    if obstacle:
+        return Detail(f"waiting for {obstacle}")
+    # How full the workers are is not stored, and so is never given as a cause.
+    if not job.route.startswith(routes.TAG) and (first := fitting[0]).leased(scene.now):
+        return Detail(f"waiting. Account {first.account} is held by {first.holder_name}.")
+    return Detail("waiting.")
+
+
+def _awaited(job: StoredJob, scene: JobSituation) -> Detail | None:
+    """What it waits for on every profile."""
     if upstream := scene.awaited.get(job.id):
         more = upstream.total - len(upstream.jobs)
         names = ", ".join(map(str, upstream.jobs)) + (f" and {more:,} more" if more else "")
@@ -178,36 +205,14 @@ def _awaited(job: StoredJob, scene: JobSituation) -> Detail:
             f"another job of task {job.task} to show that it works again.",
             f"To go on without that: leasewright task resume {job.task} --all",
         )
-    flags = scene.tasks.get(job.task)
-    region = routes.split_lane(job.lane)[1]
-    unpaid = scene.funds.on(job.route, job.lane, scene.now)
-    takers = gate.takers(job.route, job.lane, scene.profiles[job.route], scene.now, unpaid)
-    submitted = routes.is_submitted(job.route)
-    fitting = [
-        each
-        for each in takers
-        if not (gate.check(each, region, scene.now, submitted) or unpaid(each))
-    ]
-    obstacles = [_obstacle(job, profile, flags, scene) for profile in fitting]
-    if all(obstacles):
-        return Detail(obstacles[0])
-    if flags is None:
-        start = "Start one with: leasewright worker FILE"
-        return Detail(f"a worker that knows the task {job.task}.", start)
-    return Detail("a worker with a free place.")
+    return None
 
 
 def _obstacle(
-    job: StoredJob, profile: ProfileState, flags: TaskFlags | None, scene: JobSituation
+    job: StoredJob, profile: ProfileState, flags: TaskFlags, scene: JobSituation
 ) -> str | None:
-    account = f"account {profile.account}"
-    quota = scene.quotas.get(profile.account, UNLIMITED)
     if profile.trouble:
         return f"another try, since profile {profile.name} is backing off: {profile.trouble}"
-    # Until a worker knows the task, any limit may be the one that holds it back.
-    limited = flags or TaskFlags(flow=True, paced=True, browser=True)
-    if found := admission.of_account(job.route, job.lane, limited, profile, quota, scene.now):
-        return found.awaited or f"its turn, since {found.cause}."
-    if flags and profile.leased(scene.now):
-        return f"its turn on {account}, which {profile.holder_name} holds."
-    return None
+    quota = scene.quotas.get(profile.account, UNLIMITED)
+    found = admission.of_account(job.route, job.lane, flags, profile, quota, scene.now)
+    return found.awaited if found else None

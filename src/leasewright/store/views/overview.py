@@ -1,13 +1,13 @@
 """What the dashboard reads, a page at a time."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import NamedTuple
 
-from sqlalchemy import exists, func, or_, select
+from sqlalchemy import func, or_, select
 
-from leasewright.model import gate, limits, routes
-from leasewright.model.records import Event, JobRecord, Phase, ProfileRecord
+from leasewright.model import gate, routes
+from leasewright.model.records import Event, JobRecord, ProfileRecord
 from leasewright.store import scope
 from leasewright.store.changes.decisions import has_receipt_by_hand as has_receipt_by_hand
 from leasewright.store.db import sql
@@ -21,10 +21,6 @@ from leasewright.store.views.job_views import Filter
 from leasewright.store.views.paging import Page
 from leasewright.store.views.search import in_text
 
-_MOST_EVENTS = 50_000
-_MOST_CAUSES = 5_000
-_LOOK_BACK = 200_000
-_HOOK_KINDS = ("lock_acquired", "lock_released", "lease_released", "lease_lost")
 # Each kind of profile that the list can be narrowed to.
 SHOWN = {
     "review": profiles.c.review.is_not(None),
@@ -71,65 +67,6 @@ class History(NamedTuple):
     """The `before` of the next page, if there is one."""
     now: float
     """The database's time."""
-
-
-def account_history(tx: Tx, account: str, before: int | None, limit: int) -> History:
-    """The events of the jobs behind the account's latest starts, and of hooks among them."""
-    starts = select(events.c.id, events.c.job).where(
-        events.c.account == account,
-        events.c.kind == "claimed",
-        scope.events(tx),
-        ~events.c.data.contains(f'"{Phase.POLL}"'),
-        # A new profile's page leads here, and its account has its name unless it was given one.
-        ~exists().where(profiles.c.name == events.c.profile, profiles.c.created_at > events.c.at),
-    )
-    if before is not None:
-        starts = starts.where(events.c.id < before)
-    found = tx.all(starts.order_by(events.c.id.desc()).limit(limit + 1))
-    if not found:
-        return History([], None, tx.now)
-    shown = found[:limit]
-    of_jobs = select(events).where(sql.among(events.c.job, "ids"), events.c.kind != "log")
-    rows = tx.all(
-        of_jobs.order_by(events.c.id.desc()).limit(_MOST_EVENTS),
-        ids=sql.pack_each({start.job for start in shown}),
-    )
-    of_hooks = select(events).where(
-        events.c.account == account,
-        events.c.id.between(shown[-1].id, rows[0].id),
-        events.c.job.is_(None),
-        events.c.kind.in_(_HOOK_KINDS),
-        scope.events(tx),
-    )
-    rows = [*rows, *tx.all(of_hooks.order_by(events.c.id).limit(_MOST_EVENTS))]
-    earlier = shown[-1].id if len(found) > limit else None
-    return History([event_store.record(row) for row in rows], earlier, tx.now)
-
-
-def before_starts(
-    tx: Tx,
-    accounts_of: Collection[str],
-    own: Sequence[Event],
-    account_kinds: Collection[str],
-    store_kinds: Collection[str],
-) -> list[Event]:
-    """What could have held up the jobs with these events, until the last began or was sent back."""
-    last = max((event.id for event in own if event.kind != "enqueued"), default=limits.JOB_ID)
-    first = min((event.id for event in own), default=last)
-    of_account = select(events).where(
-        events.c.account.in_(accounts_of),
-        events.c.id.between(first - _LOOK_BACK, last),
-        events.c.kind.in_(account_kinds),
-    )
-    of_store = select(events).where(
-        events.c.id.between(first - _LOOK_BACK, min(last, first + _LOOK_BACK)),
-        events.c.kind.in_(store_kinds),
-    )
-    found = (
-        tx.all(each.order_by(events.c.id.desc()).limit(_MOST_CAUSES))
-        for each in (of_account, of_store)
-    )
-    return sorted((event_store.record(row) for rows in found for row in rows), key=lambda e: e.id)
 
 
 def job_page(tx: Tx, wanted: Filter, limit: int) -> Page[JobRecord]:

@@ -1,22 +1,16 @@
 """An account's timeline."""
 
-import contextlib
-from dataclasses import replace
-from itertools import chain
+from datetime import datetime
 
 from fastapi import Request, Response
 
 from leasewright.client.client import Client, backend_of
-from leasewright.client.jobs.filters import Filter, pages
-from leasewright.errors import NotFound
-from leasewright.model.records import BlockReason, Event
-from leasewright.model.values import moment
-from leasewright.store.views import money_views, overview
+from leasewright.model.records import Event
+from leasewright.store.views import money_views, overview, timelines
+from leasewright.store.views.past import hindrances
 from leasewright.web.api.common import Cursor, TheClient
 from leasewright.web.dashboard.rendering import SUGGESTIONS, page_router, render
-from leasewright.web.timeline import chart, timeline, unpaid, waits
-
-_BARS = 30
+from leasewright.web.timeline import chart, paging, timeline, waits
 
 router = page_router()
 
@@ -25,63 +19,40 @@ router = page_router()
 def timeline_page(
     request: Request, client: TheClient, account: str = "", before: Cursor = None
 ) -> Response:
-    read = backend_of(client).db.read
-    accounts = sorted({each.account for each in read(overview.profile_page, limit=SUGGESTIONS)})
+    db = backend_of(client).db
+    accounts = sorted({each.account for each in db.read(overview.profile_page, limit=SUGGESTIONS)})
     if not accounts:
         return render(request, "timeline.html", account=None)
     name = account.strip() or _last_at_work(client.events(limit=500), accounts)
     record = client.accounts.get(name)
-    history = read(overview.account_history, name, before, _BARS)
-    whole = timeline.build(history.events, moment(history.now))
-    drawn = chart.latest_stretch(whole)
-    earlier = history.earlier
-    shown = {bar.job for bar in drawn.bars}
-    events = [event for event in history.events if event.job in shown]
-    if len(drawn.bars) < len(whole.bars):
-        earlier = min(event.id for event in events if event.kind == "claimed")
+    history = db.read_indexed(timelines.account_history, name, before, paging.MOST_STARTS)
+    drawn, since, until, earlier = paging.page(history, name)
     return render(
         request,
         "timeline.html",
         account=record,
         accounts=accounts,
-        units=read(money_views.units),
-        chart=draw_with_waits(client, drawn, events, name) if drawn.bars else None,
+        units=db.read(money_views.units),
+        chart=draw_with_waits(client, drawn, history.events, since, until) if drawn.bars else None,
+        partial=history.partial,
         before=before,
         earlier=earlier,
     )
 
 
 def draw_with_waits(
-    client: Client, drawn: timeline.Timeline, events: list[Event], account: str | None = None
+    client: Client,
+    drawn: timeline.Timeline,
+    events: list[Event],
+    since: datetime | None = None,
+    until: datetime | None = None,
 ) -> chart.Chart:
-    """With what each job waited for, before its bar begins and between its attempts."""
-    read, bars = backend_of(client).db.read, {bar.job: bar for bar in drawn.bars}
-    claims = sorted((each for each in events if each.kind == "claimed"), key=lambda each: -each.id)
-    first = {claim.job: claim for claim in claims}
-    began = [event for event in events if event.kind in ("enqueued", "requeued")]
-    began += [*first.values(), *claims[:1]]
-    accounts = {str(claim.account) for claim in first.values()}
-    around = read(overview.before_starts, accounts, began, waits.ACCOUNT_KINDS, waits.STORE_KINDS)
-    paces = {}
-    for name in {claim.account for claim in first.values()}:
-        with contextlib.suppress(NotFound):
-            paces[name] = client.accounts.get(str(name))
-    paid = {each.job: each for each in sorted(filter(_is_payment, events), key=lambda e: e.id)}
-    books = read(overview.before_starts, (), began, (), unpaid.KINDS) if paid else []
-    before = {}
-    for job in chain.from_iterable(pages(backend_of(client).db, Filter(ids=[*bars]), None)):
-        if claim := first.get(job.id):
-            short = [*unpaid.spans(paid[job.id], books)] if job.id in paid else []
-            if job.reason in (BlockReason.OVER_BUDGET, BlockReason.OUT_OF_CREDIT):
-                short.append(bars[job.id].segments[-1]._replace(activity=str(job.reason)))
-            before[job.id] = waits.before_start(job, claim, around, paces.get(claim.account), short)
-            named = waits.between_attempts(bars[job.id].segments, claim, around, short)
-            bars[job.id] = replace(bars[job.id], segments=[*named])
-    return chart.draw(drawn._replace(bars=[*bars.values()]), account, before)
-
-
-def _is_payment(event: Event) -> bool:
-    return event.kind == "charged" and event.data["why"] == "intent"
+    """With what each job waited for: before its first attempt, and between attempts and polls."""
+    shown = {bar.job for bar in drawn.bars}
+    own = [event for event in events if event.job in shown]
+    unfinished = any(bar.outcome is None for bar in drawn.bars)
+    stored = backend_of(client).db.read_indexed(hindrances.of_jobs, own, unfinished, until)
+    return chart.draw(drawn, waits.named(drawn.bars, own, stored), since, until)
 
 
 def _last_at_work(latest: list[Event], accounts: list[str]) -> str:

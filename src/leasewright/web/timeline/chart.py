@@ -1,27 +1,38 @@
 """Lays a timeline out in percentages of its width, for the template to draw as SVG."""
 
-import math
-from collections.abc import Mapping
-from datetime import datetime, timedelta
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from leasewright.web.spelling import duration
 from leasewright.web.timeline import timeline
-from leasewright.web.timeline.timeline import ACTIVITIES, Bar, LockWindow, Segment, Timeline
+from leasewright.web.timeline.scale import FOLD, Scale
+from leasewright.web.timeline.timeline import (
+    ACTIVITIES,
+    ELSEWHERE,
+    Bar,
+    LockWindow,
+    Segment,
+    Timeline,
+)
 from leasewright.web.timeline.waits import CAUSES
 
-_STEPS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200)
-_MOST_TICKS = 7
 # A poll that is narrower than this share of the chart is drawn as the waiting around it.
 _THINNEST_POLL = 0.002
-_SHORTEST_LULL = timedelta(minutes=1)
-_STANDSTILLS = ("queued", "in_doubt", *CAUSES)
-_KINDS = (*CAUSES, *ACTIVITIES)
+_STANDSTILLS = {"queued", "in_doubt", ELSEWHERE, *CAUSES}
+# Every kind of box, in the legend's order.
 LABELS = {
-    "queued": "between attempts",
+    **{str(cause): f"waiting for {what}" for cause, what in CAUSES.items()},
+    **{activity: activity for activity in ACTIVITIES},
+    "queued": "waiting",
     "lock_wait": "waiting for the lock",
     "in_doubt": "in doubt",
     "waiting": "waiting for the result",
+    ELSEWHERE: "on another account",
+    "lock": "lock held",
+    "hook": "check or login",
+    FOLD: "a lull, not to scale",
 }
 
 
@@ -37,7 +48,7 @@ class Row(NamedTuple):
     outcome: str | None
     boxes: list[Box]
     spent: list[tuple[str, str, float]]
-    """Each activity with its label and its seconds."""
+    """Each activity with its label and its seconds, in the job's whole life."""
 
 
 class LockRow(NamedTuple):
@@ -49,105 +60,99 @@ class LockRow(NamedTuple):
 
 class Chart(NamedTuple):
     start: datetime
-    seconds: float
+    end: datetime
     ticks: list[tuple[str, str]]
     """Position and label."""
+    folds: list[Box]
     locks: list[LockRow]
     rows: list[Row]
     legend: list[tuple[str, str]]
     most_renders: int
 
+    @property
+    def seconds(self) -> float:
+        return (self.end - self.start).total_seconds()
 
-def label(activity: str) -> str:
-    if activity in CAUSES:
-        return f"waiting for {CAUSES[activity]}"
-    return LABELS.get(activity, activity)
-
-
-def latest_stretch(history: Timeline) -> Timeline:
-    """Without the jobs before a long lull, which would squeeze the rest into a sliver."""
-    bars, end = history.bars, _busy_until(history.bars, history.end)
-    for index in range(len(bars) - 1, 0, -1):
-        start = bars[index].segments[0].start
-        if start - _busy_until(bars[:index], start) > max(_SHORTEST_LULL, 2 * (end - start)):
-            windows = [each for each in history.windows if each.start >= start]
-            return Timeline(bars[index:], windows, start, history.end)
-    return history
-
-
-def _busy_until(bars: list[Bar], default: datetime) -> datetime:
-    busy = (s.end for bar in bars for s in bar.segments if s.activity not in _STANDSTILLS)
-    return max(busy, default=default)
+    @property
+    def kinds(self) -> set[str]:
+        """Those that are drawn, or that have a duration."""
+        timed = {kind for row in self.rows for kind, _, _ in row.spent}
+        return timed | {kind for kind, _ in self.legend}
 
 
 def draw(
-    history: Timeline, account: str | None = None, waits: Mapping[int, list[Segment]] | None = None
+    history: Timeline,
+    named: Sequence[Bar] | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
 ) -> Chart:
-    """With an account, leave out the locks that a job of a tag held on another.
+    """The part between those times. `named` are its bars with the causes of their waits."""
+    bars = history.bars if named is None else named
+    start = since or min(bar.segments[0].start for bar in bars)
+    end = until or max(bar.segments[-1].end for bar in bars)
 
-    `waits` has what each job waited for before its bar begins.
-    """
-    waits = waits or {}
-    # A job can stand still for days. Its bar runs off the edge, and its figures stay true.
-    busy = _busy_until(history.bars, history.end) - history.start
-    span = min(history.end - history.start, busy * 1.15)
-    queued_at = min([history.start, *(each[0].start for each in waits.values() if each)])
-    start = max(queued_at, history.start - span / 2)
-    seconds = max((history.start + span - start).total_seconds(), 0.001)
+    def cut(spans: Sequence[Segment]) -> list[Segment]:
+        within = (each for each in spans if timeline.meets(each, start, until))
+        return [Segment(s.activity, max(s.start, start), min(s.end, end)) for s in within]
+
+    shown = {bar.job: cut(bar.segments) for bar in bars}
+    busy = (s for segments in shown.values() for s in segments if s.activity not in _STANDSTILLS)
+    scale = Scale(start, end, busy)
 
     def box(kind: str, span: Segment | LockWindow, what: str) -> Box:
-        offset = max((span.start - start).total_seconds(), 0)
-        width = (span.end - start).total_seconds() - offset
+        left, right = scale.share(span.start), scale.share(span.end)
         title = f"{what}: {duration(span.seconds)}"
-        return Box(kind, _share(offset, seconds), _share(width, seconds), title)
+        return Box(kind, _percent(left), _percent(right - left), title)
 
     rows = []
-    for bar in history.bars:
-        segments = _without_thin_polls(bar.segments, seconds * _THINNEST_POLL)
-        whole = Bar(bar.job, [*waits.get(bar.job, ()), *bar.segments])
-        spent = [(each, label(each), time) for each in _KINDS if (time := whole.seconds_in(each))]
-        segments[:0] = [each for each in waits.get(bar.job, ()) if each.end > start]
-        boxes = [box(each.activity, each, label(each.activity)) for each in segments]
-        rows.append(Row(bar.job, bar.outcome, boxes, spent))
+    for bar in bars:
+        segments = _in_sight(bar.segments, start, until, _THINNEST_POLL / scale.per_second)
+        boxes = [box(each.activity, each, LABELS[each.activity]) for each in segments]
+        rows.append(Row(bar.job, bar.outcome, boxes, _spent(bar)))
 
-    windows = [each for each in history.windows if account in (None, each.account)]
-    hooks = [each for each in windows if each.job is None]
+    windows = [each for each in history.windows if timeline.meets(each, start, end)]
     locks = []
     for name in sorted({each.lock for each in windows if each.job is not None}):
         held = [each for each in windows if each.lock == name]
-        boxes = [box("hook", each, "a check or login hook") for each in hooks]
-        boxes += [box("lock", each, f"job {each.job}") for each in held]
-        longest = max(each.seconds for each in held)
-        locks.append(LockRow(name, boxes, timeline.most_at_once(held), longest))
+        boxes = [
+            box("lock", each, f"job {each.job}")
+            if each.job
+            else box("hook", each, "a check or login hook")
+            for each in windows
+            if each.job is None or each.lock == name
+        ]
+        at_once = timeline.most_at_once(cut([Segment("", w.start, w.end) for w in held]))
+        locks.append(LockRow(name, boxes, at_once, max(each.seconds for each in held)))
 
-    drawn = {each.kind for row in rows for each in row.boxes}
-    legend = [(each, label(each)) for each in _KINDS if each in drawn]
-    legend += [("lock", "lock held")] if locks else []
-    legend += [("hook", "check or login")] if hooks and locks else []
-    most_renders = timeline.most_at_once(timeline.renders(history))
-    return Chart(start, seconds, _ticks(seconds), locks, rows, legend, most_renders)
+    folds = [box(FOLD, each, LABELS[FOLD]) for each in scale.folds]
+    tracks = [folds, *(row.boxes for row in rows), *(lock.boxes for lock in locks)]
+    drawn = {each.kind for boxes in tracks for each in boxes}
+    legend = [(kind, label) for kind, label in LABELS.items() if kind in drawn]
+    ticks = [(_percent(share), label) for share, label in scale.ticks()]
+    most_renders = timeline.most_at_once(cut(timeline.renders(history)))
+    return Chart(start, end, ticks, folds, locks, rows, legend, most_renders)
 
 
-def _share(part: float, whole: float) -> str:
-    return f"{100 * min(part / whole, 1):.3f}%"
+def _percent(share: float) -> str:
+    return f"{100 * share:.3f}%"
 
 
-def _without_thin_polls(segments: list[Segment], thinnest: float) -> list[Segment]:
+def _spent(bar: Bar) -> list[tuple[str, str, float]]:
+    seconds: dict[str, float] = defaultdict(float)
+    for segment in bar.segments:
+        seconds[segment.activity] += segment.seconds
+    return [(kind, label, seconds[kind]) for kind, label in LABELS.items() if seconds[kind]]
+
+
+def _in_sight(
+    segments: list[Segment], since: datetime, until: datetime | None, thinnest: float
+) -> list[Segment]:
     kept: list[Segment] = []
-    for segment in segments:
+    for segment in (each for each in segments if timeline.meets(each, since, until)):
         thin_poll = segment.activity == "poll" and segment.seconds < thinnest
-        if kept and kept[-1].activity == "waiting" and (thin_poll or segment.activity == "waiting"):
+        goes_on = kept and kept[-1].activity == "waiting" and kept[-1].end == segment.start
+        if goes_on and (thin_poll or segment.activity == "waiting"):
             kept[-1] = kept[-1]._replace(end=segment.end)
         else:
             kept.append(segment)
     return kept
-
-
-def _ticks(seconds: float) -> list[tuple[str, str]]:
-    days = 86_400 * math.ceil(seconds / _MOST_TICKS / 86_400)
-    step = next((step for step in _STEPS if seconds / step <= _MOST_TICKS), days)
-    units = ((86_400, "d"), (3_600, "h"), (60, "min"), (0, "s"))
-    size, unit = next(each for each in units if step >= each[0])
-    # The last label needs room to its right.
-    times = [n * step for n in range(math.floor(0.94 * seconds / step) + 1)]
-    return [(_share(time, seconds), f"{time / (size or 1):g} {unit}") for time in times]

@@ -6,10 +6,11 @@ from datetime import datetime
 from typing import NamedTuple
 
 from leasewright.model.records import BlockReason, Event, Phase, State
+from leasewright.store.views.past.replay import PLACE_WAIT, QUESTION_ENDS
 
 LOCK_WAIT = "lock_wait"
+ELSEWHERE = "elsewhere"
 ANSWER_WAIT = BlockReason.NEEDS_ANSWER.value
-QUESTION_ENDS = ("question_answered", "question_withdrawn", "question_timed_out")
 # What a segment can be, in the order that a job meets them.
 ACTIVITIES: tuple[str, ...] = (
     State.QUEUED.value,
@@ -32,7 +33,7 @@ _LEASE_ENDS = ("lease_released", "lease_lost")
 
 class Segment(NamedTuple):
     activity: str
-    """One of `ACTIVITIES`, or what it waited for. `queued` is the time between attempts."""
+    """One of `ACTIVITIES`, or what it waited for. `queued` is a wait with no known cause."""
     start: datetime
     end: datetime
 
@@ -79,16 +80,19 @@ class Timeline(NamedTuple):
     end: datetime
 
 
-def build(events: Iterable[Event], now: datetime) -> Timeline:
-    """The history may begin anywhere. Whatever it leaves unfinished is drawn up to `now`."""
+def build(events: Iterable[Event], now: datetime, account: str | None = None) -> Timeline:
+    """The history may begin anywhere. Whatever it leaves unfinished is drawn up to `now`.
+
+    With an account, a job is `ELSEWHERE` from each claim on another until its next on that one.
+    """
     ordered = sorted(events, key=lambda event: event.id)
     windows = _windows(ordered, now)
     pens: dict[int, _BarBuilder] = {}
     for event in ordered:
         if event.job is not None:
-            (pens.get(event.job) or pens.setdefault(event.job, _BarBuilder(event.job))).follow(
-                event
-            )
+            if event.job not in pens:
+                pens[event.job] = _BarBuilder(event.job, account)
+            pens[event.job].follow(event)
     bars = {job: bar for job, pen in pens.items() if (bar := pen.lift(now)).segments}
     for window in windows:
         if window.job is not None and window.job in bars:
@@ -113,20 +117,29 @@ def most_at_once(spans: Iterable[Segment | LockWindow]) -> int:
     return most
 
 
+def meets(span: Segment | LockWindow, since: datetime | None, until: datetime | None) -> bool:
+    """Whether any of it lies between those times. A single moment counts at `since`."""
+    after = since is None or span.end > since or span.start >= since
+    return after and (until is None or span.start < until)
+
+
 def renders(timeline: Timeline) -> list[Segment]:
-    """For each submitted job, the time from its receipt until its result was ready."""
-    found = []
+    """Each time for which a job awaited its result, from its receipt until that was ready."""
+    found: list[Segment] = []
     for bar in timeline.bars:
-        if awaited := [s for s in bar.segments if s.activity in (State.WAITING, Phase.POLL)]:
-            found.append(Segment(State.WAITING.value, awaited[0].start, awaited[-1].end))
+        reached = None
+        for each in (s for s in bar.segments if s.activity in (State.WAITING, Phase.POLL)):
+            start = found.pop().start if each.start == reached else each.start
+            found.append(Segment(State.WAITING.value, start, reached := each.end))
     return found
 
 
 class _BarBuilder:
     """Draws one job's bar."""
 
-    def __init__(self, job: int) -> None:
-        self._bar = Bar(job)
+    def __init__(self, job: int, account: str | None) -> None:
+        self._bar, self._account = Bar(job), account
+        self._away = False
         self._doing: tuple[str, datetime] | None = None
         self._phase: str = Phase.RUN
         self._resting = State.QUEUED
@@ -135,8 +148,10 @@ class _BarBuilder:
     def follow(self, event: Event) -> None:
         kind, at, data = event.kind, event.at, event.data
         if kind in ("claimed", "phase"):
-            self._phase = data["phase"]
+            self._phase, self._away = data["phase"], self._account not in (None, event.account)
             self._switch(self._phase, at)
+        elif kind == "place_queued":
+            self._switch(PLACE_WAIT, at)
         elif kind == "lock_queued":
             self._switch(LOCK_WAIT, at)
         elif kind == "lock_acquired":
@@ -173,6 +188,7 @@ class _BarBuilder:
         return self._bar
 
     def _switch(self, activity: str | None, at: datetime) -> None:
+        activity = activity and (ELSEWHERE if self._away else activity)
         if self._doing:
             current, since = self._doing
             if current == activity:

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import logging
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -188,7 +188,8 @@ class PhaseExecutor:
 
     async def need_browser(self) -> Browser:
         if self.browser is None:
-            self.browser = await self.readiness.browser()
+            with self._awaiting_check():
+                self.browser = await self.readiness.browser()
             self._incidents = self.readiness.incidents
             if self.readiness.trace:
                 await self.readiness.trace.start(self.browser)
@@ -200,9 +201,18 @@ class PhaseExecutor:
         if self.browser is None:
             return
         if not self.page_died:
-            await self.readiness.confirm(self._incidents)
+            with self._awaiting_check():
+                await self.readiness.confirm(self._incidents)
         if self.page_died:
             raise NotReady("its tab or browser crashed")
+
+    @contextlib.contextmanager
+    def _awaiting_check(self) -> Iterator[None]:
+        self.readiness.awaited_by.add(self.job.id)
+        try:
+            yield
+        finally:
+            self.readiness.awaited_by.discard(self.job.id)
 
     def read_afresh(self) -> None:
         """The job tries again in the same tab, and what went wrong before no longer counts."""

@@ -45,7 +45,7 @@ class Places:
                     return found.cause
                 if not rivals:
                     text = f"It is ready to enter, and waits for {found.awaited}"
-                    held.writer.note("log", job, level="info", text=text)
+                    held.writer.note("place_queued", job, why=text)
                     rivals = self._flows
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(_LOOK_EVERY):
