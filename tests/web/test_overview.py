@@ -190,10 +190,8 @@ def test_the_timeline_shows_each_wait_its_cause_and_short_lock_windows(browser, 
         client.profiles.resume("shop")
         drain(app)
         page.goto("/timeline")
-        first, second = (
-            page.locator(f"#bar-{id} svg").get_attribute("aria-label") for id in (1, 2)
-        )
-        assert re.search("waiting for a pause to end .* a worker with a free browser", first)
+        first, second = (page.locator(f"#bar-{id} ul").text_content() for id in (1, 2))
+        assert "waiting for a paused profile or account" in first
         assert "waiting for the account's pace" in second
         # With its outline, which is what keeps a short one in sight.
         widths = [each.bounding_box()["width"] for each in page.locator(".lock .is-lock").all()]

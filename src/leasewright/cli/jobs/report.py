@@ -150,7 +150,7 @@ def _lines(events: Sequence[Event]) -> Iterator[_Line]:
             continue
         folded = None
         for event in run:
-            if phase and event.kind in (*_PHASE_STARTS, *_RUN_ENDS, "lock_queued"):
+            if phase and event.kind in (*_PHASE_STARTS, *_RUN_ENDS, "lock_queued", "place_queued"):
                 phase.seconds, phase = (event.at - phase.at).total_seconds(), None
             if event.kind == "claimed" and lease != (lease := (event.account, event.token)):
                 held = f"lease on {event.profile} held by {event.worker}, token {event.token}"
@@ -191,6 +191,8 @@ def _describe(event: Event) -> str:
             return f"{data['phase']}, attempt {data['attempt']}"
         case "claimed" | "phase":
             return str(data["phase"])
+        case "place_queued":
+            return str(data["why"])
         case "lock_queued":
             return f"waiting for lock {data['lock']}"
         case "lock_acquired":

@@ -654,6 +654,18 @@ events = Table(
 )
 _index(events, "job", events.c.job, where=events.c.job.is_not(None))
 _index(events, "account", events.c.account, events.c.id, where=events.c.account.is_not(None))
+# For the timeline. A job that runs straight through adds to neither.
+IS_GATE_CHANGE = text(
+    "job IS NULL AND kind IN ("
+    "'profile_added', 'profile_changed', 'profile_moved', 'profile_removed', 'account_changed', "
+    "'paused', 'resumed', 'needs_review', 'approved', 'route_checked', 'cooldown', "
+    "'setback', 'setback_ended', 'busy', 'busy_ended', "
+    "'question_asked', 'question_answered', 'question_withdrawn', 'question_timed_out', "
+    "'batch_paused', 'batch_resumed', 'task_paused', 'task_resumed')"
+)
+_index(events, "gate", events.c.at, where=IS_GATE_CHANGE)
+IS_PUT_BACK = text("kind IN ('requeued', 'in_doubt', 'retried')")
+_index(events, "put_back", events.c.at, where=IS_PUT_BACK)
 
 # Every process that takes leases. Only a queue worker has tasks.
 workers = Table(

@@ -73,8 +73,11 @@ def _has_submitted(tx: Tx, task: str) -> bool:
 def close_trials(tx: Tx) -> None:
     """Store that those which have passed are over, so that claims need not ask again."""
     for pause in tx.all(_HELD):
-        if mode_of(pause) is Mode.OPEN:
-            _change_if_same(tx, pause.task, pause.mode, pause.trial_job, mode=Mode.OPEN.value)
+        if mode_of(pause) is not Mode.OPEN:
+            continue
+        closed = _change_if_same(tx, pause.task, pause.mode, pause.trial_job, mode=Mode.OPEN.value)
+        if closed and pause.mode == Mode.PAUSED:
+            tx.emit("task_resumed", task=pause.task, trial=False)
 
 
 def take_turn(tx: Tx, task: str, state: TaskState, job: int) -> bool:

@@ -78,7 +78,7 @@ def run_dry(
         until = tx.now + pause
     dry[unit] = Dry(until, pause, sorted({task, *last.tasks}), last.price and price)
     _set_dry(tx, account, dry)
-    fenced.emit("out_of_credit", unit=unit, resets_in=resets_in)
+    fenced.emit("out_of_credit", unit=unit, resets_in=resets_in, retry_in=until - tx.now)
 
 
 def _is_recent(dry: Dry, now: float) -> bool:

@@ -55,8 +55,11 @@ def forget_check(fenced: FencedTx) -> None:
 
 def approve(fenced: FencedTx, signed_in: bool | None = None) -> None:
     """A person has signed in, or has replaced the login. A check may have confirmed that."""
-    if profile_states.one(fenced.tx, fenced.lease.profile).review is not None:
+    profile = profile_states.one(fenced.tx, fenced.lease.profile)
+    if profile.review is not None:
         fenced.emit("approved")
+    elif profile.trouble:
+        fenced.emit("setback_ended")
     _change(
         fenced, review=None, logins=0, trouble=None, setbacks=0, retry_at=0, signed_in=signed_in
     )
@@ -69,7 +72,7 @@ def cool_down(fenced: FencedTx, seconds: float, silent: float = 0) -> None:
         until = fenced.tx.now + min(rest, limits.SECONDS)
         longer = accounts.c.name == fenced.lease.account, column < until
         fenced.tx.run(update(accounts).where(*longer).values({column: until}))
-    fenced.emit("cooldown", seconds=seconds)
+    fenced.emit("cooldown", seconds=seconds, silent=min(silent, seconds))
 
 
 def back_off(fenced: FencedTx, seconds: float | None, everything: bool) -> None:
@@ -91,7 +94,8 @@ def back_off(fenced: FencedTx, seconds: float | None, everything: bool) -> None:
 def end_back_off(fenced: FencedTx) -> None:
     """The site has taken or finished a job, so it may have room. A time that it named stands."""
     guessed = accounts.c.name == fenced.lease.account, accounts.c.busy_pause > 0
-    fenced.tx.run(update(accounts).where(*guessed).values(busy_until=0, busy_pause=0))
+    if fenced.tx.run(update(accounts).where(*guessed).values(busy_until=0, busy_pause=0)).rowcount:
+        fenced.emit("busy_ended")
     fenced.tx.notify()
 
 
@@ -130,7 +134,8 @@ def record_setback(fenced: FencedTx, why: str, at_least: float | None = None) ->
 
 def record_ready(fenced: FencedTx) -> None:
     troubled = (profiles.c.name == fenced.lease.profile, profiles.c.trouble.is_not(None))
-    fenced.tx.run(update(profiles).where(*troubled).values(trouble=None, retry_at=0))
+    if fenced.tx.run(update(profiles).where(*troubled).values(trouble=None, retry_at=0)).rowcount:
+        fenced.emit("setback_ended")
 
 
 def count_login(fenced: FencedTx, limit: int) -> bool:

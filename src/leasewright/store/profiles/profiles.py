@@ -122,7 +122,13 @@ def change(tx: Tx, name: str, columns: Mapping[str, Any]) -> None:
     changes |= consequences.other_columns(profile, columns)
     if changes:
         settings = sorted(column for column in columns if not column.endswith("_sealed"))
-        record_change(tx, profile, changes, "profile_changed", settings=settings)
+        was = {"was": _was(profile)} if {"tags", "region", "region_url"} & {*settings} else {}
+        record_change(tx, profile, changes, "profile_changed", settings=settings, **was)
+
+
+def _was(profile: ProfileState) -> dict[str, Any]:
+    """What decided until now which jobs it could take. The timeline reads that from the event."""
+    return {"tags": profile.tags, "region": profile.region, "asks_region": bool(profile.region_url)}
 
 
 def _end_review(tx: Tx, profile: ProfileState, columns: Mapping[str, Any]) -> None:
@@ -230,8 +236,8 @@ def remove(fenced: FencedTx) -> None:
         tx.run(delete(table).where(table.c.profile == name))
     login_store.clear_failure(tx, name)
     tenures.end(tx, name)
+    fenced.emit("profile_removed", was=_was(profile_states.one(tx, name)))
     tx.run(delete(profiles).where(profiles.c.name == name))
-    fenced.emit("profile_removed")
 
 
 def get(tx: Tx, name: str) -> ProfileRecord:

@@ -25,7 +25,7 @@ def timeline_page(
     if not accounts:
         return render(request, "timeline.html", account=None)
     name = account.strip() or _last_at_work(client.events(limit=500), accounts)
-    name = read(filter_names.meant, "account", clip(name))
+    name = db.read(filter_names.meant, "account", clip(name))
     record = client.accounts.get(name)
     history = db.read_indexed(timelines.account_history, name, before, paging.MOST_STARTS)
     drawn, since, until, earlier = paging.page(history, name)

@@ -107,6 +107,8 @@ class Readiness:
         """Who the last check found signed in, if it said."""
         self.review: Review | None = None
         """Why the profile was last sent to review under this lease."""
+        self.awaited_by: set[int] = set()
+        """The jobs that cannot go on until the check has passed."""
         self.held = held
         self.trace: Trace | None = None
         """Of the job that has the browser to itself."""
@@ -371,6 +373,7 @@ class Readiness:
     ) -> Any:
         page, scope = None, _scope_of(hook, self.held)
         asker = TabAsker(self.held, scope, lambda: page)
+        asker.holds_up = self.awaited_by
         self._askers += [asker] if self._work else []
         outages.current.set(watch)
         lookout.current.set(None)

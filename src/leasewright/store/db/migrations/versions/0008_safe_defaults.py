@@ -182,6 +182,20 @@ def _add_questions() -> None:
     op.create_index(f"{files}_blob", files, ["blob"])
 
 
+def _index_waits() -> None:
+    gate = (
+        "job IS NULL AND kind IN ("
+        "'profile_added', 'profile_changed', 'profile_moved', 'profile_removed', "
+        "'account_changed', 'paused', 'resumed', 'needs_review', 'approved', 'route_checked', "
+        "'cooldown', 'setback', 'setback_ended', 'busy', 'busy_ended', "
+        "'question_asked', 'question_answered', 'question_withdrawn', 'question_timed_out', "
+        "'batch_paused', 'batch_resumed', 'task_paused', 'task_resumed')"
+    )
+    _partial_index("leasewright_events", "gate", ["at"], sa.text(gate))
+    put_back = sa.text("kind IN ('requeued', 'in_doubt', 'retried')")
+    _partial_index("leasewright_events", "put_back", ["at"], put_back)
+
+
 def _add_lines() -> None:
     jobs = "leasewright_jobs"
     op.add_column(jobs, sa.Column("line", _NAME))
@@ -255,6 +269,7 @@ def upgrade() -> None:
     op.add_column("leasewright_profiles", sa.Column("blank_at", sa.Double))
     op.execute(_OBJECTIONS)
     _add_dismissals()
+    _index_waits()
     op.execute(_REMOVED_PROFILES)
     op.execute(_OWNERS)
     op.execute(_LANES)
