@@ -33,8 +33,8 @@ def doubting_app(submits):
     return app
 
 
-def test_resolving_jobs_in_doubt_while_the_page_updates(browser, client):
-    submits = []
+def test_resolving_jobs_in_doubt_while_the_page_updates(browser, any_store):
+    client, submits = any_store, []
     app = doubting_app(submits)
     client.profiles.add("shop")
     taken = client.enqueue("order", profile="shop")

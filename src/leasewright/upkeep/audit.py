@@ -149,6 +149,9 @@ def _check_submissions(entries: Iterable[Entry]) -> Iterator[Breach]:
             intent, receipt = None if receipt else intent, None
         elif entry.kind == "receipt" or _data(entry).get("submitted"):
             receipt = entry
+        elif _data(entry).get("replaced") and receipt and receipt.kind == "resolved":
+            # A person has taken back a receipt for which there was only a person's word.
+            intent = receipt = None
         else:
             intent = None
 

@@ -156,7 +156,7 @@ def resolve(
         str | None, typer.Option(metavar="NAME", help="After a restore: the one that submitted it.")
     ] = None,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Correct a receipt that was given here before.")
+        bool, typer.Option("--replace", help="Correct or take back a receipt given here.")
     ] = False,
 ) -> None:
     """Settle a job that is in doubt, once you have looked at the site."""

@@ -216,6 +216,8 @@ def _describe(event: Event) -> str:
         case "sent_again":
             ways = {"replace": "replaced by job {}", "copy": "copied as job {}"}
             return ways.get(data["way"], "edited and sent again").format(data["as_job"])
+        case "resolved" if data.get("replaced"):
+            return f"receipt {'corrected' if data['submitted'] else 'taken back'} by a person"
         case "resolved":
             return f"resolved by a person: {'submitted' if data['submitted'] else 'not submitted'}"
         case "question_answered" if not event.actor:

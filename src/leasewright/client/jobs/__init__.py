@@ -248,9 +248,10 @@ class Jobs:
         """Settle a doubt. With its receipt the job is polled; if not submitted, it restarts.
 
         After a restore, `profile` says which one submitted it, if several could have. With
-        `replace`, the receipt corrects one that was given here before.
+        `replace`, either answer corrects a receipt that was given here before, even while a worker
+        polls with it, and whatever that receipt led to is undone.
         """
-        from leasewright.store.changes import decisions
+        from leasewright.store.changes import decisions, wrong_receipts
 
         if (receipt is not None) == not_submitted or receipt == "":
             raise InvalidInput("Give either the receipt, or say that the job was not submitted.")
@@ -260,12 +261,10 @@ class Jobs:
                 f"{quoted(receipt)} is no receipt. Give what identifies the submission on the site."
             )
         text = None if not_submitted else to_json("The receipt", receipt, limits.RECEIPT_BYTES)
-        if not replace:
-            self._connection.db.write(decisions.resolve, check_id(id), text, profile)
-        elif text is None:
-            raise InvalidInput("A receipt can only be replaced by another. Give the right one.")
+        if replace:
+            self._connection.db.write(wrong_receipts.replace, check_id(id), text)
         else:
-            self._connection.db.write(decisions.replace_receipt, check_id(id), text)
+            self._connection.db.write(decisions.resolve, check_id(id), text, profile)
         return self.get(id)
 
     def fetch(self, id: int, to: str | os.PathLike[str] = ".") -> builtins.list[Path]:

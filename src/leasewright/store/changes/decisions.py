@@ -31,8 +31,8 @@ _LOCK = (
     .order_by(jobs.c.id)
     .with_for_update(key_share=True)
 )
-_FRESH_START = {"failures": 0, "interruptions": 0, "foreground": False}
-_NOT_RESTORED = {"restored": False, "uncounted": False}
+FRESH_START = {"failures": 0, "interruptions": 0, "foreground": False}
+NOT_RESTORED = {"restored": False, "uncounted": False}
 _RECEIPT_KINDS = ("receipt", "resolved")
 _PLACE = ("id", "state", "target", "profile", "account", "intent_at", "run_at")
 
@@ -104,7 +104,7 @@ def retry(
             changes = start_over(tx, job)
         else:
             changes = transitions.resting_place(job, job.intent_at, job.receipt)
-        changes |= _FRESH_START | {"trace_next": trace or job.trace_next}
+        changes |= FRESH_START | {"trace_next": trace or job.trace_next}
         in_doubt = changes["state"] == State.IN_DOUBT
         if not job.unmet:
             changes |= transitions.due(tx, (job.settle_until if in_doubt else job.run_at) or 0)
@@ -152,22 +152,30 @@ def resume_task(tx: Tx, task: str, every: bool) -> None:
     if mode is Mode.OPEN or (mode is Mode.TRIAL and not every):
         return
     every = every or pause.phase is None
-    ids = json.loads(pause.jobs) if mode is Mode.PAUSED else []
-    # Not those that run: a holder locks its job before the task's row.
-    resting = select(jobs.c.id).where(sql.among(jobs.c.id, "ids"), jobs.c.token.is_(None))
-    # A last try is started again only by name.
-    resting = resting.where(~jobs.c.last_try)
-    ids = [id for (id,) in tx.all(resting, ids=sql.pack_each(ids))]
-    retry(
-        tx, ids, (State.FAILED, State.IN_DOUBT) if pause.phase == Phase.RECOVER else [State.FAILED]
-    )
+    blamed = _blamed(tx, pause)
+    retry(tx, [job.id for job in retried_at_resume(tx, pause)], RETRIABLE)
     fresh = [
-        {"id": job.id, "polling_since": job.polling_since and tx.now} | _FRESH_START
-        for job in lock(tx, ids, (State.QUEUED, State.WAITING, State.IN_DOUBT))
+        {"id": job.id, "polling_since": job.polling_since and tx.now} | FRESH_START
+        for job in lock(tx, [j.id for j in blamed], (State.QUEUED, State.WAITING, State.IN_DOUBT))
     ]
     job_rows.change(tx, fresh)
     task_pauses.change(tx, task, mode=(Mode.OPEN if every else Mode.TRIAL).value, trial_job=None)
     tx.emit("task_resumed", task=task, trial=not every)
+
+
+def retried_at_resume(tx: Tx, pause: Row[Any]) -> list[Row[Any]]:
+    """The jobs that have stopped, and that start again when this pause ends."""
+    states = (State.FAILED, State.IN_DOUBT) if pause.phase == Phase.RECOVER else (State.FAILED,)
+    stopped = [job for job in _blamed(tx, pause) if job.state in states]
+    return scope.restartable(tx, [j for j in stopped if not (j.pruned or j.replaced_by)], False)
+
+
+def _blamed(tx: Tx, pause: Row[Any]) -> Sequence[Row[Any]]:
+    ids = json.loads(pause.jobs) if task_pauses.mode_of(pause) is Mode.PAUSED else []
+    # Not those that run: a holder locks its job before the task's row.
+    resting = select(jobs).where(sql.among(jobs.c.id, "ids"), jobs.c.token.is_(None))
+    # A last try is started again only by name.
+    return tx.all(resting.where(~jobs.c.last_try), ids=sql.pack_each(ids))
 
 
 def resolve(tx: Tx, id: int, receipt: str | None, profile: str | None = None) -> None:
@@ -176,7 +184,7 @@ def resolve(tx: Tx, id: int, receipt: str | None, profile: str | None = None) ->
     refuse_closed(job)
     scope.refuse_leaving(tx, job)
     if receipt is None and _is_only_restored(job):
-        job_rows.change(tx, [{"id": id} | _NOT_RESTORED])
+        job_rows.change(tx, [{"id": id} | NOT_RESTORED])
         tx.emit("resolved", id, submitted=False)
         return
     if job.intent_at is None or job.receipt is not None:
@@ -184,15 +192,21 @@ def resolve(tx: Tx, id: int, receipt: str | None, profile: str | None = None) ->
         raise Conflict(
             f"Job {id} is not in doubt: its state is {job.state}. Nothing was changed.", hint=hint
         )
-    if job.state == State.RUNNING:
+    if job.state == State.RUNNING and job.phase != Phase.RECOVER:
         raise Conflict(f"Job {id} is in its {job.phase} phase right now. Look again in a moment.")
+    if job.state == State.RUNNING and receipt is None:
+        # If it is about to find the submission, starting again would pay twice.
+        raise Conflict(
+            f"A worker is looking for job {id} on the site right now, and may find it. Nothing was "
+            "changed. Look again in a moment."
+        )
     if job.edit_lost and receipt is None:
         raise Conflict(f"Job {id} was submitted: recover has found it. Give its receipt instead.")
     intent_at = None if receipt is None else job.intent_at
-    changes = transitions.resting_place(job, intent_at, receipt) | _FRESH_START
+    changes = transitions.resolved(job, intent_at, receipt) | FRESH_START
     changes["edit_lost"] = False
     if receipt is None:
-        changes |= _NOT_RESTORED
+        changes |= NOT_RESTORED
         charges.void(tx, [id])
     else:
         changes |= _submitter(tx, job, profile)
@@ -207,9 +221,10 @@ def resolve(tx: Tx, id: int, receipt: str | None, profile: str | None = None) ->
         }
     if job.state in FINAL_STATES:
         changes |= transitions.final(tx, State(job.state))
-    else:
+    elif job.state != State.RUNNING:
         changes |= transitions.due(tx, tx.now)
     job_rows.change(tx, [{"id": id} | changes])
+    questions.withdraw(tx, [id])
     tx.emit("resolved", id, submitted=receipt is not None)
 
 
@@ -237,26 +252,6 @@ def has_receipt_by_hand(tx: Tx, job: Any) -> bool:
     return bool(tx.scalar(its.order_by(events.c.id.desc()).limit(1)) == "resolved")
 
 
-def replace_receipt(tx: Tx, id: int, receipt: str) -> None:
-    """The job is polled afresh, unless it was cancelled."""
-    (job,) = scope.restartable(tx, lock(tx, [id]), strict=True)
-    refuse_closed(job)
-    if not has_receipt_by_hand(tx, job):
-        raise Conflict(
-            f"Job {id} has no receipt that can be corrected. Only one that a person gave can be, "
-            "until the job succeeds."
-        )
-    if job.state == State.RUNNING:
-        raise Conflict(f"Job {id} is in its {job.phase} phase right now. Try again in a moment.")
-    receipts.refuse_if_held(tx, job, job.account, receipt)
-    changes = {"id": id, "receipt": receipt, "polling_since": tx.now, "error": None}
-    if job.state != State.CANCELLED:
-        changes |= transitions.resting_place(job, job.intent_at, receipt) | _FRESH_START
-        changes |= transitions.due(tx, tx.now)
-    job_rows.change(tx, [changes])
-    tx.emit("resolved", id, submitted=True, replaced=True)
-
-
 def _submitter(tx: Tx, job: Row[Any], name: str | None) -> dict[str, Any]:
     """After a restore, only the person who found the submission knows which profile made it."""
     possible = {job.profile: job.account}
@@ -270,6 +265,12 @@ def _submitter(tx: Tx, job: Row[Any], name: str | None) -> dict[str, Any]:
             f"Say which profile submitted job {job.id}. "
             f"It can be: {clip(', '.join(sorted(possible)))}.",
             hint="Name it with --profile.",
+        )
+    if job.state == State.RUNNING and name != job.profile:
+        # Only the holder of its present account can end that run.
+        raise Conflict(
+            f"A worker is looking for job {job.id} on profile {job.profile} right now. Nothing was "
+            "changed. Try again in a moment."
         )
     route = routes.route(routes.SUBMITTED, str(name))
     return {"profile": name, "account": possible[name], "route": route}
@@ -324,11 +325,11 @@ def _restored_doubts(scope: Scope) -> Iterator[Any]:
 def _verdict(tx: Tx, job: Row[Any], not_submitted: bool) -> dict[str, Any]:
     if not not_submitted:
         return transitions.cancel(tx, job, None)
-    changes: dict[str, Any] = {"id": job.id} | _NOT_RESTORED
+    changes: dict[str, Any] = {"id": job.id} | NOT_RESTORED
     tx.emit("resolved", job.id, submitted=False)
     if job.intent_at is None:
         return changes
-    changes |= transitions.resting_place(job, None, None) | _FRESH_START
+    changes |= transitions.resting_place(job, None, None) | FRESH_START
     if job.state in FINAL_STATES:
         return changes | transitions.final(tx, State(job.state))
     return changes | transitions.due(tx, job.run_at or 0)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Row, delete, func, select
+from sqlalchemy import Row, delete, func, select, update
 
 from leasewright.model import money, routes
 from leasewright.model.records import FINAL_STATES, Cause, State, Submission
@@ -31,6 +31,14 @@ def end(tx: Tx, job: Row[Any], ending: str, why: str | None, **columns: Any) -> 
     tx.run(
         new.values(facts).on_conflict_do_update(index_elements=submissions.primary_key, set_=facts)
     )
+
+
+def reopen(tx: Tx, job: Row[Any]) -> None:
+    """Take back what `end` kept of the job's latest submission. Its cost stays as it is."""
+    latest = submissions.c.job == job.id, submissions.c.number == job.resubmits
+    tx.run(delete(submissions).where(*latest, submissions.c.unit.is_(None)))
+    unended = dict.fromkeys(["ending", "why", "profile", "workspace", "receipt"])
+    tx.run(update(submissions).where(*latest).values(**unended, refunded=False))
 
 
 def has_ended(tx: Tx, job: Row[Any]) -> bool:

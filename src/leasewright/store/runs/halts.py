@@ -76,6 +76,12 @@ def weigh(tx: Tx, job: Row[Any], ending: AttemptOutcome) -> AttemptOutcome:
     return dataclasses.replace(ending, excused=True, **blameless)  # type: ignore[arg-type]
 
 
+def forget(tx: Tx, job: Row[Any]) -> None:
+    """The job's failures were not the task's, and count towards no pause."""
+    if task_pauses.find(tx, job.task):
+        _remember(tx, task_pauses.lock(tx, job.task), job.id, None)
+
+
 def _remember(tx: Tx, pause: Row[Any], job: int, phase: Phase | None) -> list[int]:
     """Note the job's latest failure, or that it has none. Returns all who failed in that phase."""
     failures = json.loads(pause.failures)

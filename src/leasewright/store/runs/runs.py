@@ -25,6 +25,7 @@ CHANGE = update(jobs).where(
     jobs.c.id == bindparam("job"),
     jobs.c.account == bindparam("held_account"),
     jobs.c.token == bindparam("held_token"),
+    ~jobs.c.overruled,
 )
 # An attempt that was given back, and turns out to have submitted, counts after all.
 _RECEIPT = (

@@ -59,6 +59,7 @@ _SUCCEED = (
         sql.looked_up(jobs.c.id, _done.c.id),
         jobs.c.account == _done.c.account,
         jobs.c.token == _done.c.token,
+        ~jobs.c.overruled,
     )
     .values(
         state=State.SUCCEEDED.value,
@@ -82,7 +83,8 @@ class Success(NamedTuple):
     """The whole result, if `result` has masks in it."""
 
 
-def _succeed(tx: Tx, calls: Sequence[tuple[FencedTx, Success]]) -> list[None]:
+def _succeed(tx: Tx, calls: Sequence[tuple[FencedTx, Success]]) -> list[bool]:
+    """For each, whether the success counts."""
     parents = {each.job: running(fenced, each.job) for fenced, each in calls if each.followups}
     done = sql.pack_in_parts(
         (success.job, fenced.lease.account, fenced.lease.token, success.result)
@@ -90,9 +92,13 @@ def _succeed(tx: Tx, calls: Sequence[tuple[FencedTx, Success]]) -> list[None]:
     )
     rows = [row for part in done for row in tx.direct(_SUCCEED, done=part, finished_at=tx.now)]
     ended = {(row.id, row.account): row for row in rows}
+    counted = []
     for fenced, success in calls:
         job = ended.pop((success.job, fenced.lease.account), None)
+        counted.append(job is not None)
         if job is None:
+            if overruled := _held(fenced, success.job):
+                _drop_run(fenced, overruled)
             continue
         if job.paced:
             count_start(fenced, tx.now)
@@ -103,7 +109,7 @@ def _succeed(tx: Tx, calls: Sequence[tuple[FencedTx, Success]]) -> list[None]:
         finish(fenced, success.job, State.SUCCEEDED)
     dependencies.release(tx, [row.id for row in rows if row.awaited])
     batches.unpark_followers(tx, {row.batch for row in rows if row.batch})
-    return [None] * len(calls)
+    return counted
 
 
 def _add_followups(fenced: FencedTx, parent: Row[Any], asked: NewJobs) -> None:
@@ -141,13 +147,19 @@ succeed = BatchedWrite(_succeed, "succeed", order=0)
 
 
 def running(fenced: FencedTx, job: int) -> Row[Any] | None:
-    """The job's row, locked, if it is running under this lease."""
+    """The job's row, locked, if it is running under this lease and that run still counts."""
+    row = _held(fenced, job)
+    return None if row is None or row.overruled else row
+
+
+def _held(fenced: FencedTx, job: int) -> Row[Any] | None:
     lease = fenced.lease
     return fenced.tx.run(_ONE_RUNNING, job=job, account=lease.account, token=lease.token).first()
 
 
 def end(fenced: FencedTx, job: int, ending: AttemptOutcome) -> State | None:
-    row = running(fenced, job)
+    """The job's new state, or None if this ending did not decide it."""
+    row = _held(fenced, job)
     return None if row is None else _end(fenced, row, ending)
 
 
@@ -157,7 +169,10 @@ def end_all(fenced: FencedTx, ending: AttemptOutcome) -> None:
         _end(fenced, row, ending)
 
 
-def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
+def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State | None:
+    if job.overruled:
+        _drop_run(fenced, job)
+        return None
     tx = fenced.tx
     last_try = job.last_try and ending.begun
     if job.receipt is not None and (ending.resubmit or ending.refunded):
@@ -258,6 +273,23 @@ def _end(fenced: FencedTx, job: Row[Any], ending: AttemptOutcome) -> State:
     return state
 
 
+def _drop_run(fenced: FencedTx, job: Row[Any]) -> None:
+    """End a run that a person has overruled. The job goes on from what they said, and at once."""
+    tx, changes = fenced.tx, resting_place(job, job.intent_at, job.receipt)
+    facts = {"why": "a person resolved it meanwhile", "phase": job.phase}
+    if job.cancel_requested:
+        changes |= final(tx, State.CANCELLED)
+    else:
+        changes |= job_rows.first_place(tx, job)
+    tx.run(_CHANGE_JOB, job=job.id, **changes)
+    if job.cancel_requested:
+        finish(fenced, job.id, State.CANCELLED, **facts)
+        batches.unpark_followers(tx, [job.batch] if job.batch else [])
+    else:
+        fenced.emit("requeued" if job.receipt is None else State.WAITING.value, job.id, **facts)
+        tx.notify()
+
+
 def _was_not_taken(ending: AttemptOutcome) -> bool:
     """A job that the site itself turned away may be the one that it always turns away."""
     return ending.not_submitted and not ending.turned_away
@@ -353,6 +385,7 @@ def resting_place(job: Row[Any], intent_at: float | None, receipt: str | None) -
         "paced": False,
         "last_try": False,
         "cancel_requested": False,
+        "overruled": False,
         "token": None,
         "phase": None,
         "reason": None,
@@ -360,6 +393,19 @@ def resting_place(job: Row[Any], intent_at: float | None, receipt: str | None) -
         "wake_at": None,
         "finished_at": None,
     } | ({} if submitted else {"price": None})
+
+
+def resolved(job: Row[Any], intent_at: float | None, receipt: str | None) -> dict[str, Any]:
+    """The columns of a job of which a person has said whether it was submitted.
+
+    One that runs stays with its worker until that has stopped it, since a second run under the same
+    lease could not be told from the first. Nothing that the run still reports is stored.
+    """
+    place = resting_place(job, intent_at, receipt)
+    if job.state != State.RUNNING:
+        return place
+    facts = ("intent_at", "pending", "price")
+    return {name: place[name] for name in facts if name in place} | {"overruled": True}
 
 
 def due(tx: Tx, at: float) -> dict[str, Any]:

@@ -54,6 +54,10 @@ class Attempt:
         if (self.run.interrupt(interruption) or force) and self._performing:
             self.task.cancel()
 
+    def cancel(self) -> None:
+        """A person has cancelled the job, or overruled this run. The store knows which."""
+        self.interrupt(Interruption("it was cancelled"))
+
     async def _run_and_store(self) -> None:
         run = self.run
         try:
@@ -160,14 +164,17 @@ class Attempt:
                     await run.reach("after_resubmit", done=True)
                 if outcome.failure and outcome.halt_after:
                     await self._report_pause()
+            else:
+                self._report_dropped()
             return
         if outcome.followups:
             try:
-                await self._succeed_with_followups(outcome)
+                counted = await self._succeed_with_followups(outcome)
             except LeasewrightError as error:
                 await self._store(await diagnosis.diagnose(run, error))
                 return
         self.succeeded = True
+        in_question = self._unproven & {run.spec.name}
         self._unproven.discard(run.spec.name)
         run.readiness.note_progress()
         run.payment.end_back_off()
@@ -176,10 +183,14 @@ class Attempt:
         else:
             succeeded = writer.submit(transitions.succeed, outcome, job=run.id)
             self._free()
-            await succeeded
-        self._report(State.SUCCEEDED, None)
+            counted = await succeeded
+        if counted:
+            self._report(State.SUCCEEDED, None)
+        else:
+            self._unproven.update(in_question)
+            self._report_dropped()
 
-    async def _succeed_with_followups(self, success: transitions.Success) -> None:
+    async def _succeed_with_followups(self, success: transitions.Success) -> bool:
         """It keeps its place meanwhile, so that its lease is kept and it can be told to stop."""
         run = self.run
         while True:
@@ -218,6 +229,10 @@ class Attempt:
                 state = State.BLOCKED
             facts = {"job": run.id, "task": run.spec.name, "profile": profile, "state": state.value}
             log.log(level, "Job %d (%s on %s) %s%s", *facts.values(), why, extra=facts)
+
+    def _report_dropped(self) -> None:
+        id = self.run.id
+        log.info("Job %d: this run is dropped, since a person resolved it", id, extra={"job": id})
 
     async def _report_pause(self) -> None:
         """If this job's failure was the one that paused its task."""

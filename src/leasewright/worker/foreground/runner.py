@@ -240,9 +240,10 @@ class _OneJob:
         while True:
             await asyncio.sleep(_LOOK_EVERY)
             with contextlib.suppress(LeasewrightError):
+                attempt = self.runner.attempts.get(self._id)
                 job = await asyncio.to_thread(db.read, foreground.read, self._id)
-                if job.cancel_requested:
-                    self.runner.cancel([self._id])
+                if attempt and (job.cancel_requested or job.overruled):
+                    attempt.cancel()
                 elif job.wake_at is None:
                     self.look_again()
 

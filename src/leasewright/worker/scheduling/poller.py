@@ -67,7 +67,11 @@ class QueuePoller:
         """Act on the queue as it is, and return how long nothing is expected to change."""
         scheduler = self._scheduler
         held = {account: runner.name for account, runner in scheduler.runners.items()}
-        found, reading, elsewhere = await asyncio.to_thread(self._look, held, scheduler.running())
+        # Those of before the scan: what it finds is not meant for a job's next run.
+        running = scheduler.running()
+        found, reading, elsewhere = await asyncio.to_thread(self._look, held, [*running])
+        for id in found.cancelled:
+            running[id].cancel()
         scheduler.absorb(found, reading, elsewhere)
         soonest = min(found.maintenance_at or self._cron.next_at, self._cron.next_at)
         return min(max(min([soonest, *reading.times]) - found.now, 0.01), _SCAN_EVERY)

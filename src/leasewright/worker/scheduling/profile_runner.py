@@ -7,7 +7,7 @@ import contextlib
 import itertools
 import logging
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Protocol
 
 from leasewright.errors import LeaseLost
@@ -185,10 +185,6 @@ class ProfileRunner:
         else:
             self._scheduler.ran_out_of_work(self)
         self._wake_if_idle()
-
-    def cancel(self, ids: Iterable[int]) -> None:
-        for id in self.attempts.keys() & ids:
-            self.attempts[id].interrupt(Interruption("it was cancelled"))
 
     def observe(self, profile: ProfileState) -> None:
         """Take in a scan's view, which may be older than our own claim or check of the proxy."""

@@ -16,6 +16,7 @@ from leasewright.lease.holder import LeaseHolder
 from leasewright.model import gate, routes
 from leasewright.model.profile_state import ProfileState, TaskFlags
 from leasewright.store.views.queue_scan import QueueScan
+from leasewright.worker.execution.attempt import Attempt
 from leasewright.worker.execution.run import WorkerContext
 from leasewright.worker.scheduling.candidates import Candidate, Ranking
 from leasewright.worker.scheduling.profile_runner import ProfileRunner
@@ -80,8 +81,8 @@ class Scheduler:
         runners = self.runners.values()
         return not (self._acquiring or any(s.attempts or s.readiness.asking for s in runners))
 
-    def running(self) -> list[int]:
-        return [id for runner in self.runners.values() for id in runner.attempts]
+    def running(self) -> dict[int, Attempt]:
+        return {id: it for runner in self.runners.values() for id, it in runner.attempts.items()}
 
     def absorb(self, scan: QueueScan, reading: Ranking, wanted_elsewhere: set[str]) -> None:
         self._candidates, self._scanned_at = reading.candidates, scan.now
@@ -91,7 +92,6 @@ class Scheduler:
         for runner in self.runners.values():
             if profile := scan.profiles.get(runner.name):
                 runner.observe(profile)
-            runner.cancel(scan.cancelled)
         self._assign()
 
     def hear(self, route: str) -> None:
