@@ -22,7 +22,7 @@ from leasewright.errors import (
     with_hint,
 )
 from leasewright.lease.active_lease import ActiveLease
-from leasewright.model import causes, limits
+from leasewright.model import causes, controls, limits
 from leasewright.model.records import BOUNDARY_OF, Cause, Failure, Phase
 from leasewright.model.values import clip
 from leasewright.model.work import AttemptOutcome, StoredFile
@@ -88,6 +88,9 @@ async def record(
     more = await _store(held, json.dumps(asdict(found)).encode() if found else None)
     failure = describe(held, phase, error, capture)
     failure = replace(failure, screenshot=screenshot is not None, evidence=more is not None)
+    if found and failure.selector:
+        page_has = await asyncio.to_thread(controls.likeliest, failure.selector, found.tree)
+        failure = replace(failure, page_has=page_has)
     return AttemptOutcome(why="", failure=failure, screenshot=screenshot, evidence=more)
 
 

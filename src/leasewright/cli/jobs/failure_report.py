@@ -1,7 +1,5 @@
 """Prints a failure with what is needed to mend it, for `job show` and `run`."""
 
-import difflib
-import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +8,7 @@ from leasewright.cli import output
 from leasewright.cli.output import SCREENSHOTS
 from leasewright.client.client import Client, settings_of
 from leasewright.errors import LeasewrightError
+from leasewright.model import controls
 from leasewright.model.records import Boundary, Evidence, Failure, JobRecord
 
 _BOUNDARIES = {
@@ -18,11 +17,6 @@ _BOUNDARIES = {
     Boundary.SHARED_WINDOW: "the shared window",
     Boundary.AFTER_RECEIPT: "after the receipt",
 }
-_CONTROL = re.compile(
-    r"^\s*- '?((?:button|link|textbox|searchbox|combobox|checkbox|radio|switch|slider|spinbutton"
-    r'|tab|menuitem|option|heading) "(?:[^"\\\n]|\\.)*"(?: \[disabled\])?)',
-    re.MULTILINE,
-)
 _MOST_SHOWN = 8
 
 
@@ -70,24 +64,9 @@ def print_failure(error: Failure, evidence: Evidence | None, files: Files) -> No
         ("Page", files.tree),
     ]
     if evidence:
-        fields += [("Page has", each) for each in _likeliest(error.selector, evidence.tree)]
+        fields += [("Page has", each) for each in controls.likeliest(error.selector, evidence.tree)]
         for label, lines in (("Console", evidence.console), ("Request", evidence.requests)):
             fields += [(label, output.one_line(line, 300)) for line in lines[-_MOST_SHOWN:]]
     output.print_fields(fields)
     output.say()
     output.say((error.traceback or error.message).rstrip())
-
-
-def _likeliest(selector: str | None, tree: str) -> list[str]:
-    """The controls on the page whose role and name are most like the selector."""
-
-    def likeness(control: str) -> tuple[bool, float]:
-        same_role = control.partition(" ")[0] in wanted
-        return same_role, difflib.SequenceMatcher(None, control.lower(), wanted).ratio()
-
-    wanted = (selector or "").lower()
-    controls = dict.fromkeys(each[:200] for each in _CONTROL.findall(tree)) if wanted else {}
-    # A page has many of these, and they seldom take the place of another kind of control.
-    unlikely = tuple(role for role in ("option", "heading") if role not in wanted)
-    likely = (each for each in controls if not each.startswith(unlikely))
-    return sorted(likely, key=likeness, reverse=True)[:_MOST_SHOWN]

@@ -1,13 +1,19 @@
 """The store as a whole, with its tasks, workers and schedules."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
 from pydantic import Field
 
 from leasewright.client.schedule_list import ScheduleRecord
+from leasewright.errors import NotFound
 from leasewright.model.records import TaskRecord, WorkerRecord
+from leasewright.model.values import quoted
 from leasewright.upkeep.audit import AuditReport
 from leasewright.upkeep.pruning import Pruned
 from leasewright.web.api.common import Body, TheClient
+
+MOST_RESUMED = 100
 
 router = APIRouter(tags=["store"])
 
@@ -32,6 +38,16 @@ def pause_task(client: TheClient, name: str) -> TaskRecord:
 def resume_task(client: TheClient, name: str, all: bool = False) -> TaskRecord:
     """The jobs whose failures paused it run again, and unless `all` is set, one tries first."""
     return client.resume_task(name, all=all)
+
+
+@router.post("/tasks/resume")
+def resume_tasks(
+    client: TheClient, task: Annotated[list[str], Query(max_length=MOST_RESUMED)], all: bool = False
+) -> list[TaskRecord]:
+    """Resume each `task` that is named. If one of them is not listed, none is resumed."""
+    if unknown := set(task).difference(each.name for each in client.tasks()):
+        raise NotFound(f"There is no task {quoted(min(unknown))}. Nothing was resumed.")
+    return [client.resume_task(name, all=all) for name in dict.fromkeys(task)]
 
 
 @router.get("/workers")

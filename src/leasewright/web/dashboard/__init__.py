@@ -11,6 +11,7 @@ from leasewright.web.dashboard import (
     profile_pages,
     question_pages,
     store_pages,
+    task_pages,
     timeline_pages,
 )
 
@@ -24,6 +25,8 @@ for _part in (
     account_pages,
     timeline_pages,
     question_pages,
+    task_pages,
     confirmations,
 ):
     router.include_router(_part.router)
+router.include_router(task_pages.asking)
