@@ -23,6 +23,7 @@ from leasewright.cli.standard_input import StandardInput
 from leasewright.errors import InvalidInput
 from leasewright.model.declared import fields
 from leasewright.model.job_options import TableOptions
+from leasewright.model.login_state import LoginState
 from leasewright.model.profile_settings import FROM_STDIN, SETTINGS, ProfileSettings
 from leasewright.model.records import BlockReason
 
@@ -173,8 +174,11 @@ def remove(
     timeout: LeaseWait = LEASE_WAIT,
 ) -> None:
     """Delete a profile, its saved login and its secrets."""
+    from leasewright.client.client import backend_of
+    from leasewright.profiles.removal import refuse_during_sign_in
+
     with connect() as client:
-        client.profiles.get(name)
+        backend_of(client).db.read(refuse_during_sign_in, client.profiles.get(name).name)
         if not yes and sys.stdin.isatty() and sys.stdout.isatty():
             typer.confirm(f"Delete profile {name} and its saved login?", abort=True)
         client.profiles.remove(name, timeout=login.lease_wait(client, name, timeout))
@@ -224,10 +228,13 @@ def _read_secret(stdin: StandardInput, setting: str, what: str) -> str:
 
 
 def _state(profile: "ProfileRecord", account: "AccountRecord | None") -> output.Styled:
-    if profile.retry_at:
-        return output.state("blocked")._replace(text="backing off")
-    held = credit.state(account) if account and not profile.reason else None
-    return held or output.state(profile.reason or "ready")
+    if held := credit.state(account) if account and profile.ready else None:
+        return held
+    # A reason that blocks jobs is spelled as `job list` spells it.
+    if profile.state == "ready" or (profile.state == profile.reason and not profile.retry_at):
+        return output.state(profile.state)
+    style = "" if profile.state == LoginState.NOT_YET_CHECKED else output.state("warning").style
+    return output.Styled(profile.state.replace("_", " "), style)
 
 
 def _print_profiles(client: "Client", profiles: "list[ProfileRecord]") -> None:
@@ -285,6 +292,7 @@ def _print_profile(client: "Client", profile: "ProfileRecord", as_json: bool) ->
             ("Seen region", profile.seen_region),
             ("Lease", f"{profile.holder}, token {profile.token}" if profile.holder else "free"),
             ("Jobs", f"{profile.running:,} running, {profile.backlog:,} in the backlog"),
+            ("Login", profile.login.words),
             ("Login saved", f"{saved}, in part" if profile.unsaved and profile.saved_at else saved),
             ("Not saved", profile.unsaved),
             ("Added", output.local_time(profile.created_at)),
