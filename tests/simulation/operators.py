@@ -19,6 +19,7 @@ class Operator:
     def __init__(self, world, client, database, site, judge, treasurer):
         self.sent = []
         self.paused = set()
+        self.mistypes = False
         self.treasurer = treasurer
         self._world = world
         self._random = world.random
@@ -116,10 +117,24 @@ class Operator:
     def resolve(self, id):
         self._judge.check_stopped(id)
         if receipts := self._site.history(*self._marks(id)):
-            self._client.jobs.resolve(id, receipt=receipts[0])
+            self._client.jobs.resolve(id, receipt=self._as_typed(id, receipts[0]))
         else:
             self._client.jobs.resolve(id, not_submitted=True)
         self._database.announce()
+
+    def _as_typed(self, id, receipt):
+        """A typo names someone else's failed render, and is corrected during its first poll."""
+        if not self.mistypes or self._database.jobs("task", "id = ?", id) == [("kept",)]:
+            return receipt
+        typo = f"not-{receipt}"
+
+        def correct():
+            if self._client.jobs.get(id).receipt == typo:
+                self._client.jobs.resolve(id, receipt=receipt, replace=True)
+                self._database.announce()
+
+        self._site.typos[typo] = correct
+        return typo
 
     def attend(self):
         """Do what the workers have left to a person."""

@@ -46,8 +46,9 @@ class Outcome(NamedTuple):
 def simulate(seed, *, without=None, stop_at=None, only=None, defaults=False):
     """`without` is a guard to take out, and `stop_at` a kind of breach that ends the run early.
 
-    `only` makes it a short run with just these kinds of fault, of which "killer" is one. Money
-    is then scarce only if "budget" is among them. With `defaults`, the tasks set no option.
+    `only` makes it a short run with just these kinds of fault, of which "killer" and "typo"
+    are two. Money is then scarce only if "budget" is among them. With `defaults`, the tasks set no
+    option.
     """
     with contextlib.ExitStack() as stack:
         stack.enter_context(source.without(without))
@@ -91,6 +92,7 @@ class _Simulation:
         scarce = not only or "budget" in only
         self.treasurer = Treasurer(*parts, sorted({*ACCOUNTS.values()}), scarce)
         self.operator = Operator(*parts, self.judge, self.treasurer)
+        self.operator.mistypes = "typo" in (only or ())
         self.faults = Faults(
             world, self.database, machine, self.operator, options["lease_ttl"], only
         )
@@ -126,6 +128,7 @@ class _Simulation:
             jobs=self._count("true"),
             submissions=len(self.site.renders),
             repeats=sum(len(each[1:]) for each in self.site.receipts.values()),
+            typos=len(self.site.typos),
             refusals=self.site.refusals.total(),
             killers=self._count("task = 'killer'"),
             steps=world.steps,

@@ -38,6 +38,8 @@ class Site:
         """By account, when the check last found it up and signed in."""
         self.on_the_wire = Counter()
         """By path, the requests that were sent and have yet to land."""
+        self.typos = {}
+        """By mistyped receipt, what a person does while a poll of it is being answered."""
         self._world = world
         self._sessions = {}
         self._drafts = {}
@@ -137,6 +139,9 @@ class Site:
         return render.ending if self._world.now >= render.ready_at else "rendering"
 
     def _status(self, account, receipt):
+        if receipt in self.typos:
+            self.typos[receipt]()
+            return {"state": "failed", "price": "0", "refunded": True}
         render = self.renders[receipt]
         state = self._state_of(render) if render.account == account else "rendering"
         return {"state": state, "price": str(render.order.price), "refunded": render.refunded}

@@ -130,6 +130,10 @@ def _keeping_refunds(correct):
     return lambda *facts: None if facts[-1] == "refunded" else correct(*facts)
 
 
+def _without_overruling(resolved):
+    return lambda *facts: resolved(*facts) | {"overruled": False}
+
+
 async def _blaming(run, error):
     return await diagnosis._blame(run, error, spends_attempt=True, not_submitted=True)
 
@@ -160,6 +164,7 @@ GUARDS = {
     "refund": [(charges, "correct", _keeping_refunds(charges.correct))],
     "new-workspace": [(workspaces, "after_resubmit", lambda workspace: workspace)],
     "free-refusal": [(diagnosis, "_turned_away", _blaming)],
+    "overrule": [(transitions, "resolved", _without_overruling(transitions.resolved))],
     "price-lane": [(routes, "priced", lambda lane, _: lane)],
 }
 

@@ -32,6 +32,7 @@ BREACH_WITHOUT = {
     "refund": ("wrong sum", {"budget"}),
     "new-workspace": ("same workspace", {"budget"}),
     "free-refusal": ("attempt spent", {"budget", "drained"}),
+    "overrule": ("submitted twice", {"typo", "lost response"}),
     "price-lane": ("hot loop", {"budget"}),
 }
 
@@ -43,6 +44,12 @@ def test_a_short_run_breaches_nothing():
     faults = outcomes[0].faults + outcomes[1].faults
     assert sum(faults[kind, ALL] for kind in KINDS) == 2 * FAULTS_PER_SEED
     assert sum(outcome.totals["jobs_done_under_faults"] for outcome in outcomes) > 20
+
+
+def test_a_receipt_that_is_corrected_during_its_poll_breaches_nothing():
+    outcomes = (simulate(seed, only={"typo", "lost response", "crash"}) for seed in range(1, 61))
+    outcome = next(each for each in outcomes if each.totals["typos"])
+    assert not outcome.breaches, failure(outcome)
 
 
 @pytest.mark.timeout(600)
