@@ -23,7 +23,7 @@ asking = APIRouter(include_in_schema=False)
 def evidence_page(request: Request, client: TheClient, id: JobId) -> Response:
     job, evidence = client.jobs.get(id), client.jobs.evidence(id)
     # Not the failure's own `page_has`, which those of release 1.1 lack.
-    page_has = controls.likeliest(job.error and job.error.selector, evidence.tree)
+    page_has = controls.likeliest(job.error.selector if job.error else None, evidence.tree)
     return render(request, "evidence.html", job=job, evidence=evidence, page_has=page_has)
 
 
