@@ -47,6 +47,7 @@ from leasewright.store.db import schema, sql
 from leasewright.store.db.schema import (
     ENDED_OTHERWISE,
     HAS_UNMET,
+    IS_DISMISSED,
     IS_REPLACED,
     Id,
     Name,
@@ -59,6 +60,7 @@ from leasewright.store.jobs import batches, dependencies
 from leasewright.store.money import purses
 from leasewright.store.views import job_views, paging, queue_scan, tally
 from leasewright.store.views.queue_scan import OpenLane
+from leasewright.store.views.search import in_text
 
 _RATE_WINDOW = 3600.0
 _EXAMPLES = 10
@@ -77,10 +79,12 @@ def get(tx: Tx, name: str) -> BatchRecord:
     return _record(tx, batches.one(tx, name), dependencies.blocked(tx))
 
 
-def listed(tx: Tx, limit: int, before: str | None = None) -> list[BatchRecord]:
+def listed(tx: Tx, limit: int, before: str | None = None, search: str = "") -> list[BatchRecord]:
     """Newest first, and without those whose jobs were all pruned."""
     own = batch_table.c
     query = select(batch_table).where(exists().where(jobs.c.batch == own.name), scope.batches(tx))
+    if search:
+        query = query.where(in_text(own.name, search))
     if before is not None:
         last = batches.one(tx, before)
         query = query.where(tuple_(own.created_at, own.name) < (last.created_at, last.name))
@@ -202,7 +206,14 @@ def _record(tx: Tx, batch: Row[Any], blocked: str) -> BatchRecord:
         spent=purses.spent(own),
         budget={each.unit: money.exact(each.budget) for each in own if each.budget is not None},
         budget_left=purses.left(own),
+        dismissed=_count_dismissed(tx, batch.name) if counts[State.FAILED] else 0,
     )
+
+
+def _count_dismissed(tx: Tx, batch: str) -> int:
+    kept = jobs.c.id.not_in(select(sql.rows("gone", id=Id)))
+    own = _OWN, IS_DISMISSED, jobs.c.state == State.FAILED.value, kept
+    return int(tx.scalar(select(func.count()).where(*own), batch=batch, gone=_gone(tx, batch)))
 
 
 def _may_be_released(tx: Tx, batch: str) -> bool:

@@ -1,17 +1,21 @@
 """The pages about the store as a whole: the overview, tasks, workers and people."""
 
-from fastapi import Request, Response
+from typing import Annotated
+
+from fastapi import Query, Request, Response
 
 from leasewright.client.client import backend_of
 from leasewright.errors import NotFound
 from leasewright.model.access import Role
 from leasewright.model.values import quoted
-from leasewright.store.views import attention, questions, tags
+from leasewright.store.views import attention, filter_names, questions, worker_views
 from leasewright.web.api.common import Cursor, TheClient
-from leasewright.web.dashboard.rendering import STATIC, page_router, render, sliced
+from leasewright.web.dashboard.rendering import PAGE, STATIC, page_router, render, sliced
 
 # Not `mimetypes`: Windows' registry often calls a script plain text, which no browser then runs.
 _TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+
+_Skip = Annotated[int, Query(ge=0, le=1_000_000)]
 
 router = page_router()
 
@@ -25,16 +29,19 @@ async def static_file(name: str) -> Response:
 
 
 @router.get("/")
-def overview_page(request: Request, client: TheClient) -> Response:
+def overview_page(request: Request, client: TheClient, only: str = "", skip: _Skip = 0) -> Response:
+    """With `only`, it has a page of one of its lists, and none of the others."""
     read = backend_of(client).db.read
-    found = read(attention.read)
+    lists = attention.Lists(only, skip, PAGE) if only else attention.Lists()
+    found = read(attention.read, lists)
     return render(
         request,
         "overview.html",
         found=found,
+        lists=lists,
         arguments=read(questions.arguments, [question for question, _ in found.expiring]),
         most_shown=attention.SHOWN,
-        recent=client.jobs.list(limit=8),
+        recent=[] if only else client.jobs.list(limit=8),
     )
 
 
@@ -46,14 +53,17 @@ def tasks_page(
         request,
         "tasks.html",
         tasks=sliced(client.tasks(), skip),
-        served={task for worker in client.workers() for task in worker.tasks},
+        served=backend_of(client).db.read(worker_views.known_tasks),
         schedules=sliced(client.schedules(runs=1), skip_schedules),
     )
 
 
 @router.get("/workers")
-def workers_page(request: Request, client: TheClient, skip: Cursor = None) -> Response:
-    return render(request, "workers.html", workers=sliced(client.workers(), skip))
+def workers_page(
+    request: Request, client: TheClient, skip: Cursor = None, skip_dead: Cursor = None
+) -> Response:
+    dead = sliced(backend_of(client).db.read(worker_views.dead), skip_dead)
+    return render(request, "workers.html", workers=sliced(client.workers(), skip), dead=dead)
 
 
 @router.get("/people")
@@ -63,5 +73,5 @@ def people_page(request: Request, client: TheClient, skip: Cursor = None) -> Res
         "people.html",
         tokens=sliced(client.tokens.list(), skip),
         roles=[*Role],
-        tags=backend_of(client).db.read(tags.in_use),
+        tags=backend_of(client).db.read(filter_names.present, "tag"),
     )

@@ -20,10 +20,10 @@ const actions = (() => {
   const filled = (text, facts, spell = (value) => value.toLocaleString("en")) =>
     text.replace(/{(\w+)}/g, (whole, name) => (name in facts ? spell(facts[name]) : whole));
 
-  function selection() {
-    const ticked = [...document.querySelectorAll("[data-select]:checked")];
-    if (!ticked.length) throw new Error("Select some jobs first.");
-    return ticked.map((box) => ["id", box.value]);
+  function ticked(form) {
+    if (!("selection" in form.dataset)) return [];
+    if (!selection.ids().length) throw new Error("Select some jobs first.");
+    return selection.ids().map((id) => ["id", id]);
   }
 
   function address(path, query) {
@@ -45,12 +45,14 @@ const actions = (() => {
 
   // What to add to the action's address, or null if the person has said no.
   async function confirmed(form, waiting) {
-    const query = "selection" in form.dataset ? selection() : [];
+    const query = ticked(form);
     let question = { words: form.dataset.confirm, query: {} };
     if (form.dataset.ask) {
       const changes = form.dataset.api.startsWith("PATCH") && forms.read(form, { changes: true }).values;
       question = await (await forms.call(changes ? "POST" : "GET", address(form.dataset.ask, query), changes)).json();
     }
+    // While the server counted, a row may have left the page or been ticked.
+    if (String(ticked(form)) !== String(query)) return confirmed(form, waiting);
     if (question.words && !confirm(question.words)) return null;
     if (question.waits) offerCancel(question.meanwhile, waiting);
     else if (question.meanwhile) announce(question.meanwhile, { lasting: true });
@@ -77,6 +79,7 @@ const actions = (() => {
       }
       throw error;
     });
+    if ("selection" in form.dataset) selection.untick(target.searchParams.getAll("id"));
     const { done = "", replayed, then } = form.dataset;
     const answer = await response.json().catch(() => ({}));
     const said = filled(response.headers.has("Idempotent-Replayed") ? replayed : done, answer);
@@ -89,9 +92,6 @@ const actions = (() => {
       return location.assign(onward);
     }
     for (const each of form.closest(".resolve")?.querySelectorAll("form") ?? [form]) each.reset();
-    if ("selection" in form.dataset) {
-      for (const box of document.querySelectorAll("[data-select], [data-select-all]")) box.checked = false;
-    }
     announce(said);
   }
 
