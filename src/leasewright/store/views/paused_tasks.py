@@ -17,13 +17,11 @@ from leasewright.store.views.queue_scan import OpenLane, OpenWork
 _EXAMPLES = 3
 
 
-def with_examples(
-    tx: Tx, tasks: Iterable[TaskRecord], most: int
-) -> list[tuple[TaskRecord, list[JobRecord]]]:
-    """Those that are paused, each with some of the jobs whose failures paused it."""
+def with_examples(tx: Tx, paused: Iterable[TaskRecord]) -> list[tuple[TaskRecord, list[JobRecord]]]:
+    """Each task, with some of the jobs whose failures paused it."""
     return [
         (task, job_views.listed(tx, job_views.Filter(ids=task.failed_jobs), _EXAMPLES))
-        for task in [each for each in tasks if each.paused][:most]
+        for task in paused
     ]
 
 
