@@ -12,6 +12,7 @@ from leasewright.model import limits
 from leasewright.model.access import Role, TokenRecord
 from leasewright.model.values import check_name, quoted
 from leasewright.store import access_tokens
+from leasewright.store.views.filter_names import unused_tags as unused_tags
 
 
 class Tokens:
