@@ -164,8 +164,7 @@ def test_a_paused_task_shows_its_cause_and_evidence_and_is_resumed(browser, clie
         expect(card).to_contain_text("Generate")
         shot = card.get_by_role("img").first.element_handle()
         page.wait_for_function("image => image.naturalWidth > 0", arg=shot)
-        evidence = card.get_by_role("link", name="What the page had").first.get_attribute("href")
-        assert "Create" in page.request.get(evidence).text()
+        expect(card).to_contain_text('button "Create"')
         assert "leasewright " not in page.inner_text("main")
         button[0] = "Generate"
         press(page, "Resume task create")

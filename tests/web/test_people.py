@@ -31,7 +31,7 @@ HIDDEN = "zq"
 ROLES = ["viewer", "operator", "admin"]
 # What only an admin may read, and all that an operator may change. The method tells the rest.
 ADMINS_READ = r"/trace$|/secrets$|/sign-in$|/view$|/tokens|/people|/new-profile|/ask/(prof|acc)"
-OPERATORS = r"^/api/v1/(jobs|batches|tasks|questions|workers)|^/new-(job|batch)|^/ask/jobs"
+OPERATORS = r"^/api/v1/(jobs|batches|tasks|questions|workers)|^/new-(job|batch)|^/ask/(jobs|tasks)"
 
 app = App()
 

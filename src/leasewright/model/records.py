@@ -135,6 +135,8 @@ class Failure:
     """This is true if `jobs.evidence` has more of the page at this failure."""
     hint: str | None = None
     """This names a command or an option that would help. It is not part of `message`."""
+    page_has: list[str] = field(default_factory=list)
+    """These are the page's controls that are most like `selector`, such as `button "Create"`."""
 
     @property
     def summary(self) -> str:

@@ -34,7 +34,7 @@ _ROUTES = {
         list_profiles get_profile list_snapshots list_accounts get_account
         overview_page batches_page batch_page jobs_page job_page profiles_page profile_page
         account_page tasks_page timeline_page workers_page questions_page question_page
-        get_status
+        get_status evidence_page
     """,
     Need(Role.VIEWER, whole_store=True): "get_metrics audit",
     Need(Role.OPERATOR): """
@@ -45,7 +45,7 @@ _ROUTES = {
         dismiss_job dismiss_jobs ask_about_dismissing
     """,
     Need(Role.OPERATOR, whole_store=True): """
-        pause_task resume_task dismiss_worker dismiss_schedules
+        pause_task resume_task resume_tasks ask_about_resuming dismiss_worker dismiss_schedules
     """,
     Need(Role.ADMIN): """
         add_profile add_profiles add_profiles_from_file change_profile remove_profile

@@ -332,6 +332,8 @@ jobs = Table(
     _flag("edit_lost"),
     # Its code has begun, and only a person may start it again.
     _flag("last_try"),
+    # A person has resolved it while it runs, so nothing more of that run counts.
+    _flag("overruled"),
     # The job that a person sent in its place.
     Column("replaced_by", Id),
     # The price of its latest submission or, while it runs before its intent, of its next.

@@ -25,7 +25,15 @@ from leasewright.store.db.transaction import Tx
 from leasewright.store.leases import workers
 from leasewright.store.profiles import backlogs
 from leasewright.store.profiles import profiles as profile_store
-from leasewright.store.views import job_views, overview, questions, queue_scan, tally, worker_views
+from leasewright.store.views import (
+    job_views,
+    overview,
+    paused_tasks,
+    questions,
+    queue_scan,
+    tally,
+    worker_views,
+)
 
 T = TypeVar("T")
 
@@ -35,7 +43,6 @@ MOST_COUNTED = 1_000
 """Of failed jobs, of failing polls, and of profiles that are backing off."""
 
 _MOST_EXPIRING = 100
-_EXAMPLES = 3
 _UNPAID = (BlockReason.OVER_BUDGET, BlockReason.OUT_OF_CREDIT)
 _LAST_REST = (
     select(events.c.data)
@@ -211,10 +218,7 @@ def read(tx: Tx, lists: Lists | None = None) -> Attention:
         failed_between=(since, failed[0].finished_at if failed else since),
         failing_polls=job_views.get(tx, lists.cut("failing-polls", polls)),
         troubled=lists.cut("troubled", troubled),
-        paused_tasks=[
-            (task, job_views.listed(tx, job_views.Filter(ids=task.failed_jobs), _EXAMPLES))
-            for task in lists.cut("paused-tasks", paused)
-        ],
+        paused_tasks=paused_tasks.with_examples(tx, lists.cut("paused-tasks", paused)),
         blocked=[
             Blocked(reason, found.total(), shown)
             for reason in BlockReason

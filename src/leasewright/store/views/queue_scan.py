@@ -44,7 +44,9 @@ _TIMES = select(
     .limit(literal_column("1"))
     .scalar_subquery(),
 )
-_CANCELLED = select(jobs.c.id).where(sql.among(jobs.c.id, "ids"), jobs.c.cancel_requested)
+_CANCELLED = select(jobs.c.id).where(
+    sql.among(jobs.c.id, "ids"), jobs.c.cancel_requested | jobs.c.overruled
+)
 _sleeping = jobs.alias()
 _WAKE = (
     update(jobs)

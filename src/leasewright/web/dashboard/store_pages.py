@@ -8,7 +8,7 @@ from leasewright.client.client import backend_of
 from leasewright.errors import NotFound
 from leasewright.model.access import Role
 from leasewright.model.values import quoted
-from leasewright.store.views import attention, filter_names, questions, worker_views
+from leasewright.store.views import attention, filter_names, paused_tasks, questions, worker_views
 from leasewright.web.api.common import Cursor, TheClient
 from leasewright.web.dashboard.rendering import PAGE, STATIC, page_router, render, sliced
 
@@ -49,10 +49,13 @@ def overview_page(request: Request, client: TheClient, only: str = "", skip: _Sk
 def tasks_page(
     request: Request, client: TheClient, skip: Cursor = None, skip_schedules: Cursor = None
 ) -> Response:
+    tasks = client.tasks()
+    paused = [task for task in tasks if task.paused][:PAGE]
     return render(
         request,
         "tasks.html",
-        tasks=sliced(client.tasks(), skip),
+        tasks=sliced(tasks, skip),
+        paused=backend_of(client).db.read(paused_tasks.with_examples, paused),
         served=backend_of(client).db.read(worker_views.known_tasks),
         schedules=sliced(client.schedules(runs=1), skip_schedules),
     )

@@ -227,6 +227,7 @@ def upgrade() -> None:
     op.add_column("leasewright_jobs", sa.Column("result_sealed", sa.LargeBinary))
     op.add_column("leasewright_jobs", _flag("edit_lost"))
     op.add_column("leasewright_jobs", _flag("last_try"))
+    op.add_column("leasewright_jobs", _flag("overruled"))
     op.add_column("leasewright_tasks", _flag("once"))
     op.add_column("leasewright_accounts", _zero("silent_until", sa.Double))
     op.add_column("leasewright_access_tokens", _flag("unconfirmed"))
