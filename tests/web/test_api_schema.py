@@ -48,7 +48,7 @@ def exercise(operation, mode, url, job):
         # Made-up names find nothing, so each case also goes to a job or profile that is there.
         made_up = dict(case.path_parameters or {})
         there = {"id": job, "name": "studio", "batch": "may", "secret": "password"}
-        there |= {"question": 1, "sha256": "0" * 64}
+        there |= {"question": 1, "row": 1, "sha256": "0" * 64}
         real = {key: there[key] for key in made_up}
         for case.path_parameters in [made_up, real] if made_up else [made_up]:
             params = {"timeout": 0} if operation.path.endswith("/wait") else None

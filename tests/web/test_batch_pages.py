@@ -4,6 +4,7 @@ import csv
 import hashlib
 import io
 import os
+import re
 import zipfile
 from datetime import date
 from pathlib import Path
@@ -27,6 +28,10 @@ DROP = """(files) => {
 
 @pytest.fixture
 def app(client):
+    return painter(client)
+
+
+def painter(client):
     app = App()
     app.broken = {"a shop": "The shop is shut.", "mauve": "There is no such colour."}
 
@@ -54,7 +59,8 @@ def downloaded(page, link):
     return download.value.suggested_filename, io.BytesIO(download.value.path().read_bytes())
 
 
-def test_an_operator_takes_a_sheet_from_a_drop_to_its_download(browser, client, app):
+def test_an_operator_takes_a_sheet_from_a_drop_to_its_download(browser, any_store):
+    client, app = any_store, painter(any_store)
     prompts = ["a fox", "an owl", "a shop", "mauve", "a shop"]
     rows = [f"00{n};{prompt};fox.png;{{}};<b>Zoë</b>\n" for n, prompt in enumerate(prompts)]
     sheet = ("No;Scene;Photo;Size;Client\n" + "".join(rows)).format
@@ -81,8 +87,20 @@ def test_an_operator_takes_a_sheet_from_a_drop_to_its_download(browser, client, 
         page.get_by_label("Rows in the trial").fill("2")
         press(page, "Start")
         page.wait_for_url("**/batches/March-orders")
+        expect(page.locator("#summary")).to_contain_text("There are no files yet.")
         drain(app)
         expect(page.locator("#summary")).to_contain_text("2 of 5 jobs ended")
+        expect(page.locator(".tile")).to_contain_text(["Row 2", "Row 3", *["No picture yet"] * 3])
+        page.locator("#row-2 .tile").click()
+        large = page.get_by_role("img", name="picture.png of row 2").element_handle()
+        page.wait_for_function("image => image.naturalWidth > 0", arg=large)
+        expect(page.locator("#viewer dd")).to_contain_text(["000", "a fox", "<b>Zoë</b>"])
+        press(page, "Make again (no price)")
+        expect(page.locator("#viewer-said")).to_contain_text("sent again, as job 6")
+        drain(app)
+        expect(page.locator("#stage img")).to_have_attribute("src", re.compile("/jobs/6/"))
+        press(page, "Close")
+        page.get_by_role("link", name="Table").click()
         expect(page.locator("#row-2 td")).to_contain_text(
             ["succeeded", "a fox", "000", "a fox", "fox.png", "1", "<b>Zoë</b>"]
         )

@@ -11,18 +11,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from leasewright.client.connection import Connection, Patience, threaded
+from leasewright.errors import InvalidInput
 from leasewright.model import limits
 from leasewright.model.gate import Mode
 from leasewright.model.money import BudgetLike, check_budgets
-from leasewright.model.records import BatchProblem, BatchRecord, State
+from leasewright.model.records import BatchProblem, BatchRecord, JobRecord, State
 from leasewright.model.values import check_integer, check_name
 from leasewright.sheets.export import DEFAULT_PATTERN
 from leasewright.store.jobs import batches
-from leasewright.store.views import batch_views
+from leasewright.store.views import batch_views, job_views
 from leasewright.store.views.job_views import Filter
 
 if TYPE_CHECKING:
-    from leasewright.model.quotes import Quote
+    from leasewright.model.quotes import Quote, RowQuote
     from leasewright.sheets.export.files import FetchedFile
 
 
@@ -36,6 +37,10 @@ class BatchReport(BatchRecord):
 
 def _name(batch: str) -> str:
     return check_name("batch", batch)
+
+
+def _row(row: int) -> int:
+    return check_integer("The row", row, 1, limits.BATCH_ROWS)
 
 
 def _not_finished(batch: BatchRecord) -> str:
@@ -122,6 +127,26 @@ class Batches:
         failed = Filter(state=State.FAILED, batch=_name(batch))
         return actions.quote(self._connection.db, failed, cause)
 
+    def quote_row(self, batch: str, row: int) -> RowQuote:
+        """Say what `make_again` would cost. It raises `Conflict` unless the row has ended."""
+        from leasewright.store.sheets import remaking
+
+        return self._connection.db.read_indexed(remaking.quote, _name(batch), _row(row))
+
+    def make_again(self, batch: str, row: int, *, quote: RowQuote | str) -> JobRecord:
+        """Pay for a row again, and return the job that will give it its new answer and files.
+
+        `quote` is what `quote_row` returned, or its `id`. If the row or its price has changed
+        since, this raises `Conflict`. With a quote that has been used, it returns the same job.
+        """
+        from leasewright.store.sheets import remaking
+
+        if not isinstance(id := getattr(quote, "id", quote), str):
+            raise InvalidInput("The quote must be what quote_row returned, or its id.")
+        db = self._connection.db
+        new = db.write(remaking.make_again, _name(batch), _row(row), id)
+        return db.read_indexed(job_views.get, [new])[0]
+
     def export(self, batch: str, to: str | os.PathLike[str] | TextIO) -> int:
         """Write its rows with their answers, and return how many.
 
@@ -158,6 +183,8 @@ class AsyncBatches:
     cancel = threaded(Batches.cancel)
     retry = threaded(Batches.retry)
     quote = threaded(Batches.quote)
+    quote_row = threaded(Batches.quote_row)
+    make_again = threaded(Batches.make_again)
     export = threaded(Batches.export)
     fetch = threaded(Batches.fetch)
 

@@ -29,6 +29,18 @@ class Quote:
     """The last of `resubmitted` failed then. The quote does not cover a later failure."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RowQuote(Quote):
+    """This says what it costs to have one row made again."""
+
+    id: str
+    """It stands for the row and its price as they are now, and pays for one job at most."""
+    followups: int
+    """The row has this many. Its new job may add others, whose prices are not in `cost`."""
+    followup_cost: dict[str, Decimal]
+    """This is what those that it has have cost, by unit."""
+
+
 def quote(
     prices: Iterable[Price | None], resubmitted: Sequence[int], left: Mapping[str, int]
 ) -> Quote:
@@ -67,4 +79,26 @@ def describe(quote: Quote) -> str:
     if quote.budget_left and (quote.cost or quote.unpriced):
         verdict = {True: ", so that fits", False: ", so not all of them will run", None: ""}
         said += [f"The budget has {amounts(quote.budget_left)} left{verdict[quote.fits]}."]
+    return " ".join(said)
+
+
+def row_price(quote: RowQuote) -> str:
+    """It follows the words "Make again"."""
+    if quote.cost:
+        price = f"for {amounts(quote.cost)}"
+    elif quote.unpriced:
+        price = "at a price that is not known here"
+    else:
+        return "(only its follow-ups have a price)" if quote.followup_cost else "(no price)"
+    return price + ", plus its follow-ups" * bool(quote.followups)
+
+
+def row_remarks(quote: RowQuote) -> str:
+    """What else bears on that price, in whole sentences."""
+    said = [] if quote.cost or quote.unpriced else ["Its task has no price."]
+    if quote.followups:
+        cost = amounts(quote.followup_cost) or "nothing"
+        said += [f"Its {count(quote.followups, 'follow-up')} cost {cost} last time."]
+    if quote.fits is False:
+        said += [f"The budget has {amounts(quote.budget_left)} left, so it will wait for more."]
     return " ".join(said)

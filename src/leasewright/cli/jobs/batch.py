@@ -11,6 +11,7 @@ from leasewright.cli.jobs import paying
 from leasewright.cli.jobs.job import WaitLimit
 from leasewright.cli.options import AsJson, Yes, connect, group, seconds
 from leasewright.errors import InvalidInput
+from leasewright.model.quotes import row_price, row_remarks
 from leasewright.model.records import BatchProblem, BatchRecord, BlockReason, State
 from leasewright.model.values import count
 
@@ -146,6 +147,26 @@ def retry(
             output.note(f"To run the {count(left, 'cancelled job')} too, add --cancelled.")
 
 
+@app.command("make-again")
+def make_again(
+    name: Name,
+    row: Annotated[int, typer.Argument(metavar="ROW", help="The row's number in the batch.")],
+    yes: Yes = False,
+) -> None:
+    """Pay again for a row that has ended, and print the id of the job that will do its work.
+
+    It first says the price. The row's earlier answer and files stay with their job.
+    """
+    with connect() as client:
+        quote = client.batches.quote_row(name, row)
+        output.note(
+            f"Row {row} will be made again {row_price(quote)}. {row_remarks(quote)}".strip()
+        )
+        if paying.asks(yes):
+            typer.confirm("Pay again?", abort=True, err=True)
+        output.say(str(client.batches.make_again(name, row, quote=quote).id))
+
+
 @app.command()
 def export(
     name: Name,
@@ -184,6 +205,9 @@ def fetch(
     """Write the files of the jobs that succeeded, and print the paths of the new ones."""
     with connect() as client:
         fetched = client.batches.fetch(batch, to, name=name)
+    if not fetched:
+        output.note(f"Batch {batch} has no files yet.")
+        return
     new = [file for file in fetched if file.new]
     for file in new:
         output.say(file.path)

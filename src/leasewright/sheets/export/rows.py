@@ -61,10 +61,10 @@ class BatchReader:
             # Where rows are large, do not measure a thousand of them to read a few.
             after, ask = page[-1].position, min(4 * len(page), _PAGE_ROWS)
 
-    def page(self, after: int, limit: int) -> tuple[list[BatchLine], int | None]:
-        """The rows after that position, and where the next page begins if there is one."""
-        found = self._db.read_indexed(batch_views.rows, self.name, after, limit + 1)
-        return [*self._lines(found[:limit])], found[limit - 1].position if found[limit:] else None
+    def at(self, positions: Sequence[int]) -> list[BatchLine]:
+        """The rows at these positions, less those that were pruned."""
+        page = self._db.read_indexed(batch_views.rows, self.name, 0, len(positions), positions)
+        return [*self._lines(page)]
 
     def _lines(self, page: list[batch_views.RowWithJobs]) -> Iterator[BatchLine]:
         for row in page:

@@ -121,6 +121,10 @@ def no_batch(name: str) -> NotFound:
     )
 
 
+def no_row(name: str, row: int) -> NotFound:
+    return NotFound(f"Batch {name} has no row {row}.")
+
+
 def layouts(tx: Tx, name: str) -> list[dict[str, Any]]:
     refuse_if_foreign(tx, name)
     batch = find(tx, name)

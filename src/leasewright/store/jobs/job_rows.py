@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import select, update
+from sqlalchemy import Select, exists, select, update
 
 from leasewright.errors import NotFound
 from leasewright.store.db import sql
@@ -15,8 +15,12 @@ REQUEST = (
     *jobs.c["id", "task", "args", "files", "refs", "from_table", "notation"],
     *jobs.c["target", "region", "key", "priority", "run_at", "after_batch"],
 )
+_new = jobs.alias().c
 _REPLACED = select(*jobs.c["id", "replaced_by"]).where(
-    sql.among(jobs.c.id, "ids"), jobs.c.replaced_by.is_not(None)
+    sql.among(jobs.c.id, "ids"),
+    jobs.c.replaced_by.is_not(None),
+    # A follow-up that was closed with its row names the row's new job, which does other work.
+    ~exists().where(_new.id == jobs.c.replaced_by, _new.parent.is_distinct_from(jobs.c.parent)),
 )
 
 
@@ -48,6 +52,20 @@ def replacements(tx: Tx, ids: Iterable[int]) -> dict[int, int]:
     found = dict(tx.all(_REPLACED, ids=sql.pack_each(ids)))
     later = replacements(tx, found.values()) if found else {}
     return {id: later.get(new, new) for id, new in found.items()}
+
+
+def of_row(query: Select[Any], batch: Any, row: Any) -> Select[Any]:
+    """As a range in order, or PostgreSQL with no statistics may read all of the batch's jobs."""
+    return query.where(jobs.c.batch == batch, jobs.c.row.between(row, row)).order_by(jobs.c.row)
+
+
+def superseded(family: Iterable[Any]) -> set[int]:
+    """Of the jobs of some rows, those that were replaced and all that followed from them."""
+    gone: set[int] = set()
+    for job in sorted(family, key=lambda job: job.id):
+        if job.replaced_by is not None or job.parent in gone:
+            gone.add(job.id)
+    return gone
 
 
 def no_job(id: int) -> NotFound:

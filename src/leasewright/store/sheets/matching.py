@@ -251,6 +251,12 @@ def _pair_by_id(tx: Tx, sheet: Sheet, matches: Matches) -> None:
     )
     rest = sql.pack_each(id for index, id in ids.items() if index not in matches.found)
     places = {job.id: (job.batch, job.row) for job in tx.all(replaced, ids=rest)}
+    if matches.open and matches.free:
+        its = batch_rows.c.batch == matches.free[0].batch
+        shared = select(*batch_rows.c["shared_job", "batch", "row"]).where(
+            its, sql.among(batch_rows.c.shared_job, "ids")
+        )
+        places |= {id: (batch, row) for id, batch, row in tx.all(shared, ids=rest)}
     matches.pair(
         lambda row: [(row.batch, row.row)], lambda i: [places.get(ids.get(i))], across_keys=True
     )

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -55,7 +55,7 @@ from leasewright.store.db.schema import (
 )
 from leasewright.store.db.schema import batches as batch_table
 from leasewright.store.db.transaction import Tx
-from leasewright.store.jobs import batches, dependencies
+from leasewright.store.jobs import batches, dependencies, job_rows
 from leasewright.store.money import purses
 from leasewright.store.views import job_views, paging, queue_scan, tally
 from leasewright.store.views.queue_scan import OpenLane
@@ -89,16 +89,7 @@ def listed(tx: Tx, limit: int, before: str | None = None) -> list[BatchRecord]:
     return [_record(tx, batch, blocked) for batch in found]
 
 
-def _replaced(family: Iterable[Row[Any]]) -> set[int]:
-    """Of the jobs of some rows, those that were replaced and all that followed from them."""
-    gone: set[int] = set()
-    for job in sorted(family, key=lambda job: job.id):
-        if job.replaced_by is not None or job.parent in gone:
-            gone.add(job.id)
-    return gone
-
-
-def _gone(tx: Tx, batch: str) -> str:
+def gone(tx: Tx, batch: str) -> str:
     """The ids of its replaced jobs, as a parameter. A follow-up counts until it has finished."""
     own = jobs.c.batch == batch
     if not (mended := tx.all(select(jobs.c.row).where(own, IS_REPLACED))):
@@ -106,7 +97,8 @@ def _gone(tx: Tx, batch: str) -> str:
     family = select(*jobs.c["id", "parent", "replaced_by"]).where(
         own, sql.among(jobs.c.row, "rows")
     )
-    return sql.pack_each(_replaced(tx.all(family, rows=sql.pack_each({r for (r,) in mended}))))
+    found = tx.all(family, rows=sql.pack_each({row for (row,) in mended}))
+    return sql.pack_each(job_rows.superseded(found))
 
 
 def _with_finished(unfinished: Select[Any] | CompoundSelect[Any]) -> CompoundSelect[Any]:
@@ -150,7 +142,7 @@ def _lanes(tx: Tx, batch: str, rows: int, blocked: str) -> tally.Tally:
     # The store's backlog is counted in an index, which is quicker if much of it is this batch's.
     beyond = select(jobs.c.state).where(jobs.c.state.in_(_OPEN)).offset(2 * rows).limit(1)
     by_lane = rows > _MANY_ROWS and tx.first(beyond) is None
-    given = {"batch": batch, "gone": _gone(tx, batch), "blocked": blocked, "at": tx.now}
+    given = {"batch": batch, "gone": gone(tx, batch), "blocked": blocked, "at": tx.now}
     sums: Counter[tuple[Any, ...]] = Counter()
     # No start time is later than that `now`. Here only a wait for other jobs postpones one.
     for *kind, number in tx.all(_by_lane() if by_lane else _by_job(), now=NO_END, **given):
@@ -297,7 +289,7 @@ def _failures(tx: Tx, batch: str, most: int | None = None) -> Iterator[tuple[str
     kept = jobs.c.id.not_in(select(sql.rows("gone", id=Id)))
     query = query.where(_OWN, ENDED_OTHERWISE, jobs.c.state == State.FAILED.value, kept)
     for job in _each_job(
-        tx, query.limit(most), _FAILURES_AT_A_TIME, batch=batch, gone=_gone(tx, batch)
+        tx, query.limit(most), _FAILURES_AT_A_TIME, batch=batch, gone=gone(tx, batch)
     ):
         if error := job_views.failure(job.error):
             pattern = causes.pattern(causes.summary(error.message), json.loads(job.args))
@@ -338,38 +330,59 @@ class RowWithJobs(NamedTuple):
     """Those that a person sent others in place of, with their follow-ups."""
 
 
-def rows_that_fit(tx: Tx, batch: str, after: int, limit: int) -> int:
+def _next_rows(batch: str, after: int, limit: int, only: Collection[int] | None) -> Select[Any]:
+    row = batch_rows.c
+    if only is None:
+        chosen = row.position > after
+    else:
+        chosen = row.position.in_([position for position in only if position > after])
+    return select(batch_rows).where(row.batch == batch, chosen).order_by(row.position).limit(limit)
+
+
+def rows_that_fit(
+    tx: Tx, batch: str, after: int, limit: int, only: Collection[int] | None = None
+) -> int:
     """How many rows to ask `rows` for, so that they and their jobs are no more than a page."""
     row, size = batch_rows.c, select(func.coalesce(func.sum(job_views.size(tx)), 0))
     own = size.where(jobs.c.batch == row.batch, jobs.c.row == row.row).scalar_subquery()
     elsewhere = size.where(jobs.c.id == row.job, jobs.c.batch.is_distinct_from(row.batch))
     total = cast(paging.size_of(tx, row.cells) + own + elsewhere.scalar_subquery(), Id)
-    query = select(row.position, total).where(row.batch == batch, row.position > after)
-    with tx.run(query.order_by(row.position).limit(limit)) as sizes:
+    query = _next_rows(batch, after, limit, only).with_only_columns(row.position, total)
+    with tx.run(query) as sizes:
         return len(paging.fitting(sizes, limit).items) or limit
 
 
-def rows(tx: Tx, batch: str, after: int, limit: int) -> list[RowWithJobs]:
-    """The next rows after that position."""
-    query = select(*batch_rows.c["row", "position", "job", "layout", "cells"]).where(
-        batch_rows.c.batch == batch, batch_rows.c.position > after
-    )
-    page = tx.all(query.order_by(batch_rows.c.position).limit(limit))
+def rows(
+    tx: Tx, batch: str, after: int, limit: int, only: Collection[int] | None = None
+) -> list[RowWithJobs]:
+    """The next rows after that position, or the next of those at the positions in `only`."""
+    columns = batch_rows.c["row", "position", "job", "layout", "cells", "shared_job"]
+    page = tx.all(_next_rows(batch, after, limit, only).with_only_columns(*columns))
     own = select(jobs).where(jobs.c.batch == batch, sql.among(jobs.c.row, "rows"))
-    found = sorted(tx.all(own, rows=sql.pack_each(row.row for row in page)), key=lambda job: job.id)
-    gone = _replaced(found)
+    numbers = [row.row for row in page]
+    if tx.postgresql and page:
+        # With no statistics, only this keeps it from reading all of the batch's jobs.
+        own = own.where(jobs.c.row.between(min(numbers), max(numbers))).order_by(jobs.c.row)
+    found = sorted(tx.all(own, rows=sql.pack_each(numbers)), key=lambda job: job.id)
+    replaced = job_rows.superseded(found)
     chains: dict[int | None, list[JobRecord]] = {}
     former: dict[int | None, list[JobRecord]] = {}
     for job in job_views.records(tx, found):
-        (former if job.id in gone else chains).setdefault(job.row, []).append(job)
+        (former if job.id in replaced else chains).setdefault(job.row, []).append(job)
     # A row whose key was taken, or that --skip-sent knew, has a job outside the batch.
     elsewhere = select(jobs).where(sql.among(jobs.c.id, "ids"), jobs.c.pruned.is_(False))
     elsewhere = elsewhere.where(scope.jobs(tx))
-    ids = sql.pack_each(row.job for row in page if row.row not in chains)
+    ids = sql.pack_each(
+        row.shared_job or row.job for row in page if row.shared_job or row.row not in chains
+    )
     others = {job.id: [job] for job in job_views.records(tx, tx.all(elsewhere, ids=ids))}
     return [
         RowWithJobs._make(
-            [*row, chains.get(row.row) or others.get(row.job, []), former.get(row.row, [])]
+            [
+                *row[:-1],
+                chains.get(row.row) or others.get(row.job, []),
+                others.get(row.shared_job, []) + former.get(row.row, []),
+            ]
         )
         for row in page
     ]

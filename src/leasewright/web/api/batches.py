@@ -1,20 +1,22 @@
 """Follows batches, acts on them, and gives their sheets and files back."""
 
+import itertools
 from collections.abc import Iterable
 from datetime import datetime
 from stat import S_IFREG
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Path, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from leasewright.client.batches import BatchReport
 from leasewright.client.client import Client, backend_of
 from leasewright.client.jobs.filters import Filter
-from leasewright.errors import InvalidInput
-from leasewright.model.limits import MB
-from leasewright.model.records import BatchRecord, State
+from leasewright.errors import InvalidInput, NotFound
+from leasewright.model.limits import BATCH_ROWS, MB
+from leasewright.model.quotes import RowQuote
+from leasewright.model.records import BatchRecord, JobRecord, State
 from leasewright.model.values import check_name
 from leasewright.sheets.export import DEFAULT_PATTERN
 from leasewright.sheets.export.files import NamedFile, named_files
@@ -34,6 +36,11 @@ _MEDIA_TYPES = {
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
     "xlsm": "application/vnd.ms-excel.sheet.macroEnabled.12",
 }
+
+RowNumber = Annotated[int, Path(ge=1, le=BATCH_ROWS)]
+RowQuoteId = Annotated[
+    str, Query(pattern=r"^[0-9a-f]{16}$", description="The `id` of the row's quote.")
+]
 
 
 class BatchLimits(Body):
@@ -124,6 +131,22 @@ def quote_batch(client: TheClient, batch: str, cause: BatchCause = None) -> Retr
     return paying.quote(client, _failed(batch), cause)
 
 
+@router.get("/{batch}/rows/{row}/quote")
+def quote_row(client: TheClient, batch: str, row: RowNumber) -> RowQuote:
+    """What it costs to have the row made again. Unless it has ended, the answer is 409."""
+    return client.batches.quote_row(batch, row)
+
+
+@router.post("/{batch}/rows/{row}/again")
+def make_row_again(client: TheClient, batch: str, row: RowNumber, quote: RowQuoteId) -> JobRecord:
+    """Pay for the row again, and answer with the job that will do its work.
+
+    If the row or its price has changed since the quote, the answer is 409. A quote that has been
+    used gives the same job, so the request is safe to repeat.
+    """
+    return client.batches.make_again(batch, row, quote=quote)
+
+
 def _failed(batch: str) -> Filter:
     return Filter(state=State.FAILED, batch=check_name("batch", batch))
 
@@ -140,8 +163,14 @@ def export_batch(
 
 @router.get("/{batch}/files", response_class=StreamingResponse, responses={200: BYTES})
 def fetch_batch(client: TheClient, batch: str, name: str = DEFAULT_PATTERN) -> StreamingResponse:
-    """A zip archive of the files of the jobs that succeeded. `name` is each one's pattern."""
-    chunks = _zipped(client, named_files(backend_of(client).db, check_name("batch", batch), name))
+    """A zip archive of the files of the jobs that succeeded. `name` is each one's pattern.
+
+    While there is no such file, the answer is 404.
+    """
+    files = named_files(backend_of(client).db, check_name("batch", batch), name)
+    if (first := next(files, None)) is None:
+        raise NotFound(f"Batch {batch} has no files yet.")
+    chunks = _zipped(client, itertools.chain([first], files))
     return StreamingResponse(chunks, 200, file_headers(f"{batch}.zip"), "application/zip")
 
 
