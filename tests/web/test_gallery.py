@@ -1,5 +1,7 @@
 """A batch of pictures and videos is looked through and made again, in real Chromium."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -143,7 +145,8 @@ def test_a_row_is_made_again_once_however_it_is_pressed(browser, client, studio)
     ):
         for each in (page, other):
             each.goto("/batches/may")
-        press(other, "Live")
+        # With no live refresh, it goes on showing what it saw after its own last action.
+        other.route(re.compile(r"/batches/may(\?.*)?$"), lambda route: route.fulfill(status=409))
         for each in (page, other):
             tile(each, 2).click()
         offered(page, "for 10 credits").dblclick()
