@@ -39,6 +39,7 @@ from .model.questions import Choice as Choice
 from .model.questions import QuestionEnd as QuestionEnd
 from .model.questions import QuestionRecord as QuestionRecord
 from .model.quotes import Quote as Quote
+from .model.quotes import RowQuote as RowQuote
 from .model.records import AccountRecord as AccountRecord
 from .model.records import Artifact as Artifact
 from .model.records import BatchProblem as BatchProblem

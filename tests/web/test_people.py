@@ -73,6 +73,7 @@ class Teams:
 
     def path(self, route, team):
         named = self.names[team] | {"verb": "retry" if "/jobs" in route.path else "pause"}
+        named |= {"row": 1}
         for part, name in [("artifacts", "note.txt"), ("tasks", "note"), ("static", "live.js")]:
             named |= {"name": name} if f"/{part}/" in route.path else {}
         return route.path.format(**named)

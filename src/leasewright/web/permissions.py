@@ -30,6 +30,7 @@ _ROUTES = {
         list_jobs count_jobs export_jobs get_job wait_for_job list_job_events get_evidence
         get_artifact get_screenshot list_events stream_events
         list_batches show_batch wait_for_batch export_batch fetch_batch quote_batch quote_jobs
+        quote_row batch_row_view
         list_questions get_question get_question_file get_question_picture
         list_profiles get_profile list_snapshots list_accounts get_account
         overview_page batches_page batch_page jobs_page job_page profiles_page profile_page
@@ -40,7 +41,7 @@ _ROUTES = {
     Need(Role.OPERATOR): """
         enqueue enqueue_with_files enqueue_many enqueue_file edit_jobs edit_job edit_job_with_files
         cancel_jobs retry_jobs cancel_job retry_job resolve_job send_again send_again_with_files
-        change_batch pause_batch resume_batch cancel_batch retry_batch quote_file
+        change_batch pause_batch resume_batch cancel_batch retry_batch quote_file make_row_again
         new_job_page new_batch_page preview_batch ask_about_jobs ask_about_paying answer_question
         dismiss_job dismiss_jobs ask_about_dismissing
     """,

@@ -539,6 +539,8 @@ batch_rows = Table(
     Column("layout", Integer),
     Column("cells_digest", Text),
     Column("cells", Text),
+    # The job from elsewhere that it had until it was made again.
+    Column("shared_job", Id),
 )
 _index(batch_rows, "position", batch_rows.c.batch, batch_rows.c.position)
 _index(batch_rows, "fingerprint", batch_rows.c.fingerprint, batch_rows.c.batch)

@@ -246,6 +246,7 @@ def upgrade() -> None:
     otherwise = ended & (sa.column("state") != sa.literal_column("'succeeded'"))
     _partial_index("leasewright_jobs", "ended_otherwise", ["batch", "state", "id"], otherwise)
     op.add_column("leasewright_batches", sa.Column("defaults", sa.LargeBinary))
+    op.add_column(_ROWS, sa.Column("shared_job", _ID))
     op.create_index(f"{_ROWS}_fingerprint", _ROWS, ["fingerprint", "batch"])
     _partial_index(_ROWS, "key", ["key", "batch"], sa.column("key").is_not(None))
     op.create_table(
