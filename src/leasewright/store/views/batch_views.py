@@ -205,7 +205,7 @@ def _record(tx: Tx, batch: Row[Any], blocked: str) -> BatchRecord:
 def _count_dismissed(tx: Tx, batch: str) -> int:
     kept = jobs.c.id.not_in(select(sql.rows("gone", id=Id)))
     own = _OWN, IS_DISMISSED, jobs.c.state == State.FAILED.value, kept
-    return int(tx.scalar(select(func.count()).where(*own), batch=batch, gone=_gone(tx, batch)))
+    return int(tx.scalar(select(func.count()).where(*own), batch=batch, gone=gone(tx, batch)))
 
 
 def _may_be_released(tx: Tx, batch: str) -> bool:
