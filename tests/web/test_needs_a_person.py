@@ -60,7 +60,7 @@ def test_a_killed_worker_and_its_schedule_need_a_person_until_they_are_dismissed
             Questions(page)
             expect(page.locator("#dead-workers")).to_contain_text("1 worker died")
             expect(page.locator("#stalled-schedules")).to_contain_text("No live worker has it")
-            expect(page.locator("#unserved")).to_contain_text("1 job of 1 task")
+            expect(page.locator("#unserved")).to_contain_text("1 job cannot go on")
             expect(page.locator("#counts")).to_contain_text("0 running")
             expect(all_clear(page)).to_have_count(0)
             client.jobs.cancel(job.id)

@@ -42,7 +42,11 @@ def polls(store):
 def unserved(store):
     for n in NUMBERS:
         store.enqueue(f"t{n}")
-    return "unserved", r'task=t(\d+)"', "13 jobs of 13 tasks"
+    return (
+        "unserved",
+        r'task=t(\d+)"',
+        "13 jobs cannot go on until someone starts a worker for these 13 tasks",
+    )
 
 
 def paused(store):

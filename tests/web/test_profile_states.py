@@ -48,6 +48,11 @@ def test_the_api_has_the_same_state(api):
     assert (found["state"], found["login"], found["ready"]) == (*["never_signed_in"] * 2, True)
 
 
+@pytest.mark.quick
+def test_the_list_offers_a_sign_in_to_a_profile_that_has_none(api):
+    assert "Sign in to studio" in api.get(api.base_url.join("/profiles")).text
+
+
 def test_no_verdict_outlasts_a_visit(browser, client, site, app, monkeypatch):
     stores.add_signed_in(client, site)
     client.profiles.check("studio", app)

@@ -46,6 +46,9 @@ def free(_: ProfileState) -> None:
 def check(profile: ProfileState, region: str, now: float, submitted: bool = False) -> Block | None:
     """Why a job that needs `region` (lower case, or empty) may not run on this profile now."""
     name = profile.name
+    if region and not may_be_in(profile, region):
+        # First, since the end of a pause or a review would not help this job.
+        return check_egress(profile, region)
     if profile.account_paused:
         return Block(
             BlockReason.PAUSED,

@@ -135,6 +135,14 @@ def test_the_gate_blocks_with_a_reason_and_spends_no_attempt(store):
         assert store.jobs.get(job).attempts == 1
 
 
+@pytest.mark.parametrize("stop", ["pause", "review"])
+def test_a_job_of_another_region_is_not_blamed_on_what_would_not_free_it(store, stop):
+    store.profiles.set("studio", region="US")
+    abroad = store.enqueue(region="DE")
+    getattr(store.profiles, stop)("studio")
+    assert store.state(abroad) == ("blocked", "region_mismatch")
+
+
 def test_blocked_jobs_hold_up_no_others(store):
     abroad, orphan = store.enqueue(region="DE", priority=9), store.enqueue(tag="later")
     free, held = store.enqueue(), store.lease()
