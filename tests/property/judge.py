@@ -112,6 +112,8 @@ class Judge:
             order = self.orders.get(line.order)
             if line.job and (order is None or not self.is_named(line, with_keys=False)):
                 return True  # A restore lost the job that this export names.
+            if line.job and line.job in order.former_jobs and line.job not in jobs:
+                return True  # It was pruned after another had taken its place.
             if (self.is_changed(line) or self.is_debatable(line)) and (
                 self.is_fixed(line.order, jobs)
                 or order.home != "march"

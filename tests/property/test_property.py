@@ -14,7 +14,7 @@ from tests.property import ways
 from tests.property.stories import play, read, report, story_of
 from tests.support.releases import source_or_skip
 
-SEEDS = {"sqlite": (3, 8), "postgresql": (6, 28)}
+SEEDS = {"sqlite": (0, 1), "postgresql": (5, 30)}
 
 # Each is the shortest form of a story that once ended in a breach.
 FOUND = {
@@ -80,6 +80,7 @@ def test_no_story_ends_in_a_breach(postgres):
     wanted = [f"sent by {way}" for way in (*ways.OF_FILES, *ways.OF_ROWS)]
     wanted += [f"changed by {way}" for way in ("edit", "mend", "pay_again")]
     wanted += ["rows corrected", "rows sent again", "refusals", "jobs pruned", "restores"]
+    wanted += ["rows made again"]
     assert [name for name in [*wanted, "payments", "files followed"] if not counts[name]] == []
 
 

@@ -316,10 +316,29 @@ class User:
         )
 
     def pay_again(self, row=0, cell="prompt"):
-        """Press "Edit and pay again", the one step that asks for a second payment."""
+        """Press "Edit and pay again", which asks for a second payment."""
         self._change_job(
             ways.pay_again, row, cell, lambda job, paid: job.state in _ENDED and job.receipt
         )
+
+    def make_again(self, row=0):
+        """Press "Make again" twice, on a row that has succeeded and is in no other batch."""
+        jobs, batches = self._jobs(), self._client.batches
+        numbers = [
+            number
+            for number, order in self.judge.live().items()
+            if order.batches == {"march"} and jobs[order.job].state == "succeeded"
+        ]
+        if (number := _pick(numbers, row)) is None:
+            return
+        old = jobs[self.judge.orders[number].job]
+        quote = batches.quote_row("march", old.row)
+        new, again = (batches.make_again("march", old.row, quote=quote).id for _ in range(2))
+        self._say(f"job {old.id} as job {new}")
+        self.counts["rows made again"] += 1
+        self.judge.start_anew(number, new)
+        if again != new:
+            raise Breach("second job", f"one quote gave the jobs {new} and {again}")
 
     def _change_job(self, change, row, cell, fits):
         jobs, judge = self._jobs(), self.judge
