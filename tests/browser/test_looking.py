@@ -14,7 +14,7 @@ from leasewright.browser.frames import is_frozen
 from leasewright.browser.logins import local_storage
 from leasewright.browser.tabs import own_session
 from leasewright.model.masking import Mask
-from leasewright.web.remote import controls
+from leasewright.web.remote import popups
 from leasewright.worker import page_capture
 from tests.browser.browsers import on_both
 from tests.support.waiting import until_async
@@ -50,6 +50,10 @@ STATE = """() => [
 @pytest.fixture(autouse=True)
 def any_machine_is_quick_enough(monkeypatch):
     monkeypatch.setattr(page_capture, "_TIMEOUT", 20)
+
+
+def labels(popup):
+    return [option["label"] for option in popup.offer["options"]]
 
 
 def lease(*secrets):
@@ -179,7 +183,7 @@ async def test_a_frozen_frame_and_a_stuck_pop_up_cost_only_their_parts(browser, 
     kept, seen, offered = await asyncio.gather(
         page_capture.capture(page, [], lease()),
         actions.snapshot(0),
-        controls.clicked_drop_down(page),
+        popups.take_over(page, clicked=True),
     )
 
     for tree in (kept.tree, seen["snapshot"]):
@@ -188,7 +192,7 @@ async def test_a_frozen_frame_and_a_stuck_pop_up_cost_only_their_parts(browser, 
     assert "# The pop-up at" in kept.tree and "pop-up does not answer" in seen["note"]
     assert "Oops" in kept.console
     assert colours(kept.screenshot) == (False, True)
-    assert offered.options == ["text", "call"]
+    assert labels(offered) == ["text", "call"]
     site.gates["thaw"].set()
     assert "note" not in await actions.snapshot(0) and actions._page is pop_up
 
@@ -245,7 +249,7 @@ async def test_the_remote_view_closes_a_list_unnoticed(page, site):
     await page.evaluate(DRAWN)
     await page.evaluate(SPY)
 
-    assert (await controls.clicked_drop_down(page)).options == ["text", "call"]
+    assert labels(await popups.take_over(page, clicked=True)) == ["text", "call"]
 
     await page.wait_for_selector("select:not(:open):focus")
     assert await page.evaluate("heard") == []

@@ -57,7 +57,7 @@ def test_logins_go_in_and_roll_back_and_no_route_gives_a_secret_away(api):
     for path, methods in api.server.web.openapi()["paths"].items():
         if "get" in methods and not path.endswith("/stream"):
             url = api.server.url + path.format(
-                id=1, name="studio", batch="may", question=1, sha256=0
+                row=1, id=1, name="studio", batch="may", question=1, sha256=0
             )
             answers.append(api.get(url, params={"timeout": 0}))
     assert not [answer.url for answer in answers if SECRET in answer.text]

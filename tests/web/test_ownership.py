@@ -121,6 +121,7 @@ def test_no_route_shows_the_past_of_a_profile_that_has_changed_hands(store):
 
     def showing(http, id):
         named = {"id": id, "batch": "pay", "verb": "retry", "question": 1, "sha256": "0"}
+        named["row"] = 1
         found = set()
         for route in every_route(server):
             if route.method == "GET" and route.name != "stream_events":

@@ -101,7 +101,7 @@ def test_a_login_code_is_typed_on_the_overview_of_a_phone(browser, caplog):
         seen += [api.get(path).text for path in paths]
         seen += [operator.get(path).text for path in ("/questions/1", f"/jobs/{ids[1]}")]
         assert "Answered by server token." in seen[-2]
-        assert "waiting for a person&#39;s answer" in seen[-1]
+        assert "waiting for the answer to a login&#39;s question" in seen[-1]
         assert "asks" in worker.log
         assert CODE not in "".join([*seen, worker.log, caplog.text])
         assert site.codes_sent == 1
