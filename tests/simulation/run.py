@@ -29,7 +29,7 @@ _BATCH = 8
 _SHARE_WITH_A_KILLER = 0.35
 _LOOK_EVERY = 1.0
 # A prompt that the site fails three times may need a person twice.
-_ROUNDS = 3
+_ROUNDS = 8
 # In virtual seconds: for the faults to strike, and then for the jobs to end.
 _PATIENCE = 900.0
 _MEMORY = Path("/dev/shm")
