@@ -26,6 +26,15 @@ sys.exit(child.wait())
 """
 
 
+def fixed_addresses():
+    """With random ones, Debian's Wine fails to start about one process in 3,000, with error 1359.
+
+    Some containers do not allow this.
+    """
+    setarch = ["setarch", "--addr-no-randomize"]
+    return [] if subprocess.run([*setarch, "true"], capture_output=True).returncode else setarch
+
+
 def in_windows(path):
     return "Z:" + str(path).replace("/", "\\")
 
@@ -51,7 +60,14 @@ def main(arguments):
             "TEST_POSTGRES_PORT": str(postgres.port),
         }
         env.pop("PYTHONPATH", None)
-        command = ["wine", TOOLS / "venv/Scripts/python.exe", "-c", PARENT, *arguments]
+        command = [
+            *fixed_addresses(),
+            "wine",
+            TOOLS / "venv/Scripts/python.exe",
+            "-c",
+            PARENT,
+            *arguments,
+        ]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         with subprocess.Popen(command, env=env, bufsize=0, **pipes) as wine:
             try:
