@@ -287,7 +287,7 @@ def _needs_person(
     """Whether no `recover` is going to look at these jobs in doubt as things stand."""
     if lane.reason == BlockReason.NEEDS_ANSWER:
         return False  # Its question is what the person is shown.
-    blocked = open_work.block(lane._replace(state=State.WAITING))
+    blocked = open_work.block_of_recovery(lane)
     return bool(
         lane.reason == NEEDS_DECISION or blocked or routes.split_lane(lane.lane)[0] not in known
     )

@@ -63,6 +63,7 @@ from leasewright.store.views.queue_scan import OpenLane
 from leasewright.store.views.search import in_text
 
 _RATE_WINDOW = 3600.0
+_NOT_GONE = jobs.c.id.not_in(select(sql.rows("gone", id=Id)))
 _EXAMPLES = 10
 _MOST_CAUSES = 50
 _ROWS_AT_A_TIME = 500
@@ -203,8 +204,7 @@ def _record(tx: Tx, batch: Row[Any], blocked: str) -> BatchRecord:
 
 
 def _count_dismissed(tx: Tx, batch: str) -> int:
-    kept = jobs.c.id.not_in(select(sql.rows("gone", id=Id)))
-    own = _OWN, IS_DISMISSED, jobs.c.state == State.FAILED.value, kept
+    own = _OWN, IS_DISMISSED, jobs.c.state == State.FAILED.value, _NOT_GONE
     return int(tx.scalar(select(func.count()).where(*own), batch=batch, gone=gone(tx, batch)))
 
 
@@ -297,8 +297,7 @@ def _problem(
 
 def _failures(tx: Tx, batch: str, most: int | None = None) -> Iterator[tuple[str, BatchProblem]]:
     query = select(*jobs.c["id", "row", "task", "reason", "args", "error"])
-    kept = jobs.c.id.not_in(select(sql.rows("gone", id=Id)))
-    query = query.where(_OWN, ENDED_OTHERWISE, jobs.c.state == State.FAILED.value, kept)
+    query = query.where(_OWN, ENDED_OTHERWISE, jobs.c.state == State.FAILED.value, _NOT_GONE)
     for job in _each_job(
         tx, query.limit(most), _FAILURES_AT_A_TIME, batch=batch, gone=gone(tx, batch)
     ):

@@ -151,8 +151,11 @@ def _weigh(
         impact.submitted += lane.jobs * routes.is_submitted(lane.route)
         if lane.state == State.IN_DOUBT:
             # One that has a reason waits for a person, whatever its profile does.
-            recovery = lane._replace(state=State.WAITING)
-            if lane.reason is None and then.block(recovery) and not now.block(recovery):
+            if (
+                lane.reason is None
+                and then.block_of_recovery(lane)
+                and not now.block_of_recovery(lane)
+            ):
                 impact.unrecovered += lane.jobs
         elif now.block(lane):
             _count_blocked(impact, lane, now, then, names)

@@ -72,7 +72,4 @@ def _goes_on(work: OpenWork, lane: OpenLane) -> bool:
         return False
     if awaited_batch(lane.route, lane.lane, work.batches):
         return False
-    # The gate holds back a recovery as it does a poll.
-    return not work.block(
-        lane._replace(state=State.WAITING) if lane.state == State.IN_DOUBT else lane
-    )
+    return not (work.block_of_recovery(lane) if lane.state == State.IN_DOUBT else work.block(lane))

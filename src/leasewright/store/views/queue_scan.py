@@ -157,6 +157,10 @@ class OpenWork(NamedTuple):
             lane.route, lane.lane, on_route, self.batches, self.pauses, self.funds, self.now
         )
 
+    def block_of_recovery(self, lane: OpenLane) -> gate.Block | None:
+        """For jobs in doubt. The gate holds back a recovery as it does a poll."""
+        return self.block(lane._replace(state=State.WAITING))
+
     def shown(self, lane: OpenLane) -> tuple[State, str | None]:
         block = self.block(lane)
         return (State.BLOCKED, block.reason.value) if block else (State(lane.state), lane.reason)

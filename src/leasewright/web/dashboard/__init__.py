@@ -11,7 +11,6 @@ from leasewright.web.dashboard import (
     profile_pages,
     question_pages,
     store_pages,
-    task_pages,
     timeline_pages,
 )
 
@@ -25,8 +24,6 @@ for _part in (
     account_pages,
     timeline_pages,
     question_pages,
-    task_pages,
     confirmations,
 ):
     router.include_router(_part.router)
-router.include_router(task_pages.asking)

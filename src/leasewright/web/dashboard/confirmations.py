@@ -1,5 +1,6 @@
 """What a page asks before an action, with the numbers as they are at that moment."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -11,15 +12,16 @@ from leasewright.errors import Conflict
 from leasewright.model import limits, quotes
 from leasewright.model.profile_settings import SETTINGS
 from leasewright.model.records import ProfileRecord, State
-from leasewright.model.values import count, moment, quoted
+from leasewright.model.values import check_name, clip, count, moment, quoted
 from leasewright.profiles.removal import refuse_during_sign_in
 from leasewright.profiles.settings import check_options
-from leasewright.store.views import filter_names, holders, impact
+from leasewright.store.views import filter_names, holders, impact, paused_tasks
 from leasewright.store.views.impact import Doubt, Impact
 from leasewright.web.api import paying
 from leasewright.web.api.common import TheClient
 from leasewright.web.api.jobs import BatchCause, Chosen
 from leasewright.web.api.lease_waits import left_view
+from leasewright.web.api.overview import MOST_RESUMED
 from leasewright.web.api.profiles import ProfileSettings
 from leasewright.web.dashboard.profile_pages import left_views
 
@@ -119,7 +121,7 @@ def ask_about_profile(
             f"Profile {name} has {count(found.submitted, 'submitted job')} that no other profile "
             "can finish. Wait for them, or cancel them."
         )
-    backend_of(client).db.read(refuse_during_sign_in, name, left_view(request, name))
+    db.read(refuse_during_sign_in, name, left_view(request, name))
     wait = _wait_for_holder(request, profile)
     question = f"Remove {name}, with its saved login and its secrets? This cannot be undone."
     blocked = _say(found.blocked.total(), "will be blocked.")
@@ -166,6 +168,19 @@ def ask_about_balance(client: TheClient, name: str) -> Confirmation:
     return Confirmation(
         _joined(f"Account {name} is {rest}. This ends that too.", freed, kept, "Resume it?")
     )
+
+
+@router.get("/tasks/resume")
+def ask_about_resuming(
+    client: TheClient, task: Annotated[list[str], Query(max_length=MOST_RESUMED)], all: bool = False
+) -> Confirmation:
+    names = [check_name("task", each) for each in task]
+    found = backend_of(client).db.read(paused_tasks.outlook, names)
+    if not found.tasks:
+        raise Conflict("Nothing was changed: someone has resumed that already.")
+    which = f"task{'s' * (len(found.tasks) > 1)} {clip(', '.join(found.tasks), 300)}"
+    priced = any(each.unit for each in client.tasks() if each.name in found.tasks)
+    return Confirmation(" ".join([f"Resume {which}?", *_of_a_resume(found, all, priced)]))
 
 
 @router.get("/tokens")
@@ -243,6 +258,24 @@ def _risks(change: impact.ChangeImpact) -> list[str]:
     if change.checks_egress and held_up:
         risks.append("Its proxy and region are checked again before its next job, which may fail.")
     return [*risks, held_up] if risks else []
+
+
+def _of_a_resume(found: paused_tasks.Outlook, every: bool, priced: bool) -> Iterator[str]:
+    if every:
+        yield "No job tries first."
+    elif found.on_trial:
+        which = "each" if found.on_trial == found.tasks else clip(", ".join(found.on_trial), 300)
+        yield f"One job of {which} tries first, and the rest follow if it works."
+    if found.going:
+        yield f"{count(found.going, 'job')} will run."
+    if found.unserved:
+        yield f"{count(found.unserved, 'job')} will run once a worker has the task."
+    if not (found.going or found.unserved):
+        yield "No job will run now."
+    elif priced:
+        yield "Each that submits is paid for, as far as budgets and credit allow."
+    if found.held:
+        yield f"{count(found.held, 'job')} will still wait for something else."
 
 
 def _wait_for_holder(request: Request, profile: ProfileRecord) -> str | None:

@@ -11,7 +11,7 @@ from leasewright.client.client import Client, backend_of
 from leasewright.client.jobs.filters import job_filter
 from leasewright.client.jobs.mending import standing_of
 from leasewright.errors import NotFound
-from leasewright.model import declared, routes
+from leasewright.model import controls, declared, routes
 from leasewright.model.job_options import JobFilter, JobOptions, Placement
 from leasewright.model.records import Cause, JobRecord, State, TaskRecord
 from leasewright.model.values import clip, moment
@@ -151,3 +151,11 @@ def job_page(
         log=sliced(range(logged), log, _LINES)._replace(shown=lines),
         history=sliced(history[::-1], events, _LINES),
     )
+
+
+@router.get("/jobs/{id}/evidence")
+def evidence_page(request: Request, client: TheClient, id: JobId) -> Response:
+    job, evidence = client.jobs.get(id), client.jobs.evidence(id)
+    # Not the failure's own `page_has`, which those of release 1.1 lack.
+    page_has = controls.likeliest(job.error.selector if job.error else None, evidence.tree)
+    return render(request, "evidence.html", job=job, evidence=evidence, page_has=page_has)
