@@ -306,6 +306,49 @@ def test_no_refusal_undoes_what_was_set(browser, client, app):
     assert stored(client) == [{"prompt": "a fox", "photo": "fox.png"}]
 
 
+@pytest.mark.parametrize(
+    ("label", "suggested", "typed"),
+    [
+        ("Name of the batch", "april", "may"),
+        ("Send it to", "studio", "other"),
+        ("Rows in the trial", "3", "5"),
+    ],
+)
+def test_a_late_suggestion_does_not_join_what_is_typed(
+    browser, client, app, tmp_path, label, suggested, typed
+):
+    send(client, app, tmp_path / "march.csv", "prompt\na fox\n", profile=None, tag="art")
+    with control_room(browser, client) as page:
+        page.goto("/new-batch")
+        drop(page, {"march.csv": b"prompt\na fox\n"})
+        checked(page, "There is a batch march already")
+        field = page.get_by_label(label)
+        expect(field).not_to_have_value(suggested)
+        field.select_text()
+        drop(page, {"april.csv": b"prompt\nan owl\n"})
+        expect(field).to_have_value(suggested)
+        page.keyboard.type(typed)
+        assert field.input_value() == typed
+
+
+def test_start_does_not_send_to_a_route_that_was_not_shown(browser, client, app):
+    with control_room(browser, client) as page:
+        page.goto("/new-batch")
+        drop(page, {"a.csv": b"prompt\na fox\n"})
+        checked(page)
+        expect(page.get_by_label("Send it to")).to_have_value("studio")
+        client.profiles.remove("studio")
+        client.profiles.add("private")
+        # In one step, so that Start comes before the next preview.
+        page.get_by_label("Name of the batch").evaluate(
+            "it => { it.dispatchEvent(new Event('input', { bubbles: true })); "
+            "it.form.requestSubmit(); }"
+        )
+        expect(page.get_by_role("alert")).to_contain_text("the preview has just changed")
+        expect(page.get_by_label("Send it to")).to_have_value("private")
+    assert client.jobs.list() == []
+
+
 def test_the_preview_refuses_what_start_would(browser, client, app, tmp_path):
     client.profiles.add("theirs")
     client.profiles.add("second", tags=["art"])

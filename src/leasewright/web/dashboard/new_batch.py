@@ -143,7 +143,8 @@ def _preview(request: Request, client: Client, draft: Draft, path: Path) -> dict
         "asks": sorted(asks),
         # The page starts without being asked again only if this is what it showed before.
         "outcome": found.quote
-        and f"{found.batch and found.name} {found.total} {found.counts} {found.quote.cost}",
+        and f"{found.batch and found.name} {found.route} {found.total} {found.counts} "
+        f"{found.quote.cost}",
         "price": quotes.describe(found.quote) if found.quote else "",
     }
 

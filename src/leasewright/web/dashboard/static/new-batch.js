@@ -15,7 +15,7 @@
   // What the person has set is kept here, since a preview may come back with no columns in it.
   // The name, the route and the trial follow the preview until the person sets them.
   const choices = { columns: new Map(), key: null, name: batch.value !== "", route: false, trial: false };
-  // Under another name, the sheet keeps the columns and the route that this batch gave it.
+  // Under a name that the person gives it, the sheet keeps the columns and the route that this batch gave it.
   let like = batch.value || null;
   // The last preview that was asked for, and what the last one that allowed a start foretold.
   let latest = Promise.resolve(null);
@@ -23,6 +23,13 @@
   let typing;
 
   const columnsShown = () => JSON.stringify([...preview.querySelectorAll("select")].map((list) => [list.dataset.column, list.value]));
+
+  // A new value ends the field's selection, so what the person then types would be added to it.
+  function suggest(field, value) {
+    if (field.value === value) return;
+    field.value = value;
+    if (field === document.activeElement) field.select();
+  }
 
   function show(checked) {
     const focused = preview.contains(document.activeElement) && document.activeElement.id;
@@ -36,15 +43,18 @@
     preview.querySelector(".sheet")?.scrollTo(scrolled, 0);
     if (focused) part(focused)?.focus({ preventScroll: true });
     const { name, exists, asks, outcome } = checked.dataset;
-    if (!choices.name) [batch.value, like] = [name, exists ? name : null];
+    if (!choices.name) {
+      suggest(batch, name);
+      like = exists ? name : null;
+    }
     route.placeholder = checked.dataset.route && `${checked.dataset.routeKind} ${checked.dataset.route}`;
     if (!choices.route) {
       route.name = routeKind.value = checked.dataset.routeKind;
-      route.value = checked.dataset.route;
+      suggest(route, checked.dataset.route);
       route.setAttribute("list", `${route.name}-names`);
     }
     // A trial would pause the rows that the batch has already.
-    if (!choices.trial) trial.value = exists ? "" : trial.dataset.usual;
+    if (!choices.trial) suggest(trial, exists ? "" : trial.dataset.usual);
     for (const field of part("reading").querySelectorAll("[name]")) {
       field.ariaInvalid = asks.split(" ").includes(field.name) || null;
       if (field.ariaInvalid) part("reading").open = true;
@@ -59,7 +69,7 @@
     const options = { ...forms.read(form).values, trial: null };
     options.batch = choices.name ? batch.value : null;
     if (!choices.route) delete options[route.name];
-    const draft = { options, columns: Object.fromEntries(choices.columns), key_column: choices.key, like, files: described };
+    const draft = { options, columns: Object.fromEntries(choices.columns), key_column: choices.key, like: choices.name ? like : null, files: described };
     const response = await forms.call("POST", "/new-batch/preview", [["draft", JSON.stringify(draft)], ["batch", sheet]]);
     const checked = new DOMParser().parseFromString(await response.text(), "text/html").getElementById("checked");
     return { checked, sheet, inputs };
