@@ -32,6 +32,8 @@ def shown(page, question):
     """Once it takes an answer."""
     card = page.locator(f"#question-{question.id}")
     expect(card).to_be_visible()
+    # Until the page's script has run, nothing is marked as disabled.
+    page.wait_for_load_state("domcontentloaded")
     expect(card.locator("ol[aria-disabled]")).to_have_count(0)
     return card
 
