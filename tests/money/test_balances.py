@@ -5,7 +5,7 @@ import math
 import pytest
 
 from leasewright import Resubmit
-from leasewright.model.funds import BALANCE_LASTS
+from leasewright.model import funds
 from tests.money.shop import Shop, send, standing
 from tests.support.stores import drain
 
@@ -19,7 +19,7 @@ async def test_charges_are_taken_off_a_balance_that_is_read_only_when_it_is_old(
     await drain(app := shop.app(hook=True))
     assert (shop.readings, one.accounts.get("a").balance) == ({"a": 1}, {"credits": 40})
 
-    for readings, cause in enumerate([lambda: None, lambda: clock.advance(BALANCE_LASTS)], 1):
+    for readings, cause in enumerate([lambda: None, lambda: clock.advance(funds.BALANCE_LASTS)], 1):
         cause()
         send(one, [1])
         await drain(app)
@@ -80,7 +80,9 @@ async def test_a_hook_that_was_removed_holds_nothing_back(client):
     assert (standing(client, ids), client.accounts.get("a").balance) == ([DONE], {})
 
 
-async def test_a_poor_account_does_not_take_up_each_job_before_a_rich_one(client):
+async def test_a_poor_account_does_not_take_up_each_job_before_a_rich_one(client, monkeypatch):
+    # Each new reading has it try some more jobs, and a slow machine would leave time for several.
+    monkeypatch.setattr(funds, "FIRST_RECHECK", funds.SLOWEST_RECHECK)
     for name in "ab":
         client.profiles.add(name, tags=["shop"])
     shop, ids = Shop(a=2, b=10_000), send(client, [10] * 150, tag="shop")
