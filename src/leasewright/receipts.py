@@ -32,7 +32,7 @@ from leasewright.tasks import missing_button
 from leasewright.tasks.blocking import also_blocking
 
 if TYPE_CHECKING:
-    from playwright.async_api import Frame, Locator, Page, Request, Response, Route
+    from playwright.async_api import Frame, Locator, Page, Request, Response
 
     _Action: TypeAlias = Locator | Callable[[], Awaitable[object]]
 
@@ -164,12 +164,6 @@ async def from_response(
             # Read at once: the browser drops the body when the page moves on.
             answers.append(asyncio.create_task(_json_answer(request)))
 
-    def is_the_url(candidate: str) -> bool:
-        return matched_part(url, candidate) is not None
-
-    async def stop(route: Route) -> None:
-        await (route.fallback() if route.request.method in READS else route.abort())
-
     try:
         with _listening(page, request=on_request):
             await _perform(action)
@@ -185,11 +179,6 @@ async def from_response(
             ):
                 del answers[0]
                 await _until(page, answers[0].done, timeout)
-            if refused := any(
-                a.done() and isinstance(a.exception(), Busy | OutOfCredit) for a in answers
-            ):
-                # The page may try again by itself, and the site would take what we call refused.
-                await page.route(is_the_url, stop)
             await asyncio.sleep(_SECOND_MATCH_SECONDS)
         if len(answers) > 1:
             raise ReceiptError(
@@ -198,7 +187,7 @@ async def from_response(
             )
         if not answers[0].done():
             raise ReceiptError(f"No receipt: the page read no answer {_wait_ended(page, timeout)}.")
-        if refused:
+        if isinstance(answers[0].exception(), Busy | OutOfCredit):
             helpers.pop()
             if helpers:
                 raise ReceiptError(f"No receipt: {answers[0].exception()}.")

@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from leasewright import Flow, receipts
+from leasewright import App, Busy, Flow, receipts
+from leasewright.browser import tabs
 from leasewright.demo.site.server import as_json, redirect
 from tests.money.site_steps import (
     PRICE,
@@ -32,6 +33,17 @@ SEND = """async ([path, method, prompt, pause]) => {
         await answer.text();
     };
     send();
+}"""
+
+INSIST = """sender => {
+    const insist = (url, token) => setInterval(() => fetch(url, {
+        method: "POST", headers: {Authorization: `Bearer ${token}`}, body: '{"prompt": "a fox"}',
+    }).catch(() => {}), 1);
+    const call = [`${origin}/api/renders`, localStorage.token];
+    if (sender === "page") return insist(...call);
+    const code = `(${insist})(...${JSON.stringify(call)}); postMessage(0)`;
+    window.worker = new Worker(URL.createObjectURL(new Blob([code])));
+    return new Promise(started => worker.onmessage = () => started());
 }"""
 
 
@@ -62,14 +74,19 @@ async def test_no_tab_submits_while_the_account_is_busy(
     assert_books_agree(client, site)
 
 
-async def test_a_page_that_tries_again_by_itself_pays_once(client, site, renders, add_accounts):
-    """Its second request comes at once, while the helper listens, or as the tab is closing."""
+def refuse_each_prompt_once(site):
     refused, respond = set(), site.take
 
     def refuse_each_once(account, draft, tab):
         site.max_in_progress, site.retry_after = None if draft.prompt in refused else 0, 1
         refused.add(draft.prompt)
         return respond(account, draft, tab)
+
+    site.take = refuse_each_once
+
+
+async def test_a_page_that_tries_again_by_itself_pays_once(client, site, renders, add_accounts):
+    """Its second request comes at once, while the helper listens, or as the tab is closing."""
 
     class Impatient(renders.Render):
         def submit(self, page):
@@ -78,7 +95,7 @@ async def test_a_page_that_tries_again_by_itself_pays_once(client, site, renders
                 page, lambda: page.evaluate(SEND, call), "/api/renders", field="id"
             )
 
-    site.take = refuse_each_once
+    refuse_each_prompt_once(site)
     add_accounts(client, "ann", tabs=1)
     pauses = ["0", "60", "200"]
     for pause in pauses:
@@ -89,6 +106,84 @@ async def test_a_page_that_tries_again_by_itself_pays_once(client, site, renders
     assert [job.state for job in client.jobs.list()] == ["succeeded"] * 3
     assert len(site.refusals) == 3
     assert_books_agree(client, site)
+
+
+@pytest.mark.parametrize("sender", ["page", "worker"])
+async def test_a_refused_tab_sends_nothing_while_it_closes(
+    client, site, renders, add_accounts, monkeypatch, sender
+):
+    close, refused, insisted = tabs.close_surely, set(), []
+
+    async def insist_and_close(page):
+        if page in refused:
+            insisted.append(await page.evaluate(INSIST, sender))
+        await close(page)
+
+    class Refused(renders.Render):
+        async def submit(self, page):
+            refused.add(page)
+            call = ["/api/renders", "POST", self.prompt, None]
+            await receipts.from_response(page, lambda: page.evaluate(SEND, call), "/api/renders")
+
+    site.max_in_progress, site.retry_after = 0, 0
+    add_accounts(client, "ann", tabs=1)
+    monkeypatch.setattr(tabs, "close_surely", insist_and_close)
+    client.enqueue("render", {"prompt": "a fox"}, profile="ann")
+    async with running(app_of(Refused)):
+        await until_async(lambda: len(insisted) >= 5)
+    assert len(posts(site)) == len(refused)
+
+
+def send_twice_and_give_up(page):
+    for _ in range(2):
+        with page.expect_response("**/api/renders"):
+            page.evaluate(SEND, ["/api/renders", "POST", "a fox", None])
+    raise Busy(1)
+
+
+@pytest.mark.parametrize("kind", ["flow", "task"])
+async def test_a_refusal_is_not_believed_once_the_page_has_tried_again(
+    client, site, renders, add_accounts, kind
+):
+    class Hasty(renders.Render):
+        def submit(self, page):
+            send_twice_and_give_up(page)
+
+    def hasty(page, prompt: str):
+        page.goto(f"{site.url}/app")
+        send_twice_and_give_up(page)
+
+    if kind == "flow":
+        app = app_of(Hasty, settle=0.5)
+    else:
+        (app := App()).task(name="render", max_attempts=1)(hasty)
+    refuse_each_prompt_once(site)
+    add_accounts(client, "ann")
+    id = client.enqueue("render", {"prompt": "a fox"}, profile="ann").id
+    async with running(app):
+        await until_async(lambda: client.jobs.get(id).finished_at or len(site.submissions) > 1)
+
+    assert paid_for(site) == {"a fox": 1}
+    if kind == "flow":
+        assert client.jobs.get(id).state == "succeeded"
+    else:
+        assert "/api/renders again after it was refused" in client.jobs.get(id).error.message
+
+
+async def test_a_refusal_stands_if_the_second_try_is_refused_too(
+    client, site, renders, add_accounts
+):
+    class Hasty(renders.Render):
+        def submit(self, page):
+            send_twice_and_give_up(page)
+
+    site.max_in_progress = 0
+    add_accounts(client, "ann")
+    id = client.enqueue("render", {"prompt": "a fox"}, profile="ann").id
+    async with running(app_of(Hasty)):
+        await until_async(lambda: events(client, "intent_cleared"))
+    assert events(client, "busy")
+    assert client.jobs.get(id).attempts == 0
 
 
 async def test_a_401_and_the_pages_renewal_give_the_receipt(client, site, renders, add_accounts):

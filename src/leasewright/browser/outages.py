@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 
 from leasewright.browser import lookout
 from leasewright.browser.listeners import tab_of
+from leasewright.browser.refusals import Refusals
 from leasewright.browser.tunnel.failures import with_true_cause
 from leasewright.model.url_patterns import READS, REDIRECTS, address
 
@@ -98,6 +99,7 @@ class OutageWatch:
         self.pages: list[Page] = []
         self.last: Visit | None = None
         self.shown: dict[Page, Shown] = {}
+        self.refusals = Refusals()
         self.sent = False
         """A `submit` that says "not submitted" had sent something."""
         self.write: str | None = None
@@ -163,6 +165,8 @@ class OutageWatch:
             self.shown[page].note(response)
         if (status := response.status) >= _FIRST_ERROR:
             self.note_failed(response.request.method, response.url, f"HTTP {status}")
+            if request.method not in READS:
+                self.refusals.note_answer(before_redirects(request), status)
         if status not in _STATUSES:
             self._outages.pop(response.url, None)
         elif (certain := _weight(page, response.request, status)) is not None:
@@ -193,6 +197,10 @@ def watch_tabs(context: BrowserContext) -> None:
     """Pass each tab's answers to its watch. To listen on the tab would cost the driver messages."""
     new_page = context.new_page
 
+    def on_request(request: Request) -> None:
+        if not request.redirected_from and (found := _watch_of(request)):
+            found[0].refusals.note_request(request)
+
     def on_response(response: Response) -> None:
         if found := _watch_of(response.request):
             found[0].note_response(found[1], response)
@@ -208,6 +216,7 @@ def watch_tabs(context: BrowserContext) -> None:
             watch.watch(page)
         return page
 
+    context.on("request", on_request)
     context.on("response", on_response)
     context.on("requestfailed", on_failure)
     vars(context)["new_page"] = watched

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from leasewright.browser import lookout, outages
 from leasewright.browser.lookout import Lookout, Sign
+from leasewright.browser.refusals import Refusals
 from leasewright.errors import (
     Busy,
     Cooldown,
@@ -57,7 +58,11 @@ async def perform(run: JobRun) -> Result | AttemptOutcome:
         return AttemptOutcome(why=why, needs_decision=True, no_retry=True, max_attempts=1)
     run.validate()
     if not run.spec.flags.flow:
-        result = await run.call(Phase.RUN)
+        try:
+            result = await run.call(Phase.RUN)
+        except (Busy, OutOfCredit) as refusal:
+            await _uphold(run, refusal, "the task said that the site took nothing")
+            raise
         # With no check, a task that went to the sign-in page on purpose could never succeed.
         if run.outages.last and run.readiness.checks and not run.is_agents_tab:
             await _confirm_result(run)
@@ -131,10 +136,12 @@ async def call_submit(run: PhaseExecutor, *, checked: bool) -> Any:
     """A site may take a submission and then show its sign-in page, or an error page."""
     await run.prepare(Phase.SUBMIT)
     watch = Lookout(run.outages.pages, checked=checked, submitting=True)
+    run.outages.refusals = Refusals()
     async with watch.watching(run.browser.context if run.browser else None):
         try:
             return await run.call(Phase.SUBMIT)
         except NotSubmitted as verdict:
+            await _uphold(run, verdict, 'submit said "not submitted"')
             sign, outage = await watch.sign(), run.outages.outage
             if not sign and watch.sent and outage and outage.status != outages.TOO_MANY_REQUESTS:
                 sign = Sign(outage.cause, broken=True)
@@ -142,6 +149,11 @@ async def call_submit(run: PhaseExecutor, *, checked: bool) -> Any:
                 raise _unbelieved('submit said "not submitted"', sign, checked=checked) from verdict
             run.outages.sent = watch.sent
             raise
+
+
+async def _uphold(run: PhaseExecutor, verdict: NotSubmitted, said: str) -> None:
+    if seen := await run.outages.refusals.uphold(run.outages.pages):
+        raise _unbelieved(said, Sign(seen), checked=True) from verdict
 
 
 async def _recover(run: JobRun) -> AttemptOutcome | None:
