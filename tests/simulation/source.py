@@ -27,6 +27,7 @@ from leasewright.browser.chromium.finder import find_browser
 from leasewright.browser.chromium.folder import ProfileFolder, is_whole
 from leasewright.browser.chromium.launch import Browser
 from leasewright.browser.chromium.watchdog import Watchdog, kill_browser
+from leasewright.browser.refusals import _hold_writes as hold_writes
 from leasewright.browser.request_context import RequestContext
 from leasewright.client.client import backend_of
 from leasewright.lease.heartbeat import LeaseValidity, Timing
@@ -98,6 +99,7 @@ def simulated(world, database, machine):
         (ProfileFolder, _ProfileFolder),
         (is_whole, lambda folder: True),
         (pack, lambda folder, archive, *_: archive.write_text(folder.name)),
+        (hold_writes, lambda pages: asyncio.sleep(0.1)),  # No page here tries again by itself.
         (Tracing, _NoTracing),
         (Preemption, _NoPreemption),
         (shared_browser, SimpleNamespace(guard=lambda _: None, guard_requests=lambda _: None)),

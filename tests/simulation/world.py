@@ -114,9 +114,11 @@ class Process:
             while self.tasks or self.threads:
                 left = self.tasks or self.threads
                 code = left.pop(next(iter(left)))
+                # Or a variable that it sets on its way out would stay set for later tests.
+                context = contextvars.Context()
                 with contextlib.suppress(BaseException):
                     for _ in range(_TRIES_TO_UNWIND):
-                        code.throw(Killed())
+                        context.run(code.throw, Killed())
         finally:
             asyncio._set_running_loop(None)
             self.world.process = None
