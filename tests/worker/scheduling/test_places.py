@@ -10,7 +10,7 @@ from leasewright import Fail, Flow
 from leasewright.store.db import schema
 from leasewright.store.runs import renders
 from leasewright.worker.execution import places
-from tests.support.stores import drain, running, until_state
+from tests.support.stores import running, until_state
 from tests.support.waiting import until_async
 
 
@@ -22,6 +22,7 @@ class Site:
         self.seen, self.ready, self.in_progress = [], set(), defaultdict(set)
         self.may_collect = asyncio.Event()
         self.may_collect.set()
+        self.may_submit = asyncio.Semaphore(1000)
         site = self
 
         @app.task(name="render", **options)
@@ -30,6 +31,7 @@ class Site:
                 site.seen.append(("configure", job.id))
 
             async def submit(self, job):
+                await site.may_submit.acquire()
                 site.in_progress[job.profile.name].add(job.id)
                 site.seen.append(("submit", job.id))
                 site.most = max(site.most, len(site.in_progress[job.profile.name] - site.ready))
@@ -212,7 +214,21 @@ async def test_another_worker_polls_by_what_the_first_has_learned(app, client):
 async def test_a_due_poll_goes_ahead_of_jobs_that_would_only_queue_for_the_lock(app, client):
     site = Site(app, client, poll_every=0.01, halt_after=None)
     client.profiles.add("a", tabs=5)
-    jobs = site.send(30)
+    first, *_, sixth, last = jobs = site.send(7)
     site.ready |= {job.id for job in jobs}
-    await drain(app)
-    assert site.seen.index(("collect", jobs[0].id)) < site.seen.index(("configure", jobs[-1].id))
+    site.may_submit = asyncio.Semaphore(1)
+
+    def is_due():
+        job = client.jobs.get(first.id)
+        return job.receipt and job.next_at is None
+
+    async with running(app):
+        # One job now holds the lock, and four queue for it.
+        await site.sees("configure", sixth)
+        await until_async(is_due)
+        site.may_submit.release()
+        await site.sees("configure", last)
+        for _ in jobs:
+            site.may_submit.release()
+        await until_state(client, first, "succeeded")
+    assert site.seen.index(("collect", first.id)) < site.seen.index(("configure", last.id))
