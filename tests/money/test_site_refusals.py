@@ -6,6 +6,7 @@ import pytest
 
 from leasewright import App, Busy, Flow, receipts
 from leasewright.browser import tabs
+from leasewright.browser.request_filter import RequestFilter
 from leasewright.demo.site.server import as_json, redirect
 from tests.money.site_steps import (
     PRICE,
@@ -184,6 +185,24 @@ async def test_a_refusal_stands_if_the_second_try_is_refused_too(
         await until_async(lambda: events(client, "intent_cleared"))
     assert events(client, "busy")
     assert client.jobs.get(id).attempts == 0
+
+
+async def test_a_refusal_is_not_believed_if_the_tab_cannot_be_held(
+    client, site, renders, add_accounts, monkeypatch
+):
+    async def fail(self):
+        raise TimeoutError
+
+    monkeypatch.setattr(RequestFilter, "install", fail)
+    site.max_in_progress = 0
+    add_accounts(client, "ann")
+    id = client.enqueue("render", {"prompt": "a fox"}, profile="ann").id
+    async with running(app_of(renders.Render, settle=600)):
+        await until_async(lambda: client.jobs.get(id).error or events(client, "busy"))
+    assert events(client, "intent_cleared") == []
+    job = client.jobs.get(id)
+    assert job.state == "in_doubt"
+    assert "could not be kept from trying again" in job.error.message
 
 
 async def test_a_401_and_the_pages_renewal_give_the_receipt(client, site, renders, add_accounts):
