@@ -52,7 +52,12 @@ status=0
 [[ -z $system ]] || apt_install $system ||
     report_missing "${system# }" "On Debian: sudo apt-get install$system" || status=1
 wait "$conda_job"
-[[ -d .tools/node_modules/xlsx ]] ||
-    npm install --silent --no-save --ignore-scripts --prefix .tools xlsx@0.18.5 ||
-    report_missing SheetJS "Install npm and run this again." || status=1
+packages="xlsx@0.18.5 @modelcontextprotocol/sdk@1.32.3 @modelcontextprotocol/client@2.6.0"
+for package in $packages; do
+    [[ ! -d .tools/node_modules/${package%@*} ]] || continue
+    # All at once, since npm removes those that it is not asked for.
+    npm install --silent --no-save --ignore-scripts --prefix .tools $packages ||
+        report_missing "$packages" "Install npm and run this again." || status=1
+    break
+done
 exit "$status"

@@ -1,4 +1,4 @@
-"""An agent: the official SDK's client, with a `leasewright mcp` process of its own."""
+"""An agent: an official SDK's client, with a `leasewright mcp` process of its own."""
 
 import contextlib
 import re
@@ -7,6 +7,7 @@ import sys
 
 from mcp import Client, StdioServerParameters, stdio_client
 
+from tests.agents.typescript import typescript_client
 from tests.support.processes import processes_in
 
 TASKS = "tests.agents.app"
@@ -66,8 +67,14 @@ def command(fleet, *options, tasks=TASKS, profile="studio"):
 
 
 @contextlib.asynccontextmanager
-async def agent(fleet, *options, mode="auto", **how):
+async def agent(fleet, *options, mode="auto", typescript=None, **how):
+    """`typescript` is the major version of that SDK, to be used in place of Python's."""
     server = command(fleet, "--wait=120", *map(str, options), **how)
     with (server.cwd / "log").open("w") as log:
-        async with Client(stdio_client(server, errlog=log), mode=mode) as client:
+        if typescript:
+            fields = server.model_dump(mode="json", include={"command", "args", "env", "cwd"})
+            connecting = typescript_client(fields, log, typescript, timeout=150)
+        else:
+            connecting = Client(stdio_client(server, errlog=log), mode=mode)
+        async with connecting as client:
             yield Agent(client, server.cwd)

@@ -22,6 +22,14 @@ def require_program(name):
     return find_program(name) or missing(f"{name} is not installed; `make test` provides it")
 
 
+def require_node_package(name):
+    """Return Node's path, and that of the folder which has the package."""
+    node, modules = require_program("node"), TOOLS.with_name("node_modules")
+    if not (modules / name).exists():
+        missing(f"{name} is not installed; `make test` provides it")
+    return node, modules
+
+
 def missing(message):
     if os.environ.get("CI") or "pytest" not in sys.modules:
         raise RuntimeError(message)

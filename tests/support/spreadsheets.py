@@ -2,11 +2,8 @@
 
 import json
 import subprocess
-from pathlib import Path
 
-from tests.support.programs import missing, require_program
-
-_SHEETJS = Path(__file__).parents[2] / ".tools/node_modules/xlsx"
+from tests.support.programs import require_node_package, require_program
 
 
 class LibreOffice:
@@ -26,12 +23,11 @@ class LibreOffice:
 
 class SheetJS:
     def __init__(self):
-        self._node = require_program("node")
-        if not _SHEETJS.exists():
-            missing("SheetJS is not installed; `make test` provides it")
+        self._node, modules = require_node_package("xlsx")
+        self._module = json.dumps(str(modules / "xlsx"))
 
     def run(self, script, path):
         """The script has `XLSX`, and `path` to write to."""
-        start = f"const XLSX = require({json.dumps(str(_SHEETJS))}), path = process.argv[1];"
+        start = f"const XLSX = require({self._module}), path = process.argv[1];"
         subprocess.run([self._node, "-e", start + script, path], check=True, timeout=60)
         return path
