@@ -3,7 +3,7 @@
 import base64
 from pathlib import Path
 
-from leasewright.agents.in_worker.actions import SNAPSHOT_LENGTH
+from leasewright.agents.in_worker.terms import SNAPSHOT_LENGTH
 from leasewright.demo.site import expected_image, reference_image
 from tests.agents.agents import agent
 from tests.support.waiting import until_async

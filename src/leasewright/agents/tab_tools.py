@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field
 
-from leasewright.agents.in_worker.actions import SNAPSHOT_LENGTH
+from leasewright.agents.in_worker.terms import SNAPSHOT_LENGTH
 from leasewright.agents.jobs import AgentsJobs
 from leasewright.agents.permissions import web_address
 from leasewright.agents.tabs import Tabs

@@ -5,9 +5,8 @@ import contextlib
 from collections import deque
 from typing import Any
 
-from leasewright.agents.in_worker.actions import ACTION_SECONDS, DOWNLOAD_SECONDS
 from leasewright.agents.in_worker.channel import HOST, Channel, Closed
-from leasewright.agents.in_worker.task import tab_task
+from leasewright.agents.in_worker.terms import ACTION_SECONDS, DOWNLOAD_SECONDS, tab_task
 from leasewright.agents.jobs import AgentsJobs, NeedsPerson, needs_person
 from leasewright.agents.tool import Answer, Call
 from leasewright.client.client import backend_of

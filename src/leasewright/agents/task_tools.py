@@ -1,14 +1,13 @@
 """A tool for each task of the app, and `get_job`."""
 
 import asyncio
-import copy
-import re
 from functools import partial
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from leasewright.agents.jobs import AgentsJobs, NeedsPerson, needs_person
+from leasewright.agents.task_schemas import arguments_of, schema_of, tool_names
 from leasewright.agents.tool import Answer, Call, Effect, Tool, ToolArguments, typed_tool
 from leasewright.client.client import backend_of
 from leasewright.client.jobs import mending
@@ -26,15 +25,8 @@ from leasewright.model.records import (
     is_settled,
 )
 from leasewright.tasks.app import App, registry_of
-from leasewright.tasks.arguments import takes_files
 from leasewright.tasks.spec import TaskSpec
 
-_KEY = {
-    "type": "string",
-    "minLength": 1,
-    "maxLength": limits.KEY_LENGTH,
-    "description": "A name that you choose for this piece of work, such as fox-poster-1.",
-}
 _HOW = (
     "It returns the job's id, and its result if that comes within the call. If not, call get_job. "
     "The same key never pays twice: a repeated call gives the first call's job, even after a "
@@ -59,31 +51,14 @@ class TaskTools:
         self._specs = registry_of(app).tasks
 
     def tools(self, taken: set[str]) -> list[Tool]:
-        """A task whose name is `taken`, or is none for a tool, gets one that is close."""
         described = "Wait for a job, and return its state, and its result once it has one."
         found = [typed_tool("get_job", described, _Job, self._get_job, Effect.READS)]
-        for spec in self._specs.values():
-            name = re.sub(r"[^A-Za-z0-9_-]", "_", spec.name)
-            while name in taken or any(name == each.name for each in found):
-                name = f"task_{name}"
+        for task, name in tool_names(self._specs, {*taken, "get_job"}).items():
+            spec = self._specs[task]
             description = "\n\n".join(filter(None, [spec.record().description, _price(spec), _HOW]))
-            run = partial(self._send, spec)
-            found.append(
-                Tool(name, description, self._schema(spec), run, Effect.ACTS, spec.flags.flow)
-            )
+            run, schema = partial(self._send, spec), schema_of(spec, self._permissions)
+            found.append(Tool(name, description, schema, run, Effect.ACTS, spec.flags.flow))
         return found
-
-    def _schema(self, spec: TaskSpec) -> dict[str, Any]:
-        schema = copy.deepcopy(spec.arguments.schema())
-        schema.pop("description", None)
-        own = {
-            _outward(spec, name): _as_paths(each) if takes_files(each) else each
-            for name, each in schema.get("properties", {}).items()
-        }
-        required = [_outward(spec, name) for name in schema.get("required", ())]
-        required += ["profile"] * (len(self._permissions.profiles) != 1) + ["key"] * spec.flags.flow
-        properties = own | {"profile": self._permissions.profile_schema, "key": _KEY}
-        return schema | {"type": "object", "properties": properties, "required": required}
 
     async def _send(self, spec: TaskSpec, call: Call) -> Answer:
         given = dict(call.arguments)
@@ -91,8 +66,7 @@ class TaskTools:
         key = given.pop("key", None)
         if key is None and spec.flags.flow:
             raise InvalidInput(f"{spec.name} may cost money, so it needs a key. {_HOW}")
-        if (renamed := _outward(spec, "key")) in given:
-            given["key"] = given.pop(renamed)
+        given = arguments_of(spec, given)
         for name, value in given.items():
             if value is not None and spec.arguments.takes_files(name):
                 find = self._permissions.file
@@ -211,22 +185,3 @@ def _failed_unsent(job: JobRecord) -> bool:
     if job.state is not State.FAILED or job.error is None or job.submissions or job.restored:
         return False
     return job.error.boundary is not Boundary.TASK or job.error.cause is Cause.INVALID_ARGUMENTS
-
-
-def _outward(spec: TaskSpec, name: str) -> str:
-    """A task's own argument `key` makes room for ours."""
-    outward = name
-    while name == "key" and spec.arguments.takes(outward):
-        outward += "_argument"
-    return outward
-
-
-def _as_paths(described: dict[str, Any]) -> dict[str, Any]:
-    if "anyOf" in described:
-        return described | {"anyOf": [*map(_as_paths, described["anyOf"])]}
-    if isinstance(described.get("items"), dict):
-        return described | {"items": _as_paths(described["items"])}
-    if described.pop("format", None):
-        words = described.get("description", "")
-        described["description"] = f"{words} A file's path, in the server's folder.".strip()
-    return described

@@ -3,35 +3,27 @@
 from __future__ import annotations
 
 import asyncio
-import base64
 import contextlib
 import time
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
 
+from leasewright.agents.in_worker.reading import Reader
+from leasewright.agents.in_worker.terms import ACTION_SECONDS, DOWNLOAD_SECONDS
 from leasewright.browser.bounded import succeeds
 from leasewright.browser.frames import is_frozen
 from leasewright.errors import InvalidInput, TimedOut
-from leasewright.model import limits
 from leasewright.model.url_patterns import address
-from leasewright.model.values import clip
-from leasewright.worker import page_capture, screenshots
 from leasewright.worker.execution.running_job import RunningJob
-from leasewright.worker.page_tree import masked_tree
 
 if TYPE_CHECKING:
     from playwright.async_api import Dialog, Locator, Page, Request
-
-SNAPSHOT_LENGTH = 20_000
-ACTION_SECONDS = 45.0
-DOWNLOAD_SECONDS = 900.0
 
 _FIND_MS = 10_000
 # After an action the page counts as at rest once it has asked for nothing new for this long.
 _QUIET = 0.1
 _LONGEST_REST = 3.0
 _MOST_DIALOGS = 10
-_TREE_SECONDS = 20.0
 _POP_UP_SECONDS = 2.0
 _STUCK = "A pop-up does not answer, so this is the page behind it. Call snapshot to try it again."
 
@@ -41,8 +33,7 @@ class Actions:
 
     def __init__(self, job: RunningJob, page: Page) -> None:
         self._job = job
-        self._held = job._run.held
-        self._redact = self._held.redact
+        self._reader = Reader(job._run.held)
         self._pages: list[Page] = []
         self._stuck: set[Page] = set()
         self._loading = False
@@ -77,23 +68,11 @@ class Actions:
     async def snapshot(self, start: int) -> dict[str, Any]:
         stuck = await self._stuck_pop_ups()
         page = [each for each in self._open_pages() if each not in stuck][-1]
-        secrets = page_capture.secrets_of(self._held)
-        tree = await masked_tree(page, secrets, self._redact, _TREE_SECONDS)
-        tree = clip(tree, limits.TREE_LENGTH)
-        title = await page.title()
+        seen = await self._reader.snapshot(page, start)
         # Only with a snapshot, since the same ref means another element in another page.
         self._stuck = stuck
-        end = start + SNAPSHOT_LENGTH
-        if end < len(tree):
-            end = tree.rfind("\n", start, end) + 1 or end
         self._job.progress(None, address(page.url))
-        return {
-            "url": clip(self._redact(page.url)),
-            "title": clip(self._redact(title), 500),
-            "snapshot": tree[start:end],
-            **({"next_start": end} if end < len(tree) else {}),
-            **({"note": _STUCK} if stuck else {}),
-        }
+        return seen | ({"note": _STUCK} if stuck else {})
 
     async def click(self, ref: str, accept_dialog: bool) -> None:
         target = await self._find(ref)
@@ -128,10 +107,7 @@ class Actions:
         return {"name": file.name, "size": file.size}
 
     async def screenshot(self) -> dict[str, Any]:
-        # A canvas is what an agent most needs a picture of, and it types no secret into one.
-        secrets = page_capture.secrets_of(self._held)
-        png = await screenshots.take(self._page, secrets, ACTION_SECONDS, drawings=False)
-        return {"png": base64.b64encode(png).decode()}
+        return await self._reader.screenshot(self._page)
 
     async def _view(self) -> dict[str, Any]:
         # The action has been done, and an error here would invite the agent to repeat it.
@@ -199,6 +175,6 @@ class Actions:
     async def _answer(self, dialog: Dialog) -> None:
         accept = self._accepting or dialog.type == "beforeunload"
         if len(self._dialogs) < _MOST_DIALOGS:
-            text = clip(self._redact(dialog.message), 500)
+            text = self._reader.shown(dialog.message, 500)
             self._dialogs.append(f"{dialog.type} {'accepted' if accept else 'dismissed'}: {text}")
         await succeeds(dialog.accept() if accept else dialog.dismiss(), _LONGEST_REST)

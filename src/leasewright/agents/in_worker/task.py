@@ -5,18 +5,15 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import copy
-import re
-import socket
 import time
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from leasewright.agents.in_worker.actions import Actions
 from leasewright.agents.in_worker.channel import Channel, Closed
+from leasewright.agents.in_worker.terms import tab_task
 from leasewright.browser.tunnel.failures import name_true_cause
 from leasewright.errors import LeasewrightError
 from leasewright.model import gate
-from leasewright.model.records import AGENT_TAB
 from leasewright.tasks.app import App, Registry, registry_of
 from leasewright.worker import evidence
 from leasewright.worker.execution.running_job import RunningJob
@@ -26,12 +23,6 @@ if TYPE_CHECKING:
 
 LONGEST_LIFE = 24 * 3600
 _LOOK_AT_THE_GATE = 1.0
-
-
-@cache
-def tab_task() -> str:
-    """Its name has this machine's, since a worker on another could not reach the agent."""
-    return AGENT_TAB + re.sub(r"[^A-Za-z0-9.-]", "_", socket.gethostname())[:80]
 
 
 def with_agent_tabs(registry: Registry) -> Registry:
