@@ -70,6 +70,22 @@ def scratch_parent() -> str:
     return "/tmp" if too_long and os.access("/tmp", os.W_OK) else parent
 
 
+def try_lock(path: Path) -> int | None:
+    """Lock the file, which is made if need be, or return `None` if another descriptor has it.
+
+    The lock ends when the descriptor is closed or this process dies. Children do not inherit it.
+    """
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        os.close(descriptor)
+        if isinstance(error, BlockingIOError):
+            return None
+        raise
+    return descriptor
+
+
 def claim(mark: Path) -> int:
     """Make this file. Its folder is then in use for as long as the descriptor is open."""
     descriptor = os.open(mark.parent, os.O_RDONLY)

@@ -22,6 +22,17 @@ SYSTEM_VARIABLES = ""
 TEMP_VARIABLES = ("TMPDIR", "MAC_CHROMIUM_TMPDIR") if sys.platform == "darwin" else ("TMPDIR",)
 
 _WAL_WRITE_LOCK = 120
+# It ends at once, so that its child is nobody's descendant. A process with threads cannot safely
+# fork, and a shell would change the environment and have the child ignore Ctrl-C's signal.
+_GO_BETWEEN = """
+import os, sys
+if pid := os.fork():
+    print(pid)
+else:
+    os.setsid()
+    os.dup2(2, 1)
+    os.execv(sys.argv[1], sys.argv[1:])
+"""
 
 
 class Helper:
@@ -52,6 +63,30 @@ class Helper:
     def end(self) -> None:
         with self.process:
             self.process.kill()
+
+
+def start_detached(
+    arguments: list[str], log: Path, *, folder: Path, environment: Mapping[str, str]
+) -> int:
+    """Start this Python so that it outlives this process, its group, its tree and its terminal.
+
+    It gets no input, appends its output to the log, and inherits nothing else that is open here.
+    Returns its id, or raises `OSError`.
+    """
+    with open(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as output:
+        pid = subprocess.run(
+            [sys.executable, "-I", "-S", "-c", _GO_BETWEEN, sys.executable, *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=output,
+            cwd=folder,
+            env=environment,
+            check=False,
+            **APART,
+        ).stdout
+    if not pid:
+        raise ChildProcessError(f"Could not start a background process. See {log}.")
+    return int(pid)
 
 
 def is_readable(pipe: int, timeout: float) -> bool:
