@@ -5,6 +5,7 @@ import re
 import secrets
 import sys
 
+import psutil
 from mcp import Client, StdioServerParameters, stdio_client
 
 from tests.agents.typescript import typescript_client
@@ -58,11 +59,24 @@ class Tab:
         return await self.agent.refusal(tool, tab=self.name, **arguments)
 
 
-def command(fleet, *options, tasks=TASKS, profile="studio"):
+def started_workers(fleet):
+    """The processes of the workers that servers have started."""
+    found = []
+    for each in processes_in(fleet.folder):
+        with contextlib.suppress(psutil.Error):
+            found += [each] * (each.cmdline()[3:4] == ["leasewright.cli.services.mcp_worker"])
+    return found
+
+
+def workers_logs(fleet):
+    return "".join(each.read_text() for each in sorted(fleet.folder.glob("operator/logs/*")))
+
+
+def command(fleet, *options, tasks=TASKS, profile="studio", env=None):
     folder = fleet.folder / f"agent-{secrets.token_hex(3)}"
     folder.mkdir()
     words = ["-m", "leasewright", "mcp", *filter(None, [tasks]), "--profile", profile, *options]
-    env = fleet.env | {"WORKER_LABEL": folder.name}
+    env = fleet.env | {"WORKER_LABEL": folder.name} | (env or {})
     return StdioServerParameters(command=sys.executable, args=words, env=env, cwd=folder)
 
 

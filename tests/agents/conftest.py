@@ -1,5 +1,6 @@
 import pytest
 
+from tests.agents.agents import workers_logs
 from tests.support.processes import Fleet
 from tests.support.stores import add_signed_in
 
@@ -12,3 +13,4 @@ def fleet(site):
         yield fleet
         # Shown when the test fails.
         print(fleet.logs(), *(log.read_text() for log in fleet.folder.glob("agent-*/log")))
+        print(workers_logs(fleet))

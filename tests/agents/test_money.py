@@ -16,7 +16,7 @@ pytestmark = pytest.mark.quick
 class Agent:
     def __init__(self, client, app):
         client.profiles.add("studio")
-        jobs = AgentsJobs(client, Permissions(["studio"], None, []), lambda: None, 60)
+        jobs = AgentsJobs(client, Permissions(["studio"], None, []), lambda anew: None, 60)
         self.tools = {tool.name: tool for tool in TaskTools(app, jobs).tools(set())}
 
     async def call(self, tool, **arguments):

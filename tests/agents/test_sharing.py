@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.agents.agents import agent
+from tests.agents.agents import agent, started_workers
 from tests.support.processes import browser_of
 from tests.support.stores import kinds
 from tests.support.waiting import until_async
@@ -52,7 +52,7 @@ async def test_three_agents_and_a_batch_share_one_browser(fleet, site, first):
             assert [each for each in prompts if f": {each}\n" in seen] == [prompt]
         assert "You have no tab" in await a.refusal("snapshot", tab=tabs[1].name)
         assert "not one of this server's" in await a.refusal("get_job", id=tabs[1].id)
-        assert ("is ready" in a.log + b.log + c.log) == (worker is None)
+        assert len(started_workers(fleet)) == (worker is None)
 
     assert [job.state for job in done] == ["succeeded"] * 3
     assert sorted(each.prompt for each in site.submissions) == [*prompts, "row-1", "row-2", "row-3"]
@@ -64,11 +64,11 @@ async def test_three_agents_and_a_batch_share_one_browser(fleet, site, first):
     assert fleet.client.audit().breaches == []
 
 
-async def test_after_the_holder_is_killed_the_others_open_new_tabs(fleet, site):
-    async with agent(fleet, "--lease-ttl=6") as holder, agent(fleet) as other:
-        await holder.open(f"{site.url}/account")
+async def test_after_the_worker_is_killed_the_agents_open_new_tabs(fleet, site):
+    async with agent(fleet, "--lease-ttl=6") as first, agent(fleet) as other:
+        await first.open(f"{site.url}/account")
         lost = await other.open(f"{site.url}/account")
-        holder.process.kill()
+        started_workers(fleet)[0].kill()
 
         told = await lost.refusal("snapshot")
         assert "the process that had the browser ended" in told
@@ -78,20 +78,6 @@ async def test_after_the_holder_is_killed_the_others_open_new_tabs(fleet, site):
         assert "Signed in as" in again.seen["snapshot"]
         await until_async(lambda: fleet.client.jobs.get(lost.id).state == "cancelled")
     assert site.sign_ins == []
-
-
-async def test_a_holder_whose_agent_leaves_frees_the_profile_at_once(fleet, site):
-    async with agent(fleet) as other:
-        async with agent(fleet, "--lease-ttl=600") as holder:
-            own = await holder.open(f"{site.url}/account")
-            lost = await other.open(f"{site.url}/account")
-            # The SDK gives a server only seconds to end, which a busy machine may need.
-            holder.process.terminate()
-            await until_async(lambda: fleet.client.profiles.get("studio").holder is None)
-
-        assert "was closed" in await lost.refusal("snapshot")
-        assert "Signed in as" in (await other.open(f"{site.url}/account")).seen["snapshot"]
-        await until_async(lambda: fleet.client.jobs.get(own.id).final)
 
 
 async def test_a_tab_counts_against_tabs_and_ends_when_it_idles_or_its_agent_goes(fleet, site):

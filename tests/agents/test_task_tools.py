@@ -9,7 +9,7 @@ import pytest
 from mcp import MCPError
 
 from leasewright.demo.site import expected_image, reference_image
-from tests.agents.agents import agent, command
+from tests.agents.agents import agent, command, started_workers, workers_logs
 from tests.support.stores import add_signed_in
 from tests.support.waiting import until_async
 
@@ -53,6 +53,7 @@ async def test_a_kill_in_the_middle_of_submit_pays_once(fleet, site):
         calling = asyncio.create_task(killed.call("generate", **order))
         await taken.wait_async()
         killed.process.kill()
+        started_workers(fleet)[0].kill()
         with pytest.raises(MCPError):
             await calling
     async with agent(fleet) as restarted:
@@ -145,8 +146,9 @@ def test_standard_output_has_only_the_protocol(fleet):
 
     assert answer["result"]["structuredContent"] == {"job": 1, "state": "succeeded", "result": ""}
     assert (rest, process.returncode) == ("", 0)
-    for words in ("while importing", "by Python", "to the descriptor", "by a child"):
-        assert words in errors
+    assert "while importing" in errors
+    for words in ("by Python", "to the descriptor", "by a child"):
+        assert words in workers_logs(fleet)
     assert "Traceback" not in errors
 
 

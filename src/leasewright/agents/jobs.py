@@ -7,9 +7,10 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
 from pathlib import Path
 
+from leasewright.agents.launcher import WorkerFailed
 from leasewright.agents.permissions import Permissions
+from leasewright.agents.presence import NAME_PREFIX
 from leasewright.agents.tool import Call
-from leasewright.agents.worker import NAME_PREFIX
 from leasewright.blobs.disk import disk_errors, local_names, write_atomically
 from leasewright.client.client import Client
 from leasewright.client.connection import Patience
@@ -38,14 +39,19 @@ class AgentsJobs:
         self,
         client: Client,
         permissions: Permissions,
-        start_worker: Callable[[], None],
+        ensure_worker: Callable[[bool], None],
         wait: float,
     ) -> None:
         self.client = client
         self.permissions = permissions
         self.wait = wait
         """How long one call may wait for a job or a lock."""
-        self._start_worker = start_worker
+        self._ensure_worker = ensure_worker
+
+    def find_worker(self, task: str, *, anew: bool = True) -> None:
+        """Call it before sending a job, so that the job has a worker however soon we are killed."""
+        if not any(_would_run(each, task) for each in self.client.workers()):
+            self._ensure_worker(anew)
 
     async def watch(self, id: int, call: Call) -> AsyncIterator[JobRecord]:
         """The job, again and again, until the call's time is up."""
@@ -72,9 +78,20 @@ class AgentsJobs:
 
     def _look(self, id: int) -> JobRecord:
         job = self.client.jobs.get(id)
-        # A worker that is there already outlives this process, or has the browser open.
-        if not job.final and not any(_would_run(each, job) for each in self.client.workers()):
-            self._start_worker()
+        try:
+            if not job.final:
+                self.find_worker(job.task, anew=False)
+        except WorkerFailed as failed:
+            then = (
+                "Afterwards, call open_tab again."
+                if job.task.startswith(AGENT_TAB)
+                else f"The job is kept. Afterwards, call get_job with id {id}, or repeat this call "
+                "with the same key."
+            )
+            raise LeasewrightError(
+                f"A person must act, so tell your user. No worker could be started for job {id}: "
+                f"{failed}\n{then}"
+            ) from None
         if job.state in (State.RUNNING, State.IN_DOUBT) and not (job.question or job.reason):
             # The job that found its profile signed out is running while the login hook asks.
             waiting = self.client.questions.list(profile=job.profile, expiring=True)
@@ -85,11 +102,10 @@ class AgentsJobs:
         return job
 
 
-def _would_run(worker: WorkerRecord, job: JobRecord) -> bool:
-    if worker.stopping or (
-        worker.name.startswith(NAME_PREFIX) and job.profile not in worker.profiles
-    ):
+def _would_run(worker: WorkerRecord, task: str) -> bool:
+    """Not one that a server started, which stays only for the servers that have joined it."""
+    if worker.stopping or worker.name.startswith(NAME_PREFIX):
         return False
-    if job.task.startswith(AGENT_TAB):
+    if task.startswith(AGENT_TAB):
         return worker.agent_tabs and worker.host == socket.gethostname()
-    return job.task in worker.tasks
+    return task in worker.tasks

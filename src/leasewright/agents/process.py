@@ -1,16 +1,10 @@
-"""The process of an MCP server: the protocol on a thread, and a worker once one is needed.
-
-The worker has the main thread, as it does by itself. A task that blocks its loop then holds up no
-answer to the agent.
-"""
+"""The process of an MCP server. It runs no job, so a client may kill it at any moment."""
 
 import asyncio
-import logging
+import contextlib
 import os
 import signal
 import sys
-import threading
-from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
@@ -19,20 +13,14 @@ import anyio
 from mcp.server.stdio import stdio_server
 
 from leasewright.agents.jobs import AgentsJobs
+from leasewright.agents.launcher import Launcher
 from leasewright.agents.permissions import Permissions
 from leasewright.agents.server import make_server
 from leasewright.agents.tab_tools import TabTools
 from leasewright.agents.tabs import Tabs
 from leasewright.agents.task_tools import TaskTools
-from leasewright.agents.worker import AgentsWorker
 from leasewright.client.client import Client, backend_of
 from leasewright.tasks.app import App
-from leasewright.worker import process
-
-log = logging.getLogger("leasewright.agents")
-
-# On Windows, a wait without a limit would not hear Ctrl-C.
-_WAKE_EVERY = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,8 +30,6 @@ class Options:
     wait: float
     idle: float
     lock_timeout: float
-    lease_ttl: float
-    headless: bool
 
 
 def take_standard_streams() -> tuple[TextIO, TextIO]:
@@ -57,30 +43,15 @@ def take_standard_streams() -> tuple[TextIO, TextIO]:
     return incoming, outgoing
 
 
-def run(client: Client, app: App, options: Options, streams: tuple[TextIO, TextIO]) -> None:
-
+def run(
+    client: Client, app: App, options: Options, launcher: Launcher, streams: tuple[TextIO, TextIO]
+) -> None:
     permissions = Permissions(options.profiles, options.files, backend_of(client).own_places)
-    worker = AgentsWorker(
-        app, options.profiles, lease_ttl=options.lease_ttl, headless=options.headless
-    )
-    wanted, agent_gone = threading.Event(), Future[None]()
-    jobs = AgentsJobs(client, permissions, wanted.set, options.wait)
-
-    def speak() -> None:
-        try:
-            asyncio.run(_serve(app, jobs, options, streams))
-        except Exception:
-            log.exception("The MCP server failed")
-        finally:
-            agent_gone.set_result(None)
-            wanted.set()
-
-    threading.Thread(target=speak, name="leasewright-mcp", daemon=True).start()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    while not wanted.wait(_WAKE_EVERY):
-        pass
-    if not agent_gone.done():
-        process.run(worker, drain=False, until=agent_gone)
+    jobs = AgentsJobs(client, permissions, launcher.ensure_worker, options.wait)
+    # An orderly end would wait for the thread that reads the input, and nothing needs one.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    with contextlib.closing(launcher):
+        asyncio.run(_serve(app, jobs, options, streams))
 
 
 async def _serve(

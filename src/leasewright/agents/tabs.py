@@ -81,6 +81,7 @@ class Tabs:
     async def open(self, profile: str, call: Call) -> Tab:
         client, loop = self._jobs.client, asyncio.get_running_loop()
         cipher = (await asyncio.to_thread(backend_of, client)).cipher
+        await asyncio.to_thread(self._jobs.find_worker, tab_task())
         reached: asyncio.Future[Channel] = loop.create_future()
 
         async def admit(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -84,6 +84,7 @@ class TaskTools:
 
         Under a new key they would leave it to be retried, and so to be paid for beside them.
         """
+        self._jobs.find_worker(task)
         client = self._jobs.client
         enqueue = partial(client.enqueue, task, args, profile=profile, key=key, app=self._app)
         try:

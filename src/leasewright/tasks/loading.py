@@ -1,17 +1,25 @@
 """Finds the App in a user's file or module."""
 
+import contextlib
 import importlib
 import importlib.util
+import logging
 import os
+import signal
 import sys
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
 from leasewright.errors import InvalidInput, LeasewrightError
 from leasewright.model.secrets import redact
+from leasewright.settings import Settings
+from leasewright.system import console
 from leasewright.tasks import sources
 from leasewright.tasks.app import App
+
+log = logging.getLogger("leasewright.worker")
 
 _OURS = str(Path(__file__).parent.parent)
 
@@ -37,6 +45,23 @@ def load_app(reference: str) -> App:
     if apps:
         raise InvalidInput(f"Say which app of {source} to use, as {source}:{next(iter(apps))}.")
     raise InvalidInput(f"{source} has no app. Give it one: app = leasewright.App()")
+
+
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """Around the import of the user's file, which may begin as a script does."""
+    handlers = {number: signal.getsignal(number) for number in console.FRAGILE_SIGNALS}
+    home = Settings.load().home
+    yield
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+    if (moved := Settings.load().home) != home:
+        log.warning(
+            "Importing the tasks moved the home from %s to %s. Other commands use the first, "
+            "unless LEASEWRIGHT_HOME is set to the second.",
+            home,
+            moved,
+        )
 
 
 def cannot_import(source: str, error: BaseException) -> InvalidInput:

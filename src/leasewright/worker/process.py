@@ -8,13 +8,11 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable
 from typing import Literal
 
 from leasewright.model.records import State
 from leasewright.model.values import count
-from leasewright.settings import Settings
 from leasewright.system import console
 from leasewright.worker.containment.scope import GRACE
 from leasewright.worker.reloading import Reloader
@@ -28,30 +26,10 @@ log = logging.getLogger("leasewright.worker")
 _COLLECT_AFTER = (10_000, 0, 0)
 
 
-@contextlib.contextmanager
-def importing() -> Iterator[None]:
-    """Around the import of the user's file, which may begin as a script does."""
-    handlers = {number: signal.getsignal(number) for number in console.FRAGILE_SIGNALS}
-    home = Settings.load().home
-    yield
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
-    if (moved := Settings.load().home) != home:
-        log.warning(
-            "Importing the tasks moved the home from %s to %s. Other commands use the first, "
-            "unless LEASEWRIGHT_HOME is set to the second.",
-            home,
-            moved,
-        )
-
-
 def run(
-    worker: Worker,
-    drain: bool,
-    reloader: Reloader | None = None,
-    until: Future[None] | None = None,
+    worker: Worker, drain: bool, reloader: Reloader | None = None
 ) -> Literal["signal", "reload"] | None:
-    """What ended it, unless it was drained or `until` was done."""
+    """What ended it, unless it was drained."""
     signals = 0
     asked = False
 
@@ -59,8 +37,7 @@ def run(
         nonlocal asked
         if not signals and not work.done():
             asked = True
-            what = "Restarting on the new code," if reloader else "Stopping"
-            log.info("%s after any submit that has started.", what)
+            log.info("Restarting on the new code, after any submit that has started.")
             worker.stop()
 
     def stop_by_signal(number: int) -> None:
@@ -96,8 +73,6 @@ def run(
             signal.signal(number, on_signal)
         work = loop.create_task(worker.run(drain=drain))
         work.add_done_callback(lambda _: loop.stop())
-        if until:
-            until.add_done_callback(ask_to_stop)
         with contextlib.ExitStack() as stack:
             if reloader:
                 stack.enter_context(reloader.watching(lambda: signals > 0, ask_to_stop))
@@ -108,7 +83,7 @@ def run(
                     log.warning("A job tried to stop the event loop. The worker goes on.")
         work.result()
         # Closing the loop waits for every task, and exiting for every thread.
-        exit_timer = _exit_soon(leave)
+        exit_timer = exit_soon(leave)
     if not signals:
         exit_timer.cancel()
     return "signal" if signals else "reload" if reloader and asked else None
@@ -128,7 +103,7 @@ def _announce_stop(signals: int) -> None:
         log.warning("Stopping now. A submit that is cut short leaves its job in doubt.")
 
 
-def _exit_soon(leave: Callable[[], None]) -> threading.Timer:
+def exit_soon(leave: Callable[[], None] = lambda: os._exit(0)) -> threading.Timer:
     def give_up() -> None:
         log.warning("A job left a thread, task or process running. The worker exits without it.")
         sys.stdout.flush()

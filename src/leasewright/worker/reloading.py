@@ -34,7 +34,7 @@ class Reloader:
     def __init__(self, source: str, *, reload: bool) -> None:
         self._source, self._reload = source, reload
         self._handover = os.environ.pop(_HANDOVER, None)
-        self._start = Start(Path.cwd(), dict(os.environ), list(sys.path))
+        self._start = Start.now()
         self._changes = CodeChanges()
         self._passed = Trial(None, {})
 

@@ -24,6 +24,10 @@ class Start(NamedTuple):
     environment: dict[str, str]
     path: list[str]
 
+    @classmethod
+    def now(cls) -> "Start":
+        return cls(Path.cwd(), dict(os.environ), list(sys.path))
+
 
 class Trial(NamedTuple):
     problem: str | None

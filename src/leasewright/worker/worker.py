@@ -6,7 +6,7 @@ import logging
 import os
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Container
+from collections.abc import AsyncIterator
 from datetime import timedelta
 
 from leasewright.agents.in_worker.task import with_agent_tabs
@@ -32,6 +32,7 @@ from leasewright.worker.scheduling.cron import CronRunner
 from leasewright.worker.scheduling.poller import QueuePoller
 from leasewright.worker.scheduling.scheduler import Capacity, Scheduler
 from leasewright.worker.tracing import Tracing
+from leasewright.worker.work_filter import WorkFilter
 
 log = logging.getLogger("leasewright.worker")
 
@@ -44,8 +45,7 @@ _CONNECTIONS_PER_HOST = 6
 class Worker:
     """Runs an app's jobs. `db`, `home`, `blobs` and `key` override their variables."""
 
-    _only_profiles: Container[str] | None = None
-
+    _filter: WorkFilter | None = None
     _keeps_schedules = True
     _sends_messages = True
 
@@ -197,8 +197,8 @@ class Worker:
         specs = self._registry.tasks.values()
         unproven = {spec.name for spec in specs if spec.flags.flow and spec.options.halt_after}
         context = WorkerContext(self._registry, self._checkpoint, tracing, self._endings, unproven)
-        scheduler = Scheduler(holder, context, self._capacity)
-        poller = QueuePoller(holder, scheduler, cron, self._only_profiles)
+        scheduler = Scheduler(holder, context, self._capacity, self._filter)
+        poller = QueuePoller(holder, scheduler, cron)
         self._scheduler = scheduler
         listener = Listener(db, lambda route: loop.call_soon_threadsafe(scheduler.hear, route))
         names = [name for name in scheduler.tasks if not name.startswith(AGENT_TAB)]

@@ -62,7 +62,7 @@ def command(
     from leasewright.cli.jobs.enqueue import arguments
     from leasewright.cli.questions.prompt import at_the_terminal
     from leasewright.model.work import new_job
-    from leasewright.tasks.loading import load_app
+    from leasewright.tasks.loading import importing, load_app
     from leasewright.worker import process
     from leasewright.worker.foreground.runner import Foreground, Order
 
@@ -87,7 +87,7 @@ def command(
     logs.configure("brief")
     # What the task prints must not end up in the JSON. A debugger needs the terminal as it is.
     with contextlib.redirect_stdout(sys.stdout if sys.stdout.isatty() else sys.stderr):
-        with process.importing():
+        with importing():
             app = load_app(source)
         ttl = seconds("--lease-ttl", lease_ttl)
         runner = Foreground(app, order, lease_ttl=ttl, headless=not headed)

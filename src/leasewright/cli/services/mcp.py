@@ -34,7 +34,7 @@ def command(
         str, typer.Option(metavar="TIME", help="How long a tab may hold the lock.")
     ] = "60",
     lease_ttl: Annotated[
-        str, typer.Option(metavar="SECONDS", help="How long a lease outlives this process.")
+        str, typer.Option(metavar="SECONDS", help="How long a lease outlives a dead worker.")
     ] = "30",
     headed: Annotated[bool, typer.Option("--headed", help="Show the browsers' windows.")] = False,
 ) -> None:
@@ -46,8 +46,14 @@ def command(
         raise InvalidInput('This needs the mcp extra. In the checkout: pip install ".[mcp]"')
     with loading():
         from leasewright.agents import process
+        from leasewright.agents.launcher import Launcher
+        from leasewright.agents.presence import Orders
+        from leasewright.lease.heartbeat import SHORTEST_TTL
+        from leasewright.model.values import check_seconds
+        from leasewright.tasks import sources
         from leasewright.tasks.app import App
-        from leasewright.worker.process import importing
+        from leasewright.tasks.loading import importing
+        from leasewright.worker.trial_import import Start
 
     options = process.Options(
         profiles=profiles or [],
@@ -55,12 +61,21 @@ def command(
         wait=seconds("--wait", wait),
         idle=seconds("--idle", idle),
         lock_timeout=seconds("--lock-timeout", lock_timeout),
-        lease_ttl=seconds("--lease-ttl", lease_ttl),
-        headless=not headed,
     )
+    ttl = check_seconds("--lease-ttl", lease_ttl, SHORTEST_TTL)
+    start = Start.now()
     streams = process.take_standard_streams()
     logs.configure()
     with importing():
         app = load(source) if source else App()
+    orders = Orders(
+        source=source,
+        profiles=options.profiles,
+        lease_ttl=ttl,
+        headless=not headed,
+        path=start.path,
+        texts=dict(sources.loaded),
+    )
+    launcher = Launcher("leasewright.cli.services.mcp_worker", orders, start)
     with connect() as client:
-        process.run(client, app, options, streams)
+        process.run(client, app, options, launcher, streams)

@@ -55,13 +55,14 @@ def command(
         processes.stay_restartable()
     with loading():
         from leasewright.cli.jobs.progress import queue_display, what_remains
+        from leasewright.tasks.loading import importing
         from leasewright.worker import process
         from leasewright.worker.reloading import Reloader
         from leasewright.worker.worker import Worker
 
     logs.configure(log_format)
     reloader = Reloader(source, reload=reload)
-    with process.importing():
+    with importing():
         app = reloader.load()
     worker = Worker(
         app,

@@ -84,11 +84,12 @@ def claiming(tx: Tx) -> set[str]:
     return {worker.id for worker in tx.direct(_CLAIMING, **_alive(tx))}
 
 
-def known_tasks(tx: Tx) -> dict[str, TaskFlags]:
-    """The tasks of the workers that still claim jobs."""
+def known_tasks(tx: Tx, but: str | None = None) -> dict[str, TaskFlags]:
+    """The tasks of the workers that still claim jobs, but for the one with that id."""
     return {
         name: TaskFlags(**flags)
         for worker in tx.direct(_CLAIMING, **_alive(tx))
+        if worker.id != but
         for name, flags in json.loads(worker.task_flags).items()
     }
 

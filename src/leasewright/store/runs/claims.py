@@ -1,7 +1,7 @@
 """Hands due jobs to the holders of their profiles, through the gate."""
 
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Boolean, Text, bindparam, case, func, literal_column, select, update
@@ -118,6 +118,8 @@ class ClaimRequest(NamedTuple):
     """The routes with lanes that nobody could pay for at the last scan, which will look again."""
     ahead: bool = False
     """It may take flows whose places under `max_pending` are soon free."""
+    takes: Callable[[str, str], bool] | None = None
+    """Whether it wants the jobs of a route and lane, if it does not want all of its tasks'."""
 
 
 class ClaimResult(NamedTuple):
@@ -273,6 +275,8 @@ def _pick(
     for head in sorted(due, key=lambda head: head.order(at.now, polls_first)):
         flags = want.tasks.get(task := routes.split_lane(head.lane)[0])
         if flags is None or head.id in taken:
+            continue
+        if want.takes and not want.takes(head.route, head.lane):
             continue
         if by_hand and head.due_at > at.now:
             return [], Obstacle("", until=head.due_at)

@@ -1,6 +1,6 @@
 """Reads a scan: which profiles have work that this worker could run, and in what order."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,7 +43,7 @@ class Ranking:
     candidates: dict[str, Candidate] = field(default_factory=dict)
     """By profile, best first."""
     foreign: dict[str, set[str]] = field(default_factory=dict)
-    """By account, the due tasks that this worker does not know."""
+    """By account, the due tasks that this worker does not know, or does not take."""
     times: list[float] = field(default_factory=list)
     """When something that is waiting may become possible."""
     unpaid: set[tuple[str, str]] = field(default_factory=set)
@@ -56,6 +56,7 @@ def read(
     started_at: float,
     patience: float,
     awaiting_browser: Container[str],
+    takes: Callable[[str, str], bool] | None = None,
 ) -> Ranking:
     """`awaiting_browser` has the profiles whose polls have turned out to need one."""
     now, reading = scan.now, Ranking()
@@ -65,7 +66,8 @@ def read(
         priority = max(each.priority for each in (head, *alike))
         due_at = min(each.due_at for each in (head, *alike))
         task, region = routes.split_lane(head.lane)
-        flags = tasks.get(task)
+        wanted = takes is None or any(takes(each.route, each.lane) for each in (head, *alike))
+        flags = tasks.get(task) if wanted else None
         funds = NO_FUNDS if head.restored else scan.funds
         on_route = _takers(head.route, head.lane, served.get(head.route, ()), funds, now)
         if not on_route and head.route in served:

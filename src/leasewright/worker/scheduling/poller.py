@@ -4,10 +4,11 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Callable, Container
+from collections.abc import Callable
 
 from leasewright.errors import LeasewrightError, StorageError
 from leasewright.lease.holder import LeaseHolder
+from leasewright.model import routes
 from leasewright.store.leases import workers
 from leasewright.store.runs import lines
 from leasewright.store.views import queue_scan
@@ -25,15 +26,9 @@ _REST_PER_LANE = 0.002
 
 
 class QueuePoller:
-    def __init__(
-        self,
-        holder: LeaseHolder,
-        scheduler: Scheduler,
-        cron: CronRunner,
-        only: Container[str] | None = None,
-    ) -> None:
-        """With `only`, the scheduler hears of no other profile."""
-        self._only = only
+    def __init__(self, holder: LeaseHolder, scheduler: Scheduler, cron: CronRunner) -> None:
+        self._id, self._filter = holder.holder_id.id, scheduler.filter
+        self._stays = False
         self._backend, self._db = holder.backend, holder.backend.db
         self._started_at = holder.started_at
         self._scheduler = scheduler
@@ -47,7 +42,7 @@ class QueuePoller:
             started = time.monotonic()
             try:
                 pause = await self._scan()
-                if drain and self._scheduler.idle and await self._drained():
+                if drain and self._scheduler.idle and not self._stays and await self._drained():
                     return
             except StorageError as error:
                 if not failing:
@@ -69,6 +64,9 @@ class QueuePoller:
         held = {account: runner.name for account, runner in scheduler.runners.items()}
         # Those of before the scan: what it finds is not meant for a job's next run.
         running = scheduler.running()
+        if self._filter:
+            ages = (time.monotonic() - each.started for each in running.values())
+            self._stays = await asyncio.to_thread(self._filter.look, max(ages, default=0))
         found, reading, elsewhere = await asyncio.to_thread(self._look, held, [*running])
         for id in found.cancelled:
             running[id].cancel()
@@ -90,14 +88,21 @@ class QueuePoller:
             found = db.read_indexed(queue_scan.scan, *facts)
         if found.crowded and time.monotonic() >= self._arrange_at and self._arrange():
             found = db.read_indexed(queue_scan.scan, *facts)
-        if self._only is not None:
-            allowed = {name: each for name, each in found.profiles.items() if name in self._only}
+        if self._filter:
+            allowed = {
+                name: each for name, each in found.profiles.items() if name in self._filter.profiles
+            }
             found = found._replace(profiles=allowed)
         reading = candidates.read(
-            found, scheduler.tasks, self._started_at, scheduler.patience, scheduler.awaiting_browser
+            found,
+            scheduler.tasks,
+            self._started_at,
+            scheduler.patience,
+            scheduler.awaiting_browser,
+            scheduler.takes,
         )
         contested = reading.foreign.keys() & held.keys()
-        known = db.read(workers.known_tasks).keys() if contested else set()
+        known = db.read(workers.known_tasks, self._id).keys() if contested else set()
         return found, reading, {name for name in contested if reading.foreign[name] & known}
 
     def _arrange(self) -> bool:
@@ -110,7 +115,7 @@ class QueuePoller:
 
     async def _drained(self) -> bool:
         scheduler = self._scheduler
-        open_work = await asyncio.to_thread(self._db.read, queue_scan.open_work)
+        open_work = await asyncio.to_thread(self._open_work)
         more, given_up = candidates.still_to_do(
             open_work, scheduler.tasks, self._started_at, scheduler.troubled
         )
@@ -120,4 +125,23 @@ class QueuePoller:
                 f"Gave up on profile {first.name} after {first.setbacks} tries; its jobs stay in "
                 f"the queue. {first.trouble or ''}"
             )
-        return not more
+        return not more and (not self._filter or await asyncio.to_thread(self._filter.leave))
+
+    def _open_work(self) -> queue_scan.OpenWork:
+        work, own = self._db.read(queue_scan.open_work), self._filter
+        if own is None:
+            return work
+        left = own.left_to_others(self._db.read(workers.listed))
+        profiles = {
+            route: [each for each in found if each.name in own.profiles]
+            for route, found in work.profiles.items()
+        }
+        lanes = [
+            each
+            for each in work.lanes
+            if profiles.get(each.route)
+            and (task := routes.split_lane(each.lane)[0]) not in left
+            and task in self._scheduler.tasks
+            and own.takes(each.route, each.lane)
+        ]
+        return work._replace(lanes=lanes, profiles=profiles)

@@ -7,7 +7,7 @@ import contextlib
 import itertools
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Protocol
 
 from leasewright.errors import LeaseLost
@@ -145,6 +145,7 @@ class ProfileRunner:
         *,
         alone: bool = False,
         unpaid: frozenset[tuple[str, str]] = frozenset(),
+        takes: Callable[[str, str], bool] | None = None,
     ) -> None:
         self.claiming, self.may_have_work, self.claimed_at = count, False, time.monotonic()
         # Or a whole backlog is paid for before anyone sees that `collect` is broken. Only every
@@ -163,6 +164,7 @@ class ProfileRunner:
             prices=self._prices,
             unpaid=unpaid,
             ahead=self._scheduler.has_time_to_spare(),
+            takes=takes,
         )
         self.held.writer.submit(claims.claim, want).add_done_callback(self._on_answer)
 

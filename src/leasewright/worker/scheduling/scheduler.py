@@ -20,6 +20,7 @@ from leasewright.worker.execution.attempt import Attempt
 from leasewright.worker.execution.run import WorkerContext
 from leasewright.worker.scheduling.candidates import Candidate, Ranking
 from leasewright.worker.scheduling.profile_runner import ProfileRunner
+from leasewright.worker.work_filter import WorkFilter
 
 log = logging.getLogger("leasewright.worker")
 
@@ -39,7 +40,11 @@ class Capacity(NamedTuple):
 
 class Scheduler:
     def __init__(
-        self, holder: LeaseHolder, worker_context: WorkerContext, capacity: Capacity
+        self,
+        holder: LeaseHolder,
+        worker_context: WorkerContext,
+        capacity: Capacity,
+        work_filter: WorkFilter | None = None,
     ) -> None:
         registry = worker_context.registry
         self.tasks = {name: spec.flags for name, spec in registry.tasks.items()}
@@ -47,6 +52,8 @@ class Scheduler:
         for name in worker_context.prices if registry.balances else ():
             self.tasks[name] = self.tasks[name]._replace(browser=True)
         self.prices = worker_context.prices
+        self.filter = work_filter
+        self.takes = work_filter.takes if work_filter else None
         self.runners: dict[str, ProfileRunner] = {}
         """By account."""
         self.patience = capacity.turn * _PATIENCE
@@ -162,7 +169,7 @@ class Scheduler:
                 peers = sum(other.priority == runner.priority for other, _ in may_have_work[index:])
                 want = min(want, math.ceil(free / peers))
             free -= want
-            runner.claim(want, self._tasks_for(runner), unpaid=self._unpaid)
+            runner.claim(want, self._tasks_for(runner), unpaid=self._unpaid, takes=self.takes)
 
     def _isolate_suspects(self) -> bool:
         """Run alone a job that may be what kills its workers. True if nothing else may start.
@@ -182,7 +189,7 @@ class Scheduler:
         running = [attempt for runner in runners for attempt in runner.attempts.values()]
         quiet = not any(s.claiming for s in runners) and all(a.started < recently for a in running)
         if quiet and len(running) < self._capacity.concurrency:
-            waiting.claim(1, self._tasks_for(waiting), alone=True)
+            waiting.claim(1, self._tasks_for(waiting), alone=True, takes=self.takes)
         return True
 
     def _tasks_for(self, runner: ProfileRunner) -> Mapping[str, TaskFlags]:
