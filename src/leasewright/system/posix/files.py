@@ -19,6 +19,8 @@ CASE_BLIND = sys.platform == "darwin"
 
 # Chromium makes a Unix socket about 70 characters below this, and such a path holds about 104.
 _LONGEST_TEMP_DIR = 34
+# The file that each descriptor had when `try_lock` gave it out. It may have been closed since.
+_locks: dict[int, os.stat_result] = {}
 
 
 def local_name(name: str) -> str:
@@ -83,7 +85,20 @@ def try_lock(path: Path) -> int | None:
         if isinstance(error, BlockingIOError):
             return None
         raise
+    _locks[descriptor] = os.fstat(descriptor)
     return descriptor
+
+
+def _close_locks() -> None:
+    """A child that forks and runs no other program would keep them after its parent's death."""
+    while _locks:
+        descriptor, file = _locks.popitem()
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.fstat(descriptor), file):
+                os.close(descriptor)
+
+
+os.register_at_fork(after_in_child=_close_locks)
 
 
 def claim(mark: Path) -> int:

@@ -73,7 +73,7 @@ def start_detached(
     It gets no input, appends its output to the log, and inherits nothing else that is open here.
     Returns its id, or raises `OSError`.
     """
-    with open(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as output:
+    with os.fdopen(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as output:
         pid = subprocess.run(
             [sys.executable, "-I", "-S", "-c", _GO_BETWEEN, sys.executable, *arguments],
             stdin=subprocess.DEVNULL,

@@ -13,6 +13,8 @@ from typing import TypeVar
 
 assert sys.platform == "win32"
 
+import msvcrt  # noqa: E402
+
 from leasewright.system.windows import api  # noqa: E402
 
 T = TypeVar("T")
@@ -26,6 +28,8 @@ _VERBATIM = "\\\\?\\"
 # A virus scanner or the search index opens each new file for a moment.
 _PATIENCE = 2.0
 _PAUSE = 0.02
+# Others cannot read a locked byte, so this one lies far beyond anything that the file holds.
+_LOCKED_BYTE = 1 << 30
 
 
 def local_name(name: str) -> str:
@@ -77,6 +81,18 @@ def sync_folder(folder: Path) -> None:
 
 def scratch_parent() -> str:
     return tempfile.gettempdir()
+
+
+def try_lock(path: Path) -> int | None:
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_BINARY)
+    try:
+        api.LockFile(msvcrt.get_osfhandle(descriptor), _LOCKED_BYTE, 0, 1, 0)
+    except OSError as error:
+        os.close(descriptor)
+        if isinstance(error, PermissionError):
+            return None
+        raise
+    return descriptor
 
 
 def claim(mark: Path) -> int:

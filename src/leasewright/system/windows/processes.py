@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -39,16 +39,18 @@ _WAL_HEADER_BYTES = 48
 # Names the file in which a process that wants a restart leaves the next one's variables.
 _RESTART_NOTE = "_LEASEWRIGHT_RESTART"
 _restart_note: str | None = None
+# A virtual environment's python.exe only starts the real one, which is the one to watch.
+_REAL_PYTHON: str = getattr(sys, "_base_executable", sys.executable)
+# Any other exit code of the go-between is Python's own for an error, or the system's for a crash.
+_PROCESS_IDS = range(4, 1 << 31)
 
 
 def _python(
     arguments: list[str], variables: Mapping[str, str], **options: Any
 ) -> "subprocess.Popen[bytes]":
-    """A virtual environment's python.exe only starts the real one, which is the one to watch."""
-    real = getattr(sys, "_base_executable", sys.executable)
-    launcher = {} if real == sys.executable else {"__PYVENV_LAUNCHER__": sys.executable}
+    launcher = {} if sys.executable == _REAL_PYTHON else {"__PYVENV_LAUNCHER__": sys.executable}
     return subprocess.Popen(
-        [real, *arguments], env=os.environ | launcher | {**variables}, **options
+        [_REAL_PYTHON, *arguments], env=os.environ | launcher | {**variables}, **options
     )
 
 
@@ -76,6 +78,46 @@ class Helper:
         with self.process:
             self.process.kill()
         _winapi.CloseHandle(self._input)
+
+
+def start_detached(
+    arguments: list[str], log: Path, *, folder: Path, environment: Mapping[str, str]
+) -> int:
+    """Some clients keep a server in a Job Object that nothing may leave, and end it all at once.
+
+    A process has the jobs of its parent, so there the nearest ancestor outside is named as that.
+    """
+    log.open("ab").close()
+    script = [_REAL_PYTHON, "-I", "-S", str(Path(__file__).with_name("go_between.py"))]
+
+    def start(where: str, parent: int | None) -> int:
+        command = [*script, where, str(log.absolute()), sys.executable, *arguments]
+        code = api.run(command, str(folder), environment, parent)
+        if code and code not in _PROCESS_IDS:
+            raise ChildProcessError(f"Could not start a background process. See {log}.")
+        return code
+
+    if pid := start("outside", None):
+        return pid
+    furthest = None
+    for ancestor in _own_ancestors():
+        with contextlib.suppress(OSError):
+            if pid := start("outside", ancestor):
+                return pid
+            furthest = ancestor
+    return start("anywhere", furthest)
+
+
+def _own_ancestors() -> Iterator[int]:
+    """Nearest first, and only this user's, since a process also has the rights of its parent."""
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process()
+        user = process.username()
+        while (parent := process.parent()) and parent.username() == user:
+            yield parent.pid
+            process = parent
 
 
 def is_readable(pipe: int, timeout: float) -> bool:
