@@ -12,27 +12,34 @@ import psutil
 from mcp import Client, StdioServerParameters, stdio_client
 
 from benchmarks.bench import check
-from benchmarks.figures import Figure
+from benchmarks.figures import Figure, Target
 from benchmarks.plan import LOOPBACK_ONLY
 from benchmarks.store import Store
 from leasewright.demo.site import DemoSite
 
-SECONDS = 110
+SECONDS = 120
+FIRST_PAGE = Target("1.2 or less", "ratio", at_most=1.2)
 PEER = "`playwright mcp` for each"
 
 
 def measure(bench):
     agents, pages = bench.size((5, 10), (2, 2))
     runs = bench.paired(
-        ours=lambda: _ours(bench, agents, pages), theirs=lambda: _theirs(bench, agents, pages)
+        running=lambda: _ours(bench, agents, pages, worker=True),
+        alone=lambda: _ours(bench, agents, pages, worker=False),
+        theirs=lambda: _theirs(bench, agents, pages),
     )
     figures = [("memory", "MB"), ("from start to a first page each", "s"), ("a further page", "s")]
-    for place, (what, unit) in enumerate(figures):
-        ours, theirs = ([run[place] for run in runs[side]] for side in ("ours", "theirs"))
-        yield Figure(f"{agents} agents on one login, {what}", unit, ours, PEER, theirs)
+    for case, words in [("running", "a worker is running"), ("alone", "they start their worker")]:
+        for place, (what, unit) in enumerate(figures):
+            ours, theirs = ([run[place] for run in runs[side]] for side in (case, "theirs"))
+            target = FIRST_PAGE if (case, place) == ("running", 1) else None
+            work = f"{agents} agents on one login when {words}, {what}"
+            yield Figure(work, unit, ours, PEER, theirs, target)
 
 
-def _ours(bench, agents, pages):
+def _ours(bench, agents, pages, worker):
+    """A worker that is running has no browser yet, and its memory counts too."""
     tabs = {}
 
     async def read(client, url):
@@ -42,10 +49,19 @@ def _ours(bench, agents, pages):
         tabs[id(client)] = opened.structured_content["tab"]
         return opened
 
-    with DemoSite() as site, Store(bench) as store:
+    with DemoSite() as site, Store(bench) as store, contextlib.ExitStack() as stack:
         (profile,) = store.add_profiles(1, site=site, tabs=agents)
-        words = ["leasewright", "mcp", "--profile", profile]
-        return asyncio.run(_run(store.folder, site, words, store.variables(), read, agents, pages))
+        words, others = ["leasewright", "mcp", "--profile", profile], []
+        if worker:
+            program = stack.enter_context(store.worker())
+            program.until(store.client.workers)
+            others.append(program.process)
+        found = asyncio.run(
+            _run(store.folder, site, words, store.variables(), read, agents, pages, others)
+        )
+        # The worker that they started must not slow the next run.
+        check(not psutil.wait_procs(_working_in(store.folder), 60)[1], "A process was left.")
+        return found
 
 
 def _theirs(bench, agents, pages):
@@ -65,7 +81,7 @@ def _theirs(bench, agents, pages):
         return asyncio.run(_run(folder, site, words, {}, read, agents, pages))
 
 
-async def _run(folder, site, words, variables, read, agents, pages):
+async def _run(folder, site, words, variables, read, agents, pages, others=()):
     server = StdioServerParameters(
         command=sys.executable, args=["-m", *words], env=os.environ | variables, cwd=folder
     )
@@ -92,22 +108,23 @@ async def _run(folder, site, words, variables, read, agents, pages):
             await step.wait()
             first = time.monotonic() - started
             await step.wait()
-            memory = _memory(folder)
+            memory = _memory([*_working_in(folder), *others])
             await step.wait()
     return memory, first, median(took)
 
 
-def _memory(folder):
-    """Of the servers and all that they started. Shared pages count once."""
-    total = 0
-    for process in psutil.Process().children(recursive=True):
+def _working_in(folder):
+    found = psutil.process_iter(["cwd"])
+    return [each for each in found if each.info["cwd"] == str(folder)]
+
+
+def _memory(processes):
+    """Of these and all that they started. Shared pages count once."""
+    family, total = set(processes), 0
+    for process in processes:
         with contextlib.suppress(psutil.NoSuchProcess):
-            if any(each.cwd() == str(folder) for each in _with_ancestors(process)):
-                total += process.memory_full_info().pss
+            family.update(process.children(recursive=True))
+    for process in family:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            total += process.memory_full_info().pss
     return total / 2**20
-
-
-def _with_ancestors(process):
-    while process.pid != os.getpid():
-        yield process
-        process = process.parent()
