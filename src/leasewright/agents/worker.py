@@ -61,6 +61,7 @@ class AgentsWorker(Worker):
     """It needs no tasks, and keeps no schedule."""
 
     _keeps_schedules = False
+    _starts_driver = True
 
     def __init__(self, app: App, work: AgentsWork, *, lease_ttl: float, headless: bool) -> None:
         name = NAME_PREFIX + default_name()

@@ -65,6 +65,7 @@ def run(
         if not loop.is_closed():
             loop.call_soon_threadsafe(stop_by_signal, signals)
 
+    worker._starts_driver |= not drain
     gc.set_threshold(*_COLLECT_AFTER)
     with asyncio.Runner(loop_factory=console.LOOP_FACTORY) as runner:
         loop = runner.get_loop()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import os
 import time
 from collections import Counter
@@ -11,6 +12,7 @@ from datetime import timedelta
 
 from leasewright.agents.in_worker.task import with_agent_tabs
 from leasewright.backend import Backend
+from leasewright.browser.bounded import in_background, succeeds
 from leasewright.browser.chromium.finder import confinement_warning, find_browser, has_display
 from leasewright.errors import BrowserError, Conflict, InvalidInput, StorageError
 from leasewright.lease.heartbeat import SHORTEST_TTL
@@ -46,6 +48,8 @@ class Worker:
     """Runs an app's jobs. `db`, `home`, `blobs` and `key` override their variables."""
 
     _filter: WorkFilter | None = None
+    _starts_driver = False
+    """Before there is work for it, which brings the first page half a second nearer."""
     _keeps_schedules = True
     _sends_messages = True
 
@@ -188,13 +192,16 @@ class Worker:
 
     async def _work(self, holder: LeaseHolder, drain: bool) -> None:
         db, loop = holder.backend.db, asyncio.get_running_loop()
-        known = [(spec.record(), spec.flags) for spec in self._registry.tasks.values()]
+        specs = self._registry.tasks.values()
+        if self._starts_driver and any(spec.flags.browser for spec in specs):
+            # A failure is met again, and reported, by the first job that needs a browser.
+            in_background(succeeds(holder.resources.drivers.current().running(), math.inf))
+        known = [(spec.record(), spec.flags) for spec in specs]
         await asyncio.to_thread(db.write, workers.offer, holder.holder_id.id, known)
         hidden = {name: spec.arguments.secrets for name, spec in self._registry.tasks.items()}
         await asyncio.to_thread(secret_arguments.protect, db, hidden)
         cron = await asyncio.to_thread(self._cron_runner, holder)
         tracing = await asyncio.to_thread(Tracing)
-        specs = self._registry.tasks.values()
         unproven = {spec.name for spec in specs if spec.flags.flow and spec.options.halt_after}
         context = WorkerContext(self._registry, self._checkpoint, tracing, self._endings, unproven)
         scheduler = Scheduler(holder, context, self._capacity, self._filter)

@@ -1,5 +1,7 @@
 """`leasewright mcp`."""
 
+import contextlib
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +11,18 @@ import typer
 from leasewright.cli import logs
 from leasewright.cli.options import connect, load, loading, seconds
 from leasewright.errors import InvalidInput
+
+
+@contextlib.contextmanager
+def _models_built_on_use() -> Iterator[None]:
+    """The SDK defines hundreds of pydantic models, of which a server uses a dozen."""
+    from pydantic import BaseModel
+
+    BaseModel.model_config["defer_build"] = True
+    try:
+        yield
+    finally:
+        del BaseModel.model_config["defer_build"]
 
 
 def command(
@@ -44,7 +58,7 @@ def command(
     """
     if find_spec("mcp") is None:
         raise InvalidInput('This needs the mcp extra. In the checkout: pip install ".[mcp]"')
-    with loading():
+    with loading(), _models_built_on_use():
         from leasewright.agents import process
         from leasewright.agents.launcher import Launcher
         from leasewright.agents.presence import Orders
