@@ -24,6 +24,13 @@ const ORDERS = {
   connect: (server) => client.connect(new StdioClientTransport(server)),
   listTools: () => client.listTools(),
   callTool: (call, limits) => client.callTool(call, ...(sdk === "1" ? [undefined] : []), limits),
+  // It cancels the call at the first report of progress, and returns that report.
+  cancelAtProgress: (call) =>
+    new Promise((resolve, reject) => {
+      const user = new AbortController();
+      const onprogress = (report) => (resolve(report), user.abort());
+      ORDERS.callTool(call, { onprogress, signal: user.signal }).then(reject, reject);
+    }),
 };
 
 readline
