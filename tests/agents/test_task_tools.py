@@ -97,13 +97,14 @@ async def test_the_tools_are_described_as_the_protocol_asks(fleet, site, mode):
     assert set(tools) == {
         *("generate", "noisy", "task_click", "get_job", "open_tab", "navigate", "snapshot"),
         *("click", "type", "select", "upload", "download", "screenshot", "close_tab"),
-        *("lock", "unlock"),
+        *("lock", "unlock", "get_part"),
     }
     for tool in tools.values():
         jsonschema.Draft202012Validator.check_schema(tool.input_schema)
     hints = {name: tool.annotations for name, tool in tools.items()}
     assert {n for n, h in hints.items() if h.read_only_hint} == {
         "get_job",
+        "get_part",
         "snapshot",
         "screenshot",
     }

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from leasewright.agents.job_files import hand_over
 from leasewright.agents.jobs import AgentsJobs, NeedsPerson, needs_person
 from leasewright.agents.task_schemas import arguments_of, schema_of, tool_names
 from leasewright.agents.tool import Answer, Call, Effect, Tool, ToolArguments, typed_tool
@@ -148,10 +149,7 @@ class TaskTools:
                 f"{_paid(job)}{retry} {_NO_NEW_KEY}"
             )
         answer = {"job": job.id, "state": job.state, "result": job.result} | _cost(job)
-        if job.artifacts and self._permissions.files:
-            answer["files"] = [*map(str, self._jobs.save_files(job))]
-        elif job.artifacts:
-            answer["note"] = f"A person can get its files with: leasewright job fetch {job.id}"
+        answer |= hand_over(job, self._jobs)
         return answer | ({"warnings": job.warnings} if job.warnings else {})
 
 

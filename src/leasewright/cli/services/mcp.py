@@ -60,6 +60,7 @@ def command(
         raise InvalidInput('This needs the mcp extra. In the checkout: pip install ".[mcp]"')
     with loading(), _models_built_on_use():
         from leasewright.agents import process
+        from leasewright.agents.configuration import check_store, expanded
         from leasewright.agents.launcher import Launcher
         from leasewright.agents.presence import Orders
         from leasewright.lease.heartbeat import SHORTEST_TTL
@@ -69,6 +70,7 @@ def command(
         from leasewright.tasks.loading import importing
         from leasewright.worker.trial_import import Start
 
+    source, files = source and expanded(source), files and Path(expanded(files)).absolute()
     options = process.Options(
         profiles=profiles or [],
         files=files,
@@ -92,4 +94,5 @@ def command(
     )
     launcher = Launcher("leasewright.cli.services.mcp_worker", orders, start)
     with connect() as client:
+        check_store(client, options.profiles)
         process.run(client, app, options, launcher, streams)
