@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import base64
 import contextlib
 import re
 from collections.abc import Awaitable, Callable, Sequence
@@ -51,7 +52,7 @@ async def capture(page: Page | None, requests: Sequence[str], held: ActiveLease)
     """A part that cannot be read in time, or kept free of secrets, is left out, and no other."""
     if page is None or page.is_closed():
         return PageCapture(requests=requests)
-    url, secrets = page.url, secrets_of(held)
+    url, secrets = page.url, _secrets_of(held)
     tabs = await _if_possible(lambda: _with_pop_ups(page)) or [page]
 
     async def tree_of(tab: Page) -> str:
@@ -74,12 +75,13 @@ async def picture(page: Page | None, held: ActiveLease, *, drawings: bool) -> by
     """The screenshot alone."""
     if page is None or page.is_closed():
         return None
-    return await _if_possible(
-        partial(screenshots.take, page, secrets_of(held), _TIMEOUT, drawings=drawings)
+    taken = await _if_possible(
+        partial(screenshots.take, page, _secrets_of(held), _TIMEOUT, drawings=drawings)
     )
+    return base64.b64decode(taken.base64) if taken else None
 
 
-def secrets_of(held: ActiveLease) -> Secrets:
+def _secrets_of(held: ActiveLease) -> Secrets:
     mask, known = held.mask, [*held.known_values()]
     return Secrets([*mask.secrets], lambda text: mask.spans(text) + places(text, known))
 

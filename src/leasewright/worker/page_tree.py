@@ -5,16 +5,20 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
 
 from leasewright.browser.frames import ANSWER_SECONDS
 from leasewright.model.masking import Mask
 from leasewright.model.secrets import hide
-from leasewright.worker.shown_secrets import Secrets, find
+from leasewright.worker.shown_secrets import Found, Secrets, find
 
 if TYPE_CHECKING:
     from playwright.async_api import Frame, Page
+
+T = TypeVar("T")
+Read = Callable[[float, set["Frame"]], Awaitable[T]]
+"""It is given the milliseconds that it may take, and the frames that do not answer."""
 
 _PROPERTY = re.compile(r"\[\w+=\w+\]")
 _FRAME_WITH_CONTENT = re.compile(r"(?m)^ *- iframe .*\[ref=(\w+)\].*:$")
@@ -28,37 +32,42 @@ async def masked_tree(
     Nor has it the texts that only together make a secret, such as a code's six digits, or the
     content of a frame that could not be searched for these.
     """
+    tree, found = await read_tree(
+        page, secrets, lambda ms, _: page.aria_snapshot(mode="ai", timeout=ms), limit
+    )
+    refs = _FRAME_WITH_CONTENT.findall(tree)
+    frames = await asyncio.gather(*(frame_at(page, ref) for ref in refs))
+    for ref, frame in zip(refs, frames, strict=True):
+        if frame not in found.searched:
+            tree = re.sub(rf"(?m)^(( *)- iframe .*\[ref={ref}\].*):(?:\n\2 .*)*", r"\1", tree)
+    tree = redact(_without(tree, found.typed))
+    return _without(tree, found.parts) if secrets.values else tree
+
+
+async def read_tree(page: Page, secrets: Secrets, read: Read[T], limit: float) -> tuple[T, Found]:
+    """What `read` gives, and the secrets that may be in it."""
     # The page's own script may fill or clear a field while the tree is read.
     before = await asyncio.wait_for(find(page, secrets), limit)
-    tree = await _read(page, limit, hurry=bool(before.unread))
+    tree = await _in_time(read, limit, before.unread)
     after = await asyncio.wait_for(find(page, secrets, skip=before.unread), limit)
-    tree = await _only_of(after.searched, page, tree)
-    tree = redact(_without(tree, before.typed | after.typed))
-    return _without(tree, before.parts | after.parts) if secrets.values else tree
+    return tree, after._replace(typed=before.typed | after.typed, parts=before.parts | after.parts)
 
 
-async def _read(page: Page, limit: float, *, hurry: bool) -> str:
+async def frame_at(page: Page, ref: str) -> Frame | None:
+    with contextlib.suppress(Exception):
+        async with asyncio.timeout(3 * ANSWER_SECONDS):
+            for element in await page.get_by_ref(ref).element_handles():
+                return await element.content_frame()
+    return None
+
+
+async def _in_time(read: Read[T], limit: float, unread: set[Frame]) -> T:
     """Playwright waits for a frozen frame until the time is up, and then gives the rest."""
-    if hurry:
+    if unread:
         # A large page may need longer for its own part.
         with contextlib.suppress(Exception):
-            return await page.aria_snapshot(mode="ai", timeout=1_500 * ANSWER_SECONDS)
-    return await page.aria_snapshot(mode="ai", timeout=limit * 1_000)
-
-
-async def _only_of(frames: set[Frame], page: Page, tree: str) -> str:
-    async def is_other(ref: str) -> bool:
-        with contextlib.suppress(Exception):
-            async with asyncio.timeout(3 * ANSWER_SECONDS):
-                for element in await page.get_by_ref(ref).element_handles():
-                    return await element.content_frame() not in frames
-        return True
-
-    refs = _FRAME_WITH_CONTENT.findall(tree)
-    for ref, other in zip(refs, await asyncio.gather(*map(is_other, refs)), strict=True):
-        if other:
-            tree = re.sub(rf"(?m)^(( *)- iframe .*\[ref={ref}\].*):(?:\n\2 .*)*", r"\1", tree)
-    return tree
+            return await read(1_500 * ANSWER_SECONDS, unread)
+    return await read(limit * 1_000, unread)
 
 
 def _without(tree: str, texts: set[str]) -> str:

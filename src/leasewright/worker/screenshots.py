@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import asyncio
 import base64
+import struct
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from leasewright.browser.frames import ANSWER_SECONDS, ask_frames
 from leasewright.errors import LeasewrightError
@@ -21,20 +22,34 @@ if TYPE_CHECKING:
 _TRIES = 3
 _FRAMES = {"EMBED", "FENCEDFRAME", "FRAME", "IFRAME", "OBJECT"}
 # It runs in a world of its own, which the page's scripts cannot see.
-_PAINT = """async (png, boxes) => {
-    if (visualViewport.scale !== 1) throw new Error("The page is zoomed.");
-    const bytes = Uint8Array.from(atob(png), letter => letter.charCodeAt(0));
+_PAINT = """async (png, boxes, side, length) => {
+    if (boxes.length && visualViewport.scale !== 1) throw new Error("The page is zoomed.");
+    const binary = atob(png), bytes = new Uint8Array(binary.length);
+    for (let at = 0; at < bytes.length; at++) bytes[at] = binary.charCodeAt(at);
     const image = await createImageBitmap(new Blob([bytes]));
-    const canvas = new OffscreenCanvas(image.width, image.height), pen = canvas.getContext("2d");
-    pen.drawImage(image, 0, 0);
-    pen.scale(image.width / innerWidth, image.width / innerWidth);
-    pen.fillStyle = "#666";
-    for (const [left, top, right, bottom] of boxes)
-        pen.fillRect(left, top, right - left, bottom - top);
-    const reader = new FileReader();
-    reader.readAsDataURL(await canvas.convertToBlob());
-    await new Promise(done => reader.onloadend = done);
-    return reader.result.split(",")[1];
+    const longest = Math.max(image.width, image.height);
+    for (let scale = side ? Math.min(1, side / longest) : 1; ; scale *= 0.8) {
+        const size = [image.width, image.height].map(each => Math.round(each * scale) || 1);
+        const canvas = new OffscreenCanvas(...size), pen = canvas.getContext("2d");
+        pen.imageSmoothingQuality = "high";
+        pen.drawImage(image, 0, 0, ...size);
+        pen.scale(size[0] / innerWidth, size[0] / innerWidth);
+        pen.fillStyle = "#666";
+        // Shrinking smears each pixel into its neighbours.
+        const smear = scale < 1 ? 2 / scale : 0;
+        for (const [left, top, right, bottom] of boxes)
+            pen.fillRect(
+                left - smear, top - smear, right - left + 2 * smear, bottom - top + 2 * smear);
+        // Small print survives coarser JPEG better than it does fewer pixels.
+        for (const quality of [null, 0.9, 0.75, 0.55]) {
+            const blob = await canvas.convertToBlob(quality ? {type: "image/jpeg", quality} : {});
+            if (length && Math.ceil(blob.size / 3) * 4 > length) continue;
+            const made = new Uint8Array(await blob.arrayBuffer()), letters = [];
+            for (let at = 0; at < made.length; at += 8192)
+                letters.push(String.fromCharCode(...made.subarray(at, at + 8192)));
+            return [btoa(letters.join("")), blob.type];
+        }
+    }
 }"""
 _MARGIN = 3
 
@@ -42,8 +57,33 @@ Box = tuple[int, int, int, int]
 """Left, top, right and bottom."""
 
 
-async def take(page: Page, secrets: Secrets, limit: float, *, drawings: bool) -> bytes:
-    """`limit` is for each step. With `drawings`, canvases are covered: nobody can read them."""
+class Room(NamedTuple):
+    """The most that a picture may take."""
+
+    side: int
+    """In pixels."""
+    length: int
+    """In characters of base64."""
+
+    def holds(self, png: str) -> bool:
+        sides = struct.unpack_from(">II", base64.b64decode(png[:32]), 16)
+        return len(png) <= self.length and max(sides) <= self.side
+
+
+class Picture(NamedTuple):
+    base64: str
+    mime_type: str
+    covered: bool
+    """Whether anything on the page was to be painted over."""
+
+
+async def take(
+    page: Page, secrets: Secrets, limit: float, *, drawings: bool, room: Room | None = None
+) -> Picture:
+    """`limit` is for each step. With `drawings`, canvases are covered: nobody can read them.
+
+    It is a PNG, unless only a JPEG fits the `room`.
+    """
     unread: set[Frame] = set()
 
     async def to_cover(session: CDPSession) -> set[Box]:
@@ -66,9 +106,9 @@ async def take(page: Page, secrets: Secrets, limit: float, *, drawings: bool) ->
             if after != before:
                 before = after
                 continue
-            if after:
-                png = await asyncio.wait_for(_painted(session, png, after), limit)
-            return base64.b64decode(png)
+            if after or (room and not room.holds(png)):
+                return await asyncio.wait_for(_painted(session, png, after, room), limit)
+            return Picture(png, "image/png", covered=False)
     raise LeasewrightError("The page shows a secret that keeps moving, so it cannot be covered.")
 
 
@@ -104,17 +144,20 @@ def _around(xs: Sequence[float], ys: Sequence[float]) -> Box:
     return left, top, right, bottom
 
 
-async def _painted(session: CDPSession, png: str, boxes: set[Box]) -> str:
-    """Both pictures are in base64."""
+async def _painted(session: CDPSession, png: str, boxes: set[Box], room: Room | None) -> Picture:
     frame = (await session.send("Page.getFrameTree"))["frameTree"]["frame"]["id"]
     world = await session.send("Page.createIsolatedWorld", {"frameId": frame})
     call = {
         "functionDeclaration": _PAINT,
         "executionContextId": world["executionContextId"],
-        "arguments": [{"value": png}, {"value": sorted(boxes)}],
+        "arguments": [{"value": each} for each in (png, sorted(boxes), *(room or ()))],
         "awaitPromise": True,
+        "returnByValue": True,
     }
     answer = await session.send("Runtime.callFunctionOn", call)
     if "exceptionDetails" in answer:
-        raise LeasewrightError("The page shows a secret, which could not be covered.")
-    return str(answer["result"]["value"])
+        if boxes:
+            raise LeasewrightError("The page shows a secret, which could not be covered.")
+        raise LeasewrightError("The picture is too large, and the browser could not shrink it.")
+    image, mime_type = answer["result"]["value"]
+    return Picture(image, mime_type, covered=bool(boxes))
