@@ -75,7 +75,10 @@ class Mask:
         return [found.span() for _, each in self._patterns() for found in each.finditer(text)]
 
     def data(self, text: str, replace: Callable[[str], str] = lambda _: MASK) -> str:
-        return hide(text, (span for _, span in self._in_data(text)), replace)
+        return hide(text, self.spans_in_data(text), replace)
+
+    def spans_in_data(self, text: str) -> list[Span]:
+        return [span for _, span in self._in_data(text)]
 
     def name(self, text: str, replacement: str) -> str:
         """A file's name or a key, masked. These are often all id, so a short secret is left."""
