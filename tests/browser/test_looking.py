@@ -58,7 +58,10 @@ def labels(popup):
 
 def lease(*secrets):
     mask = Mask.of(secrets)
-    return SimpleNamespace(mask=mask, known_values=list, redact=mask.text)
+    none = SimpleNamespace(secrets=list)
+    login = SimpleNamespace(cookies=[], local_storage={}, session_storage={}, authorizations=none)
+    browser = SimpleNamespace(login=login, proxy=None, access=none)
+    return SimpleNamespace(mask=mask, known_values=list, redact=mask.text, browser=browser)
 
 
 def elsewhere(site, **answer):
@@ -190,7 +193,7 @@ async def test_a_frozen_frame_and_a_stuck_pop_up_cost_only_their_parts(browser, 
         assert '"Kept"' in tree and '"Sound"' in tree
         assert "493817" not in tree and "582046" not in tree
     assert "# The pop-up at" in kept.tree and "pop-up does not answer" in seen["note"]
-    assert "Oops" in kept.console
+    assert "Oops" in kept.console and "NOT READ: this frame" in seen["snapshot"]
     assert colours(kept.screenshot) == (False, True)
     assert labels(offered) == ["text", "call"]
     site.gates["thaw"].set()
