@@ -96,7 +96,8 @@ async def test_read_gives_each_kind_of_value(page):
 
 async def test_type_is_exact_or_says_that_it_was_not(page):
     view = View(page)
-    await view.show("""<input id=short maxlength=3 value=old><input id=cut oninput="value = value.slice(0, 2)">
+    await view.show("""<input id=short maxlength=3 value=old>
+        <input id=cut oninput="value = value.slice(0, 2)">
         <input id=upper oninput="value = value.toUpperCase()">
         <div id=kept contenteditable style="white-space: pre-wrap">old</div>
         <div id=loose contenteditable>old</div>
