@@ -97,7 +97,7 @@ async def test_the_tools_are_described_as_the_protocol_asks(fleet, site, mode):
     assert set(tools) == {
         *("generate", "noisy", "task_click", "get_job", "open_tab", "navigate", "snapshot"),
         *("click", "type", "select", "upload", "download", "screenshot", "close_tab"),
-        *("lock", "unlock", "get_part"),
+        *("lock", "unlock", "get_part", "read"),
     }
     for tool in tools.values():
         jsonschema.Draft202012Validator.check_schema(tool.input_schema)
@@ -106,6 +106,7 @@ async def test_the_tools_are_described_as_the_protocol_asks(fleet, site, mode):
         "get_job",
         "get_part",
         "snapshot",
+        "read",
         "screenshot",
     }
     assert hints["click"].destructive_hint and not hints["click"].idempotent_hint
