@@ -231,9 +231,13 @@ class Arguments:
     @cached_property
     def _schema(self) -> dict[str, Any]:
         try:
-            return self._model.model_json_schema(schema_generator=_JsonSchema)
+            schema = self._model.model_json_schema(schema_generator=_JsonSchema)
         except PydanticUserError:
             return {"type": "object", "properties": {name: {} for name in self._names}}
+        # A flow that contains itself comes as a reference, where nothing would find its arguments.
+        if ref := schema.pop("$ref", None):
+            schema |= schema["$defs"][ref.rpartition("/")[2]]
+        return schema
 
     def _match_headers(self, given: Mapping[str, Any]) -> dict[str, Any]:
         declared, matched = self._by_header, {}
@@ -275,6 +279,13 @@ class _JsonSchema(GenerateJsonSchema):
         """Unmarked, a `Decimal` could not be told from `float | str` without the task's code."""
         described = super().decimal_schema(schema)
         described.get("anyOf", [described])[-1]["format"] = "decimal"
+        return described
+
+    def bytes_schema(self, schema: Any) -> dict[str, Any]:
+        """Bytes are sent as text, and would be taken for a `File`."""
+        described = super().bytes_schema(schema)
+        if described.get("format") == "binary":
+            del described["format"]
         return described
 
     def datetime_schema(self, schema: Any) -> dict[str, Any]:
@@ -322,6 +333,8 @@ def stray_column(problem: str, header: str, arguments: Iterable[str]) -> Invalid
 
 def takes_files(described: Mapping[str, Any]) -> bool:
     """Given an argument's JSON Schema."""
+    if parts := described.get("prefixItems"):
+        return all(isinstance(each, dict) and takes_files(each) for each in parts)
     inner = [*described.get("anyOf", ()), described.get("items")]
     return str(described.get("format")).endswith(("binary", "path")) or any(
         takes_files(each) for each in inner if isinstance(each, dict)
