@@ -1,11 +1,13 @@
-"""A task's name and arguments, as a tool has them."""
+"""A task's description and arguments, as a tool has them."""
 
-import copy
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from leasewright.agents.permissions import Permissions
+from leasewright.agents.publishing import DESCRIPTION_LENGTH, length_of, shortened
+from leasewright.agents.schemas import REAL_NAME, Schema, choices, items_of
+from leasewright.agents.tool import Answer, Call, Effect, Tool
 from leasewright.model import limits
 from leasewright.tasks.arguments import takes_files
 from leasewright.tasks.spec import TaskSpec
@@ -16,24 +18,41 @@ _KEY = {
     "maxLength": limits.KEY_LENGTH,
     "description": "A name that you choose for this piece of work, such as fox-poster-1.",
 }
+_OURS = ("profile", "key")
+_ADDRESS = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 
 
-def tool_names(tasks: Iterable[str], taken: Collection[str]) -> dict[str, str]:
-    """A task whose name is `taken`, or is none for a tool, gets one that is close."""
-    names: dict[str, str] = {}
-    for task in tasks:
-        name = re.sub(r"[^A-Za-z0-9_-]", "_", task)
-        while name in taken or name in names.values():
-            name = f"task_{name}"
-        names[task] = name
-    return names
+def task_tool(
+    spec: TaskSpec,
+    name: str,
+    terms: Iterable[str | None],
+    permissions: Permissions,
+    run: Callable[[Call], Awaitable[Answer]],
+) -> Tool:
+    """`terms` end the description. A long docstring is cut to leave room for them."""
+    start = "" if name == spec.name else f"Runs the task {spec.name}.\n\n"
+    about, end = spec.record().description, "\n\n".join(filter(None, terms))
+    short = shortened(about, DESCRIPTION_LENGTH - length_of(f"{start}\n\n{end}"))
+    description = start + "\n\n".join(filter(None, [short, end]))
+    schema = _schema_of(spec, permissions) | ({} if short == about else {"description": about})
+    return Tool(name, description, schema, run, Effect.ACTS, spec.flags.flow, title=spec.name)
 
 
-def schema_of(spec: TaskSpec, permissions: Permissions) -> dict[str, Any]:
-    schema = copy.deepcopy(spec.arguments.schema())
-    schema.pop("description", None)
+def arguments_of(spec: TaskSpec, given: dict[str, Any], permissions: Permissions) -> dict[str, Any]:
+    """The task's own, with its files found, from those of a call without `profile` and `key`."""
+    schema = spec.arguments.schema()
+    real_names = {_outward(spec, name): name for name in _OURS}
+    arguments = {real_names.get(name, name): value for name, value in given.items()}
+    for name in filter(spec.arguments.takes_files, arguments):
+        allowed = choices(schema["properties"][name], schema)
+        arguments[name] = _with_files(arguments[name], allowed, schema, permissions)
+    return arguments
+
+
+def _schema_of(spec: TaskSpec, permissions: Permissions) -> Schema:
+    schema = {word: each for word, each in spec.arguments.schema().items() if word != "description"}
     own = {
-        _outward(spec, name): _as_paths(each) if takes_files(each) else each
+        _outward(spec, name): _as_paths(each) | {REAL_NAME: name}
         for name, each in schema.get("properties", {}).items()
     }
     required = [_outward(spec, name) for name in schema.get("required", ())]
@@ -42,26 +61,37 @@ def schema_of(spec: TaskSpec, permissions: Permissions) -> dict[str, Any]:
     return schema | {"type": "object", "properties": properties, "required": required}
 
 
-def arguments_of(spec: TaskSpec, given: dict[str, Any]) -> dict[str, Any]:
-    """The task's own, from those of a call without its `profile` and `key`."""
-    renamed = _outward(spec, "key")
-    return {"key" if name == renamed else name: value for name, value in given.items()}
-
-
 def _outward(spec: TaskSpec, name: str) -> str:
-    """A task's own argument `key` makes room for ours."""
+    """A task's own argument `profile` or `key` makes room for ours."""
     outward = name
-    while name == "key" and spec.arguments.takes(outward):
+    while name in _OURS and outward in spec.arguments.schema().get("properties", {}):
         outward += "_argument"
     return outward
 
 
-def _as_paths(described: dict[str, Any]) -> dict[str, Any]:
-    if "anyOf" in described:
-        return described | {"anyOf": [*map(_as_paths, described["anyOf"])]}
-    if isinstance(described.get("items"), dict):
+def _as_paths(described: Schema) -> Schema:
+    if not takes_files(described):
+        return described
+    for word in ("anyOf", "prefixItems"):
+        if word in described:
+            return described | {word: [*map(_as_paths, described[word])]}
+    if "items" in described:
         return described | {"items": _as_paths(described["items"])}
-    if described.pop("format", None):
-        words = described.get("description", "")
-        described["description"] = f"{words} A file's path, in the server's folder.".strip()
-    return described
+    words = f"{described.get('description', '')} A file's path, in the server's folder.".strip()
+    return {w: each for w, each in described.items() if w != "format"} | {"description": words}
+
+
+def _with_files(value: Any, allowed: list[Schema], root: Schema, permissions: Permissions) -> Any:
+    if isinstance(value, list):
+        parts = [part for each in allowed for parts in items_of(each) for part in parts]
+        inner = [each for part in parts for each in choices(part, root)] or allowed
+        return [_with_files(each, inner, root, permissions) for each in value]
+    if not isinstance(value, str) or not any(map(takes_files, allowed)):
+        return value
+    # Other text stays a path, so that a mistyped one is refused and is not paid for as a prompt.
+    is_text = any(
+        value in each["enum"] if "enum" in each else _ADDRESS.match(value)
+        for each in allowed
+        if each.get("type") == "string" and not takes_files(each)
+    )
+    return value if is_text else permissions.file(value)

@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from leasewright.agents.names import is_tool_name
 from leasewright.errors import InvalidInput
 
 Answer = dict[str, Any]
@@ -38,6 +39,15 @@ class Tool:
     effect: Effect
     repeatable: bool
     """A second call with the same arguments does no more than the first."""
+    title: str | None = None
+    """The real name of its task."""
+
+    @property
+    def names(self) -> list[str]:
+        """A program may also call it by its task's name, if no other tool could ever have that."""
+        return (
+            [self.name, self.title] if self.title and not is_tool_name(self.title) else [self.name]
+        )
 
 
 class ToolArguments(BaseModel):
