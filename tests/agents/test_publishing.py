@@ -234,6 +234,13 @@ async def test_a_number_that_javascript_may_have_rounded_is_refused(kind):
     assert await offered.send(x={"a": [BIG]}) == {"x": {"a": [BIG]}}
 
 
+async def test_a_decimal_that_has_lost_digits_is_refused():
+    offered = Offered(taking(Decimal))
+    assert await offered.call(x=19.99) == {"x": Decimal("19.99")}
+    with pytest.raises(InvalidInput, match="x has too many digits"):
+        await offered.call(x=0.12345678901234567891)
+
+
 class Size(BaseModel):
     größe: int
 

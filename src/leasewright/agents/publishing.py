@@ -22,7 +22,7 @@ from leasewright.model import limits
 from leasewright.model.values import clip
 
 DESCRIPTION_LENGTH = 1_024
-"""The least that a client or an API allows."""
+"""OpenAI's API refuses a longer one, and Claude Code cuts it at twice this."""
 
 # Past this, a number is infinite in JavaScript.
 _LONG_NUMBER = re.compile(r"-?[1-9][0-9]{15,307}")
@@ -83,7 +83,7 @@ def _meant(value: Any, allowed: list[Schema], root: Schema, place: tuple[str, ..
             _meant(each, by_place[min(at, last)], root, (*place, str(at)))
             for at, each in enumerate(value)
         ]
-    if _may_be_rounded(value) and not _is_float(allowed):
+    if _may_be_rounded(value, allowed):
         raise InvalidInput(
             f"Bad arguments. {clip('.'.join(place), 200)} has too many digits for a client to pass "
             "on exactly, and may have been rounded. Give it as text, in quotes."
@@ -125,16 +125,14 @@ def _spelled(text: str, allowed: list[Schema]) -> Any:
     return text
 
 
-def _may_be_rounded(value: Any) -> bool:
-    """A long number that no float would give has come from a client that keeps every digit."""
-    if not is_inexact(value):
-        return False
-    with suppress(OverflowError):
-        return value in (float(value), Decimal(repr(float(value))))
-    return False
-
-
-def _is_float(allowed: list[Schema]) -> bool:
+def _may_be_rounded(value: Any, allowed: list[Schema]) -> bool:
     types = {each.get("type") for each in allowed}
-    is_decimal = any(each.get("format") == "decimal" for each in allowed)
-    return "number" in types and not (is_decimal or types & {None, "integer"})
+    if any(each.get("format") == "decimal" for each in allowed):
+        if isinstance(value, float) and float(f"{value:.15g}") != value:
+            return True
+    elif "number" in types and not types & {None, "integer"}:
+        return False  # The task would round it too.
+    # A long number that no float would give has come from a client that keeps every digit.
+    with suppress(OverflowError):
+        return is_inexact(value) and value in (float(value), Decimal(repr(float(value))))
+    return False
