@@ -56,6 +56,7 @@ async def test_awkward_tasks_are_accepted_and_get_what_was_meant(fleet, sdk):
     assert len(fleet.client.jobs.list()) == 6
     for task in ("注文", "取消", "3d.render", LONG):
         assert task in tools[task]["description"]
+    assert not [tool["name"] for tool in listed if tool["description"].endswith("…")]
     paint = tools["paint"]
     assert paint["description"].startswith("Paint a picture.")
     assert "7 credits" in paint["description"] and "never pays twice" in paint["description"]

@@ -116,7 +116,7 @@ class PlainSchema:
         # Not through `choices`, since no alternatives may stand at the top.
         top = self._choice(root | {"type": "object"}, ())
         top.pop("title", None)
-        self.schema = {"properties": {}} | top
+        self.schema: Schema = {"properties": {}} | top
 
     def _any_of(self, schema: Any, around: tuple[str, ...], name: str | None = None) -> Schema:
         """`around` has the `$ref`, or nothing, of each object and array that this is inside."""
