@@ -18,7 +18,7 @@ def size(answer):
 
 
 async def parts_of(answer):
-    answers = Answers(())
+    answers = Answers()
     parts = [answers.fit(answer)]
 
     async def call(_, arguments):
@@ -64,11 +64,11 @@ async def test_a_snapshot_is_divided_between_lines_and_its_next_start_comes_last
 
 
 async def test_only_the_latest_answers_are_kept_and_the_one_being_read():
-    answers = Answers({"get_part"})
+    answers = Answers()
 
     def another():
         tool, arguments = next_part(answers.fit({"result": "a" * 40_000})["more"])
-        assert tool == answers.tool.name == "get_part_"
+        assert tool == answers.tool.name == "get_part"
         return arguments
 
     read, unread = another(), another()

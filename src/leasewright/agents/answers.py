@@ -5,11 +5,11 @@ import json
 import math
 import re
 import secrets
-from collections.abc import Collection
 from typing import Annotated, Any
 
 from pydantic import Field
 
+from leasewright.agents.schemas import EXACT
 from leasewright.agents.tool import Answer, Call, Effect, Tool, ToolArguments, typed_tool
 from leasewright.errors import NotFound
 from leasewright.model.values import quoted
@@ -22,10 +22,11 @@ ERROR_BYTES = 10_000
 # Claude Desktop takes 1 MB in all. The answer beside a picture may double when it is escaped.
 IMAGE_BYTES = 900_000
 
+GET_PART = "get_part"
+
 _ROOM = ANSWER_BYTES - 1_000  # The rest is for the words that lead to the next part.
 _ERROR_END_BYTES = ERROR_BYTES * 2 // 5
 _ANSWERS_KEPT = 50
-_LARGEST_EXACT = 2**53 - 1
 _HALF_A_PAIR = re.compile("[\ud800-\udfff]")
 _AS_TEXT = "Numbers that JavaScript cannot hold exactly are given as strings."
 _REPLACED = "Characters that are not valid Unicode are given as U+FFFD."
@@ -54,13 +55,10 @@ class _Part(ToolArguments):
 class Answers:
     """Keeps the parts of the latest long answers, and has the tool that gives them."""
 
-    def __init__(self, taken: Collection[str]) -> None:
+    def __init__(self) -> None:
         self._kept: dict[str, list[Answer]] = {}
-        name = "get_part"
-        while name in taken:
-            name += "_"
         described = "Read on in an answer that was too long for one call, and said so."
-        self.tool: Tool = typed_tool(name, described, _Part, self._get_part, Effect.READS)
+        self.tool: Tool = typed_tool(GET_PART, described, _Part, self._get_part, Effect.READS)
 
     def fit(self, answer: Answer) -> Answer:
         """The answer itself, or its first part."""
@@ -100,7 +98,7 @@ class Answers:
         return name
 
     def _how(self, name: str, part: int) -> str:
-        return f"call {self.tool.name} with answer {name} and part {part}."
+        return f"call {GET_PART} with answer {name} and part {part}."
 
     async def _get_part(self, wanted: _Part, call: Call) -> Answer:
         if (parts := self._kept.pop(wanted.answer, None)) is None:
@@ -123,7 +121,7 @@ def _portable(value: Any, changes: set[str]) -> Any:
     if isinstance(value, str) and _HALF_A_PAIR.search(value):
         changes.add(_REPLACED)
         return valid_text(value)
-    if (isinstance(value, int) and abs(value) > _LARGEST_EXACT) or (
+    if (isinstance(value, int) and abs(value) > EXACT) or (
         isinstance(value, float) and not math.isfinite(value)
     ):
         changes.add(_AS_TEXT)

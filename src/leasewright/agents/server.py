@@ -10,7 +10,8 @@ from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
-from leasewright.agents.answers import IMAGE_BYTES, Answers, as_json, valid_text
+from leasewright.agents.answers import IMAGE_BYTES, Answers, as_json
+from leasewright.agents.publishing import published
 from leasewright.agents.tool import Answer, Call, Effect, Tool
 from leasewright.errors import LeasewrightError, message_of, with_hint
 from leasewright.model.values import clip, quoted
@@ -29,11 +30,12 @@ _INSTRUCTIONS = (
 
 
 def make_server(tools: Sequence[Tool]) -> Server[Any]:
-    answers = Answers({tool.name for tool in tools})
-    by_name = {tool.name: tool for tool in (*tools, answers.tool)}
+    answers = Answers()
+    tools = [*map(published, (*tools, answers.tool))]
+    by_name = {name: tool for tool in tools for name in tool.names}
 
     async def list_tools(*_: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[*map(_described, by_name.values())])
+        return types.ListToolsResult(tools=[*map(_described, tools)])
 
     async def call_tool(
         context: ServerRequestContext[Any], request: types.CallToolRequestParams
@@ -69,11 +71,11 @@ def _described(tool: Tool) -> types.Tool:
         idempotent_hint=tool.repeatable,
         open_world_hint=True,
     )
-    schema = {name: value for name, value in tool.schema.items() if name != "title"}
     return types.Tool(
         name=tool.name,
-        description=valid_text(tool.description),
-        input_schema=schema,
+        title=tool.title,
+        description=tool.description,
+        input_schema=tool.schema,
         annotations=hints,
     )
 

@@ -6,15 +6,17 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from leasewright.agents.answers import GET_PART
 from leasewright.agents.job_files import hand_over
 from leasewright.agents.jobs import AgentsJobs, NeedsPerson, needs_person
-from leasewright.agents.task_schemas import arguments_of, schema_of, tool_names
+from leasewright.agents.names import tool_names
+from leasewright.agents.schemas import EXACT
+from leasewright.agents.task_schemas import arguments_of, task_tool
 from leasewright.agents.tool import Answer, Call, Effect, Tool, ToolArguments, typed_tool
 from leasewright.client.client import backend_of
 from leasewright.client.jobs import mending
 from leasewright.client.jobs.mending import Changes, left_out
 from leasewright.errors import Conflict, InvalidInput, LeasewrightError, NotFound
-from leasewright.model import limits
 from leasewright.model.money import spell
 from leasewright.model.records import (
     NEEDS_DECISION,
@@ -42,7 +44,7 @@ _UNPAID: dict[str, str] = {
 
 
 class _Job(ToolArguments):
-    id: Annotated[int, Field(ge=1, le=limits.JOB_ID)]
+    id: Annotated[int, Field(ge=1, le=EXACT)]
     """The `job` that a task's tool returned."""
 
 
@@ -54,11 +56,10 @@ class TaskTools:
     def tools(self, taken: set[str]) -> list[Tool]:
         described = "Wait for a job, and return its state, and its result once it has one."
         found = [typed_tool("get_job", described, _Job, self._get_job, Effect.READS)]
-        for task, name in tool_names(self._specs, {*taken, "get_job"}).items():
+        for task, name in tool_names(self._specs, {*taken, "get_job", GET_PART}).items():
             spec = self._specs[task]
-            description = "\n\n".join(filter(None, [spec.record().description, _price(spec), _HOW]))
-            run, schema = partial(self._send, spec), schema_of(spec, self._permissions)
-            found.append(Tool(name, description, schema, run, Effect.ACTS, spec.flags.flow))
+            terms, run = [_price(spec), _HOW], partial(self._send, spec)
+            found.append(task_tool(spec, name, terms, self._permissions, run))
         return found
 
     async def _send(self, spec: TaskSpec, call: Call) -> Answer:
@@ -67,11 +68,7 @@ class TaskTools:
         key = given.pop("key", None)
         if key is None and spec.flags.flow:
             raise InvalidInput(f"{spec.name} may cost money, so it needs a key. {_HOW}")
-        given = arguments_of(spec, given)
-        for name, value in given.items():
-            if value is not None and spec.arguments.takes_files(name):
-                find = self._permissions.file
-                given[name] = [*map(find, value)] if isinstance(value, list) else find(value)
+        given = arguments_of(spec, given, self._permissions)
         job = await asyncio.to_thread(self._enqueue, spec.name, given, profile, key)
         if await asyncio.to_thread(self._is_of_a_namesake, job):
             raise Conflict(
