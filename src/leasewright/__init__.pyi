@@ -67,6 +67,7 @@ from .model.references import JobLike as JobLike
 from .model.references import Reference as Reference
 from .model.references import file_of as file_of
 from .model.references import result_of as result_of
+from .model.status import AgentBudget as AgentBudget
 from .model.status import DeadWorker as DeadWorker
 from .model.status import StalledSchedule as StalledSchedule
 from .model.status import Status as Status

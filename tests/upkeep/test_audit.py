@@ -319,7 +319,10 @@ def test_two_accounts_that_pay_at_once_pass_a_budget_only_without_its_lock(
     pay(store, first, 1)
     store.client.batches.set("march", budget="credits=10")
     if not locked:
-        lock = lambda tx, batch, *_: Funds(purses=purses.read(tx, [of_batch(batch)]))  # noqa: E731
+
+        def lock(tx, lane, batch, *_):
+            return Funds(purses=purses.read(tx, [of_batch(batch)]))
+
         monkeypatch.setattr(payments, "_lock", lock)
 
     def intent(held):

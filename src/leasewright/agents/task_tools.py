@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from leasewright.agents.budget import Budget
 from leasewright.agents.jobs import AgentsJobs, NeedsPerson, needs_person
 from leasewright.agents.task_schemas import arguments_of, schema_of, tool_names
 from leasewright.agents.tool import Answer, Call, Effect, Tool, ToolArguments, typed_tool
 from leasewright.client.client import backend_of
-from leasewright.client.jobs import mending
+from leasewright.client.jobs import calls, mending
 from leasewright.client.jobs.mending import Changes, left_out
 from leasewright.errors import Conflict, InvalidInput, LeasewrightError, NotFound
 from leasewright.model import limits
@@ -46,16 +47,18 @@ class _Job(ToolArguments):
 
 
 class TaskTools:
-    def __init__(self, app: App, jobs: AgentsJobs) -> None:
+    def __init__(self, app: App, jobs: AgentsJobs, budget: Budget | None = None) -> None:
         self._app, self._jobs, self._permissions = app, jobs, jobs.permissions
         self._specs = registry_of(app).tasks
+        self._budget = budget or Budget(jobs.client, app)
 
     def tools(self, taken: set[str]) -> list[Tool]:
         described = "Wait for a job, and return its state, and its result once it has one."
         found = [typed_tool("get_job", described, _Job, self._get_job, Effect.READS)]
         for task, name in tool_names(self._specs, {*taken, "get_job"}).items():
             spec = self._specs[task]
-            description = "\n\n".join(filter(None, [spec.record().description, _price(spec), _HOW]))
+            price = self._budget.describe(spec)
+            description = "\n\n".join(filter(None, [spec.record().description, price, _HOW]))
             run, schema = partial(self._send, spec), schema_of(spec, self._permissions)
             found.append(Tool(name, description, schema, run, Effect.ACTS, spec.flags.flow))
         return found
@@ -77,30 +80,31 @@ class TaskTools:
                 f"The key belongs to job {job.id}, of an earlier profile named {profile}. "
                 f"A person can see it with: leasewright job show {job.id}. {_NO_NEW_KEY}"
             )
-        return await self._follow(job.id, call)
+        return await self._follow(job.id, call) | await self._budget.left()
 
     def _enqueue(self, task: str, args: dict[str, Any], profile: str, key: str | None) -> JobRecord:
         """Other arguments under the key of a job that failed unsent correct that job.
 
         Under a new key they would leave it to be retried, and so to be paid for beside them.
         """
-        client = self._jobs.client
-        enqueue = partial(client.enqueue, task, args, profile=profile, key=key, app=self._app)
+        client, backend = self._jobs.client, backend_of(self._jobs.client)
+        caller = calls.Caller(self._app, profile, self._budget.stored)
+        enqueue = partial(calls.send, backend, caller, task, args, key)
         try:
-            return enqueue()
+            return client.jobs.get(enqueue())
         except Conflict:
-            backend = backend_of(client)
             if key is None or (id := mending.owner_of(backend, key)) is None:
                 raise
             seen, old = mending.standing_of(backend, id).version, client.jobs.get(id)
         if old.task != task or not (_failed_unsent(old) and self._is_ours(old)):
-            return enqueue()  # The same correction may have been made this moment.
+            # The same correction may have been made this moment.
+            return client.jobs.get(enqueue())
         changes = Changes(args, left_out([*old.args, *old.files], args), {"profile": profile})
-        return client.jobs.get(mending.send_again(backend, id, changes, self._app, seen=seen).id)
+        return client.jobs.get(calls.correct(backend, caller, id, changes, seen))
 
     async def _get_job(self, wanted: _Job, call: Call) -> Answer:
         await asyncio.to_thread(self._refuse_foreign, wanted.id)
-        return await self._follow(wanted.id, call)
+        return await self._follow(wanted.id, call) | await self._budget.left()
 
     def _refuse_foreign(self, id: int) -> None:
         if not self._is_ours(self._jobs.client.jobs.get(id)):
@@ -152,18 +156,6 @@ class TaskTools:
         elif job.artifacts:
             answer["note"] = f"A person can get its files with: leasewright job fetch {job.id}"
         return answer | ({"warnings": job.warnings} if job.warnings else {})
-
-
-def _price(spec: TaskSpec) -> str | None:
-    unit, price = spec.flags.unit, spec.flags.price
-    if unit is None:
-        return None
-    each = (
-        f"an amount of {unit} that depends on its arguments"
-        if price is None
-        else spell(price, unit)
-    )
-    return f"Each submission costs {each}. The job's answer has its cost."
 
 
 def _cost(job: JobRecord) -> Answer:

@@ -1,4 +1,4 @@
-"""Whether a job can be paid for: by its batch's budget, its account's, and the balance.
+"""Whether a job can be paid for: by the budgets of its batch, agent and account, and the balance.
 
 As at the gate, the answer is derived for a whole lane. Only a worker can work out a price that
 differs from job to job. So a job that turns out not to fit is passed over: it moves to a lane that
@@ -8,7 +8,7 @@ the rest are taken to cost as much, so a backlog of any length costs no more wri
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ BALANCE_LASTS = 3600.0
 FIRST_RECHECK = 5.0
 SLOWEST_RECHECK = 300.0
 
+_NAMED = 3
 _UNCOUNTED = (
     "may have spent more than the restored store knows, until its jobs have been looked for"
 )
@@ -37,8 +38,21 @@ def of_account(name: str) -> str:
     return f"account:{name}"
 
 
+def of_agent(budget: str) -> str:
+    return f"agent:{budget}"
+
+
+def agent_on(profiles: Sequence[str]) -> str:
+    more = f" and {len(profiles) - _NAMED:,} more" if len(profiles) > _NAMED else ""
+    return f"the agent on {', '.join(profiles[:_NAMED])}{more}"
+
+
+def spell_budget(amount: int, unit: str, period: float | None) -> str:
+    return spell(amount, unit) + (f" per {spell_seconds(period)}" if period else "")
+
+
 class Purse(NamedTuple):
-    """What one batch or account has in one unit."""
+    """What one batch, agent or account has in one unit."""
 
     owner: str = ""
     unit: str = ""
@@ -54,6 +68,8 @@ class Purse(NamedTuple):
     """Why it gave no balance."""
     short_of: int = 0
     """The price of the last job that the account could not pay for."""
+    profiles: str | None = None
+    """Of an agent's server, with spaces between."""
     counted: int = 0
     """What counts against the budget: all that is spent, or what is within the period."""
     reserved: int = 0
@@ -120,7 +136,7 @@ class Funds(NamedTuple):
     passed_over: Mapping[tuple[str, str], int] = {}
     """By route and lane, the price of the last of the `LOOK_AHEAD` jobs that wait before it."""
     withheld: frozenset[str] = frozenset()
-    """The accounts whose figures the reader may not see."""
+    """The accounts, and the owners of agents' purses, whose figures the reader may not see."""
 
     def purse(self, owner: str, unit: str) -> Purse:
         return self.purses.get((owner, unit), _EMPTY)
@@ -148,7 +164,9 @@ class Funds(NamedTuple):
     def check_lane(self, route: str, lane: str) -> Block | None:
         """What holds a lane's jobs back on every account."""
         need = self.need(route, lane) if self.purses else None
-        return need and self.check_batch(routes.terms_of(lane).batch, need)
+        return need and (
+            self.check_batch(routes.terms_of(lane).batch, need) or self.check_agent(lane, need)
+        )
 
     def on(
         self, route: str, lane: str, now: float, *, hopeful: bool = False
@@ -183,6 +201,26 @@ class Funds(NamedTuple):
             )
         return None
 
+    def check_agent(self, lane: str, need: Need) -> Block | None:
+        """An agent that has a budget may spend nothing in a unit that the budget leaves out."""
+        terms = routes.terms_of(lane)
+        # A job is priced before it is held back, since a call that costs nothing is always taken.
+        if not (terms.agent_budget and need.least and need.words):
+            return None
+        purse = self.purse(owner := of_agent(terms.agent_budget), need.unit)
+        why = _over_budget(purse, need) if purse.profiles else f"has no budget in {need.unit}"
+        if not why:
+            return None
+        who = agent_on((purse.profiles or terms.agent).split())
+        if owner in self.withheld:
+            who, why = "its agent", "cannot pay for it"
+        hint = (
+            f"{'Wait, or raise' if purse.profiles else 'Add'} --budget {need.unit}=AMOUNT/PERIOD "
+            "in the agent's leasewright mcp command. After a restart, have the agent repeat its "
+            "call with the same key"
+        )
+        return Block(BlockReason.OVER_BUDGET, f"{who} {why}", hint, of_job=need.words, agent=who)
+
     def check_account(
         self, profile: ProfileState, task: str, need: Need | None, now: float, *, hopeful: bool
     ) -> Block | None:
@@ -213,8 +251,7 @@ def _over_budget(purse: Purse, need: Need) -> str | None:
         return _UNCOUNTED
     if purse.left >= need.least:
         return None
-    per = f" per {spell_seconds(purse.period)}" if purse.period else ""
-    budget = f"its budget of {spell(purse.budget, purse.unit)}{per}"
+    budget = f"its budget of {spell_budget(purse.budget, purse.unit, purse.period)}"
     if purse.left <= 0:
         return f"has used up {budget}"
     return f"has {spell(int(purse.left))} left of {budget}{need.words}"

@@ -24,6 +24,8 @@ class Block(NamedTuple):
     """This or `batch` is the one that cannot pay."""
     of_job: str = ""
     """The end of `cause`, if that differs between jobs that the same thing holds back."""
+    agent: str | None = None
+    """Words for the agent whose budget does not allow it."""
 
     @property
     def common_cause(self) -> str:

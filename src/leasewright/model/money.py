@@ -85,7 +85,7 @@ def spell(amount: int | Decimal, unit: str = "") -> str:
 
 
 def check_budgets(given: object, *, periodic: bool) -> list[Budget]:
-    """An account's budgets are `periodic`, and a batch's are not."""
+    """An account's budgets and an agent's are `periodic`, and a batch's are not."""
     pairs: list[tuple[object, object]] = []
     if isinstance(given, Mapping):
         pairs += given.items()
@@ -111,7 +111,7 @@ def _budget(named: object, given: object, periodic: bool) -> Budget:
     amount = check_amount("A budget", text)
     if periodic and not slash:
         example = f"{exact(amount)}/day"
-        raise InvalidInput(f"An account's budget needs a period, as in {example}.")
+        raise InvalidInput(f"This budget needs a period, as in {example}.")
     if slash and not periodic:
         raise InvalidInput("A batch's budget is for all its jobs, and has no period.")
     return Budget(unit, amount, check_seconds("A budget's period", period, 1) if slash else None)

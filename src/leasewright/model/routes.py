@@ -2,8 +2,9 @@
 
 A *route* is `profile:NAME`, `account:NAME` or `tag:NAME`. From its intent on, a job has the route
 `submitted:PROFILE`. A *lane* is a task, a required region, the batches that the job is in or waits
-for, the profile that it has begun on, and a price that could not be paid. Jobs with the same route
-and lane pass or fail the gate together, so the gate costs the same for one job as for a million.
+for, the profile that it has begun on, the agent that asked for it, and a price that could not be
+paid. Jobs with the same route and lane pass or fail the gate together, so the gate costs the same
+for one job as for a million.
 
 Where there are many batches, a worker puts a mark before their lanes: see `store/runs/lines.py`.
 Each function here that makes a lane leaves the mark out, so a job that changes is found again.
@@ -53,6 +54,10 @@ class Terms(NamedTuple):
     after_batch: str = ""
     begun_on: str = ""
     """The profile on which its jobs last began, if their route has others."""
+    agent: str = ""
+    """The profile that an agent named in the call which its jobs come from."""
+    agent_budget: str = ""
+    """The name of that agent's budget. See `store/money/agent_budgets.py`."""
     price: str = ""
     """Its jobs could not be paid for, and cost at least this amount, as it is stored."""
 
@@ -64,12 +69,27 @@ def lane(task: str, region: str | None, terms: Terms = NO_TERMS) -> str:
     """Without terms it is part of a job's stored digest, so that form cannot change."""
     if terms != NO_TERMS:
         task = f"{task}/{terms.batch}/{'trial' * terms.trial}/{terms.after_batch}"
-        task += f"/{terms.begun_on}/{terms.price}".rstrip("/")
+        task += f"/{terms.begun_on}/{terms.agent}/{terms.agent_budget}/{terms.price}".rstrip("/")
     return f"{task} {(region or '').casefold()}"
 
 
 def begun_on(text: str, profile: str) -> str:
     return lane(*split_lane(text), terms_of(text)._replace(begun_on=profile))
+
+
+def for_agent(text: str, profile: str, budget: str) -> str:
+    return lane(*split_lane(text), terms_of(text)._replace(agent=profile, agent_budget=budget))
+
+
+def is_agents(text: str) -> bool:
+    """Whether an MCP server sent the lane's jobs, or the jobs that they follow from."""
+    return bool(terms_of(text).agent)
+
+
+def spender(text: str) -> str | None:
+    """The profile under which agents' budgets count the lane's jobs, if they do."""
+    terms = terms_of(text)
+    return terms.agent if terms.agent_budget else None
 
 
 def priced(text: str, price: int | None) -> str:
@@ -88,8 +108,7 @@ def unmarked(text: str) -> str:
 
 def line_of(text: str) -> str:
     """What a lane has in common with those that differ from it only in their batches."""
-    _, _, _, profile, price = terms_of(text)
-    return lane(*split_lane(text), Terms(begun_on=profile, price=price))
+    return lane(*split_lane(text), terms_of(text)._replace(batch="", trial=False, after_batch=""))
 
 
 @lru_cache(maxsize=_REMEMBERED)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from decimal import Decimal
 
 from leasewright.model.records import WorkerRecord
 
@@ -33,6 +34,24 @@ class StalledSchedule:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class AgentBudget:
+    """This is one `--budget` of an MCP server, with what counts against it now."""
+
+    profiles: list[str]
+    unit: str
+    budget: str
+    """It is spelled as an account's is, such as `200/1d`."""
+    spent: Decimal
+    """This much has been spent within the period, or may have been."""
+    set_aside: Decimal
+    """This much is for jobs that have yet to submit."""
+    budget_left: Decimal
+    """This is what a new call may cost."""
+    used_at: datetime
+    """A server with this budget last started or sent a job then."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Status:
     """This is what the control room's overview and its page of workers say."""
 
@@ -41,3 +60,5 @@ class Status:
     workers: list[WorkerRecord]
     dead_workers: list[DeadWorker]
     stalled_schedules: list[StalledSchedule]
+    agent_budgets: list[AgentBudget]
+    """These were used within their period or the last week, or have unfinished jobs."""

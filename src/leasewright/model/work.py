@@ -94,10 +94,13 @@ class NewJob:
     """Why this follow-up cannot run as its parent asked for it."""
     former: "NewJob | None" = None
     """What a workbook's row asks for by the bare values that 1.1 read, if that differs."""
+    agent: tuple[str, str] | None = None
+    """Its lane's `agent` and `agent_budget`."""
 
     @property
     def lane(self) -> str:
-        return _lane(self.task, self.region, self.batch, self.trial, self.after_batch)
+        own = _lane(self.task, self.region, self.batch, self.trial, self.after_batch)
+        return routes.for_agent(own, *self.agent) if self.agent else own
 
     def copy(self) -> "NewJob":
         return NewJob(*_fields_of(self))

@@ -57,6 +57,7 @@ _RULES = dict.fromkeys(Kind, _Rule()) | {
     Kind.SCHEDULE: _Rule(gather=600, linger=HOUR),
     Kind.BATCH_BUDGET: _Rule(linger=HOUR),
     Kind.ACCOUNT_BUDGET: _Rule(linger=HOUR),
+    Kind.AGENT_BUDGET: _Rule(linger=HOUR),
     Kind.CREDIT: _Rule(linger=HOUR),
     Kind.BATCH_END: _Rule(linger=math.inf),
     Kind.FAILURES: _Rule(gather=15),

@@ -70,6 +70,11 @@ _WORDS = {
         "{} accounts have reached their budgets",
         "/accounts/{}",
     ),
+    Kind.AGENT_BUDGET: (
+        "Jobs of {} wait for its budget",
+        "Jobs of {} agents wait for their budgets",
+        "/",
+    ),
     Kind.CREDIT: ("Account {} is out of credit", "{} accounts are out of credit", "/accounts/{}"),
     Kind.BATCH_END: ("Batch {} has ended", "{} batches have ended", "/batches/{}"),
     Kind.FAILURES: ("", "Jobs have failed, of {} causes", ""),

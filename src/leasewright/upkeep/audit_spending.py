@@ -33,6 +33,8 @@ class Limit(NamedTuple):
     since: int
     pruned: bool = False
     """The event that set it is gone."""
+    profiles: tuple[str, ...] = ()
+    """Those of an agent's budget, for which no event stands."""
 
 
 class _Purse:
@@ -72,14 +74,20 @@ def over_budget(tx: Tx) -> Iterator[Finding]:
     changed, horizon = {each[:2] for each in changes}, history.horizon(tx)
     # A budget whose event was pruned has been in force since before the history that is left.
     standing = [Limit(*row, horizon, True) for row in today if horizon and row[:2] not in changed]
-    purses = _purses([*standing, *changes])
+    agents = [
+        Limit(row.owner, row.unit, row.budget, row.period, 0, True, (*row.profiles.split(),))
+        for row in history.budgets_of_agents(tx)
+    ]
+    purses = _purses([*standing, *changes, *agents])
+    for limit in agents:
+        _set(purses, limit)
     for entry in history.of_kinds(tx, [history.BUDGET, history.CHARGE]) if purses else ():
         while standing and standing[-1].since < entry.id:
             _set(purses, standing.pop())
         if entry.kind == history.BUDGET:
             _set(purses, _change(entry))
         else:
-            yield from _charge(purses, entry, json.loads(str(entry.data)))
+            yield from _charge(purses, agents, entry, json.loads(str(entry.data)))
 
 
 def wrong_sums(tx: Tx) -> Iterator[Finding]:
@@ -110,20 +118,27 @@ def _change(entry: Entry) -> Limit:
     return Limit(owner, data["unit"], amount, data.get("period"), entry.id)
 
 
-def _charge(purses: dict[_Key, _Purse], entry: Entry, data: Any) -> Iterator[Finding]:
+def _charge(
+    purses: dict[_Key, _Purse], agents: Iterable[Limit], entry: Entry, data: Any
+) -> Iterator[Finding]:
     unit, amount, at = data["unit"], _amount(data["amount"]), data["intent_at"]
-    for owner in funds.of_batch(data["batch"] or ""), funds.of_account(data["account"]):
+    own = [funds.of_batch(data["batch"] or ""), funds.of_account(data["account"])]
+    own += [funds.of_agent(data.get("agent_budget") or "")]
+    # It counts in the budget of each agent on that profile, but only its own could refuse it.
+    others = {each.owner for each in agents if data.get("agent") in each.profiles}
+    for owner in dict.fromkeys([*own, *others]):
         if (purse := purses.get((owner, unit))) is None:
             continue
         purse.add(at, amount)
-        if data["why"] != "intent":
+        if data["why"] != "intent" or owner not in own:
             continue
         counted, limit = purse.counted(at), purse.limit
         if amount and limit and limit.amount is not None and counted > limit.amount:
             per = f" per {spell_seconds(limit.period)}" if limit.period else ""
+            name = funds.agent_on(limit.profiles) if limit.profiles else _name(owner)
             message = (
                 f"Job {entry.job} was charged {money.spell(amount, unit)}, which took "
-                f"{_name(owner)} to {money.spell(counted)}, past its budget of "
+                f"{name} to {money.spell(counted)}, past its budget of "
                 f"{money.spell(limit.amount)}{per}."
             )
             yield Finding(message, (entry.id,) if limit.pruned else (limit.since, entry.id))

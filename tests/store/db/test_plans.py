@@ -8,9 +8,12 @@ from sqlalchemy import event, text
 from leasewright import Failure
 from leasewright.model.money import Cost, Price
 from leasewright.model.questions import NewQuestion
+from leasewright.model.work import NewJobs, new_job
+from leasewright.store.changes import calls
 from leasewright.store.db import schema
 from leasewright.store.jobs import receipts
 from leasewright.store.money import balances
+from leasewright.store.money.agent_budgets import Limits
 from leasewright.store.runs import asking, claims, lines, payments, places, renders, runs
 from leasewright.store.views import job_views, queue_scan
 from tests.store.harness import SETTLE, TTL
@@ -114,7 +117,14 @@ class Meter:
 
 def paid_work(store, step, key):
     cost, prices = Cost("credits", 1_000_000), {"flow": Price("credits", None)}
-    job = store.enqueue("flow", batch=f"{key}3", priority=1)
+    budget = Limits(frozenset(["studio"]), {"credits": (10**8, 86_400)})
+    call = calls.Call("flow", "studio", budget, Price(*cost), prices)
+    asked = new_job(
+        "flow", {}, {"agent": call.agent}, profile="studio", batch=f"{key}3", priority=1
+    )
+    job, _ = step("an agent's call", store.db.write, calls.send, NewJobs([asked], {}, {}), call)
+    step("its repeat", store.db.write, calls.take_over, job, call)
+    step("what it has left", store.db.read_indexed, calls.left, budget, prices)
     store.client.batches.set(f"{key}3", budget=5)
     store.accounts.set("studio", budget="100/day")
     held = store.lease()

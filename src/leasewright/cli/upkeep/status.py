@@ -19,7 +19,7 @@ def command(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show what needs a person, and the workers. Exits 1 if anything does."""
+    """Show what needs a person, the workers and agents' budgets. Exits 1 if a person is needed."""
     with connect() as client:
         if dismiss is not None:
             client.dismiss_worker(dismiss)
@@ -65,3 +65,19 @@ def _print(status: "Status") -> None:
             for each in status.stalled_schedules
         ),
     )
+    if status.agent_budgets:
+        output.say()
+        output.print_table(
+            ["Agent on", "Unit", "Budget", "Spent", "Set aside", "Left", "Last used"],
+            (
+                [
+                    ", ".join(each.profiles),
+                    each.unit,
+                    each.budget,
+                    *(f"{n:,f}" for n in (each.spent, each.set_aside, each.budget_left)),
+                    output.local_time(each.used_at),
+                ]
+                for each in status.agent_budgets
+            ),
+        )
+        output.say("What an agent clicks in a tab is not counted.")

@@ -55,6 +55,13 @@ def send_again(
     pay_again: bool = False,
 ) -> mending.Sent:
     """`seen` is the version of the job that the changes were made to."""
+    request = request_for(backend, id, changes, app, seen, pay_again)
+    return backend.db.write(mending.send_again, id, request)
+
+
+def request_for(
+    backend: Backend, id: int, changes: Changes, app: App | None, seen: str | None, pay_again: bool
+) -> mending.Request:
     db = backend.db
     # In this order, so that a change in between makes the version too old, and never the job.
     standing = standing_of(backend, id)
@@ -74,8 +81,7 @@ def send_again(
     key = changes.options.get("key")
     facts = job.plain_digest(stored_digests(job)), job.priority, job.run_at, key, seen
     digest = backend.cipher.keyed(hashlib.sha256(json.dumps(facts).encode()).hexdigest())[:16]
-    request = mending.Request(was, job, names, digest, seen or standing.version, pay_again)
-    return db.write(mending.send_again, id, request)
+    return mending.Request(was, job, names, digest, seen or standing.version, pay_again)
 
 
 def _with_arguments(id: int, old: NewJob, changes: Changes) -> tuple[NewJob, list[str]]:

@@ -235,7 +235,7 @@ def _confirm_charge(tx: Tx, job: Row[Any], account: str) -> None:
         return
     charges.void(tx, [job.id])
     charge = Charge(job.id, job.resubmits, account, job.batch, job.unit, job.price, job.intent_at)
-    charges.add(tx, charge, "found", taken_at)
+    charges.add(tx, charge._replace(agent=routes.spender(job.lane)), "found", taken_at)
 
 
 def _is_only_restored(job: Row[Any]) -> bool:

@@ -156,7 +156,9 @@ def _replace(tx: Tx, old: Row[Any], request: Request) -> int:
     place = {"id": new, "batch": old.batch, "row": old.row, "parent": old.parent}
     known = _keep_known(tx, old, request)
     place |= known if takes_key else {"edited": known["edited"]}
-    job_rows.change(tx, [place | {"key": job.key, "lane": _lane(old, job)}])
+    # The new job is a person's, even where an agent had asked for the old one.
+    lane = routes.for_agent(_lane(old, job), "", "")
+    job_rows.change(tx, [place | {"key": job.key, "lane": lane}])
     tx.run(update(batch_rows).where(batch_rows.c.job == old.id).values(job=new))
     dependencies.hand_over(tx, old.id, new)
     return new

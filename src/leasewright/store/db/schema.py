@@ -352,6 +352,9 @@ jobs = Table(
     Column("line", Name),
     # A person has seen to its latest failure. It means nothing unless the job is failed.
     _flag("dismissed"),
+    # Under an agent's budget: the job of the call that it comes from, and the price at that call.
+    Column("agent_call", Id),
+    Column("agent_quote", BigInteger),
     sqlite_autoincrement=True,
 )
 # With no parameter, or neither database could tell that an index below serves it.
@@ -435,6 +438,8 @@ IS_UNCOUNTED = (
     & jobs.c.reason.is_(None)
 )
 _index(jobs, "uncounted", jobs.c.uncounted, where=IS_UNCOUNTED)
+IS_OPEN_CALL = jobs.c.agent_call.is_not(None) & jobs.c.finished_at.is_(None)
+_index(jobs, "open_calls", jobs.c.agent_call, where=IS_OPEN_CALL)
 
 # Those that have a cost, and those that the site has ended with no result. A row outlives its
 # pruned job, without the receipt, since budgets count it. Amounts are in millionths.
@@ -458,12 +463,16 @@ submissions = Table(
     _flag("refunded"),
     # A person asked for the next one.
     _flag("by_hand"),
+    # The profile under which agents' budgets count it.
+    Column("agent", Name),
 )
+_by_agent = submissions.c.agent.is_not(None)
+_index(submissions, "agent", *submissions.c["agent", "unit", "taken_at", "cost"], where=_by_agent)
 _index(submissions, "period", *submissions.c["account", "unit", "taken_at", "cost"])
 _ended = submissions.c.receipt.is_not(None)
 _index(submissions, "receipt", submissions.c.receipt, where=_ended, postgresql_using="hash")
 
-# What a batch or an account has in one unit. `funds.Purse` explains the columns.
+# What a batch, an agent or an account has in one unit. `funds.Purse` explains the columns.
 purses = Table(
     "leasewright_purses",
     metadata,
@@ -482,6 +491,9 @@ purses = Table(
     _zero("pause", Double),
     Column("trouble", Text),
     _zero("short_of", BigInteger),
+    Column("profiles", Text),
+    # When a server with this agent's budget last started, or sent a job.
+    Column("used_at", Double),
 )
 
 # How many unpruned jobs are final: the sum of the rows with one state and reason. Only triggers on

@@ -8,7 +8,7 @@ touch, so it cannot lock jobs in any order of theirs. The order is therefore:
    locks jobs takes it alone, and so waits for the commits under way and goes before all others.
 3. The worker's own row, then accounts, then profiles.
 4. Jobs, and the rows of their tasks, keys and files.
-5. Purses.
+5. Purses, and the lock on agents' budgets.
 
 A worker that waits for the turn holds nothing, so its heartbeat goes on. What it needs out of this
 order, such as the batch of a follow-up, it waits for only briefly: it then rolls back and starts

@@ -13,7 +13,7 @@ from leasewright.store.db import schema, sql
 from leasewright.store.db.schema import submissions
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import FencedTx
-from leasewright.store.money import purses
+from leasewright.store.money import agent_budgets, purses
 
 EVENT = "charged"
 # The `taken_at` of a submission that has no receipt, which thus counts in every period.
@@ -32,14 +32,19 @@ class Charge(NamedTuple):
     unit: str
     cost: int
     intent_at: float
+    agent: str | None = None
+    """See `routes.spender`."""
 
 
 _CHARGE = [submissions.c[field] for field in Charge._fields]
 
 
-def add(by: FencedTx | Tx, charge: Charge, why: Why, taken_at: float | None = None) -> None:
+def add(
+    by: FencedTx | Tx, charge: Charge, why: Why, taken_at: float | None = None, budget: str = ""
+) -> None:
+    """`budget` is the agent's that has allowed it, for the audit."""
     _tx(by).run(insert(submissions), **charge._asdict(), taken_at=taken_at or UNSETTLED)
-    _book(by, charge, charge.cost, why)
+    _book(by, charge, charge.cost, why, budget)
 
 
 def confirm(tx: Tx, job: int, taken_at: float) -> None:
@@ -66,7 +71,7 @@ def _tx(by: FencedTx | Tx) -> Tx:
     return by.tx if isinstance(by, FencedTx) else by
 
 
-def _book(by: FencedTx | Tx, charge: Charge, change: int, why: Why) -> None:
+def _book(by: FencedTx | Tx, charge: Charge, change: int, why: Why, budget: str = "") -> None:
     tx, purse = _tx(by), schema.purses.c
     spent = purse.spent + change
     if charge.batch:
@@ -74,6 +79,9 @@ def _book(by: FencedTx | Tx, charge: Charge, change: int, why: Why) -> None:
     balance = _balance(charge, change, why)
     purses.change(tx, funds.of_account(charge.account), charge.unit, spent=spent, **balance)
     facts = {"unit": charge.unit, "account": charge.account, "batch": charge.batch, "why": why}
+    if charge.agent:
+        agent_budgets.lock(tx)
+        facts |= {"agent": charge.agent, "agent_budget": budget or None}
     by.emit(EVENT, charge.job, amount=str(money.exact(change)), **facts, intent_at=charge.intent_at)
     if change < 0:
         tx.notify()

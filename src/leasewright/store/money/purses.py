@@ -1,4 +1,4 @@
-"""Reads what batches and accounts have left. It costs no query where no task has a cost."""
+"""Reads what batches, agents and accounts have left. It costs no query where no task has a cost."""
 
 from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
@@ -32,6 +32,7 @@ from leasewright.store.db.schema import (
     tasks,
 )
 from leasewright.store.db.transaction import Tx
+from leasewright.store.money import agent_budgets
 
 
 def _sum(column: Any) -> Any:
@@ -99,7 +100,8 @@ _PASSED_OVER = select(*_wanted.c["route", "own"], _last_passed_over.scalar_subqu
 
 def read(tx: Tx, owners: Iterable[str]) -> dict[tuple[str, str], Purse]:
     rows = tx.direct(_READ, owners=sql.pack_each(owners), now=tx.now)
-    return {(row[0], row[1]): Purse._make(row) for row in rows}
+    found = (agent_budgets.counted(tx, p) if p.profiles else p for p in map(Purse._make, rows))
+    return {(purse.owner, purse.unit): purse for purse in found}
 
 
 def change(tx: Tx, owner: str, unit: str, **columns: Any) -> None:
@@ -136,17 +138,20 @@ def for_lanes(
         return NO_FUNDS
     owners = {funds.of_account(profile.account) for profile in profiles}
     owners |= {funds.of_batch(routes.terms_of(lane).batch) for _, lane in priced}
+    owners |= {funds.of_agent(routes.terms_of(lane).agent_budget) for _, lane in priced}
     found = read(tx, owners)
     limited = {each.unit for each in found.values() if 0 < min(each.left, each.credit) < 2**63}
     unknown = [
         (route, lane, *(mark + end for end in routes.priced_lanes(lane)))
         for (route, lane), price in priced.items()
-        if price.amount is None and price.unit in limited and not routes.terms_of(lane).price
+        if price.amount is None and not routes.terms_of(lane).price
+        if price.unit in limited or routes.spender(lane)
         for mark in ("", routes.PARKED)
     ]
     rows = tx.direct(_PASSED_OVER, lanes=sql.pack(unknown)) if unknown else ()
     passed_over = {(route, own): int(routes.terms_of(its).price) for route, own, its in rows if its}
-    foreign = (each.account for each in profiles if tx.scope and each.name not in tx.scope.profiles)
+    foreign = {each.account for each in profiles if tx.scope and each.name not in tx.scope.profiles}
+    foreign |= {each.owner for each in found.values() if not agent_budgets.is_seen(tx, each)}
     return Funds(known, found, passed_over, frozenset(foreign))
 
 

@@ -20,12 +20,14 @@ from leasewright.model.secret_arguments import refuse_mask
 from leasewright.model.values import header_key
 from leasewright.model.work import NewJob, NewJobs, each_file
 from leasewright.store.db.transaction import Tx
-from leasewright.store.jobs import batches, enqueue, restored, secret_arguments, waits
+from leasewright.store.jobs import batches, enqueue, job_rows, restored, secret_arguments, waits
 
 
 def add(tx: Tx, parent: Row[Any], asked: NewJobs) -> list[tuple[int, NewJob]]:
     """Returns those that are new, with their ids. The caller fails the refused ones."""
     new = [_in_row(job, parent) if _joins(job, parent) else job for job in asked.jobs]
+    if (terms := routes.terms_of(parent.lane)).agent:
+        new = [replace(job, agent=(terms.agent, terms.agent_budget)) for job in new]
     new = [*_without_masks(tx, new, parent)]
     taken = enqueue.taken_keys(tx, replace(asked, jobs=new))
     for position, why in taken.items():
@@ -39,6 +41,9 @@ def add(tx: Tx, parent: Row[Any], asked: NewJobs) -> list[tuple[int, NewJob]]:
     for why in enqueue.taken_keys(tx, replace(sent, jobs=found)).values():
         raise Conflict(why)  # A sender took the key this moment. The next try will know.
     restored.adopt(tx, parent, sent, added)
+    if terms.agent_budget:
+        call = {"agent_call": parent.agent_call}
+        job_rows.change(tx, [{"id": id} | call for id, is_new in added if is_new])
     return [(id, job) for job, (id, is_new) in zip(sent.jobs, added, strict=True) if is_new]
 
 

@@ -13,7 +13,7 @@ from leasewright.model.profile_state import ProfileState
 from leasewright.store.db.schema import jobs
 from leasewright.store.db.transaction import Tx
 from leasewright.store.fence import FencedTx
-from leasewright.store.money import charges, purses
+from leasewright.store.money import agent_budgets, charges, purses
 from leasewright.store.money.charges import Charge
 from leasewright.store.profiles import profile_states
 from leasewright.store.runs import lanes, transitions
@@ -34,8 +34,8 @@ def reserve(fenced: FencedTx, job: int, cost: Cost, has_hook: bool) -> Reservati
     profile, owner = profile_states.one(tx, row.profile), funds.of_account(row.account)
     # The site's own price, which `job.set_cost` gave on an earlier try, may be higher.
     cost = cost._replace(amount=max(cost.amount, int(routes.terms_of(row.lane).price or 0)))
-    found = _lock(tx, row.batch, profile, cost)
-    block = _refusal(found, row.task, row.batch, profile, cost, tx.now, hopeful=True)
+    found = _lock(tx, row.lane, row.batch, profile, cost)
+    block = _refusal(found, row.lane, row.batch, profile, cost, tx.now, hopeful=True)
     purse = found.purse(owner, cost.unit)
     if block is None and cost.amount and purse.is_due(cost.amount, tx.now):
         if has_hook:
@@ -54,7 +54,8 @@ def reserve(fenced: FencedTx, job: int, cost: Cost, has_hook: bool) -> Reservati
 
 def pass_over(tx: Tx, row: Row[Any], cost: Cost) -> None:
     """Give the job one lane with the others that do not fit, since each lane slows every scan."""
-    owners = funds.of_account(row.account), funds.of_batch(row.batch or "")
+    agent = funds.of_agent(routes.terms_of(row.lane).agent_budget)
+    owners = funds.of_account(row.account), funds.of_batch(row.batch or ""), agent
     own = [each for each in purses.read(tx, owners).values() if each.unit == cost.unit]
     room = min((min(each.left, each.credit) for each in own), default=math.inf)
     room += row.price or 0  # What it had set aside is free again.
@@ -71,12 +72,12 @@ def pass_over(tx: Tx, row: Row[Any], cost: Cost) -> None:
 
 
 def refusal(
-    tx: Tx, task: str, batch: str | None, profile: ProfileState, cost: Cost | None
+    tx: Tx, lane: str, batch: str | None, profile: ProfileState, cost: Cost | None
 ) -> Block | None:
     """Why a job must not submit now. It goes before those that have only set their price aside."""
-    found = _lock(tx, batch, profile, cost) if cost else funds.NO_FUNDS
+    found = _lock(tx, lane, batch, profile, cost) if cost else funds.NO_FUNDS
     unreserved = {key: purse._replace(reserved=0) for key, purse in found.purses.items()}
-    return _refusal(Funds(purses=unreserved), task, batch, profile, cost, tx.now, hopeful=False)
+    return _refusal(Funds(purses=unreserved), lane, batch, profile, cost, tx.now, hopeful=False)
 
 
 def pay(fenced: FencedTx, row: Row[Any], cost: Cost) -> None:
@@ -97,7 +98,9 @@ def set_cost(fenced: FencedTx, job: int, cost: Cost) -> None:
 
 def _charge(fenced: FencedTx, row: Row[Any], cost: Cost, at: float, why: charges.Why) -> None:
     charge = Charge(row.id, row.resubmits, row.account, row.batch, *cost, at)
-    charges.add(fenced, charge, why, row.submitted_at if row.receipt else None)
+    charge = charge._replace(agent=routes.spender(row.lane))
+    taken_at = row.submitted_at if row.receipt else None
+    charges.add(fenced, charge, why, taken_at, routes.terms_of(row.lane).agent_budget)
     _change(fenced.tx, row.id, price=cost.amount, unit=cost.unit)
 
 
@@ -105,18 +108,21 @@ def _change(tx: Tx, job: int, **columns: Any) -> None:
     tx.run(update(jobs).where(jobs.c.id == job).values(columns))
 
 
-def _lock(tx: Tx, batch: str | None, profile: ProfileState, cost: Cost) -> Funds:
-    """Holders of other accounts spend the batch's budget too. The fence holds the account."""
+def _lock(tx: Tx, lane: str, batch: str | None, profile: ProfileState, cost: Cost) -> Funds:
+    """The fence holds the account. Holders of other accounts spend the other budgets too."""
     owners = [funds.of_account(profile.account)]
     if batch:
         owners.append(funds.of_batch(batch))
         purses.change(tx, owners[-1], cost.unit)
+    if budget := routes.terms_of(lane).agent_budget:
+        owners.append(funds.of_agent(budget))
+        agent_budgets.lock(tx)
     return Funds(purses=purses.read(tx, owners))
 
 
 def _refusal(
     found: Funds,
-    task: str,
+    lane: str,
     batch: str | None,
     profile: ProfileState,
     cost: Cost | None,
@@ -124,6 +130,6 @@ def _refusal(
     *,
     hopeful: bool,
 ) -> Block | None:
-    need = cost and funds.need_of(*cost)
-    block = need and found.check_batch(batch, need)
+    need, task = cost and funds.need_of(*cost), routes.split_lane(lane)[0]
+    block = need and (found.check_batch(batch, need) or found.check_agent(lane, need))
     return block or found.check_account(profile, task, need, now, hopeful=hopeful)

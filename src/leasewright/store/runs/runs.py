@@ -92,7 +92,7 @@ def store_intent(
     profile = profile_states.one(tx, name)
     if obstacle := obstacle_to_submit(tx, row, profile, revision):
         return obstacle.cause
-    if unpaid := payments.refusal(tx, row.task, row.batch, profile, cost):
+    if unpaid := payments.refusal(tx, row.lane, row.batch, profile, cost):
         if cost:
             payments.pass_over(tx, row, cost)
         return unpaid
@@ -169,7 +169,7 @@ def admit_unstored(
     place = routes.route(routes.PROFILE, profile.name), routes.lane(task, None)
     if obstacle := admission.obstacle(at, *place, _FLOW._replace(paced=paced), by_hand=True):
         return obstacle
-    if unpaid := payments.refusal(tx, task, None, profile, cost):
+    if unpaid := payments.refusal(tx, place[1], None, profile, cost):
         return Obstacle(unpaid.cause, unpaid.hint)
     if cost:
         charges.add(fenced, Charge(job, 0, profile.account, None, *cost, tx.now), "intent", tx.now)

@@ -231,7 +231,8 @@ def apply(tx: Tx, sheet: Sheet, corrections: Collection[Correction]) -> None:
     hidden, changed = secret_arguments.of_jobs(tx, new), []
     for old, job, *_, again in corrections:
         place = {"batch": old.batch, "row": old.row, "after_batch": old.after_batch}
-        job = replace(job, trial=routes.terms_of(old.lane).trial, **place)
+        terms = routes.terms_of(old.lane)
+        job = replace(job, trial=terms.trial, agent=(terms.agent, terms.agent_budget), **place)
         columns = enqueue.columns(tx, job, corrected, accounts, hidden)
         columns = {name: value for name, value in columns.items() if name not in _KEPT_ON_REPLACING}
         columns |= {"id": old.id, "error": None, "failures": 0, "interruptions": 0, "edited": None}
@@ -239,7 +240,7 @@ def apply(tx: Tx, sheet: Sheet, corrections: Collection[Correction]) -> None:
         if again:
             fresh = decisions.start_over(tx, old)
             columns, workspace = fresh | columns | {"foreground": False}, fresh["workspace"]
-        elif profile := routes.terms_of(old.lane).begun_on:
+        elif profile := terms.begun_on:
             columns["lane"] = routes.begun_on(columns["lane"], profile)
         columns |= {"workspace": workspaces.after_edit(workspace), "last_try": False}
         if old.state != State.CANCELLED:

@@ -17,7 +17,7 @@ from leasewright.model.records import (
     State,
     TaskRecord,
 )
-from leasewright.model.status import DeadWorker, StalledSchedule, Status
+from leasewright.model.status import AgentBudget, DeadWorker, StalledSchedule, Status
 from leasewright.store import scope
 from leasewright.store.db import sql
 from leasewright.store.db.schema import UNDISMISSED_FAILURE, accounts, events, jobs, profiles
@@ -27,6 +27,7 @@ from leasewright.store.profiles import backlogs
 from leasewright.store.profiles import profiles as profile_store
 from leasewright.store.views import (
     job_views,
+    money_views,
     overview,
     paused_tasks,
     questions,
@@ -103,6 +104,8 @@ class Cause(NamedTuple):
     batch: str | None = None
     """Set when it is the batch."""
     task: str | None = None
+    agent: bool = False
+    """It is an agent's budget, which no page can change."""
 
 
 class Blocked(NamedTuple):
@@ -139,6 +142,7 @@ class Attention(NamedTuple):
     dead_workers: list[DeadWorker]
     """Those with a task that no live worker has."""
     stalled_schedules: list[StalledSchedule]
+    agent_budgets: list[AgentBudget]
 
     @property
     def all_clear(self) -> bool:
@@ -151,6 +155,7 @@ def status(tx: Tx) -> Status:
         workers=workers.listed(tx),
         dead_workers=worker_views.dead(tx),
         stalled_schedules=worker_views.stalled_schedules(tx),
+        agent_budgets=money_views.of_agents(tx),
     )
 
 
@@ -232,6 +237,7 @@ def read(tx: Tx, lists: Lists | None = None) -> Attention:
         questions=groups if first else [],
         dead_workers=lists.cut("dead-workers", dead),
         stalled_schedules=lists.cut("stalled-schedules", stalled),
+        agent_budgets=lists.cut("agent-budgets", money_views.of_agents(tx)),
     )
 
 
@@ -307,6 +313,8 @@ def _cause(open_work: queue_scan.OpenWork, lane: queue_scan.OpenLane, block: gat
     words = block.common_cause
     if block.reason is BlockReason.UPSTREAM_FAILED:
         return Cause(words, "", None)
+    if block.agent:
+        return Cause(words, "", None, agent=True)
     if block.batch or block.account:
         account = None if block.account in open_work.funds.withheld else block.account
         return Cause(words, "", account, block.batch)

@@ -49,6 +49,7 @@ class Kind(StrEnum):
     SCHEDULE = "schedule"
     BATCH_BUDGET = "batch_budget"
     ACCOUNT_BUDGET = "account_budget"
+    AGENT_BUDGET = "agent_budget"
     CREDIT = "credit"
     BATCH_END = "batch_end"
     FAILURES = "failures"
@@ -261,9 +262,10 @@ def _of_lanes(tx: Tx) -> Iterator[Concern]:
         if task.startswith(AGENT_TAB):
             continue
         need, on_route = money.need(lane.route, lane.lane), work.profiles.get(lane.route, [])
-        if need and (block := money.check_lane(lane.route, lane.lane)) and block.batch:
+        if need and (block := money.check_lane(lane.route, lane.lane)):
+            kind, name = Kind.BATCH_BUDGET if block.batch else Kind.AGENT_BUDGET, block.agent or ""
             why = block.common_cause
-            yield Concern(Kind.BATCH_BUDGET, block.batch, need.unit, why, block.hint, block.batch)
+            yield Concern(kind, block.batch or name, need.unit, why, block.hint, block.batch)
             continue
         # One lane stands for all that differ only in their batch.
         if (same := (lane.route, task, region, need)) in asked:

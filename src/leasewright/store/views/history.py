@@ -14,7 +14,7 @@ from leasewright.model.funds import of_account, of_batch
 from leasewright.store.db.schema import events, jobs, purses, submissions
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs.submissions import EVENT as RESUBMITTED
-from leasewright.store.money import budgets, charges
+from leasewright.store.money import agent_budgets, budgets, charges
 
 BUDGET, CHARGE = budgets.EVENT, charges.EVENT
 
@@ -56,7 +56,12 @@ def of_kinds(tx: Tx, kinds: Collection[str]) -> Iterator[Entry]:
 
 def standing_budgets(tx: Tx) -> Sequence[tuple[str, str, int, float | None]]:
     query = select(*purses.c["owner", "unit", "budget", "period"])
-    return tx.all(query.where(purses.c.budget.is_not(None)))
+    return tx.all(query.where(purses.c.budget.is_not(None), purses.c.profiles.is_(None)))
+
+
+def budgets_of_agents(tx: Tx) -> Sequence[Any]:
+    """They never change, and so have no events."""
+    return agent_budgets.every(tx)
 
 
 def horizon(tx: Tx) -> int | None:

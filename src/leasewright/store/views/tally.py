@@ -140,7 +140,7 @@ def summed(query: Select[Any] | CompoundSelect[Any]) -> Select[Any]:
     ending = func.substr(lane, func.length(lane) - func.length(region))
     in_region = ~lane.like("% _%") | ((ending == _text(" ") + region) & ~lane.like("% % %"))
     # What a job is taken to cost depends on the lanes with a price that are on its own route.
-    priced = select(route).where(lane.like("%/%/%/%/%/%")).correlate(None)
+    priced = select(route).where(lane.like("%/%/%/%/%/%/%/%")).correlate(None)
     # Jobs in doubt are looked up by their route.
     apart = (state == State.IN_DOUBT.value) | route.in_(priced)
     common = case(

@@ -18,7 +18,7 @@ from leasewright.store.db import sql
 from leasewright.store.db.schema import IS_GATE_CHANGE, dependencies, events, jobs, profiles
 from leasewright.store.db.transaction import Tx
 from leasewright.store.jobs import task_pauses
-from leasewright.store.money import purses
+from leasewright.store.money import agent_budgets, purses
 from leasewright.store.profiles import profile_states
 from leasewright.store.views import timelines
 from leasewright.store.views.events import record
@@ -66,6 +66,7 @@ class Hindrances(NamedTuple):
     """The jobs of `runs`."""
     books: Sequence[Event]
     prices: Mapping[str, Price]
+    agent_budgets: Sequence[Row[Any]] = ()
 
 
 def of_jobs(
@@ -110,6 +111,7 @@ def of_jobs(
         *_runs(tx, limited, max(e.id for e in own if e.at < until) if until else last),
         _books(tx, last) if costs else [],
         prices,
+        agent_budgets.every(tx) if any(routes.spender(row.lane) for row in rows) else (),
     )
 
 

@@ -75,7 +75,7 @@ class Past:
     def __init__(self, stored: Hindrances) -> None:
         self._stored = stored
         self._usage = Usage(stored)
-        self._books = unpaid.Books(stored.books)
+        self._books = unpaid.Books(stored.books, stored.agent_budgets)
         self._accounts: dict[str, _Steps] = defaultdict(_Steps, _first_limits(stored))
         self._batches: dict[str, _Steps] = defaultdict(_Steps)
         self._tasks: dict[str, _Steps] = defaultdict(_Steps)
@@ -129,6 +129,7 @@ class Past:
         yield from self._tasks[routes.split_lane(need.lane)[0]].times
         yield from self._batches[batch].times
         yield from self._books.edges("batch", batch, need.cost)
+        yield from self._books.edges("agent", routes.terms_of(need.lane).agent_budget, need.cost)
         for _, steps in members:
             yield from steps.edges()
         for name in {facts["account"] for _, steps in members for facts in steps.values} - {None}:
@@ -150,7 +151,8 @@ class Past:
         )
         if block and not need.by_hand:
             return block.reason.value
-        return self._books.lack("batch", batch, need.cost, at)
+        lack, agent = self._books.lack, routes.terms_of(need.lane).agent_budget
+        return lack("batch", batch, need.cost, at) or lack("agent", agent, need.cost, at)
 
     def _of_profiles(
         self, need: Need, members: Sequence[tuple[str, _Steps]], at: float

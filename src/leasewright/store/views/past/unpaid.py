@@ -5,24 +5,29 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from typing import Any
 
-from leasewright.model import money
+from leasewright.model import funds, money
 from leasewright.model.money import Cost
 from leasewright.model.records import Event
 
 _Span = tuple[datetime, datetime]
+_LONG_AGO = datetime(1970, 1, 2, tzinfo=UTC)
 _EVER = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 class Books:
-    """Of each owner: a `batch` or an `account`, with its name."""
+    """Of each owner: a `batch`, an `account` or an `agent`'s budget, with its name."""
 
-    def __init__(self, events: Iterable[Event]) -> None:
+    def __init__(self, events: Iterable[Event], agent_budgets: Iterable[Any] = ()) -> None:
+        self._agents = {(row.owner, row.unit): row for row in agent_budgets}
         self._events = defaultdict(list)
         self._lacks: dict[tuple[str, str, Cost], list[tuple[str, list[float]]]] = {}
         for event in events:
             self._events["account", event.data.get("account", event.account)].append(event)
             self._events["batch", event.data.get("batch")].append(event)
+            if "agent" in event.data:
+                self._events["agent", ""].append(event)
 
     def lack(self, owner: str, name: str, cost: Cost | None, at: float) -> str | None:
         """Why it could not have paid that at that time."""
@@ -38,7 +43,8 @@ class Books:
         if (key := (owner, name, cost)) not in self._lacks:
             unit, price = cost.unit, money.exact(cost.amount)
             own = [e for e in self._events[owner, name] if e.data.get("unit", unit) == unit]
-            spans = {"over_budget": _over_budget(own, price)}
+            over = self._of_agent(name, unit, price) if owner == "agent" else None
+            spans = {"over_budget": over or _over_budget(own, price)}
             if owner == "account":
                 spans["out_of_credit"] = _out_of_credit(own, unit, price)
             self._lacks[key] = [
@@ -46,6 +52,14 @@ class Books:
                 for cause, its in spans.items()
             ]
         return self._lacks[key]
+
+    def _of_agent(self, name: str, unit: str, price: Decimal) -> Iterator[_Span]:
+        row = self._agents.get((funds.of_agent(name), unit))
+        if row is None or price > money.exact(row.budget):
+            return iter([(_LONG_AGO, _EVER)])
+        counted = {(profile, unit) for profile in row.profiles.split()}
+        own = [e for e in self._events["agent", ""] if (e.data["agent"], e.data["unit"]) in counted]
+        return _over_budget(own, price, money.exact(row.budget), row.period)
 
 
 def _until_next(events: Sequence[Event]) -> Iterator[tuple[Event, datetime]]:
@@ -60,8 +74,13 @@ def _joined(spans: Iterator[_Span]) -> list[_Span]:
     return found
 
 
-def _over_budget(events: Sequence[Event], price: Decimal) -> Iterator[_Span]:
-    budget, period, counted = None, None, Decimal()
+def _over_budget(
+    events: Sequence[Event],
+    price: Decimal,
+    budget: Decimal | None = None,
+    period: float | None = None,
+) -> Iterator[_Span]:
+    counted = Decimal()
     charges: deque[tuple[datetime, Decimal]] = deque()
     for event, until in _until_next(events):
         if event.kind == "budget_changed":

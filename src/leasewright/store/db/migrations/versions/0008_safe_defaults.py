@@ -82,6 +82,10 @@ def _add_money() -> None:
     moving = sa.column("finished_at").is_(None) & sa.column("reason").is_(None)
     uncounted = sa.column("uncounted").is_(True) & has_intent & moving
     _partial_index(jobs, "uncounted", ["uncounted"], uncounted)
+    op.add_column(jobs, sa.Column("agent_call", _ID))
+    op.add_column(jobs, sa.Column("agent_quote", sa.BigInteger))
+    open_call = sa.column("agent_call").is_not(None) & sa.column("finished_at").is_(None)
+    _partial_index(jobs, "open_calls", ["agent_call"], open_call)
     op.create_table(
         submissions,
         sa.Column("job", _ID, primary_key=True),
@@ -99,7 +103,10 @@ def _add_money() -> None:
         sa.Column("receipt", sa.Text),
         _flag("refunded"),
         _flag("by_hand"),
+        sa.Column("agent", _NAME),
     )
+    by_agent = sa.column("agent").is_not(None)
+    _partial_index(submissions, "agent", ["agent", "unit", "taken_at", "cost"], by_agent)
     op.create_index(f"{submissions}_period", submissions, ["account", "unit", "taken_at", "cost"])
     ended = sa.column("receipt").is_not(None)
     _partial_index(submissions, "receipt", ["receipt"], ended, postgresql_using="hash")
@@ -118,6 +125,8 @@ def _add_money() -> None:
         _zero("pause", sa.Double),
         sa.Column("trouble", sa.Text),
         _zero("short_of", sa.BigInteger),
+        sa.Column("profiles", sa.Text),
+        sa.Column("used_at", sa.Double),
     )
 
 
