@@ -323,7 +323,7 @@ async def test_a_person_sees_the_budget_and_why_a_job_waits(store, capsys):
     with serving(store.client) as api:
         assert api.get("/status").json()["agent_budgets"][0]["spent"] == "10"
         page = api.get(str(api.base_url.copy_with(path="/"))).text
-    assert "The agent on studio has used up" in page and "0 left of 10 credits" in page
+    assert "The agent on studio has used up" in page and "New calls have 0 left" in page
     assert "Change the budget" not in page
 
     def as_a_stranger(tx):
