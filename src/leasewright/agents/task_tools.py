@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from leasewright.agents.answers import GET_PART
+from leasewright.agents.budget import Budget
 from leasewright.agents.job_files import hand_over
 from leasewright.agents.jobs import AgentsJobs, NeedsPerson, needs_person
 from leasewright.agents.names import tool_names
@@ -14,7 +15,7 @@ from leasewright.agents.schemas import EXACT
 from leasewright.agents.task_schemas import arguments_of, task_tool
 from leasewright.agents.tool import Answer, Call, Effect, Tool, ToolArguments, typed_tool
 from leasewright.client.client import backend_of
-from leasewright.client.jobs import mending
+from leasewright.client.jobs import calls, mending
 from leasewright.client.jobs.mending import Changes, left_out
 from leasewright.errors import Conflict, InvalidInput, LeasewrightError, NotFound
 from leasewright.model.money import spell
@@ -49,16 +50,17 @@ class _Job(ToolArguments):
 
 
 class TaskTools:
-    def __init__(self, app: App, jobs: AgentsJobs) -> None:
+    def __init__(self, app: App, jobs: AgentsJobs, budget: Budget | None = None) -> None:
         self._app, self._jobs, self._permissions = app, jobs, jobs.permissions
         self._specs = registry_of(app).tasks
+        self._budget = budget or Budget(jobs.client, app)
 
     def tools(self, taken: set[str]) -> list[Tool]:
         described = "Wait for a job, and return its state, and its result once it has one."
         found = [typed_tool("get_job", described, _Job, self._get_job, Effect.READS)]
         for task, name in tool_names(self._specs, {*taken, "get_job", GET_PART}).items():
             spec = self._specs[task]
-            terms, run = [_price(spec), _HOW], partial(self._send, spec)
+            terms, run = [self._budget.describe(spec), _HOW], partial(self._send, spec)
             found.append(task_tool(spec, name, terms, self._permissions, run))
         return found
 
@@ -75,7 +77,7 @@ class TaskTools:
                 f"The key belongs to job {job.id}, of an earlier profile named {profile}. "
                 f"A person can see it with: leasewright job show {job.id}. {_NO_NEW_KEY}"
             )
-        return await self._follow(job.id, call)
+        return await self._follow(job.id, call) | await self._budget.left()
 
     def _enqueue(self, task: str, args: dict[str, Any], profile: str, key: str | None) -> JobRecord:
         """Other arguments under the key of a job that failed unsent correct that job.
@@ -83,23 +85,24 @@ class TaskTools:
         Under a new key they would leave it to be retried, and so to be paid for beside them.
         """
         self._jobs.find_worker(task)
-        client = self._jobs.client
-        enqueue = partial(client.enqueue, task, args, profile=profile, key=key, app=self._app)
+        client, backend = self._jobs.client, backend_of(self._jobs.client)
+        caller = calls.Caller(self._app, profile, self._budget.stored)
+        enqueue = partial(calls.send, backend, caller, task, args, key)
         try:
-            return enqueue()
+            return client.jobs.get(enqueue())
         except Conflict:
-            backend = backend_of(client)
             if key is None or (id := mending.owner_of(backend, key)) is None:
                 raise
             seen, old = mending.standing_of(backend, id).version, client.jobs.get(id)
         if old.task != task or not (_failed_unsent(old) and self._is_ours(old)):
-            return enqueue()  # The same correction may have been made this moment.
+            # The same correction may have been made this moment.
+            return client.jobs.get(enqueue())
         changes = Changes(args, left_out([*old.args, *old.files], args), {"profile": profile})
-        return client.jobs.get(mending.send_again(backend, id, changes, self._app, seen=seen).id)
+        return client.jobs.get(calls.correct(backend, caller, id, changes, seen))
 
     async def _get_job(self, wanted: _Job, call: Call) -> Answer:
         await asyncio.to_thread(self._refuse_foreign, wanted.id)
-        return await self._follow(wanted.id, call)
+        return await self._follow(wanted.id, call) | await self._budget.left()
 
     def _refuse_foreign(self, id: int) -> None:
         if not self._is_ours(self._jobs.client.jobs.get(id)):
@@ -148,18 +151,6 @@ class TaskTools:
         answer = {"job": job.id, "state": job.state, "result": job.result} | _cost(job)
         answer |= hand_over(job, self._jobs)
         return answer | ({"warnings": job.warnings} if job.warnings else {})
-
-
-def _price(spec: TaskSpec) -> str | None:
-    unit, price = spec.flags.unit, spec.flags.price
-    if unit is None:
-        return None
-    each = (
-        f"an amount of {unit} that depends on its arguments"
-        if price is None
-        else spell(price, unit)
-    )
-    return f"Each submission costs {each}. The job's answer has its cost."
 
 
 def _cost(job: JobRecord) -> Answer:
