@@ -45,7 +45,7 @@ class Server:
     """Its calls do not wait for their jobs."""
 
     def __init__(self, store, app, *budget, profiles=("studio",)):
-        jobs = AgentsJobs(store.client, Permissions(profiles, None, []), lambda: None, 0)
+        jobs = AgentsJobs(store.client, Permissions(profiles, None, []), lambda anew: None, 0)
         self.budget = Budget(store.client, app, profiles, budget)
         self.tools = {each.name: each for each in TaskTools(app, jobs, self.budget).tools(set())}
 

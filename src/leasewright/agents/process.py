@@ -12,6 +12,7 @@ from typing import TextIO
 import anyio
 from mcp.server.stdio import stdio_server
 
+from leasewright.agents.budget import Budget
 from leasewright.agents.jobs import AgentsJobs
 from leasewright.agents.launcher import Launcher
 from leasewright.agents.permissions import Permissions
@@ -26,6 +27,7 @@ from leasewright.tasks.app import App
 @dataclass(frozen=True, kw_only=True)
 class Options:
     profiles: list[str]
+    budget: list[str]
     files: Path | None
     wait: float
     idle: float
@@ -47,19 +49,20 @@ def run(
     client: Client, app: App, options: Options, launcher: Launcher, streams: tuple[TextIO, TextIO]
 ) -> None:
     permissions = Permissions(options.profiles, options.files, backend_of(client).own_places)
+    budget = Budget(client, app, options.profiles, options.budget)
     jobs = AgentsJobs(client, permissions, launcher.ensure_worker, options.wait)
     # An orderly end would wait for the thread that reads the input, and nothing needs one.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     with contextlib.closing(launcher):
-        asyncio.run(_serve(app, jobs, options, streams))
+        asyncio.run(_serve(app, jobs, budget, options, streams))
 
 
 async def _serve(
-    app: App, jobs: AgentsJobs, options: Options, streams: tuple[TextIO, TextIO]
+    app: App, jobs: AgentsJobs, budget: Budget, options: Options, streams: tuple[TextIO, TextIO]
 ) -> None:
     tabs = Tabs(jobs, options.idle, options.lock_timeout)
-    tools = TabTools(tabs, jobs).tools()
-    server = make_server(TaskTools(app, jobs).tools({each.name for each in tools}) + tools)
+    tools = budget.with_warning(TabTools(tabs, jobs).tools())
+    server = make_server(TaskTools(app, jobs, budget).tools({each.name for each in tools}) + tools)
     try:
         async with stdio_server(*map(anyio.wrap_file, streams)) as (reading, writing):
             await server.run(reading, writing, server.create_initialization_options())

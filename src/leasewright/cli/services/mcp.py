@@ -38,6 +38,14 @@ def command(
         Path | None,
         typer.Option(metavar="DIR", help="The only folder that it may read and write files in."),
     ] = None,
+    budget: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[UNIT=]AMOUNT/PERIOD",
+            help="The most that its calls of tasks may cost, as in 200/day. Give it once for each "
+            "unit that it may spend. Clicks in a tab are not counted.",
+        ),
+    ] = None,
     wait: Annotated[
         str, typer.Option(metavar="TIME", help="How long a call waits for a job, tab or lock.")
     ] = "45",
@@ -73,6 +81,7 @@ def command(
     source, files = source and expanded(source), files and Path(expanded(files)).absolute()
     options = process.Options(
         profiles=profiles or [],
+        budget=budget or [],
         files=files,
         wait=seconds("--wait", wait),
         idle=seconds("--idle", idle),
