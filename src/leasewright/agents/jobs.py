@@ -55,14 +55,14 @@ class AgentsJobs:
 
     async def watch(self, id: int, call: Call) -> AsyncIterator[JobRecord]:
         """The job, again and again, until the call's time is up."""
-        patience, until = Patience(None), time.monotonic() + self.wait
+        patience, until = Patience(None), call.arrived_at + self.wait
         while True:
             job = await asyncio.to_thread(self._look, id)
             call.status = job.progress_text or job.detail or f"Job {id} is in phase {job.phase}."
             yield job
-            if time.monotonic() >= until:
+            if (left := until - time.monotonic()) <= 0:
                 return
-            await asyncio.sleep(patience.pause(call.status))
+            await asyncio.sleep(min(patience.pause(call.status), left))
 
     def save_files(self, job: JobRecord, only: str | None = None) -> list[Path]:
         """Write its artifacts to a folder named by its id. A file that is there is kept."""

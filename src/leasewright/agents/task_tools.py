@@ -1,6 +1,7 @@
 """A tool for each task of the app, and `get_job`."""
 
 import asyncio
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
 
@@ -12,6 +13,7 @@ from leasewright.agents.job_files import hand_over
 from leasewright.agents.jobs import AgentsJobs, NeedsPerson, needs_person
 from leasewright.agents.names import tool_names
 from leasewright.agents.schemas import EXACT
+from leasewright.agents.slow_work import SlowWork
 from leasewright.agents.task_schemas import arguments_of, task_tool
 from leasewright.agents.tool import Answer, Call, Effect, Tool, ToolArguments, typed_tool
 from leasewright.client.client import backend_of
@@ -38,6 +40,11 @@ _HOW = (
     "only for new work."
 )
 _NO_NEW_KEY = "Do not send it again under a new key, which could pay twice."
+_GET_JOB = "Call get_job."
+_BEING_SENT = {
+    "detail": "The job is still being stored, with its files. That goes on, and it will then run.",
+    "next": "Repeat this call exactly, which gives that job and makes no second one.",
+}
 _UNPAID: dict[str, str] = {
     BlockReason.OVER_BUDGET: "the budget allows it, which only a person may raise",
     BlockReason.OUT_OF_CREDIT: "a worker finds that the account has the credit",
@@ -54,6 +61,7 @@ class TaskTools:
         self._app, self._jobs, self._permissions = app, jobs, jobs.permissions
         self._specs = registry_of(app).tasks
         self._budget = budget or Budget(jobs.client, app)
+        self._slow = SlowWork(jobs.wait)
 
     def tools(self, taken: set[str]) -> list[Tool]:
         described = "Wait for a job, and return its state, and its result once it has one."
@@ -62,7 +70,10 @@ class TaskTools:
             spec = self._specs[task]
             terms, run = [self._budget.describe(spec), _HOW], partial(self._send, spec)
             found.append(task_tool(spec, name, terms, self._permissions, run))
-        return found
+        return [replace(each, run=partial(self._in_time, each)) for each in found]
+
+    async def _in_time(self, tool: Tool, call: Call) -> Answer:
+        return await self._slow.answer(call, tool.run(call))
 
     async def _send(self, spec: TaskSpec, call: Call) -> Answer:
         given = dict(call.arguments)
@@ -71,7 +82,10 @@ class TaskTools:
         if key is None and spec.flags.flow:
             raise InvalidInput(f"{spec.name} may cost money, so it needs a key. {_HOW}")
         given = arguments_of(spec, given, self._permissions)
-        job = await asyncio.to_thread(self._enqueue, spec.name, given, profile, key)
+        call.so_far = _BEING_SENT
+        enqueue = partial(self._enqueue, spec.name, given, profile, key)
+        job = await self._slow.once((spec.name, repr(sorted(call.arguments.items()))), enqueue)
+        call.so_far = _unread(job.id)
         if await asyncio.to_thread(self._is_of_a_namesake, job):
             raise Conflict(
                 f"The key belongs to job {job.id}, of an earlier profile named {profile}. "
@@ -101,6 +115,7 @@ class TaskTools:
         return client.jobs.get(calls.correct(backend, caller, id, changes, seen))
 
     async def _get_job(self, wanted: _Job, call: Call) -> Answer:
+        call.so_far = _unread(wanted.id)
         await asyncio.to_thread(self._refuse_foreign, wanted.id)
         return await self._follow(wanted.id, call) | await self._budget.left()
 
@@ -128,12 +143,13 @@ class TaskTools:
                 elif job.question is not None or job.reason == BlockReason.NEEDS_ANSWER:
                     then = f"The job goes on by itself once the answer is given. {then}"
                 raise NeedsPerson(job, _paid(job) + then)
+            facts = {"job": id, "state": job.state, "detail": call.status, "next": _GET_JOB}
+            call.so_far = facts | _cost(job)
             if is_settled(job.state, job.reason):
-                return await asyncio.to_thread(self._outcome, job)
-        answer = {"job": id, "state": job.state, "detail": call.status, "next": "Call get_job."}
-        return answer | _cost(job)
+                return await self._outcome(job, call)
+        return call.so_far
 
-    def _outcome(self, job: JobRecord) -> Answer:
+    async def _outcome(self, job: JobRecord, call: Call) -> Answer:
         if job.replaced_by is not None:
             raise LeasewrightError(
                 f"{job.detail}\nCall get_job with id {job.replaced_by}. {_NO_NEW_KEY}"
@@ -149,8 +165,15 @@ class TaskTools:
                 f"{_paid(job)}{retry} {_NO_NEW_KEY}"
             )
         answer = {"job": job.id, "state": job.state, "result": job.result} | _cost(job)
-        answer |= hand_over(job, self._jobs)
-        return answer | ({"warnings": job.warnings} if job.warnings else {})
+        answer |= {"warnings": job.warnings} if job.warnings else {}
+        call.status = "The job's files are being written."
+        call.so_far = answer | {"detail": call.status, "next": "Call get_job for them."}
+        call.so_far = answer | await self._slow.once(job.id, partial(hand_over, job, self._jobs))
+        return call.so_far
+
+
+def _unread(id: int) -> Answer:
+    return {"job": id, "detail": "The store has not answered yet.", "next": _GET_JOB}
 
 
 def _cost(job: JobRecord) -> Answer:

@@ -1,5 +1,6 @@
 """What a tool is, and what every tool is given."""
 
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -28,6 +29,10 @@ class Call:
     """What the client calls itself."""
     status: str = field(default="Working.", init=False)
     """For the next report of progress."""
+    arrived_at: float = field(default_factory=time.monotonic, init=False)
+    """By `time.monotonic`. Its `--wait` counts from here."""
+    so_far: Answer = field(default_factory=dict, init=False)
+    """The answer if its time runs out now."""
 
 
 @dataclass(frozen=True)
