@@ -18,7 +18,7 @@ class Permissions:
             raise InvalidInput(f"--files {files} is not a folder.")
         self.profiles = list(dict.fromkeys(profiles))
         self.files = files and files.resolve()
-        self._private = [each.resolve() for each in private]
+        self.private = [each.resolve() for each in private]
 
     @property
     def profile_schema(self) -> dict[str, Any]:
@@ -61,7 +61,7 @@ class Permissions:
     def _is_private(self, path: Path) -> bool:
         # Not by name alone, which a disk that ignores case would let an agent vary.
         places = [each for each in (path, *path.parents) if each.exists()]
-        return any(own.exists() and own.samefile(each) for own in self._private for each in places)
+        return any(own.exists() and own.samefile(each) for own in self.private for each in places)
 
 
 def web_address(url: str) -> str:

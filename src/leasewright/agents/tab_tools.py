@@ -1,6 +1,9 @@
 """The tools that open a tab and act in it."""
 
 import asyncio
+import contextlib
+import json
+import time
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
@@ -10,9 +13,10 @@ from pydantic import ConfigDict, Field
 from leasewright.agents.in_worker.terms import SNAPSHOT_LENGTH
 from leasewright.agents.jobs import AgentsJobs
 from leasewright.agents.permissions import web_address
+from leasewright.agents.tab import Tab
 from leasewright.agents.tabs import Tabs
 from leasewright.agents.tool import Answer, Call, Effect, Tool, ToolArguments, typed_tool
-from leasewright.errors import InvalidInput, LeasewrightError
+from leasewright.errors import InvalidInput, LeasewrightError, message_of
 from leasewright.model import limits
 
 Ref = Annotated[
@@ -93,8 +97,14 @@ class TabTools:
             "share, such as a current draft or a cart, and call unlock right after them. After "
             f"{self._tabs.lock_timeout:g} s the tab is closed and the lock ends."
         )
-        click = "Click an element. A repeated click is repeated on the site, and may pay twice."
-        download = "Save the file behind a link or button (ref), or at a url, and return its path."
+        click = (
+            "Click an element. A repeated click is repeated on the site, and may pay twice. The "
+            "answer says what it caused, such as downloads, and later answers say what came later."
+        )
+        download = (
+            "Save the file behind a link or button (ref), or at a url, and return its path. If it "
+            "is still in progress, the same call waits for it and fetches nothing twice."
+        )
         in_tab: list[tuple[str, str, type[_InTab], Effect]] = [
             ("navigate", "Go to an address, and return a snapshot.", _Navigate, own),
             ("snapshot", snapshot, _Snapshot, reads),
@@ -117,7 +127,12 @@ class TabTools:
             self._open_tool(),
             *(
                 typed_tool(
-                    name, words, kind, partial(self._act, name), effect, repeatable=effect is own
+                    name,
+                    words,
+                    kind,
+                    partial(self._act, name, effect),
+                    effect,
+                    repeatable=effect is own,
                 )
                 for name, words, kind, effect in in_tab
             ),
@@ -136,26 +151,48 @@ class TabTools:
 
     async def _open(self, wanted: _Open, call: Call) -> Answer:
         profile, url = self._permissions.profile(wanted.profile), web_address(wanted.url)
-        tab = await self._tabs.open(profile, call)
+        tab, deadline = await self._tabs.open(profile, call), self._tabs.deadline(call)
         call.status = "Loading the page."
+        looking = asyncio.create_task(asyncio.to_thread(self._login_of, profile))
         try:
-            page = await tab.order("navigate", url=url)
-            found = await asyncio.to_thread(self._jobs.client.profiles.get, profile)
-            return {"tab": str(tab.id), "login": found.login.words, **page}
-        except (LeasewrightError, asyncio.CancelledError):
-            # The agent never learns of it, and it would take up a place until it idles.
-            await asyncio.shield(tab.drop())
+            page = await tab.go_to_first_page(url, deadline)
+            await asyncio.wait([looking], timeout=deadline - time.monotonic())
+        except BaseException as error:
+            self._tabs.disown(tab)
+            if isinstance(error, LeasewrightError):
+                raise self._with_news(error, tab) from None
             raise
+        login = looking.result() if looking.done() else {}
+        return {"tab": str(tab.id), **login, **page, **self._tabs.news(tab)}
 
-    async def _act(self, action: str, wanted: _InTab, call: Call) -> Answer:
-        tab, order = self._tabs.find(wanted.tab), self._checked(wanted)
+    def _login_of(self, profile: str) -> Answer:
+        with contextlib.suppress(LeasewrightError):
+            return {"login": self._jobs.client.profiles.get(profile).login.words}
+        return {}
+
+    async def _act(self, action: str, effect: Effect, wanted: _InTab, call: Call) -> Answer:
+        tab, deadline = self._tabs.find(wanted.tab), self._tabs.deadline(call)
         call.status = f"Waiting for {action}."
-        answer = await tab.order(action, **order)
-        if isinstance(wanted, _Download):
-            job = await asyncio.to_thread(self._jobs.client.jobs.get, tab.id)
-            (path,) = await asyncio.to_thread(self._jobs.save_files, job, answer["name"])
-            answer["path"] = str(path)
-        return answer
+        try:
+            arguments = self._checked(wanted)
+            if action == "close_tab":
+                answer = await tab.close(deadline)
+            elif action == "download":
+                answer = await tab.download(arguments, deadline)
+            elif effect is Effect.READS or action in ("lock", "unlock"):
+                answer = await tab.ask(action, arguments, deadline)
+            else:
+                answer = await tab.act(action, arguments, deadline)
+        except LeasewrightError as error:
+            raise self._with_news(error, tab) from None
+        # Nothing is awaited after this, so a call that is cancelled takes no news with it.
+        return answer | self._tabs.news(tab)
+
+    def _with_news(self, error: LeasewrightError, tab: Tab) -> LeasewrightError:
+        if not (news := self._tabs.news(tab)):
+            return error
+        words = f"{message_of(error)}\n{json.dumps(news, ensure_ascii=False)}"
+        return LeasewrightError(words, hint=error.hint)
 
     def _checked(self, wanted: _InTab) -> dict[str, Any]:
         order = wanted.model_dump(exclude={"tab"})
@@ -164,9 +201,7 @@ class TabTools:
         if isinstance(wanted, _Upload):
             order["paths"] = [str(self._permissions.file(each)) for each in wanted.paths]
         if isinstance(wanted, _Download):
-            self._permissions.path(".")
+            self._permissions.path(f"job-{wanted.tab}")
             if (wanted.ref is None) == (wanted.url is None):
                 raise InvalidInput("Give either a ref or a url.")
-        if isinstance(wanted, _Lock):
-            order["wait"] = self._jobs.wait
         return order

@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
-from collections import deque
+import time
 from typing import Any
 
 from leasewright.agents.in_worker.channel import HOST, Channel, Closed
-from leasewright.agents.in_worker.terms import ACTION_SECONDS, DOWNLOAD_SECONDS, tab_task
+from leasewright.agents.in_worker.terms import tab_task
 from leasewright.agents.jobs import AgentsJobs, NeedsPerson, needs_person
+from leasewright.agents.tab import Tab
 from leasewright.agents.tool import Answer, Call
 from leasewright.client.client import backend_of
 from leasewright.errors import LeasewrightError, NotFound, TimedOut
@@ -15,56 +16,8 @@ from leasewright.model import limits
 from leasewright.model.records import JobRecord
 from leasewright.model.values import count, quoted
 
-_LOST = "its job was cancelled, or the process that had the browser ended"
-_SLACK = 15.0
-
-
-class Tab:
-    def __init__(self, id: int, channel: Channel, wait: float) -> None:
-        self.id = id
-        self.ended: str | None = None
-        self._channel, self._wait = channel, wait
-        self._owed: deque[asyncio.Future[Answer | None]] = deque()
-        self._reading = asyncio.create_task(self._read())
-
-    async def order(self, action: str, **fields: Any) -> Answer:
-        answer: Answer | None = None
-        if asked := self.ended is None:
-            limit = {"download": DOWNLOAD_SECONDS, "lock": self._wait}.get(action, 0)
-            self._owed.append(owed := asyncio.get_running_loop().create_future())
-            self._channel.send({"action": action, **fields})
-            # Not cancelled with the call: answers come in the order of the orders.
-            limit += (ACTION_SECONDS + _SLACK) * len(self._owed)
-            if not (await asyncio.wait([owed], timeout=limit))[0]:
-                self.ended = "the process that has the browser does not answer"
-                self._channel.close()
-            answer = await asyncio.shield(owed)
-        if action == "close_tab":
-            return {"closed": True}
-        if answer is None:
-            unsure = " This call may or may not have reached the site." if asked else ""
-            raise NotFound(
-                f"Tab {self.id} was closed because {self.ended}\n"
-                f"Call open_tab for a new one.{unsure}"
-            )
-        if "error" in answer:
-            raise LeasewrightError(answer["error"])
-        return answer
-
-    async def drop(self) -> None:
-        self.ended = self.ended or "its agent went away"
-        self._channel.close()
-        await self._reading
-
-    async def _read(self) -> None:
-        with contextlib.suppress(Closed):
-            while "ended" not in (answer := await self._channel.receive()):
-                self._owed.popleft().set_result(answer)
-            self.ended = answer["ended"]
-        self.ended = self.ended or _LOST
-        self._channel.close()
-        while self._owed:
-            self._owed.popleft().set_result(None)
+# For the store to say why no tab came, and again to withdraw its job.
+_GRACE = 2.0
 
 
 class Tabs:
@@ -72,6 +25,8 @@ class Tabs:
         self.idle, self.lock_timeout = idle, lock_timeout
         self._jobs = jobs
         self._tabs: dict[str, Tab] = {}
+        self._unknown: list[Tab] = []
+        self._withdrawals: set[asyncio.Task[None]] = set()
 
     def find(self, name: str) -> Tab:
         if name not in self._tabs:
@@ -101,20 +56,40 @@ class Tabs:
             lambda: client.enqueue(tab_task(), args, profile=profile, priority=limits.PRIORITY),
         )
         try:
-            id = (await asyncio.shield(sent)).id
-            await self._until_reached(id, reached, call)
-        except BaseException:
+            async with asyncio.timeout(self.deadline(call) + _GRACE - time.monotonic()):
+                id = (await asyncio.shield(sent)).id
+                await self._until_reached(id, reached, call)
+        except BaseException as error:
             if not reached.cancel():
                 reached.result().close()
-            await asyncio.shield(self._withdraw(sent))
+            self._withdrawals.add(withdrawal := asyncio.create_task(self._withdraw(sent)))
+            withdrawal.add_done_callback(self._withdrawals.discard)
+            await asyncio.wait([withdrawal], timeout=_GRACE)
+            if type(error) is TimeoutError:
+                raise self._none_came("The store is slow to answer.") from None
             raise
         finally:
             listener.close()
-        tab = self._tabs[str(id)] = Tab(id, reached.result(), self._jobs.wait)
+        tab = self._tabs[str(id)] = Tab(id, reached.result(), self._jobs)
         return tab
 
+    def deadline(self, call: Call) -> float:
+        return call.arrived_at + self._jobs.wait
+
+    def disown(self, tab: Tab) -> None:
+        """The agent never learns of it, and it would take up a place until it idles."""
+        tab.leave()
+        self._unknown.append(tab)
+
+    def news(self, tab: Tab) -> Answer:
+        """With the files of tabs that the agent cannot ask about."""
+        news = tab.news.take()
+        if strays := [file for each in self._unknown for file in each.news.take_downloads()]:
+            news["downloads"] = news.get("downloads", []) + strays
+        return news
+
     async def close(self) -> None:
-        await asyncio.gather(*(tab.drop() for tab in self._tabs.values()))
+        await asyncio.gather(*(tab.drop() for tab in self._tabs.values()), *self._withdrawals)
 
     async def _until_reached(self, id: int, reached: asyncio.Future[Channel], call: Call) -> None:
         watching = asyncio.create_task(self._raise_why_not(id, call))
@@ -141,7 +116,10 @@ class Tabs:
                 "Close one of yours, or a person can allow more with: "
                 f"leasewright profile set {profile.name} --tabs N"
             )
-        raise TimedOut(f"No tab came within {self._jobs.wait:g} s. Try again. {why}")
+        raise self._none_came(why)
+
+    def _none_came(self, why: str) -> TimedOut:
+        return TimedOut(f"No tab came within {self._jobs.wait:g} s. Try again. {why}")
 
     async def _withdraw(self, sent: asyncio.Future[JobRecord]) -> None:
         with contextlib.suppress(LeasewrightError):

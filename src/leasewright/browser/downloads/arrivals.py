@@ -41,6 +41,14 @@ def gave_up_on_one(page: Page) -> bool:
     return page in _turns and _turns[page].abandoned
 
 
+async def between_turns(page: Page) -> bool:
+    """Wait until the download that is awaited in this tab has been chosen. False if none was."""
+    if page not in _turns or not _turns[page].lock.locked():
+        return False
+    async with _turns[page].lock:
+        return True
+
+
 class Arrival(NamedTuple):
     download: Download
     answer: Answer | None

@@ -45,6 +45,10 @@ class Click:
         self._log = RequestLog(arrivals)
         self._dead_ends = DeadEnds(arrivals, self._log, picture=picture)
 
+    @property
+    def made(self) -> bool:
+        return bool(self._clicked_at)
+
     def state(self) -> str:
         """What is being waited for."""
         if not self._clicked_at:

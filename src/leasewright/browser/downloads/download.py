@@ -22,7 +22,8 @@ from leasewright.browser.downloads.blank_tabs import blank_tab
 from leasewright.browser.downloads.click import Click
 from leasewright.browser.downloads.click_trace import ClickTrace
 from leasewright.browser.downloads.dead_ends import NothingHappened
-from leasewright.browser.downloads.file_check import Downloaded, examine, names_a_page
+from leasewright.browser.downloads.file_check import Downloaded, Finding, examine, names_a_page
+from leasewright.browser.downloads.responses import Answer
 from leasewright.browser.elements import Element, describe
 from leasewright.browser.tabs import own_session
 from leasewright.errors import BrowserError, InvalidInput, LeasewrightError, StorageError, TimedOut
@@ -36,6 +37,24 @@ _NEARLY_FULL = 16 * 1024 * 1024
 _PATIENCE = 5.0
 
 
+class Progress:
+    """How far a download has come, for a caller that goes on using the tab meanwhile.
+
+    That caller keeps the tab's other files itself, with `unasked`.
+    """
+
+    def __init__(self, on_begin: Callable[[Download], None]) -> None:
+        self.on_begin = on_begin
+        self.needs_page = True
+        """It waits for a click's file, and so intercepts the tab's navigations."""
+        self.click: Click | None = None
+        self.work: asyncio.Task[Any] | None = None
+
+    def give_up(self) -> bool:
+        """Stop waiting for a click's file. One that has begun is never given up."""
+        return bool(self.needs_page and self.work and self.work.cancel())
+
+
 async def download(
     browser: Browser,
     page: Page | None,
@@ -46,6 +65,7 @@ async def download(
     count: int | None = 1,
     confirm_signed_in: Callable[[], Awaitable[None]] | None = None,
     warn: Callable[[str], None] = lambda _: None,
+    progress: Progress | None = None,
 ) -> list[tuple[Path, str]]:
     """Click a locator or fetch a URL. Gives files to delete, with the site's unchecked names.
 
@@ -53,8 +73,10 @@ async def download(
     task's own, and says what kind of file is expected. `confirm_signed_in` is called when the site
     answers as it might to a stranger, and what it raises passes through.
     """
-    transfer = _Transfer(browser, name, count, warn)
-    work = in_background(transfer.run(page, source))
+    # The caller with a `progress` loses no file that the wait passes over, so nothing is amiss.
+    warn_of_wait = (lambda _: None) if progress else warn
+    transfer = _Transfer(browser, name, count, warn_of_wait, progress)
+    work = transfer.progress.work = in_background(transfer.run(page, source))
     death = in_background(browser.dead.wait())
     stalled = in_background(transfer.stalled.wait())
     began = time.monotonic()
@@ -82,7 +104,7 @@ async def download(
     except BaseException as error:
         # The phase's time limit comes before ours, and does not know what was awaited.
         if isinstance(error, asyncio.CancelledError) and time.monotonic() > began + _PATIENCE:
-            warn(f"A download was cut off. {transfer.state()}")
+            warn_of_wait(f"A download was cut off. {transfer.state()}")
         work.cancel()
         await to_the_end(transfer.discard(work))
         raise
@@ -91,10 +113,33 @@ async def download(
         stalled.cancel()
 
 
+async def unasked(browser: Browser, begun: Download) -> tuple[Downloaded, Finding]:
+    """Finish a download that the page has begun by itself. Gives a file to delete.
+
+    Nobody said what to expect, and the site may give it only once, so a fault is only reported.
+    """
+    transfer = _Transfer(browser, None, 1, lambda _: None, None)
+    transfer.begun.append(begun)
+    answer = Answer(attached=True) if origin_of(begun.url) else None
+    work = in_background(transfer.keep(Arrival(begun, answer, time.monotonic()), None))
+    try:
+        got = await work
+        return got, await asyncio.to_thread(examine, got, None)
+    except BaseException:
+        await to_the_end(transfer.discard(work))
+        raise
+
+
 class _Transfer:
     def __init__(
-        self, browser: Browser, name: str | None, count: int | None, warn: Callable[[str], None]
+        self,
+        browser: Browser,
+        name: str | None,
+        count: int | None,
+        warn: Callable[[str], None],
+        progress: Progress | None,
     ) -> None:
+        self.progress = progress or Progress(lambda _: None)
         self._browser = browser
         self._name = name
         self._count = count
@@ -118,7 +163,7 @@ class _Transfer:
         except Exception as error:
             raise DownloadFailed(first_line(error)) from error
 
-    async def discard(self, work: asyncio.Task[list[Downloaded]]) -> None:
+    async def discard(self, work: asyncio.Task[Any]) -> None:
         await asyncio.wait([work])
         for each in self.begun:
             if not self._browser.dead.is_set():
@@ -126,6 +171,12 @@ class _Transfer:
                 await succeeds(each.delete(), 5)
         for file in self._files:
             file.unlink(missing_ok=True)
+
+    def _begin(self, *arrivals: Arrival) -> None:
+        self.progress.needs_page = False
+        for each in arrivals:
+            self.begun.append(each.download)
+            self.progress.on_begin(each.download)
 
     @contextlib.asynccontextmanager
     async def _stalling(self, since: asyncio.Event | None = None) -> AsyncIterator[None]:
@@ -170,16 +221,17 @@ class _Transfer:
                 self._stalling(arrivals.responses.page_shown),
             ):
                 click = Click(arrivals, trace, link, self._warn, picture=bool(facts.picture))
-                self._waiting = click.state
+                self._waiting, self.progress.click = click.state, click
                 files = await click.files(source, self._count, framed=facts.framed)
-                self.begun += [each.download for each in files]
+                self._begin(*files)
             # A link's address says what to expect only of the file that it leads to.
             promised = link if link and origin_of(link) and self._count == 1 else None
-            return [await self._keep(each, promised) for each in files]
+            return [await self.keep(each, promised) for each in files]
         finally:
             await to_the_end(trace.tidy())
 
     async def _of_url(self, frame: Frame | None, source: str) -> Downloaded:
+        self.progress.needs_page = False
         if source.startswith("data:"):
             file = self._new_file()
             name = await to_the_end(asyncio.to_thread(_save_data_url, source, file))
@@ -227,9 +279,9 @@ class _Transfer:
             try:
                 async with asyncio.timeout(None if readable else _PATIENCE):
                     arrival = await arrivals.first(url.partition("#")[0])
-                self.begun.append(arrival.download)
+                self._begin(arrival)
                 if readable or not await arrival.download.failure():
-                    return await self._keep(arrival, None)
+                    return await self.keep(arrival, None)
             except TimeoutError:
                 pass
         raise DownloadFailed(
@@ -261,16 +313,16 @@ class _Transfer:
                     if not any(s in str(error) for s in ("Download is starting", "ERR_ABORTED")):
                         raise DownloadFailed(first_line(error).partition(" at ")[0]) from None
                 arrival = await arrivals.first()
-                self.begun.append(arrival.download)
+                self._begin(arrival)
             if authorization:
                 await session.detach()  # The tab's next download may have to go without it.
-        return await self._keep(arrival, url)
+        return await self.keep(arrival, url)
 
     def _new_file(self) -> Path:
         self._files.append(self._browser.scratch / f"download-{secrets.token_hex(8)}")
         return self._files[-1]
 
-    async def _keep(self, arrival: Arrival, link: str | None) -> Downloaded:
+    async def keep(self, arrival: Arrival, link: str | None) -> Downloaded:
         download, promised = arrival.download, arrival.answer and arrival.answer.length
         try:
             finished = await download.path()

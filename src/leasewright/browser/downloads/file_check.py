@@ -47,6 +47,8 @@ _MARKS = {
 _OFFICE_TYPES = ("application/vnd.ms-excel", "application/msword")
 _MESSAGE_TYPES = re.compile(r"text/|application/(.+\+)?(json|xml)")
 
+CUT_SHORT = "the file stops short of its end"
+
 _HEAD = 512 * 1024
 _TAIL = 64 * 1024
 _PROLOG = r"(?:\s|<\?.*?>|<!--.*?-->)*+"
@@ -90,7 +92,7 @@ def examine(got: Downloaded, name: str | None) -> Finding:
     with got.file.open("rb") as file:
         head = file.read(_HEAD)
         if got.answer and answer.length is None and _is_cut(file, head):
-            return Finding(fault="the file stops short of its end")
+            return Finding(fault=CUT_SHORT)
     if not head:
         allowed = kind in _MAY_BE_EMPTY and answer.type not in PAGE_TYPES
         return Finding(True, None if allowed else "the site sent an empty file")

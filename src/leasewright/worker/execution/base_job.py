@@ -27,6 +27,8 @@ from leasewright.worker.execution.job_questions import JobQuestions
 if TYPE_CHECKING:
     from playwright.async_api import Locator
 
+    from leasewright.browser.downloads.download import Progress
+
 NO_LOCK_IN_A_FLOW = (
     "job.lock is for plain tasks. A flow's lock covers enter and submit: move this step into enter."
 )
@@ -58,7 +60,11 @@ class BaseJob(Job):
         return await self._download(source, None, count)
 
     async def _download(
-        self, source: Locator | str, name: str | None, count: int | None
+        self,
+        source: Locator | str,
+        name: str | None,
+        count: int | None,
+        progress: Progress | None = None,
     ) -> list[JobFile]:
         from leasewright.browser.downloads.download import download
 
@@ -74,6 +80,7 @@ class BaseJob(Job):
             count=count,
             confirm_signed_in=self._confirm_page,
             warn=executor.warn,
+            progress=progress,
         )
         try:
             return [

@@ -37,6 +37,8 @@ from leasewright.worker.execution.run import JobRun
 if TYPE_CHECKING:
     from playwright.async_api import Locator
 
+    from leasewright.browser.downloads.download import Progress
+
 _log = logging.getLogger("leasewright.job")
 
 _PROGRESS_EVERY = 0.25
@@ -138,7 +140,11 @@ class RunningJob(BaseJob):
         return followups.ask_for(self._run, task_name(task), args, options, self.questions.given)
 
     async def _download(
-        self, source: Locator | str, name: str | None, count: int | None
+        self,
+        source: Locator | str,
+        name: str | None,
+        count: int | None,
+        progress: Progress | None = None,
     ) -> list[JobFile]:
         if self._run.locks.held_by(self.id):
             raise InvalidInput(
@@ -148,7 +154,7 @@ class RunningJob(BaseJob):
         if self._names is None:
             in_background(self._artifact_names())  # It shares a commit with the note.
         self._writer.note("download", self.id)
-        return await super()._download(source, name, count)
+        return await super()._download(source, name, count, progress)
 
     def lock(self, name: str = "create") -> contextlib.AbstractAsyncContextManager[None]:
         return self.lock_for(name, self._run.options.lock_timeout)
