@@ -28,6 +28,7 @@ const after = path => fetch(path).then(answer => answer.text());
 <button onclick="blob('a,1', 'same.csv'); blob('b,2', 'same.csv')">Two</button>
 <button onclick="after('/held/later').then(() => blob('c,3', 'later.csv'))">Later</button>
 <a href=/cut/cut.csv>Cut</a>
+<a href=/held/made.csv>Made</a>
 <a href=/slow/big.csv>Big</a>
 <a href=/held/link.csv download>Slow link</a>
 <form method=post action=/held/pay><button>Pay</button></form>

@@ -59,13 +59,17 @@ async def test_every_download_is_kept_and_named(fleet, buttons):
         await until_async((folder / "later.csv").exists)
         assert "later.csv" in str((await tab.call("click", ref="e9999"))["downloads"])
 
+        assert (await tab.call("download", 'button "Form"'))["name"] == "form (2).csv"
+        assert "HTTP 404" in (await tab.call("download", 'link "Missing"'))["error"]
+        assert (await tab.call("snapshot"))["title"] == "Buttons"
+
         # The tool's own file is kept once, and the click's other file is not lost.
         assert (await tab.call("download", 'button "Two"'))["state"] == "saved"
         await tab.gets("same (4).csv")
         await tab.gets("same (3).csv")
     kept = {each.name for each in fleet.client.jobs.get(tab.id).artifacts}
     assert kept == {name for name, file in tab.files.items() if file["state"] == "saved"}
-    assert len(kept) == 15
+    assert len(kept) == 16
 
 
 async def test_pop_ups_choosers_dialogs_and_failures_are_told(fleet, buttons):
@@ -148,7 +152,11 @@ async def test_a_call_that_runs_out_of_time_says_so_and_its_work_goes_on(fleet, 
         assert "path" in await tab.call("download", 'link "Big"')
         assert buttons.asked.count("/slow/big.csv") == 1
 
-        # The tab can be used while the page prepares a file, too.
+        # The tab can be used while the site or the page prepares a file, too.
+        await begin("download", 'link "Made"', "/held/made.csv")
+        await until_async(is_free)
+        buttons.gates["made.csv"].set()
+        await tab.gets("made.csv")
         await begin("download", 'button "Later"', "/held/later")
         await begin("click", 'button "Alert"', "No files today")
         await until_async(is_free)

@@ -154,6 +154,8 @@ class Actions:
 
     async def download(self, ref: str | None, url: str | None) -> dict[str, Any]:
         """It answers once the tab is free again. The server waits for the file."""
+        from leasewright.browser.downloads.aside import navigating_aside
+
         if url:
             self.downloads.cause = self._order.source
             try:
@@ -161,7 +163,7 @@ class Actions:
             finally:
                 self.downloads.cause = None
         target, page = await self._find(str(ref)), self._page
-        async with self._acting(resting=False):
+        async with navigating_aside(target, _FIND_SECONDS), self._acting(resting=False):
             transfer, began = self.downloads.fetch(target), time.monotonic()
 
             def clicked() -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from leasewright.agents.in_worker.reading import Reader
-from leasewright.browser.bounded import succeeds
+from leasewright.browser.bounded import in_background, succeeds
 from leasewright.browser.frames import is_frozen
 from leasewright.browser.listeners import Listeners
 from leasewright.model.url_patterns import address
@@ -61,12 +61,14 @@ class Pages:
         ]
 
     def _shows(self, page: Page) -> bool:
-        """A pop-up that only fetched a file stays open and empty, and nothing would close it."""
+        """A pop-up that only fetched a file has nothing to show."""
         return page.url != "" and not (page in self._spent and page.url == "about:blank")
 
     def _on_download(self, download: Download) -> None:
         page = download.page
-        if page in self._pop_ups() and page.url == "about:blank" and page not in self.acted_in:
+        if page.url == "" and page is not self.all[0]:
+            in_background(page.close())  # The download goes on without it.
+        elif page in self._pop_ups() and page.url == "about:blank" and page not in self.acted_in:
             self._tell_of_end(page, "only began a download")
             self._spent.add(page)
 
