@@ -1,17 +1,15 @@
-"""Follows an agent's jobs, sees that some worker will run them, and hands over their files."""
+"""Follows an agent's jobs, and sees that some worker will run them."""
 
 import asyncio
 import socket
 import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
-from pathlib import Path
 
 from leasewright.agents.launcher import WorkerFailed
 from leasewright.agents.permissions import Permissions
 from leasewright.agents.presence import NAME_PREFIX
 from leasewright.agents.tool import Call
-from leasewright.blobs.disk import disk_errors, local_names, write_atomically
 from leasewright.client.client import Client
 from leasewright.client.connection import Patience
 from leasewright.errors import LeasewrightError, with_hint
@@ -63,18 +61,6 @@ class AgentsJobs:
             if (left := until - time.monotonic()) <= 0:
                 return
             await asyncio.sleep(min(patience.pause(call.status), left))
-
-    def save_files(self, job: JobRecord, only: str | None = None) -> list[Path]:
-        """Write its artifacts to a folder named by its id. A file that is there is kept."""
-        names, saved = [each.name for each in job.artifacts], []
-        for name, local in zip(names, local_names(names), strict=True):
-            if only in (None, name):
-                saved.append(path := self.permissions.path(Path(f"job-{job.id}", local)))
-                if not path.exists():
-                    with disk_errors(f"make the folder {path.parent}"):
-                        path.parent.mkdir(exist_ok=True)
-                    write_atomically(path, self.client.jobs.stream(job.id, name))
-        return saved
 
     def _look(self, id: int) -> JobRecord:
         job = self.client.jobs.get(id)

@@ -47,6 +47,12 @@ class _Snapshot(_InTab):
     """The `next_start` of a snapshot that was cut, to read on."""
 
 
+class _Read(_InTab):
+    ref: Ref
+    start: Annotated[int, Field(ge=0)] = 0
+    """The `next_start` of the part before, to read on."""
+
+
 class _Click(_InTab):
     ref: Ref
     accept_dialog: bool = False
@@ -97,6 +103,10 @@ class TabTools:
             "share, such as a current draft or a cart, and call unlock right after them. After "
             f"{self._tabs.lock_timeout:g} s the tab is closed and the lock ends."
         )
+        read = (
+            "Read a field's exact value, or an element's text with its line breaks. Do so before "
+            "you edit a text, and while the answer has next_start, read on from there."
+        )
         click = (
             "Click an element. A repeated click is repeated on the site, and may pay twice. The "
             "answer says what it caused, such as downloads, and later answers say what came later."
@@ -108,8 +118,9 @@ class TabTools:
         in_tab: list[tuple[str, str, type[_InTab], Effect]] = [
             ("navigate", "Go to an address, and return a snapshot.", _Navigate, own),
             ("snapshot", snapshot, _Snapshot, reads),
+            ("read", read, _Read, reads),
             ("click", click, _Click, acts),
-            ("type", "Replace a field's text.", _Type, acts),
+            ("type", "Replace all of a field's text.", _Type, acts),
             ("select", "Choose options in a list.", _Select, acts),
             (
                 "upload",

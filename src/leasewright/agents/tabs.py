@@ -36,7 +36,6 @@ class Tabs:
     async def open(self, profile: str, call: Call) -> Tab:
         client, loop = self._jobs.client, asyncio.get_running_loop()
         cipher = (await asyncio.to_thread(backend_of, client)).cipher
-        await asyncio.to_thread(self._jobs.find_worker, tab_task())
         reached: asyncio.Future[Channel] = loop.create_future()
 
         async def admit(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -51,11 +50,7 @@ class Tabs:
         listener = await asyncio.start_server(admit, HOST, 0)
         terms = {"agent": call.agent, "idle": self.idle, "lock_timeout": self.lock_timeout}
         args = terms | {"port": listener.sockets[0].getsockname()[1]}
-        # Somebody is waiting for it, so it goes ahead of any batch.
-        sent = loop.run_in_executor(
-            None,
-            lambda: client.enqueue(tab_task(), args, profile=profile, priority=limits.PRIORITY),
-        )
+        sent = loop.run_in_executor(None, self._send, profile, args)
         try:
             async with asyncio.timeout(self.deadline(call) + _GRACE - time.monotonic()):
                 id = (await asyncio.shield(sent)).id
@@ -91,6 +86,11 @@ class Tabs:
 
     async def close(self) -> None:
         await asyncio.gather(*(tab.drop() for tab in self._tabs.values()), *self._withdrawals)
+
+    def _send(self, profile: str, args: dict[str, Any]) -> JobRecord:
+        self._jobs.find_worker(task := tab_task())
+        # Somebody is waiting for it, so it goes ahead of any batch.
+        return self._jobs.client.enqueue(task, args, profile=profile, priority=limits.PRIORITY)
 
     async def _until_reached(self, id: int, reached: asyncio.Future[Channel], call: Call) -> None:
         watching = asyncio.create_task(self._raise_why_not(id, call))

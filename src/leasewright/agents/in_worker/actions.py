@@ -125,13 +125,17 @@ class Actions:
             ):
                 self.requests.expect_file(link)
 
-    async def type(self, ref: str, text: str, submit: bool) -> None:
+    async def type(self, ref: str, text: str, submit: bool) -> dict[str, Any]:
         target = await self._find(ref)
         async with self._acting():
-            await target.fill(text, timeout=_FIND_MS)
+            warning = await self._reader.fill(target, text, to_submit=submit)
             if submit:
                 self.delivered = f"The text was typed, and Enter was sent. {_UNSURE}"
                 await self._unless_it_left(target.press("Enter", timeout=_FIND_MS))
+        return await self._view() | warning
+
+    async def read(self, ref: str, start: int) -> dict[str, Any]:
+        return await self._reader.read(await self._find(ref), ref, start)
 
     async def select(self, ref: str, values: list[str]) -> None:
         target = await self._find(ref)

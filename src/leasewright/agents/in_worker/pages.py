@@ -92,6 +92,7 @@ class Pages:
 
     async def _on_dialog(self, dialog: Dialog) -> None:
         accept = self.accepting or dialog.type == "beforeunload"
+        await self._reader.learn_cookies(self.all[0])
         text = self._reader.shown(dialog.message, 500)
         self._send({"dialog": f"{dialog.type} {'accepted' if accept else 'dismissed'}: {text}"})
         await succeeds(dialog.accept() if accept else dialog.dismiss(), _DIALOG_SECONDS)
