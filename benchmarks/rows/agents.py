@@ -17,7 +17,7 @@ from benchmarks.plan import LOOPBACK_ONLY
 from benchmarks.store import Store
 from leasewright.demo.site import DemoSite
 
-SECONDS = 120
+SECONDS = 60
 FIRST_PAGE = Target("1.2 or less", "ratio", at_most=1.2)
 PEER = "`playwright mcp` for each"
 

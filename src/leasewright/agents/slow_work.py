@@ -31,9 +31,8 @@ class SlowWork:
 
     async def once(self, name: Hashable, work: Callable[[], T]) -> T:
         """Run it on a thread. If its call ends first, the next call for that name takes it over."""
-        running: asyncio.Future[T] = self._unclaimed.pop(name, None) or asyncio.create_task(
-            asyncio.to_thread(work)
-        )
+        earlier = self._unclaimed.pop(name, None)
+        running: asyncio.Future[T] = earlier or asyncio.create_task(asyncio.to_thread(work))
         try:
             return await asyncio.shield(running)
         except asyncio.CancelledError:
