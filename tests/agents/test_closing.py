@@ -24,6 +24,11 @@ app = App()
 async def version():
     return "{version} " + os.environ.get("FLAVOUR", "plain")
 
+@app.task
+async def long():
+    while not pathlib.Path(__file__).with_name("done").exists():
+        await asyncio.sleep(0.1)
+
 @app.task(name="slow", poll_every=0.1)
 class Slow(Flow):
     async def submit(self):
@@ -128,6 +133,21 @@ async def test_a_restarted_client_runs_its_own_code_and_settings_while_the_old_f
     file.with_name("done").touch()
     await until_no_process_is_left(fleet)
     assert fleet.client.jobs.get(2).state == "succeeded"
+
+
+async def test_a_restarted_client_gets_a_tab_while_the_old_worker_is_in_a_long_job(fleet, site):
+    file = fleet.folder / "versioned.py"
+    file.write_text(VERSIONED.format(version="first"))
+    async with agent(fleet, "--wait=0", tasks=str(file)) as old:
+        await old.call("long")
+        await until_async(lambda: fleet.client.jobs.list(state="running"))
+
+    file.write_text(VERSIONED.format(version="second"))
+    async with agent(fleet, tasks=str(file)) as new:
+        assert "Signed in as" in (await new.open(f"{site.url}/account")).seen["snapshot"]
+    file.with_name("done").touch()
+    await until_no_process_is_left(fleet)
+    assert (job := fleet.client.jobs.get(1)).state == "succeeded" and job.attempts == 1
 
 
 async def test_a_worker_that_cannot_start_is_explained_and_tried_again(fleet, site):
