@@ -47,7 +47,7 @@ def command(
         ),
     ] = None,
     wait: Annotated[
-        str, typer.Option(metavar="TIME", help="How long a call waits for a job, tab or lock.")
+        str, typer.Option(metavar="TIME", help="How long a call may take. Its work then goes on.")
     ] = "45",
     idle: Annotated[
         str, typer.Option(metavar="TIME", help="How long a tab stays open without being used.")
