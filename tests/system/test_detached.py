@@ -149,8 +149,10 @@ def test_it_outlives_a_kill_of_the_servers_tree(tmp_path):
 @posix_only("process groups")
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL", "SIGHUP"])
 def test_it_outlives_a_signal_to_the_servers_group(tmp_path, name):
+    # Under nohup, the server would inherit an ignored SIGHUP.
+    mortal = "import signal; signal.signal(signal.SIGHUP, signal.SIG_DFL)"
     with (
-        python(tmp_path, SERVER, WORKER, start_new_session=True) as server,
+        python(tmp_path, mortal + SERVER, WORKER, start_new_session=True) as server,
         worker_of(server, tmp_path) as worker,
     ):
         assert os.getsid(worker.pid) == worker.pid
