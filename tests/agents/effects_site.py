@@ -143,6 +143,7 @@ class Listener(Tab):
         self.seen = answer if "snapshot" in answer else self.seen
         self.told += json.dumps({key: answer[key] for key in answer.keys() - {"snapshot"}})
         for file in [*answer.get("downloads", ()), answer]:
-            if "name" in file:
+            # Until it is saved, a second file has the same name as the first.
+            if "name" in file and "path" not in self.files.get(file["name"], ()):
                 self.files[file["name"]] = file
         return answer
