@@ -1,13 +1,14 @@
 """Mistakes in a task file are refused at once, with the mend."""
 
 import datetime
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
 import pytest
 from playwright import sync_api
 from playwright.async_api import Page
-from pydantic import Field
+from pydantic import Field, SecretStr
 
 from leasewright import App, File, Flow, InvalidInput, Job
 from leasewright.tasks.app import registry_of
@@ -167,3 +168,13 @@ def test_a_task_file_that_does_not_load_gets_one_message(tmp_path, monkeypatch, 
     (tmp_path / "my_tasks.py").write_text(source)
     with pytest.raises(InvalidInput, match=complaint):
         load_app(str(tmp_path / "my_tasks.py"))
+
+
+def test_an_argument_that_json_cannot_describe_hides_no_secret_or_file():
+    app = App()
+
+    @app.task
+    async def send(password: SecretStr, scan: File, tidy: Callable[[str], str] | None = None): ...
+
+    arguments = registry_of(app).find("send").arguments
+    assert arguments.secrets == {"password"} and arguments.takes_files("scan")

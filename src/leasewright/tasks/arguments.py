@@ -275,6 +275,10 @@ class Arguments:
 
 
 class _JsonSchema(GenerateJsonSchema):
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
+        """One argument such as a `Callable` must not hide which others are secrets or files."""
+        return {}
+
     def decimal_schema(self, schema: Any) -> dict[str, Any]:
         """Unmarked, a `Decimal` could not be told from `float | str` without the task's code."""
         described = super().decimal_schema(schema)
