@@ -1,4 +1,4 @@
-"""A task's tool answers in time while the store or the disk is slow, and the work goes on."""
+"""A task's tool gives the right job and files in time, even while the store or the disk is slow."""
 
 import contextlib
 import sqlite3
@@ -73,3 +73,17 @@ async def test_files_that_are_slow_to_write_come_with_a_later_answer(client, cal
 
     (path,) = (await answer_with("files", lambda: call("get_job", id=id)))["files"]
     assert path.endswith("film.txt") and len(copies) == 1
+
+
+async def test_another_file_of_the_same_name_is_not_given_as_the_result(client, call, tmp_path):
+    # As when the home was made anew, and its ids began again.
+    (folder := tmp_path / "files" / "job-1").mkdir()
+    (folder / "film.txt").write_bytes(b"others")
+    id = client.enqueue("film", profile="studio").id
+    await drain(app)
+
+    for _ in range(2):
+        answer = await answer_with("files", lambda: call("get_job", id=id))
+        assert answer["files"] == [str(folder / "film (2).txt")]
+    held = {each.name: each.read_bytes() for each in folder.iterdir()}
+    assert held == {"film.txt": b"others", "film (2).txt": b"frames"}

@@ -3,14 +3,15 @@
 from pathlib import Path
 
 from leasewright.agents.answers import ANSWER_BYTES, as_json, size_of
+from leasewright.agents.in_worker.folder import hand_over, handed_over
 from leasewright.agents.jobs import AgentsJobs
 from leasewright.agents.tool import Answer
-from leasewright.blobs.disk import disk_errors, local_names, write_atomically
+from leasewright.blobs.disk import write_atomically
 from leasewright.errors import LeasewrightError, message_of
-from leasewright.model.records import JobRecord
+from leasewright.model.records import Artifact, JobRecord
 
 
-def hand_over(job: JobRecord, jobs: AgentsJobs) -> Answer:
+def write_files(job: JobRecord, jobs: AgentsJobs) -> Answer:
     """A full disk is no error here: told of one, an agent might pay for the work again."""
     fetch = f"A person can get its files with: leasewright job fetch {job.id}"
     if jobs.permissions.files is None:
@@ -18,7 +19,7 @@ def hand_over(job: JobRecord, jobs: AgentsJobs) -> Answer:
     answer: Answer = {}
     try:
         if job.artifacts:
-            answer["files"] = [*map(str, _save_files(job, jobs))]
+            answer["files"] = [str(_copy(job.id, each, jobs)) for each in job.artifacts]
         # It comes in parts too, but all of them may be more than a model can read.
         if size_of(job.result) > ANSWER_BYTES:
             path = jobs.permissions.path(f"job-{job.id}-result.json")
@@ -32,13 +33,7 @@ def hand_over(job: JobRecord, jobs: AgentsJobs) -> Answer:
     return answer
 
 
-def _save_files(job: JobRecord, jobs: AgentsJobs) -> list[Path]:
-    """Write its artifacts to a folder named by its id. A file that is there is kept."""
-    names, saved = [each.name for each in job.artifacts], []
-    for name, local in zip(names, local_names(names), strict=True):
-        saved.append(path := jobs.permissions.path(Path(f"job-{job.id}", local)))
-        if not path.exists():
-            with disk_errors(f"make the folder {path.parent}"):
-                path.parent.mkdir(exist_ok=True)
-            write_atomically(path, jobs.client.jobs.stream(job.id, name))
-    return saved
+def _copy(job: int, artifact: Artifact, jobs: AgentsJobs) -> Path:
+    return handed_over(jobs.permissions, job, artifact) or hand_over(
+        jobs.permissions, job, artifact.name, jobs.client.jobs.stream(job, artifact.name)
+    )

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from leasewright.agents.answers import GET_PART
 from leasewright.agents.budget import Budget
-from leasewright.agents.job_files import hand_over
+from leasewright.agents.job_files import write_files
 from leasewright.agents.jobs import AgentsJobs, NeedsPerson, needs_person
 from leasewright.agents.names import tool_names
 from leasewright.agents.schemas import EXACT
@@ -168,7 +168,7 @@ class TaskTools:
         answer |= {"warnings": job.warnings} if job.warnings else {}
         call.status = "The job's files are being written."
         call.so_far = answer | {"detail": call.status, "next": "Call get_job for them."}
-        call.so_far = answer | await self._slow.once(job.id, partial(hand_over, job, self._jobs))
+        call.so_far = answer | await self._slow.once(job.id, partial(write_files, job, self._jobs))
         return call.so_far
 
 

@@ -1,13 +1,16 @@
-"""Puts a tab's downloads in the agent's folder. It loads none of the worker's code."""
+"""Puts a job's files in the agent's folder. It loads none of the worker's code."""
 
 import itertools
+import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from leasewright.agents.permissions import Permissions
 from leasewright.blobs.disk import disk_errors, replace, staged
+from leasewright.blobs.files import digest_file
 from leasewright.model.artifact_names import plain_name
+from leasewright.model.records import Artifact
 from leasewright.system import files
 
 _choosing = threading.Lock()
@@ -19,9 +22,20 @@ def hand_over(permissions: Permissions, job: int, name: str, chunks: Iterable[by
     with disk_errors(f"write to {folder}"):
         folder.mkdir(exist_ok=True)
         with staged(folder, chunks) as partial, _choosing:
-            paths = (
-                folder / files.local_name(plain_name(name, copy)) for copy in itertools.count(1)
-            )
-            free = next(each for each in paths if not (each.exists() or each.is_symlink()))
+            free = next(itertools.filterfalse(os.path.lexists, _paths(folder, name)))
             replace(partial, path := permissions.path(free))
     return path
+
+
+def handed_over(permissions: Permissions, job: int, artifact: Artifact) -> Path | None:
+    """The copy that is there already. Its name alone would not show that it is this file."""
+    paths = _paths(permissions.path(f"job-{job}"), artifact.name)
+    for path in itertools.takewhile(os.path.lexists, paths):
+        alike = path.is_file() and not path.is_symlink() and path.stat().st_size == artifact.size
+        if alike and digest_file(path)[0] == artifact.sha256:
+            return path
+    return None
+
+
+def _paths(folder: Path, name: str) -> Iterator[Path]:
+    return (folder / files.local_name(plain_name(name, copy)) for copy in itertools.count(1))
