@@ -4,12 +4,9 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from sqlalchemy import make_url
-
-from leasewright.client.client import Client, backend_of
+from leasewright.client.client import Client, backend_of, database_file_of
 from leasewright.errors import NotFound
 from leasewright.model.values import clip, quoted
-from leasewright.settings import Settings
 
 _SAME_STORE = (
     'In the client\'s settings, give "env" the LEASEWRIGHT_HOME, and any LEASEWRIGHT_DB, '
@@ -24,8 +21,7 @@ def expanded(path: str | Path) -> str:
 
 def check_store(client: Client, profiles: Iterable[str]) -> None:
     """It must come before the client's first use, which would make a store where there is none."""
-    settings = Settings.load()
-    file = settings.default_db_path if settings.db is None else _sqlite_file(settings.db)
+    file = database_file_of(client)
     if file is not None and not file.exists():
         raise NotFound(f"There is no Leasewright store at {file}. {_SAME_STORE}")
     for name in profiles:
@@ -37,9 +33,3 @@ def check_store(client: Client, profiles: Iterable[str]) -> None:
                 f"There is no profile {quoted(name)} in the store at {backend_of(client).db}, "
                 f"which has: {known or 'none'}. Correct --profile, or the store. {_SAME_STORE}"
             ) from None
-
-
-def _sqlite_file(url: str) -> Path | None:
-    if url.startswith("sqlite:///") and (file := make_url(url.strip()).database):
-        return Path(expanded(file)).absolute()
-    return None

@@ -51,9 +51,12 @@ class AgentsJobs:
         if not any(_would_run(each, task) for each in self.client.workers()):
             self._ensure_worker(anew)
 
+    def deadline(self, call: Call) -> float:
+        return call.arrived_at + self.wait
+
     async def watch(self, id: int, call: Call) -> AsyncIterator[JobRecord]:
         """The job, again and again, until the call's time is up."""
-        patience, until = Patience(None), call.arrived_at + self.wait
+        patience, until = Patience(None), self.deadline(call)
         while True:
             job = await asyncio.to_thread(self._look, id)
             call.status = job.progress_text or job.detail or f"Job {id} is in phase {job.phase}."

@@ -162,7 +162,7 @@ class TabTools:
 
     async def _open(self, wanted: _Open, call: Call) -> Answer:
         profile, url = self._permissions.profile(wanted.profile), web_address(wanted.url)
-        tab, deadline = await self._tabs.open(profile, call), self._tabs.deadline(call)
+        tab, deadline = await self._tabs.open(profile, call), self._jobs.deadline(call)
         call.status = "Loading the page."
         looking = asyncio.create_task(asyncio.to_thread(self._login_of, profile))
         try:
@@ -182,7 +182,7 @@ class TabTools:
         return {}
 
     async def _act(self, action: str, effect: Effect, wanted: _InTab, call: Call) -> Answer:
-        tab, deadline = self._tabs.find(wanted.tab), self._tabs.deadline(call)
+        tab, deadline = self._tabs.find(wanted.tab), self._jobs.deadline(call)
         call.status = f"Waiting for {action}."
         try:
             arguments = self._checked(wanted)

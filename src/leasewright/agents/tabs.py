@@ -52,7 +52,7 @@ class Tabs:
         args = terms | {"port": listener.sockets[0].getsockname()[1]}
         sent = loop.run_in_executor(None, self._send, profile, args)
         try:
-            async with asyncio.timeout(self.deadline(call) + _GRACE - time.monotonic()):
+            async with asyncio.timeout(self._jobs.deadline(call) + _GRACE - time.monotonic()):
                 id = (await asyncio.shield(sent)).id
                 await self._until_reached(id, reached, call)
         except BaseException as error:
@@ -68,9 +68,6 @@ class Tabs:
             listener.close()
         tab = self._tabs[str(id)] = Tab(id, reached.result(), self._jobs)
         return tab
-
-    def deadline(self, call: Call) -> float:
-        return call.arrived_at + self._jobs.wait
 
     def disown(self, tab: Tab) -> None:
         """The agent never learns of it, and it would take up a place until it idles."""

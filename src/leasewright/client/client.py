@@ -25,6 +25,7 @@ from leasewright.model.records import Event, JobRecord, TaskRecord, WorkerRecord
 from leasewright.model.values import check_integer, check_name, clip
 from leasewright.model.work import new_job
 from leasewright.settings import Settings
+from leasewright.store.db.database import sqlite_file
 from leasewright.store.jobs import task_pauses
 from leasewright.store.leases import continuity, deaths, workers
 from leasewright.store.views import events
@@ -384,3 +385,8 @@ def backend_of(client: Client | AsyncClient, *, create: bool = False) -> Backend
 def settings_of(client: Client | AsyncClient) -> Settings:
     """This opens no store."""
     return client._connection.settings
+
+
+def database_file_of(client: Client) -> Path | None:
+    """None on PostgreSQL. This opens no store."""
+    return sqlite_file(settings_of(client).db_url)

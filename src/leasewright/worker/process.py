@@ -87,7 +87,7 @@ def run(
         exit_timer = exit_soon(leave)
     if not signals:
         exit_timer.cancel()
-    return "signal" if signals else "reload" if reloader and asked else None
+    return "signal" if signals else "reload" if asked else None
 
 
 def tally(worker: Worker) -> str:

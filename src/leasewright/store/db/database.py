@@ -80,7 +80,7 @@ class Database:
         self.context = Context()
         self.writes = 0
         self.url = _parse(url)
-        self.path = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
+        self.path = sqlite_file(url)
         self.engine = _sqlite(self.url) if self.path else _postgresql(self.url)
         self._file = self.path.resolve() if self.path else None
         self._wal = wal.log_of(self.path) if self.path else None
@@ -195,6 +195,12 @@ class Database:
 def _postgresql_now(settings: dict[str, str]) -> Executable:
     calls = [f"set_config('{name}', '{value}', true)" for name, value in settings.items()]
     return select(*map(literal_column, ["date_part('epoch', clock_timestamp())", _DURABLE, *calls]))
+
+
+def sqlite_file(text: str) -> Path | None:
+    """The file that a database's URL names, if it is SQLite's."""
+    url = _parse(text)
+    return Path(url.database or "") if url.drivername == "sqlite" else None
 
 
 def _parse(text: str) -> URL:
