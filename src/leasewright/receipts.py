@@ -24,7 +24,9 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeAlias
+from urllib.parse import urljoin
 
+from leasewright.browser.lookout import is_sign_in_address
 from leasewright.errors import Busy, InvalidInput, OutOfCredit, ReceiptError
 from leasewright.model import causes
 from leasewright.model.url_patterns import READS, REDIRECTS, Pattern, address, matched_part, shown
@@ -111,6 +113,9 @@ async def from_redirect(
 
     def on_navigation(frame: Frame) -> None:
         part = matched_part(pattern, frame.url)
+        # A sign-in page names the page that was asked for, as in /login?next=/posts/new.
+        if is_sign_in_address(frame.url) and matched_part(pattern, address(frame.url)) is None:
+            return
         if frame is page.main_frame and part is not None and part != before:
             found.setdefault(part, frame.url)
 
@@ -145,12 +150,16 @@ async def from_response(
     *,
     field: str | None = None,
     method: str | None = None,
+    status: int | None = None,
     timeout: float = 30,
 ) -> Any:
     """Return the JSON answer to the one request like `url` that the action makes.
 
     `field` picks a value from it, such as "event_id" or "data.jobs.0.id". `method` leaves out
     other requests to the same address. The browser hands over a body only if the page reads it.
+
+    Where the answer is no JSON, give the `status` that means success, such as 303. The receipt is
+    then the address that the answer redirects to, or else its own.
 
     If the request writes, the status 429 raises `Busy`, and 402 raises `OutOfCredit`.
     """
@@ -162,7 +171,7 @@ async def from_response(
         wanted = request.method == method.upper() if method else request.method != "OPTIONS"
         if wanted and not request.redirected_from and matched_part(url, request.url) is not None:
             # Read at once: the browser drops the body when the page moves on.
-            answers.append(asyncio.create_task(_json_answer(request)))
+            answers.append(asyncio.create_task(_answer(request, status)))
 
     try:
         with _listening(page, request=on_request):
@@ -331,12 +340,18 @@ def _was_unauthorized(answer: asyncio.Task[Any]) -> bool:
     return answer.done() and isinstance(answer.exception(), _Unauthorized)
 
 
-async def _json_answer(request: Request) -> Any:
+async def _answer(request: Request, status: int | None) -> Any:
     from playwright.async_api import Error
 
     subject = f"No receipt: the answer from {address(request.url)}"
     try:
         response = await request.response()
+        if response and response.status == status:
+            if is_sign_in_address(
+                to := urljoin(response.url, response.headers.get("location", ""))
+            ):
+                raise ReceiptError(f"{subject} leads to a sign-in page.")
+            return to
         while response and response.status in REDIRECTS and "location" in response.headers:
             # The next request is announced a moment after this answer. The caller has a timeout.
             if following := response.request.redirected_to:
@@ -355,6 +370,8 @@ async def _json_answer(request: Request) -> Any:
             raise (_Unauthorized if unsent else ReceiptError)(
                 f"{subject} is HTTP {response.status}."
             )
+        if status is not None:
+            raise ReceiptError(f"{subject} does not have the status {status}.")
         return await response.json()
     except ValueError:
         raise ReceiptError(f"{subject} is not JSON.") from None

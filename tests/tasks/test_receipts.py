@@ -77,6 +77,25 @@ async def test_two_addresses_or_an_error_page_are_no_receipt(page, url):
     )
 
 
+async def test_a_sign_in_page_that_names_the_form_is_no_receipt(page, url):
+    attempt = receipts.from_redirect(
+        page, lambda: page.goto(f"{url}/login?next=/renders/new"), "**/renders/*", **BRIEF
+    )
+    await refused(attempt, "no new address")
+
+
+async def test_a_status_stands_in_for_an_answer_that_is_no_json(page, url):
+    def send(query, status):
+        action = run(page, f"fetch('/send?{query}', {{method: 'POST'}})")
+        return receipts.from_response(page, action, "/send", method="POST", status=status)
+
+    assert await send("to=/renders/7", 303) == f"{url}/renders/7"
+    assert await send("status=202", 202) == f"{url}/send?status=202"
+    await refused(send("status=200", 303), "does not have the status 303")
+    await refused(send("to=/login?s3cret", 303), "leads to a sign-in page")
+    await refused(send("status=500", 200), "HTTP 500")
+
+
 async def test_a_frames_address_is_no_receipt(page):
     attempt = receipts.from_redirect(
         page, lambda: page.set_content("<iframe src=/renders/1></iframe>"), "/renders/*", **BRIEF

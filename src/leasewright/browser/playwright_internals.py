@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 
 Fetch = Callable[[dict[str, Any]], Awaitable[Any]]
 
+RECORDS = "__pw_recorderRecordAction"
+"""The function that the recorder calls in a page for each step."""
+
 _FETCH_TAKES = {"url", "request", "method", "headers", "params", "data", "form", "multipart"}
 _DISPLAY = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY")
 

@@ -14,7 +14,9 @@ import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from leasewright.authoring.recording.kept import load
 from leasewright.browser.chromium.finder import find_browser
+from leasewright.client.client import backend_of
 from leasewright.store.leases import leases
 from tests.cli.profiles.test_login import saved_login, screen  # noqa: F401
 from tests.conftest import LOOPBACK_ONLY
@@ -128,15 +130,16 @@ def replay(text, name):
     scope = {}
     exec(text.replace("@app.task\n", ""), scope)
     job = SimpleNamespace(profile=SimpleNamespace(secret={"password": PASSWORD}.get))
+    job.download = lambda link: link.click()
     with sync_playwright() as playwright:
         program = find_browser(None, headless=True)
         page = playwright.chromium.launch(executable_path=program, args=[LOOPBACK_ONLY]).new_page()
         page.set_default_timeout(10_000)
-        scope[name](page, job)
+        scope[name](page, job, user="ada")
         page.wait_for_url("**/saved")
 
 
-def test_the_task_does_what_the_person_did(start, shop, client, folder):
+def test_the_task_does_what_the_person_did(start, shop, client, cli, folder):
     with client.lease("studio"):
         command = start("--to", "order.py", "--name", "order")
         assert "really happens" in command.stderr.readline()
@@ -168,12 +171,17 @@ def test_the_task_does_what_the_person_did(start, shop, client, folder):
         page.close()
         out, err = command.communicate()
     assert (command.returncode, out) == (0, ""), err
+    assert "class Order(Flow):" in (folder / "order.py").read_text()
+    assert "leasewright record --name order --submit STEP --to order.py\n" in err
+    assert cli("record --name order --submit none --to order.py").code == 0
     text = (folder / "order.py").read_text()
-    assert "def order(page, job):" in text
-    assert text.count('fill(job.profile.secret("password"))') == 2
-    for part in ('fill("ada")', "expect_download", '"dialog"', "to_be_visible"):
+    assert text.count('fill(job.profile.secret("password"))') == 1
+    for part in ("fill(user)", "job.download(", '"dialog"', "to_be_visible"):
         assert part in text
-    assert text.endswith('name="Save").click()\n')
+    assert text.endswith('name="Save").click()\n    page.wait_for_url("**/saved")\n')
+    kept = backend_of(client).settings.home / "recordings" / "order.sealed"
+    assert b"Press" not in kept.read_bytes()
+    assert "1815" not in repr(load(backend_of(client), "order"))
     assert "1815" not in text + err
     assert "leasewright profile secret set studio password\n" in err
     assert saved_login(client, folder)[0] == {"seen": -1}
@@ -181,6 +189,9 @@ def test_the_task_does_what_the_person_did(start, shop, client, folder):
     done, shop.posts[:] = sorted(shop.posts), []
     replay(text, "order")
     assert sorted(shop.posts) == done
+
+    (folder / "order.py").write_text(f"{text}# Mine\n")
+    cli("record --name order --submit 2 --to order.py").refused("that you have changed")
 
 
 def interrupt(command, sees, client):
@@ -212,11 +223,9 @@ def test_the_last_click_is_kept_however_it_ends(start, shop, client, end, code, 
     assert command.returncode == code, err
     assert words in err
     assert "Traceback" not in err
-    assert out.endswith(
-        "@app.task\ndef recorded(page):\n"
-        f"    page.goto({json.dumps(shop.url + '/start')})\n"
-        '    page.get_by_role("button", name="Press").click()\n'
-    )
+    configure, _, submit = out.partition("def submit(")
+    assert f"page.goto({json.dumps(shop.url + '/start')})\n" in configure
+    assert 'page.get_by_role("button", name="Press")' in submit
 
 
 def test_a_killed_command_leaves_no_window_and_no_password(start):
@@ -235,6 +244,9 @@ def test_what_cannot_work_is_refused_before_a_window_opens(cli, client, studio, 
     cli(f"{record} studio --to tasks.py").refused("overwrites nothing")
     cli(f"{record} studio --to missing/new.py").refused("missing is not a folder")
     cli(f"{record} studio --name send-it").refused("send_invoice")
+    cli(f"{record} studio --submit 2").refused("Leave out the URL")
+    cli("record --submit 2").refused("No recording of a task named recorded")
+    cli("record --profile studio").refused("Give the URL")
     cli("record file:///page --profile studio").refused("http or https")
     monkeypatch.setattr("sys.platform", "linux")
     monkeypatch.delenv("DISPLAY", raising=False)

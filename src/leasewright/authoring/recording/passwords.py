@@ -8,7 +8,7 @@ import re
 from typing import TYPE_CHECKING
 from urllib.parse import quote, quote_plus
 
-from leasewright.authoring.recording.steps import Step
+from leasewright.authoring.recording.script import Statement
 
 if TYPE_CHECKING:
     from playwright.async_api import BrowserContext
@@ -67,7 +67,7 @@ class Typing:
 class Secrets:
     """Gives each password in the steps the name of a secret, and writes that in its place."""
 
-    def __init__(self, steps: list[Step], typing: Typing) -> None:
+    def __init__(self, steps: list[Statement], typing: Typing) -> None:
         self._hidden = typing.hidden
         # The user name "ada" is also how the password "ada1815" began.
         certain = (typing.hidden - typing.plain) | set(typing.passwords.values())
@@ -86,7 +86,7 @@ class Secrets:
         }
         self.used: list[str] = []
 
-    def hide(self, step: Step) -> str:
+    def hide(self, step: Statement) -> str:
         """The step's text without the passwords. It is empty if nothing else is left."""
         if not step.understood:
             return self._mask(step.text)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from leasewright.authoring.recording.activity import Activity
 from leasewright.authoring.recording.passwords import Typing
 from leasewright.backend import Backend
 from leasewright.browser import playwright_internals
@@ -30,6 +31,7 @@ class Recording:
     script: str | None = field(default=None, repr=False)
     """As the recorder wrote it, passwords included. None if the recorder never started."""
     typing: Typing = field(default_factory=Typing)
+    activity: Activity = field(default_factory=Activity)
 
 
 def check_start(backend: Backend, name: str, url: str) -> str:
@@ -80,6 +82,7 @@ async def _start(window: Window, recording: Recording, script: Path) -> None:
     try:
         async with asyncio.timeout(_START_TIMEOUT):
             await recording.typing.watch(window.browser.context)
+            await recording.activity.watch(window.browser.context)
             await playwright_internals.start_recorder(window.browser.context, script)
     except (Error, TimeoutError) as error:
         raise BrowserError(
@@ -90,6 +93,7 @@ async def _start(window: Window, recording: Recording, script: Path) -> None:
 
 async def _finish(window: Window, recording: Recording, script: Path) -> None:
     try:
+        await recording.activity.stop()
         await window.held.browser.close()
         # Only a clean close makes the recorder write at once.
         if not await window.browser.close():

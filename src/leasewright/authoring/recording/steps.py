@@ -1,77 +1,117 @@
-"""Reads the script that Playwright's recorder wrote as a list of steps."""
+"""A recorded step, with what it caused. It holds no password."""
 
 import ast
+import json
 import re
-import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
-TAB = re.compile(r"page\d*")
+from leasewright.authoring.recording.activity import Action, Visit, Write
 
-_BOILERPLATE = re.compile(r"(browser|context) = |(browser|context)\.close\(\)|#")
-_NAMES = re.compile(r"(page|download)\d*(_info)?|context|dialog|expect|re")
-_ATTRIBUTES = re.compile(
-    r"get_by_\w+|locator|frame_locator|content_frame|filter|first|last|nth|visible|and_|or_"
-    r"|goto|click|dblclick|hover|check|uncheck|fill|press|select_option|set_input_files"
-    r"|new_page|close|once|dismiss|expect_popup|expect_download|value|(not_)?to_\w+"
-    r"|compile|IGNORECASE|MULTILINE|DOTALL"
-)
-_SYNTAX = (
-    *(ast.Module, ast.Expr, ast.Assign, ast.With, ast.withitem, ast.Call, ast.keyword),
-    *(ast.Constant, ast.List, ast.Dict, ast.UnaryOp, ast.USub, ast.BinOp, ast.BitOr),
-    *(ast.Lambda, ast.arguments, ast.arg, ast.expr_context),
-)
+BUTTONS = ("click", "dblclick", "press")
+PROMPT = 3000
+"""A write that begins this many milliseconds after all before it may be a timer's."""
 
 
+@dataclass
 class Step:
-    """One statement. If it is not `understood`, it has no nodes and must not be run."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-        try:
-            nodes = list(ast.walk(ast.parse(text)))
-        except (SyntaxError, ValueError, RecursionError):
-            nodes = []
-        # The recorder copies a selector that it cannot parse into the code, without quotes.
-        self.nodes = nodes if all(map(_is_expected, nodes)) else []
+    code: str
+    """One call, or a comment if the recorder's statement was not understood."""
+    dialog: bool = False
+    popup: str | None = None
+    """The name of the tab that it opened."""
+    download: bool = False
+    secret: bool = False
+    """Whether it has a password's secret in it."""
+    action: Action = field(default_factory=lambda: Action("", 0))
+    writes: list[Write] = field(default_factory=list)
+    visits: list[Visit] = field(default_factory=list)
+    shows: list[str] = field(default_factory=list)
+    """The typed texts that the page showed once after it, and not before."""
 
     @property
-    def understood(self) -> bool:
-        return bool(self.nodes)
+    def call(self) -> ast.Call | None:
+        match ast.parse(self.code).body:
+            case [ast.Expr(ast.Call(ast.Attribute()) as call)]:
+                return call
+        return None
 
-    def tabs(self, use: type[ast.expr_context] = ast.expr_context) -> list[str]:
-        names = (n.id for n in self.nodes if isinstance(n, ast.Name) and isinstance(n.ctx, use))
-        return list(filter(TAB.fullmatch, names))
+    @property
+    def method(self) -> str:
+        return getattr(getattr(self.call, "func", None), "attr", "")
 
-    def calls(self, *methods: str) -> Iterator[tuple[str, ast.Constant]]:
-        """Of each call to one of these with a text: what it is called on, and the text's node."""
-        for node in self.nodes:
-            match node:
-                case ast.Call(ast.Attribute(target, method), [ast.Constant(str()) as text]):
-                    if method in methods:
-                        yield ast.unparse(target), text
+    @property
+    def target(self) -> str:
+        """The code of the locator or the tab that it acts on."""
+        subject = getattr(getattr(self.call, "func", None), "value", None)
+        code = subject and ast.get_source_segment(self.code, subject)
+        return re.sub(r"^expect\((.*)\)$", r"\1", code or "")
 
-    def edited(self, change: Callable[[ast.expr], str | None]) -> str:
-        """The text, with the code that `change` gives in the place of a name or a constant."""
-        lines = self.text.encode().split(b"\n")
-        leaves = [node for node in self.nodes if isinstance(node, ast.Name | ast.Constant)]
-        for node in sorted(leaves, key=lambda node: -node.col_offset):
-            if (code := change(node)) is not None:
-                line = lines[node.lineno - 1]
-                before, after = line[: node.col_offset], line[node.end_col_offset :]
-                lines[node.lineno - 1] = before + code.encode() + after
-        return b"\n".join(lines).decode()
+    @property
+    def tab(self) -> str:
+        return self.target.partition(".")[0] or "page"
+
+    @property
+    def text(self) -> str | None:
+        """What it types, presses or goes to."""
+        match self.call:
+            case ast.Call(args=[ast.Constant(str(text))]):
+                return text
+        return None
+
+    @property
+    def label(self) -> str:
+        """The last of the texts by which it finds its element."""
+        nodes = ast.walk(ast.parse(self.target))
+        texts = [n for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+        return str(max(texts, key=lambda node: node.col_offset).value) if texts else ""
+
+    @property
+    def files(self) -> list[str]:
+        """Those that it uploads, each by its path if that is known."""
+        if self.action.files or self.method != "set_input_files" or not self.call:
+            return self.action.files
+        names = [ast.literal_eval(each) for each in self.call.args[:1] if not self.secret]
+        return next((each if isinstance(each, list) else [each] for each in names), [])
+
+    @property
+    def is_input(self) -> bool:
+        return bool(self.files) or self.method == "fill"
+
+    @property
+    def own_writes(self) -> list[Write]:
+        """Without those of the next page, and those that came long after it."""
+        loaded = next((visit.at for visit in self.visits if visit.loads), float("inf"))
+        own, busy = [], self.action.at
+        for write in self.writes:
+            if write.at < loaded and (self.dialog or write.at < busy + PROMPT):
+                own.append(write)
+                busy = max(busy, write.answered)
+        return own
 
 
-def read_steps(script: str) -> list[Step]:
-    body = script.partition("\ndef run(")[2].partition("\n")[2]
-    body = body.rpartition("\nwith sync_playwright()")[0] or body
-    statements = (textwrap.dedent(each).strip() for each in re.split(r"\n(?= {0,4}\S)", body))
-    return [Step(text) for text in statements if text and not _BOILERPLATE.match(text)]
+@dataclass
+class Steps:
+    steps: list[Step]
+    secrets: list[str] = field(default_factory=list)
+    """The names of those that the steps read."""
+    gaps: list[str] = field(default_factory=list)
+    """What the person did and no step does. Each is a sentence."""
+    wrote_elsewhere: bool = False
+    """Whether something that is no step sent a write."""
 
 
-def _is_expected(node: ast.AST) -> bool:
-    if isinstance(node, ast.Name):
-        return bool(_NAMES.fullmatch(node.id))
-    if isinstance(node, ast.Attribute):
-        return bool(_ATTRIBUTES.fullmatch(node.attr))
-    return isinstance(node, _SYNTAX)
+def literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def edited(code: str, change: Callable[[ast.expr], str | None], nodes: list[ast.AST]) -> str:
+    """The code, with what `change` gives in the place of each name or constant of the nodes."""
+    lines = code.encode().split(b"\n")
+    leaves = [node for node in nodes if isinstance(node, ast.Name | ast.Constant)]
+    for node in sorted(leaves, key=lambda node: -node.col_offset):
+        if (new := change(node)) is not None:
+            line = lines[node.lineno - 1]
+            before, after = line[: node.col_offset], line[node.end_col_offset :]
+            lines[node.lineno - 1] = before + new.encode() + after
+    return b"\n".join(lines).decode()

@@ -1,115 +1,110 @@
-"""Makes a task file of a recording."""
+"""Makes a task file of a recording's steps, and says what its author should know of it."""
 
-import ast
-import json
 import keyword
-import re
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
-from leasewright.authoring.recording.passwords import Secrets
-from leasewright.authoring.recording.recorder import Recording
-from leasewright.authoring.recording.steps import Step, read_steps
+from leasewright.authoring.recording import split
+from leasewright.authoring.recording.arguments import Arguments
+from leasewright.authoring.recording.code import IMPORTS, Coder, indent, stops, supplied, whole_file
+from leasewright.authoring.recording.flow_code import FlowCode
+from leasewright.authoring.recording.steps import Step, Steps
 from leasewright.errors import InvalidInput
 from leasewright.model.values import check_name
 
-_FILE = """\
-{imports}from playwright.sync_api import expect
-
-from leasewright import App
-
-app = App()
+_IMPORTED = {"app", *(name for group in IMPORTS for name in group)}
 
 
-@app.task
-def {name}({parameters}):
-{body}
-"""
-_NEW_TAB = """\
-# As a pop-up, a new tab is closed with the job.
-with page.expect_popup() as {tab}_info:
-    page.evaluate("window.open('', '', 'noopener')")
-{tab} = {tab}_info.value"""
-# No steps on the site: an empty tab, Chromium's own pages, and the tab that saves the login.
-_IDLE = re.compile(
-    r"page\d* = context\.new_page\(\)"
-    r'|page\d*\.goto\("(about:blank|chrome.*|.*/\.leasewright-offline)"\)'
-)
-_CLOSE = re.compile(r"page\d*\.close\(\)")
-_ADVICE = {
-    "dismiss": "The recorder dismisses every dialog. Where you pressed OK, change dismiss() to "
-    "accept().",
-    "set_input_files": "The recorder keeps only the name of an uploaded file. Give "
-    "set_input_files its path, or a File argument.",
-}
+class Row(NamedTuple):
+    """A step, as its author is shown it."""
+
+    phase: str
+    does: str
+    wrote: str
 
 
 class TaskFile(NamedTuple):
     text: str
-    secrets: list[str]
-    """The names of those that it reads."""
+    is_flow: bool
+    arguments: list[str]
+    rows: list[Row]
     advice: list[str]
     """What its author has to check by hand."""
 
 
 def check_task_name(name: str) -> None:
-    if not name.isidentifier() or keyword.iskeyword(name) or name in ("app", "expect", "re"):
+    if not name.isidentifier() or keyword.iskeyword(name) or name in _IMPORTED:
         raise InvalidInput(
             f"{name!r} cannot be the name of the task's function. Use one like send_invoice."
         )
     check_name("task", name)
 
 
-def write_task(name: str, recording: Recording) -> TaskFile:
-    steps = _on_the_jobs_page(_on_the_site(read_steps(recording.script or "")), recording.url)
-    secrets = Secrets(steps, recording.typing)
-    code: list[str] = []
-    tabs = {"page"}
-    for step in steps:
-        for tab in step.tabs(ast.Load):
-            if tab not in tabs:
-                code.append(_NEW_TAB.format(tab=tab))
-                tabs.add(tab)
-        tabs.update(step.tabs())
-        text = secrets.hide(step)
-        if not step.understood:
-            code.append(f"# Not understood: {json.dumps(text)}")
-        # Corrections to a password would each fill the same secret again.
-        elif text and not (text != step.text and code[-1:] == [text]):
-            code.append(text)
-
-    nodes = [node for step in steps for node in step.nodes]
-    attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-    advice = [words for attribute, words in _ADVICE.items() if attribute in attributes]
-    if not all(step.understood for step in steps):
-        advice.append('Some steps are only comments, marked "Not understood". Write them by hand.')
-    text = _FILE.format(
-        imports="import re\n\n" * ("compile" in attributes),
-        name=name,
-        parameters="page, job" if secrets.used else "page",
-        # Not `textwrap.indent`, which also breaks lines at characters that a site's text may have.
-        body="\n".join(f"    {line}" for line in "\n".join(code).split("\n")),
-    )
-    return TaskFile(text, secrets.used, advice)
-
-
-def _on_the_site(steps: list[Step]) -> list[Step]:
-    """Without the tabs that were never used, and the closing of the windows at the end."""
-    steps = [step for step in steps if not (step.understood and _IDLE.fullmatch(step.text))]
-    while steps and _CLOSE.fullmatch(steps[-1].text):
-        steps.pop()
-    used = {tab for step in steps if not _CLOSE.fullmatch(step.text) for tab in step.tabs()}
-    return [step for step in steps if used.issuperset(step.tabs())]
-
-
-def _on_the_jobs_page(steps: list[Step], url: str) -> list[Step]:
-    """The first tab is called `page`, is loaded first, and stays open."""
-    first = next((tab for step in steps for tab in step.tabs(ast.Load)), "page")
-    swap = {first: "page", "page": first}
-    steps = [
-        Step(step.edited(lambda node: swap.get(getattr(node, "id", ""))))
-        for step in steps
-        if step.text != f"{first}.close()"
+def write_task(name: str, read: Steps, submit: str | None = None) -> TaskFile:
+    """`submit` is the author's own choice of the step that submits, as `split.choose` takes it."""
+    steps, advice = read.steps, []
+    if chosen := split.choose(steps, submit):
+        flow = FlowCode(read, chosen)
+        title = "".join(word[:1].upper() + word[1:] for word in name.split("_"))
+        taken = title in _IMPORTED or keyword.iskeyword(title)
+        lines, arguments, gaps = flow.lines(name, title + "Flow" * taken), flow.arguments, flow.gaps
+        starts = zip(("configure", "enter", "submit", "collect"), (0, *chosen), strict=True)
+        phases = {start: phase for phase, start in starts}
+        if flow.receipt and ", status=" in flow.receipt.given:
+            advice.append(
+                "The only sign of success was the status of the site's answer. If it can refuse "
+                "with that status too, make submit look for its confirmation."
+            )
+    else:
+        arguments, phases = Arguments(steps, ""), {}
+        # A write that no step is known to have sent may be the one that pays.
+        unsure = read.wrote_elsewhere and submit is None
+        gaps = read.gaps
+        lines = _function(name, steps, arguments, gaps, once=unsure)
+        if unsure:
+            advice.append(
+                "A click that the recorder did not keep wrote, so the task has one attempt."
+            )
+        if not all(step.call for step in steps):
+            advice.append(
+                'Some steps are only comments, marked "Not understood". Write them by hand.'
+            )
+    advice += [
+        f"The task stops at its first line until you have seen to this: {gap}" for gap in gaps
     ]
-    if not (steps and steps[0].text.startswith("page.goto(")):
-        steps.insert(0, Step(f"page.goto({json.dumps(url, ensure_ascii=False)})"))
-    return steps
+    if any(step.dialog and not step.own_writes for step in steps):
+        advice.append(
+            "A dialog is dismissed. If you pressed OK there, change dismiss() to accept()."
+        )
+    rows, phase = [], ""
+    for index, (step, wrote) in enumerate(zip(steps, split.likelihoods(steps), strict=True)):
+        phase = phases.get(index, phase)
+        rows.append(Row(phase, _does(step), _wrote(step) if wrote else ""))
+    names = [each.name for each in arguments.all]
+    return TaskFile(whole_file(lines), bool(chosen), names, rows, advice)
+
+
+def _function(
+    name: str, steps: list[Step], arguments: Arguments, gaps: list[str], *, once: bool
+) -> list[str]:
+    coder = Coder(arguments)
+    coder.add(*steps)
+    own = [f"{each.name}: Annotated[{each.type}, {each.field}]" for each in arguments.all]
+    parameters = [*supplied(coder.lines), *own]
+    head = [f"def {name}({', '.join(parameters)}):"]
+    if own:
+        head = [f"def {name}(", *indent([f"{each}," for each in parameters]), "):"]
+    return ["@app.task" + "(max_attempts=1)" * once, *head, *indent([*stops(gaps), *coder.lines])]
+
+
+def _does(step: Step) -> str:
+    if step.method == "goto":
+        return f"open {urlsplit(step.text or '').path}"
+    verb = "download" if step.download else "upload" if step.files else step.method
+    key = f"{step.text} in " if verb == "press" else ""
+    return f"{'expect' if 'to_' in verb else verb} {key}{step.label}" if verb else "not understood"
+
+
+def _wrote(step: Step) -> str:
+    sent = (f"{each.method} {urlsplit(each.url).path}" for each in step.own_writes or step.writes)
+    return ", ".join(dict.fromkeys(sent))
