@@ -96,14 +96,17 @@ async def probe_flow(
     It makes real submissions, so without `submit=True` it only raises an error that says how many,
     and what they cost. `judge` takes an `Outcome` and returns whether it belongs to its `args`.
     Without one, the probe compares receipts, results and artifacts with those of each job alone.
+
+    Each job runs several times, and `{workspace}` in the text of an argument becomes that run's
+    workspace. Put it in any name that the site takes only once.
     """
     registry = registry_of(app)
     probe = FlowProbe(registry.find(task_name(task)), first, second, judge)
     if submit is not True:
-        raise InvalidInput(f"{probe.warning(profile)} To go ahead, pass submit=True.")
+        raise InvalidInput(probe.warning(profile, "To go ahead, pass submit=True."))
     async with _holding(client, profile, registry, lease_wait, headless) as readiness:
         await asyncio.to_thread(describe_prices, readiness.held.resources.backend.db, registry)
-        runner = OrderRunner(readiness, probe.spec, probe.args)
+        runner = OrderRunner(readiness, probe.spec, probe.templates)
         try:
             return await probe.run(runner)
         finally:

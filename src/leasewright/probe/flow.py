@@ -1,28 +1,21 @@
 """The flow probe: run each job alone, then both in forced orders, and compare."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
-from leasewright.errors import InvalidInput
+from leasewright.errors import InvalidInput, hint_of, message_of
 from leasewright.model.money import Cost, spell
-from leasewright.model.records import Phase
 from leasewright.model.values import clip
-from leasewright.model.work import each_file, new_job
+from leasewright.model.work import each_file
+from leasewright.probe.alone import AloneRuns
 from leasewright.probe.flow_report import FlowReport, Trial
 from leasewright.probe.order_runner import OrderRunner
 from leasewright.probe.orders import Order, orders_for
 from leasewright.probe.probe_job import ProbeJob
 from leasewright.probe.tab import Inconclusive
-from leasewright.probe.verifiers import (
-    Alone,
-    Judge,
-    JudgeVerifier,
-    Outcome,
-    TraceVerifier,
-    Verifier,
-    differences,
-)
+from leasewright.probe.template import STAND_IN, WORKSPACE, Template, sentences
+from leasewright.probe.verifiers import OTHER, Judge, JudgeVerifier, Verifier, differences
 from leasewright.tasks.spec import TaskSpec
 
 
@@ -39,15 +32,16 @@ class FlowProbe:
         if not (spec.flags.flow and spec.flags.browser):
             raise InvalidInput(f"Task {spec.name} is not a flow that uses a browser. Name one.")
         self.spec = spec
-        self.args = {"A": dict(first), "B": dict(second)}
+        self.templates = {"A": Template(spec.name, first), "B": Template(spec.name, second)}
         self._costs: dict[str, Cost | None] = {}
-        for name, args in self.args.items():
-            for path in each_file(new_job(spec.name, args, profile="probe").files):
+        for name, template in self.templates.items():
+            for path in each_file(template.files):
                 if not path.is_file():
                     raise InvalidInput(f"The input file {path} does not exist.")
-            self._costs[name] = self._cost(args)
-        varied = differences(first, second)
-        if not varied:
+            self._costs[name] = self._cost(template)
+        a, b = self.templates.values()
+        varied = differences(a.filled(), b.filled())
+        if not (varied or a.holders):
             raise InvalidInput(
                 "Both jobs have the same arguments, so a mix-up would not show. Make them differ."
             )
@@ -58,28 +52,39 @@ class FlowProbe:
         self._alone = "AB" if judge else "ABBA"
         self._to_vary = varied if len(varied) > 1 and not judge else []
         self._orders = orders_for(spec.steps)
-        self._receipts_differ = False
 
-    def warning(self, profile: str) -> str:
+    def warning(self, profile: str, go_ahead: str = "") -> str:
         costs = [self._costs[name] for name in self._alone + "AB" * len(self._orders)]
         most = len(costs) + len(self._to_vary)
         said = f"Probing {self.spec.name} makes up to {most} real submissions as profile {profile}."
-        if not (unit := self.spec.flags.unit):
-            return said
-        costs += [
-            self._cost(mixed) for mixed in map(self._mixed, self._to_vary) if mixed is not None
-        ]
-        total = spell(sum(cost.amount for cost in costs if cost), unit)
-        return f"{said} They cost up to {total}, which counts against its account's budget."
+        if unit := self.spec.flags.unit:
+            costs += [self._cost(mixed) for mixed in map(self._mixed, self._to_vary) if mixed]
+            total = spell(sum(cost.amount for cost in costs if cost), unit)
+            said += f" They cost up to {total}, which counts against its account's budget."
+        a, b = self.templates.values()
+        if a.holders and set(a.holders) == set(b.holders):
+            repeats = f"Each run gets its own {WORKSPACE} in {', '.join(a.holders)}."
+        else:
+            fewer = min(self.templates, key=lambda name: len(self.templates[name].holders))
+            who = f"Job {fewer}" if a.holders or b.holders else "Each job"
+            repeats = self.templates[fewer].way_out(f"{who} is submitted several times.")
+        return sentences(said, go_ahead, repeats)
 
-    def _cost(self, args: Mapping[str, Any]) -> Cost | None:
-        return self.spec.cost_of(self.spec.arguments.validate(args))
+    def _cost(self, template: Template) -> Cost | None:
+        try:
+            flow = self.spec.arguments.validate(template.filled())
+        except InvalidInput as error:
+            if not template.holders:
+                raise
+            what = f"{WORKSPACE} stands for {len(STAND_IN)} lower-case letters and digits."
+            raise InvalidInput(sentences(message_of(error), what), hint=hint_of(error)) from None
+        return self.spec.cost_of(flow)
 
-    def _mixed(self, name: str) -> dict[str, Any] | None:
+    def _mixed(self, name: str) -> Template | None:
         """Job A's arguments with one of job B's, or None if those make no job."""
-        a, b = self.args["A"], self.args["B"]
-        mixed = {n: value for n, value in a.items() if n != name}
-        mixed |= {name: b[name]} if name in b else {}
+        a, b = self.templates["A"].args, self.templates["B"].args
+        args = {n: value for n, value in a.items() if n != name}
+        mixed = Template(self.spec.name, args | ({name: b[name]} if name in b else {}))
         try:
             self._cost(mixed)
         except InvalidInput:
@@ -91,56 +96,86 @@ class FlowProbe:
         basis: list[str] = []
         doubts: list[str] = []
         try:
-            verifier = await self._run_alone(runner)
+            alone = AloneRuns(runner, self.templates)
+            verifier = await self._learn(alone)
             basis, doubts = verifier.basis, list(verifier.doubts)
-            for order in () if doubts else self._orders:
-                trials.append(
-                    self._weigh(order, await runner.play(order.moves()), verifier, runner)
-                )
-                if trials[0].outcome == "failed":
-                    raise Inconclusive("A job failed although nothing came between its steps.")
+            if not doubts:
+                async for trial in self._try_orders(runner, alone, verifier):
+                    trials.append(trial)
         except Inconclusive as reason:
             doubts.append(clip(str(reason)))
         return FlowReport(
             self.spec.name, tuple(trials), tuple(runner.submissions), tuple(basis), tuple(doubts)
         )
 
-    async def _run_alone(self, runner: OrderRunner) -> Verifier:
-        alone: Alone = [(name, await _run_one(runner, name)) for name in self._alone]
-        receipts = [outcome.receipt for _, outcome in alone]
-        self._receipts_differ = all(receipts.count(receipt) == 1 for receipt in receipts)
+    async def _learn(self, alone: AloneRuns) -> Verifier:
+        for name in self._alone[:2]:
+            await alone.add(name)
         if self._judge:
-            return JudgeVerifier(self._judge, alone)
-        verifier = TraceVerifier(alone)
+            return JudgeVerifier(self._judge, alone.runs)
+        for name in self._alone[2:]:
+            await alone.add(name)
+            verifier = alone.verifier()
+            alone.refuse_if_lost([n for n in verifier.unseen if n not in verifier.to_vary])
         for name in verifier.to_vary:
             # Otherwise it stays a doubt.
-            if (mixed := self._mixed(name)) is not None:
-                verifier.note_varied(name, await _run_one(runner, "A", mixed))
+            if mixed := self._mixed(name):
+                verifier.note_varied(name, await alone.mixed(name, mixed))
+        alone.refuse_if_lost(verifier.unseen)
         return verifier
 
-    def _weigh(
-        self, order: Order, jobs: list[ProbeJob], verifier: Verifier, runner: OrderRunner
-    ) -> Trial:
-        crossed = [
-            clip(f"Job {job.name}: {objection}.")
-            for job in jobs
-            if not job.error and (objection := verifier.objection(job.name, job.outcome))
-        ]
-        a, b = (job.outcome.receipt for job in jobs)
-        if self._receipts_differ and a is not None and a == b:
-            crossed.append("Both jobs got the same receipt.")
-        failed = [runner.failure(job) for job in jobs if job.error]
-        evidence = (*crossed, *failed)
-        if crossed:
-            return Trial(order.scope, order.title, "crossed", evidence)
-        return Trial(order.scope, order.title, "failed" if failed else "kept", evidence)
+    async def _try_orders(
+        self, runner: OrderRunner, alone: AloneRuns, verifier: Verifier
+    ) -> AsyncIterator[Trial]:
+        # In the first, nothing comes between a job's steps up to its receipt.
+        first, *others = self._orders
+        jobs = await runner.play(first.moves(), stop_at=alone.is_amiss)
+        for job in jobs:
+            if not (job.error and job.executor.receipt):
+                alone.refuse_if_amiss(job)
+        refused = _objections(jobs, verifier)
+        trial = _weigh(first, jobs, refused, runner, alone)
+        if trial.outcome == "failed":
+            yield trial
+            failed = next(job for job in jobs if job.error)
+            way_out = self.templates[failed.name].way_out("It was also a repeat.")
+            said = f"Job {failed.name} failed after both jobs had submitted, one after the other."
+            raise Inconclusive(sentences(said, way_out))
+        if self._judge and refused:
+            # These were the first repeats, so only one more, alone, can tell what did the harm.
+            name = next(iter(refused))
+            if verifier.objection(name, await alone.add(name)):
+                raise alone.repeated(name, "was refused by your judge")
+            others = []  # They cannot change the verdict, and the warning left out that run.
+        yield trial
+        for order in others:
+            jobs = await runner.play(order.moves())
+            yield _weigh(order, jobs, _objections(jobs, verifier), runner, alone)
 
 
-async def _run_one(
-    runner: OrderRunner, name: str, args: Mapping[str, Any] | None = None
-) -> Outcome:
-    moves = [(name, phase) for phase in (Phase.CONFIGURE, Phase.ENTER, Phase.SUBMIT)]
-    (job,) = await runner.play(list(moves), args)
-    if job.error:
-        raise Inconclusive(f"The flow does not work even alone. {runner.failure(job)}")
-    return job.outcome
+def _weigh(
+    order: Order,
+    jobs: list[ProbeJob],
+    objections: Mapping[str, str],
+    runner: OrderRunner,
+    alone: AloneRuns,
+) -> Trial:
+    crossed = [clip(f"Job {name}: {why}.") for name, why in objections.items()]
+    a, b = (job.outcome.receipt for job in jobs)
+    if alone.receipts_differ and a is not None and a == b:
+        crossed.append("Both jobs got the same receipt.")
+    failed = [runner.failure(job) for job in jobs if job.error]
+    evidence = (*crossed, *failed)
+    if crossed:
+        return Trial(order.scope, order.title, "crossed", evidence)
+    return Trial(order.scope, order.title, "failed" if failed else "kept", evidence)
+
+
+def _objections(jobs: list[ProbeJob], verifier: Verifier) -> dict[str, str]:
+    workspaces = {job.name: job.workspace for job in jobs}
+    return {
+        job.name: objection
+        for job in jobs
+        if not job.error
+        and (objection := verifier.objection(job.name, job.outcome, workspaces[OTHER[job.name]]))
+    }

@@ -4,8 +4,7 @@ import asyncio
 import contextlib
 import json
 import time
-from collections.abc import AsyncIterator, Iterable, Mapping
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 
 from leasewright.errors import (
     Busy,
@@ -24,6 +23,7 @@ from leasewright.probe.orders import CONFIRM, SEND
 from leasewright.probe.probe_job import ProbeJob
 from leasewright.probe.submit_pause import SubmitPause
 from leasewright.probe.tab import Inconclusive
+from leasewright.probe.template import Template
 from leasewright.tasks.spec import TaskSpec
 from leasewright.worker import delays
 from leasewright.worker.evidence import summary
@@ -38,19 +38,27 @@ class OrderRunner:
         self,
         readiness: Readiness,
         spec: TaskSpec,
-        args: Mapping[str, Mapping[str, Any]],
+        templates: Mapping[str, Template],
     ) -> None:
         self.submissions: list[Submission] = []
+        self.flow_read_workspace = False
         self._held = held = readiness.held
         self._readiness = readiness
         self._spec = spec
-        self._args = args
+        self._templates = templates
         self._settled_at = time.monotonic() + held.settle_until - held.lease.now()
 
     async def play(
-        self, moves: list[tuple[str, str]], args: Mapping[str, Any] | None = None
+        self,
+        moves: list[tuple[str, str]],
+        template: Template | None = None,
+        *,
+        stop_at: Callable[[ProbeJob], bool] = lambda _: False,
     ) -> list[ProbeJob]:
-        """Make the moves, then poll and collect. A job that fails keeps its error, and stops."""
+        """Make the moves, then poll and collect. A job that fails keeps its error, and stops.
+
+        Once `stop_at` holds for a job after one of its moves, neither job does any more.
+        """
         await self.settle()
         readiness = self._readiness
         try:
@@ -59,16 +67,15 @@ class OrderRunner:
             raise Inconclusive(f"The profile is not ready: {error}") from None
         incidents = readiness.incidents
         jobs = {
-            name: ProbeJob(
-                name, slot, self._spec, self._args[name] if args is None else args, readiness
-            )
+            name: ProbeJob(name, slot, self._spec, template or self._templates[name], readiness)
             for slot, name in enumerate(dict(moves))
         }
         try:
-            await self._interleave(jobs, moves)
-            await self._finish(jobs.values())
+            if await self._interleave(jobs, moves, stop_at):
+                await self._finish(jobs.values())
         finally:
             for job in jobs.values():
+                self.flow_read_workspace |= job.flow_read_workspace
                 await job.executor.close_page(for_another=True)
         if any(job.error for job in jobs.values()):
             if browser.dead.is_set():
@@ -94,7 +101,13 @@ class OrderRunner:
             )
         )
 
-    async def _interleave(self, jobs: dict[str, ProbeJob], moves: list[tuple[str, str]]) -> None:
+    async def _interleave(
+        self,
+        jobs: dict[str, ProbeJob],
+        moves: list[tuple[str, str]],
+        stop_at: Callable[[ProbeJob], bool],
+    ) -> bool:
+        """Return whether all the moves were made."""
         sending: asyncio.Task[None] | None = None
         pause = None
         try:
@@ -119,6 +132,9 @@ class OrderRunner:
                 else:
                     async with self._keeping_error(job):
                         await job.executor.call(Phase(move))
+                if stop_at(job):
+                    return False
+            return True
         finally:
             if pause:
                 pause.release()
@@ -183,6 +199,7 @@ class OrderRunner:
     @contextlib.asynccontextmanager
     async def _keeping_error(self, job: ProbeJob) -> AsyncIterator[None]:
         """Keep what the user's code raises. The tab closes at once: a click can still fire."""
+        job.in_flow = True
         try:
             yield
         except BaseException as error:
@@ -201,6 +218,8 @@ class OrderRunner:
             if isinstance(error, Busy | OutOfCredit):
                 why = self._held.redact(str(error))
                 raise Inconclusive(f"The site turned job {job.name} away: {why}") from None
+        finally:
+            job.in_flow = False
 
 
 async def _until_held(sending: asyncio.Task[None], pause: SubmitPause | None) -> None:

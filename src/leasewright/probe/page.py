@@ -26,8 +26,8 @@ from leasewright.probe import scripts
 from leasewright.probe.markers import holds, new_marker
 from leasewright.probe.report import Channel, PageReport, Sighting, address
 from leasewright.probe.tab import Inconclusive, Plan, Tab
+from leasewright.probe.template import WORKSPACE
 
-WORKSPACE = "{workspace}"
 MAX_WAIT_SECONDS = 600
 
 

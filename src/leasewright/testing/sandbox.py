@@ -20,12 +20,14 @@ from leasewright.model.job_options import ROUTE_FIELDS, JobOptions, TaskLike, ta
 from leasewright.model.records import BlockReason, Event, JobRecord, Phase, State
 from leasewright.model.references import Reference
 from leasewright.model.values import quoted, to_json
+from leasewright.probe.template import Template
 from leasewright.sheets.sending.batch_rows import BatchRow
 from leasewright.tasks.app import App, registry_of
 from leasewright.tasks.options import Options
 from leasewright.tasks.spec import TaskSpec
 from leasewright.testing.answers import Answers
 from leasewright.testing.lock_contract import LockHistory, LockWindow
+from leasewright.testing.twins import TWINS, UNSENT_WORKSPACE, Twin, with_way_out
 from leasewright.worker.evidence import missed_selector
 from leasewright.worker.execution.coverage import UNCOVERED
 from leasewright.worker.execution.run import CHECKPOINTS, JobRun
@@ -38,23 +40,6 @@ _TABS = 4
 _LAST_CHECKPOINTS = ("after_collect", "after_run")
 
 _VERDICTS = ("receipt", "intent_cleared")
-
-# Where each job crashes, and the verdict that follows if `recover` is right.
-_RECOVERY_TRIALS: list[tuple[Checkpoints, str, str, str]] = [
-    ((), "", "the twin", ""),
-    (
-        "after_intent",
-        "intent_cleared",
-        "which crashed before submit",
-        "took its twin's submission for its own. recover must raise NotSubmitted here",
-    ),
-    (
-        "after_submit",
-        "receipt",
-        "which crashed after submit",
-        "was submitted again, because recover did not find the first submission",
-    ),
-]
 
 
 class Sandbox:
@@ -94,6 +79,8 @@ class Sandbox:
         }
         self._crashed_leases: dict[int, int] = {}
         """By job, the token of the lease that it last crashed under."""
+        self._workspace_read: set[tuple[int, str]] = set()
+        """Each job and checkpoint that an attempt reached after its code read `job.workspace`."""
         self.client = Client(**self._store)
         self.client.profiles.add(self.profile, tabs=_TABS)
         self._answers = Answers(self.client)
@@ -185,6 +172,12 @@ class Sandbox:
     ) -> JobRecord:
         """Do what `run` does, on the caller's event loop."""
         spec, crashes = registry_of(app).find(task_name(task)), _known_checkpoints(crash_at)
+        self._refuse_company(spec)
+        job = self.enqueue(spec.name, args, **options)
+        await self._work(app, [spec], crashes, only=job.id)
+        return self.client.jobs.get(job.id)
+
+    def _refuse_company(self, spec: TaskSpec) -> None:
         for other in self._jobs():
             # The run looks for credit again.
             stays = other.state == State.BLOCKED and other.reason != BlockReason.OUT_OF_CREDIT
@@ -193,9 +186,6 @@ class Sandbox:
                     f"Job {other.id} of task {spec.name} is {other.state}, and would run too. "
                     "Drain the sandbox or cancel that job first."
                 )
-        job = self.enqueue(spec.name, args, **options)
-        await self._work(app, [spec], crashes, only=job.id)
-        return self.client.jobs.get(job.id)
 
     def drain(self, app: App, *, crash_at: Checkpoints = ()) -> list[JobRecord]:
         """Run all that can run, follow-ups too, and return every job, oldest first."""
@@ -269,21 +259,52 @@ class Sandbox:
 
         It submits three jobs with these arguments, and returns them: the twin, one that crashes
         just before `submit`, and one that crashes just after it.
+
+        `{workspace}` in the text of an argument becomes each job's own workspace. Put it only in a
+        name that the site takes once, since `recover` is not tried on twins that share that name.
         """
         __tracebackhide__ = True
-        if Phase.RECOVER not in registry_of(app).find(task_name(task)).steps:
-            raise InvalidInput(f"Task {task_name(task)} has no recover phase to try.")
-        jobs = []
-        for crash_at, right, story, mistake in _RECOVERY_TRIALS:
-            job = self.run(app, task, args, crash_at=crash_at)
-            if job.state != State.SUCCEEDED:
-                error = None if job.state == State.BLOCKED else job.error
-                why = with_hint(error.message, error.hint) if error else self._why(job)
-                raise AssertionError(f"Job {job.id}, {story}, is {job.state}: {why}")
-            if crash_at and self._verdict_after_crash(job) != right:
-                raise AssertionError(f"Job {job.id}, {story}, {mistake}.")
+        spec = registry_of(app).find(task_name(task))
+        if Phase.RECOVER not in spec.steps:
+            raise InvalidInput(f"Task {spec.name} has no recover phase to try.")
+        template = Template(spec.name, args)
+        jobs: list[JobRecord] = []
+        for twin in TWINS:
+            job, complaint = self._run_twin(app, spec, template, twin)
+            if complaint:
+                raise AssertionError(with_way_out(complaint, job, jobs, template))
             jobs.append(job)
+        read = {name for id, name in self._workspace_read if id == jobs[-1].id}
+        if template.holders and "after_recover" in read and "after_submit" not in read:
+            raise AssertionError(UNSENT_WORKSPACE)
         return jobs
+
+    def _run_twin(
+        self, app: App, spec: TaskSpec, template: Template, twin: Twin
+    ) -> tuple[JobRecord, str | None]:
+        """Return the job, and what is wrong with it."""
+        self._refuse_company(spec)
+        job = self.enqueue(spec.name, template.filled())
+        # A job has no workspace until it is stored, and its first edit gives it another.
+        for _ in range(2 if template.holders else 0):
+            filled = template.filled(job.workspace)
+            job = self.client.jobs.edit(job.id, {name: filled[name] for name in template.holders})
+        crashes = _known_checkpoints(twin.crash_at)
+        try:
+            run_blocking(self._work(app, [spec], crashes, only=job.id))
+        except AssertionError:
+            # If it failed on its way to the crash, that failure says more.
+            if not (crashes and self.client.jobs.get(job.id).state == State.FAILED):
+                raise
+        job = self.client.jobs.get(job.id)
+        story = f"which was to crash at {crashes[0]}" if crashes else twin.story
+        if job.state != State.SUCCEEDED:
+            error = None if job.state == State.BLOCKED else job.error
+            why = with_hint(error.message, error.hint) if error else self._why(job)
+            return job, f"Job {job.id}, {story}, is {job.state}: {why}"
+        if twin.crash_at and self._verdict_after_crash(job) != twin.verdict:
+            return job, f"Job {job.id}, {story}, {twin.mistake}."
+        return job, None
 
     def _verdict_after_crash(self, job: JobRecord) -> str:
         """Only the first counts: `Busy` and `Resubmit` lead to more intents, and rightly so."""
@@ -330,6 +351,8 @@ class Sandbox:
         worker = HastenedWorker(quick, whole, self.poll_every, name="sandbox", **self._store)
 
         async def checkpoint(name: str, run: JobRun) -> None:
+            if run.workspace_read:
+                self._workspace_read.add((run.id, name))
             if name in crashes:
                 crashes.remove(name)
                 self._crashed_leases[run.id] = run.held.lease.token

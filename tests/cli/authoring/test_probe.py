@@ -69,16 +69,25 @@ def test_the_apps_check_finds_a_signed_out_profile(probe, site):
 
 def test_a_flow_is_probed_only_with_the_flag(probe, site):
     arguments = ["--app", "tasks.py", "--flow", "send", "--arg", "note=note.txt"]
-    arguments += ["--first", "prompt=a fox", "--second", "prompt=an owl", "--judge", "kept"]
+    arguments += [
+        "--first",
+        "prompt=a fox",
+        "--second",
+        "prompt=an owl {workspace}",
+        "--judge",
+        "kept",
+    ]
     refused = probe(*arguments)
     assert refused.returncode != 0
     assert "up to 8 real submissions as profile studio. To go ahead, add --submit" in refused.stderr
+    assert "Job A is submitted several times" in refused.stderr and "{workspace}" in refused.stderr
     assert not site.requests
 
     done = probe(*arguments, "--submit", "--json")
     report = json.loads(done.stdout)
     assert (report["verdict"], report["lock_scope"]) == ("shared", "submit")
     assert len(report["submissions"]) == len(site.submissions) == 8
+    assert site.submissions[1].prompt == f"an owl {report['submissions'][1]['workspace']}!"
 
 
 def test_half_a_request_gets_both_forms(probe, site):

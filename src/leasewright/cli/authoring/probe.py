@@ -63,6 +63,7 @@ def command(
 
     With a URL and --field it fills that field in two tabs, and submits nothing. With --app and
     --flow it runs two jobs in forced orders, which makes real submissions and needs --submit.
+    Each job runs several times, and {workspace} in an argument becomes a new name in each run.
     """
     import asyncio
 
@@ -91,10 +92,10 @@ def command(
             spec = registry_of(tasks).find(flow)
             a, b = (_arguments(spec, both) | _arguments(spec, own) for own in (first, second))
             decide = _find_judge(spec, judge) if judge else None
-            warning = FlowProbe(spec, a, b, decide).warning(profile)
+            probe = FlowProbe(spec, a, b, decide)
             if not submit:
-                raise InvalidInput(f"{warning} To go ahead, add --submit.")
-            note(warning)
+                raise InvalidInput(probe.warning(profile, "To go ahead, add --submit."))
+            note(probe.warning(profile))
             work = probe_flow(client, tasks, flow, a, b, submit=True, judge=decide, **shared)
         else:
             raise InvalidInput(f"These options name neither one page nor one flow.\n{_FORMS}")

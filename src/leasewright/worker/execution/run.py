@@ -126,7 +126,7 @@ class JobRun(PhaseExecutor):
         """Some of its own code has run, or is about to."""
         self.unsettled = False
         """A request of a cut-off `enter` may be on the wire."""
-        self._workspace_read = False
+        self.workspace_read = False
         self._worker_context = lease_context.worker_context
         self._ended = False
         self._login_saved = False
@@ -347,12 +347,12 @@ class JobRun(PhaseExecutor):
         self._start_polling(text)
 
     def note_workspace_read(self) -> None:
-        self._workspace_read = True
+        self.workspace_read = True
 
     def take_edited_workspace(self) -> bool:
         """An edit after the backup would have given it that one. False if none is to be tried."""
         # Code that has not read the workspace would say the same of any other.
-        matters = self.claimed.restored and self._workspace_read
+        matters = self.claimed.restored and self.workspace_read
         if not matters or workspaces.is_edited(self.job.workspace):
             return False
         self.job.workspace = workspaces.after_edit(self.job.workspace)
