@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import re
 import tempfile
 import traceback
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ from leasewright.errors import (
     with_hint,
 )
 from leasewright.lease.active_lease import ActiveLease
-from leasewright.model import causes, controls, limits
+from leasewright.model import causes, controls, limits, selectors
 from leasewright.model.records import BOUNDARY_OF, Cause, Failure, Phase
 from leasewright.model.values import clip
 from leasewright.model.work import AttemptOutcome, StoredFile
@@ -66,7 +67,10 @@ def describe(
     held: ActiveLease, phase: Phase, error: BaseException, capture: PageCapture
 ) -> Failure:
     trace = None if isinstance(error, Failed) else held.redact(_traceback(error))
-    selector = _selector(error)
+    selector, page_has = _selector(error), []
+    if selector := selector and held.redact(selector):
+        wanted = selectors.wanted_by(selector, _action(error))
+        page_has = controls.likeliest(wanted, phase, capture.outline)
     return Failure(
         phase=phase,
         boundary=BOUNDARY_OF[phase],
@@ -75,7 +79,8 @@ def describe(
         hint=clip(held.redact(str(hint_of(error)))) or None,
         traceback=trace and clip(trace[-limits.TRACEBACK_LENGTH :], limits.TRACEBACK_LENGTH),
         url=capture.url and clip(held.redact(capture.url)),
-        selector=selector and clip(held.redact(selector), _LONGEST_SELECTOR),
+        selector=selector and clip(selector, _LONGEST_SELECTOR),
+        page_has=[held.redact(each) for each in page_has],
     )
 
 
@@ -88,9 +93,6 @@ async def record(
     more = await _store(held, json.dumps(asdict(found)).encode() if found else None)
     failure = describe(held, phase, error, capture)
     failure = replace(failure, screenshot=screenshot is not None, evidence=more is not None)
-    if found and failure.selector:
-        page_has = await asyncio.to_thread(controls.likeliest, failure.selector, found.tree)
-        failure = replace(failure, page_has=page_has)
     return AttemptOutcome(why="", failure=failure, screenshot=screenshot, evidence=more)
 
 
@@ -128,6 +130,19 @@ def _selector(error: BaseException) -> str | None:
                 if type(subject := frame.f_locals.get("self")).__name__ == "Locator":
                     return f"locator({selector_of(subject)})"
     return None
+
+
+def _action(error: BaseException) -> str:
+    """The method of Playwright's that waited, which tells a field from a button."""
+    for link in _chain(error):
+        if isinstance(getattr(link, "selector", None), str):  # A receipt helper's button.
+            return "click"
+        if found := re.match(r"(?:Locator|Page|Frame)\.(\w+):", str(link)):
+            return found[1]
+        for frame, _ in traceback.walk_tb(link.__traceback__):
+            if frame.f_globals.get("__name__", "").startswith("playwright.async_api"):
+                return frame.f_code.co_name
+    return ""
 
 
 def _cause(error: BaseException) -> Cause:

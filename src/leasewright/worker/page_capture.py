@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 import base64
 import contextlib
-import re
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from leasewright.browser.frames import ANSWER_SECONDS, is_frozen
 from leasewright.model import limits
+from leasewright.model.page_outline import Outline
 from leasewright.model.records import Evidence
 from leasewright.model.secrets import places
 from leasewright.model.url_patterns import address
@@ -29,7 +29,6 @@ T = TypeVar("T")
 
 _TIMEOUT = 5.0
 _MOST_TABS = 5
-_FOR_AGENTS = re.compile(r" \[(?:ref=\w+|cursor=pointer|active)\]")
 
 
 class PageCapture(NamedTuple):
@@ -38,6 +37,7 @@ class PageCapture(NamedTuple):
     tree: str = ""
     console: Sequence[str] = ()
     requests: Sequence[str] = ()
+    outline: Outline = Outline()
 
     def evidence(self, redact: Callable[[str], str]) -> Evidence | None:
         def shown(lines: Sequence[str]) -> list[str]:
@@ -55,12 +55,16 @@ async def capture(page: Page | None, requests: Sequence[str], held: ActiveLease)
     url, secrets = page.url, _secrets_of(held)
     tabs = await _if_possible(lambda: _with_pop_ups(page)) or [page]
 
-    async def tree_of(tab: Page) -> str:
+    async def tree_of(tab: Page) -> tuple[str, Outline]:
         heading = "" if tab is page else f"\n# The pop-up at {address(tab.url)}\n"
         if tab is not page and await is_frozen(tab.main_frame, 2 * ANSWER_SECONDS):
-            return heading
-        tree = await _if_possible(lambda: masked_tree(tab, secrets, held.redact, _TIMEOUT))
-        return heading + _FOR_AGENTS.sub("", tree or "")
+            return heading, Outline()
+        read = await _if_possible(lambda: masked_tree(tab, secrets, held.redact, _TIMEOUT))
+        tree, outline = read or ("", Outline())
+        if tab is not page:
+            notices = tuple(each._replace(inner=True) for each in outline.notices)
+            outline = outline._replace(notices=notices)
+        return heading + tree, outline
 
     screenshot, trees, consoles = await asyncio.gather(
         picture(page, held, drawings=True),
@@ -68,7 +72,12 @@ async def capture(page: Page | None, requests: Sequence[str], held: ActiveLease)
         asyncio.gather(*(_if_possible(partial(_console_errors, tab)) for tab in tabs)),
     )
     console = [line for lines in consoles for line in lines or ()]
-    return PageCapture(url, screenshot, "\n".join(trees), console, requests)
+    texts, outlines = zip(*trees, strict=True)
+    outline = Outline(
+        tuple(control for each in outlines for control in each.controls),
+        tuple(notices for each in outlines for notices in each.notices),
+    )
+    return PageCapture(url, screenshot, "\n".join(texts), console, requests, outline)
 
 
 async def picture(page: Page | None, held: ActiveLease, *, drawings: bool) -> bytes | None:

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 from leasewright.browser.frames import ANSWER_SECONDS
 from leasewright.model.masking import Mask
+from leasewright.model.page_outline import Outline
 from leasewright.model.secrets import hide
+from leasewright.worker import page_layout
 from leasewright.worker.shown_secrets import Found, Secrets, find
 
 if TYPE_CHECKING:
@@ -21,27 +23,44 @@ Read = Callable[[float, set["Frame"]], Awaitable[T]]
 """It is given the milliseconds that it may take, and the frames that do not answer."""
 
 _PROPERTY = re.compile(r"\[\w+=\w+\]")
+_MARKS = re.compile(r" \[(?:ref=\w+|at=b[\d*]+|cursor=pointer|active)\]")
 _FRAME_WITH_CONTENT = re.compile(r"(?m)^ *- iframe .*\[ref=(\w+)\].*:$")
 
 
 async def masked_tree(
     page: Page, secrets: Secrets, redact: Callable[[str], str], limit: float
-) -> str:
-    """With references, but without what the screen shows as dots. `limit` is for each step.
+) -> tuple[str, Outline]:
+    """The tree and its outline, without what the screen shows as dots. `limit` is for each step.
 
-    Nor has it the texts that only together make a secret, such as a code's six digits, or the
+    Nor have they the texts that only together make a secret, such as a code's six digits, or the
     content of a frame that could not be searched for these.
     """
-    tree, found = await read_tree(
-        page, secrets, lambda ms, _: page.aria_snapshot(mode="ai", timeout=ms), limit
-    )
+
+    async def read(ms: float, unread: set[Frame]) -> tuple[str, dict[Frame, page_layout.Layout]]:
+        return await asyncio.gather(
+            page.aria_snapshot(mode="ai", boxes=True, timeout=ms),
+            page_layout.layouts(page, unread, ms / 1_000),
+        )
+
+    def mask(text: str) -> str:
+        text = redact(_without(text, found.typed))
+        return _without(text, found.parts) if secrets.values else text
+
+    (tree, layouts), found = await read_tree(page, secrets, read, limit)
+    tree, spots = page_layout.without_boxes(tree)
     refs = _FRAME_WITH_CONTENT.findall(tree)
     frames = await asyncio.gather(*(frame_at(page, ref) for ref in refs))
     for ref, frame in zip(refs, frames, strict=True):
         if frame not in found.searched:
             tree = re.sub(rf"(?m)^(( *)- iframe .*\[ref={ref}\].*):(?:\n\2 .*)*", r"\1", tree)
-    tree = redact(_without(tree, found.typed))
-    return _without(tree, found.parts) if secrets.values else tree
+    tree = mask(tree)
+    by_ref = {
+        ref: page_layout.masked(layouts[frame], mask)
+        for ref, frame in [(None, page.main_frame), *zip(refs, frames, strict=True)]
+        if frame in found.searched and frame in layouts
+    }
+    outline = await asyncio.to_thread(page_layout.outline, tree, spots, by_ref)
+    return _MARKS.sub("", tree), outline
 
 
 async def read_tree(page: Page, secrets: Secrets, read: Read[T], limit: float) -> tuple[T, Found]:

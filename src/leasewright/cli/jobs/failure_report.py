@@ -63,8 +63,8 @@ def print_failure(error: Failure, evidence: Evidence | None, files: Files) -> No
         ("Screenshot", files.screenshot),
         ("Page", files.tree),
     ]
+    fields += [("Page has", each) for each in controls.page_has(error, evidence)]
     if evidence:
-        fields += [("Page has", each) for each in controls.likeliest(error.selector, evidence.tree)]
         for label, lines in (("Console", evidence.console), ("Request", evidence.requests)):
             fields += [(label, output.one_line(line, 300)) for line in lines[-_MOST_SHOWN:]]
     output.print_fields(fields)

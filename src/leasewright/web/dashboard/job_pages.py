@@ -156,6 +156,5 @@ def job_page(
 @router.get("/jobs/{id}/evidence")
 def evidence_page(request: Request, client: TheClient, id: JobId) -> Response:
     job, evidence = client.jobs.get(id), client.jobs.evidence(id)
-    # Not the failure's own `page_has`, which those of release 1.1 lack.
-    page_has = controls.likeliest(job.error.selector if job.error else None, evidence.tree)
+    page_has = controls.page_has(job.error, evidence) if job.error else []
     return render(request, "evidence.html", job=job, evidence=evidence, page_has=page_has)
