@@ -3,10 +3,10 @@
 A new name often shares no word with the old one, so role, place and form count as much as words.
 """
 
+import bisect
 import json
 import math
 from collections.abc import Iterator, Sequence
-from os.path import commonprefix
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -25,6 +25,7 @@ _ALIKE = (
     {"slider", "spinbutton"},
     PRESSED,
 )
+# The points for each trait. The right role is worth 3, and the very same words 6.
 _ANY_CONTROL = {"aside": -2.0, "covered": -1.5, "in_form": 1.5}
 _A_FIELD = _ANY_CONTROL | {"used": -3.0, "filled": -0.7, "readonly": -1.0, "disabled": -1.0}
 _A_BUTTON = _ANY_CONTROL | {
@@ -75,8 +76,13 @@ def _matches(wanted: Wanted, phase: Phase, controls: Sequence[Control]) -> Itera
         {each.placed.offset for each in rivals if each.placed.box and each.placed.offset >= 0}
     )
     turn = {offset: index for index, offset in enumerate(following)}
+    typed = any(map(_was_typed_in, controls))
     for each, fit in fits:
         (said, telling), traits = name.likeness(each), each.traits
+        # A word in common with a menu's entry, or with another kind of control, is often chance.
+        elsewhere = "aside" in traits and wanted.role != "link"
+        if said < 1 and (elsewhere or (fit < 1 and not wanted.by_text)):
+            said, telling = said * 0.6, telling * 0.3
         same = bool(exact) and each.name_words == exact
         if not (fit or (said >= 0.5 and (wanted.by_text or each.role in FIELDS | PRESSED))):
             continue
@@ -88,8 +94,12 @@ def _matches(wanted: Wanted, phase: Phase, controls: Sequence[Control]) -> Itera
             weights, next_up = _A_LINK, 0.5
         else:
             weights, next_up = _A_SUBMISSION if phase is Phase.SUBMIT else _A_BUTTON, 0.5
+        # Every form has its default button, the one for searching too.
+        if "aside" in traits or (typed and "in_form" not in traits):
+            traits -= {"submits", "default"}
         form = sum(weights.get(trait, 0) for trait in traits)
-        near = 1 / (1 + rings.index(each.placed.steps)) if each.placed.steps in rings else 0
+        steps = -1 if "aside" in traits else each.placed.steps
+        near = 1 / (1 + bisect.bisect_left(rings, steps)) if steps >= 0 else 0
         place = near + next_up / (1 + turn.get(each.placed.offset, math.inf))
         scope = len(around & each.around_words) / len(around) if around else 0
         scope += wanted.in_frame and "in_frame" in traits
@@ -101,6 +111,10 @@ def _matches(wanted: Wanted, phase: Phase, controls: Sequence[Control]) -> Itera
             fit > 0 and bool(wanted.role or wanted.pressed) and form + near >= 1.5
         )
         yield _Match(each, fit, said, score, stands_in)
+
+
+def _was_typed_in(control: Control) -> bool:
+    return control.role in FIELDS and "used" in control.traits
 
 
 def _role_fit(wanted: Wanted, control: Control) -> float:
@@ -155,7 +169,8 @@ class _Words:
 
 def _akin(one: str, other: str) -> bool:
     """Whether they are one word, perhaps with different endings."""
-    return len(commonprefix([one, other])) >= max(len(one), len(other), 4) * 0.65 or one == other
+    stem = max(math.ceil(0.65 * max(len(one), len(other))), 4)
+    return one[:stem] == other[:stem]
 
 
 def _letters(text: str) -> str:
@@ -174,7 +189,7 @@ def _reasons(
     before, after = list[str](), list[str]()
 
     # A job that has typed in the dialog, or looked in it, opened it on purpose.
-    typed = [each for each in outline.controls if each.role in FIELDS and "used" in each.traits]
+    typed = [each for each in outline.controls if _was_typed_in(each)]
     typed_there = any("in_cover" in each.traits for each in typed)
     if not ("in_cover" in traits and (named or typed_there or "dialog" in wanted.around)):
         before += [_line("dialog", each.dialog) for each in own if each.dialog is not None]

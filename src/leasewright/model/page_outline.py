@@ -46,6 +46,7 @@ class Placed(NamedTuple):
     offset: int = 0
     """How many elements it comes after that place, or after the top of the page."""
     traits: frozenset[str] = frozenset()
+    """Of its place, such as `aside` or `in_form`, its form, such as `submits`, and its state."""
 
 
 class Notices(NamedTuple):
@@ -107,7 +108,9 @@ def controls_of(tree: str, placed: Mapping[str, Placed]) -> Iterator[Control]:
     for node in _nodes(tree):
         at = re.search(r"\[at=(\w+)\]", node.states)
         place = placed.get(at[1]) if at else None
-        clickable = "[cursor=pointer]" in node.states
+        # A label is clicked only for the field that is inside it.
+        wraps = any(each.role in FIELDS | PRESSED for each in node.inner[:10])
+        clickable = "[cursor=pointer]" in node.states and not wraps
         role = "text" if node.role in ("generic", "paragraph", "listitem") else node.role
         if role.startswith("/") or (role == "text" and not (node.text or clickable)):
             continue

@@ -4,14 +4,13 @@ import ast
 import contextlib
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
 _LONGEST = 1_000
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _PIECE = re.compile(rf"(?:{_QUOTED}|\[(?:{_QUOTED}|[^\]\"'])*\]|[^\s>+~,])+")
-_STEP = re.compile(rf"(?:{_QUOTED}|[^>]|>(?!>))+")
+_STEP = re.compile(rf"(?:{_QUOTED}|[^>]|(?<!>)>(?!>))+")
 _ENGINE = re.compile(r"(?:internal:)?([\w-]+)=(.*)", re.DOTALL)
 _VALUE = rf"({_QUOTED}|/.+/|[^\]\s]+)"
 _TEXT_IN_CSS = re.compile(
@@ -92,7 +91,7 @@ def words(text: str) -> frozenset[str]:
 def _steps(selector: str) -> Iterator[tuple[str, str]]:
     """Each as Playwright's engine and what that is given."""
     chain = [selector]
-    with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
+    with contextlib.suppress(Exception):
         chain = [*_calls(ast.parse(selector, mode="eval").body)] or chain
     for step in (step.strip() for each in chain for step in _STEP.findall(each)):
         if found := _ENGINE.fullmatch(step):
@@ -142,8 +141,8 @@ def _target(engine: str, body: str) -> Wanted | None:
     if engine in ("attr", "testid") and (pair := re.match(rf"\[([\w-]+)={_VALUE}", body)):
         engine, body = pair[1] if engine == "attr" else engine, pair[2]
     if engine == "role":
-        name = re.search(rf"\[name\s*=\s*{_VALUE}", body)
-        return Wanted(body.partition("[")[0], _unquoted(name[1]) if name else "")
+        named = re.search(rf"\[name\s*=\s*{_VALUE}", body)
+        return Wanted(body.partition("[")[0], _unquoted(named[1]) if named else "")
     if engine in ("label", "placeholder"):
         return Wanted("field" if engine == "label" else "textbox", _unquoted(body))
     if engine in ("text", "title", "alt", "alttext"):
@@ -152,8 +151,8 @@ def _target(engine: str, body: str) -> Wanted | None:
         return Wanted(marks=_unquoted(body))
     if engine != "css":
         return None
-    stated = dict(re.findall(r"\b(type|role)=\W?(\w+)", body))
-    tag = re.split(r"\W", body)[0]
+    stated: dict[str, str] = dict(re.findall(r"\b(type|role)=\W?(\w+)", body))
+    tag: str = re.split(r"\W", body)[0]
     kind = stated.get("type", tag)
     role = stated.get("role") or _TAG_ROLES.get(kind) or _TAG_ROLES.get(tag, "")
     name = " ".join(map(_unquoted, _TEXT_IN_CSS.findall(body)))

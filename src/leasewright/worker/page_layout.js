@@ -1,6 +1,6 @@
 // Tells what an accessibility tree leaves out: forms, places, attributes and notices. It only reads.
-// model/page_outline.py says what each answer means. Class names are code, and not in the page's
-// language, so these are the only words that it knows.
+// model/page_outline.py says what each answer means. The only words that it knows are class names,
+// which do not change with the page's language.
 () => {
   const MOST_ELEMENTS = 50_000, MOST_CONTROLS = 1_000, MOST_NOTICES = 5, LONGEST_TEXT = 2_000;
   const SHORT_PAGE = 600, SENTENCE = 20, OFF_THE_PAGE = 5_000;
@@ -48,8 +48,10 @@
     return gap + inner.map(text).join("") + gap;
   }
   // Whole or not at all, since a secret that is cut short is not known either.
-  const whole = (element) =>
-    element && element.textContent.length <= LONGEST_TEXT ? text(element).trim() : "";
+  function whole(element) {
+    const said = element && element.textContent.length <= LONGEST_TEXT ? text(element).trim() : "";
+    return said.length <= 2 * LONGEST_TEXT ? said : "";
+  }
 
   const elements = [];
   (function gather(root) {
@@ -138,7 +140,9 @@
   function describe(element) {
     const { x, y, width, height } = box(element);
     const outer = lineage(element).slice(1, 20), field = element.matches(FIELD);
+    const path = element.getAttribute("href")?.replace(/^(\w+:)?\/\/[^/]*/, "") ?? "";
     const traits = {
+      // In a menu, a toolbar or a search form, unless the job has been acting there.
       aside: isAside(element) || x + scrollX < -OFF_THE_PAGE,
       covered: cover && !holds(cover, element),
       in_cover: cover && holds(cover, element),
@@ -146,10 +150,12 @@
       submits: submits(element),
       default: defaults.get(element.form) === element,
       primary: standsOut(element) || /primary/i.test(attributes(element, "class")),
+      // It undoes, opens or toggles something.
       minor: element.matches("[type=reset], [formnovalidate], [aria-haspopup], [aria-expanded], [aria-pressed]")
         && !field,
       icon: !field && !element.matches("input") && !element.textContent.trim(),
-      download: element.matches("[download]") || FILE.test(element.getAttribute("href")?.replace(/^(\w+:)?\/\/[^/]*/, "") ?? ""),
+      download: element.matches("[download]") || FILE.test(path),
+      // The job has found this one already.
       used: edited.has(element) || (acted && element === focus && (!field || isTypedIn(element))),
       filled: isFilled(element),
       readonly: element.readOnly === true,

@@ -10,17 +10,30 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from leasewright.browser.frames import ask_frames
-from leasewright.model.page_outline import Notices, Outline, Placed, control, controls_of
+from leasewright.model.page_outline import (
+    FIELDS,
+    PRESSED,
+    Notices,
+    Outline,
+    Placed,
+    control,
+    controls_of,
+)
 from leasewright.model.values import clip
 
 if TYPE_CHECKING:
     from playwright.async_api import Frame, Page
 
 _MOST_FRAMES = 10
+# The script has these limits too, but a page can change what it answers.
+_MOST_CONTROLS = 1_000
+_MOST_ALERTS = 5
 _LONGEST_ANSWER = 5_000_000
 _LONGEST_NOTICE = 200
 _BOXED = re.compile(r"""( *)(- '?(\w+)(?: "(?:[^"\\]|\\.)*")?(?: \[[^\]]*\])*) \[box=([-\d,]+)\]""")
-_WRAPPERS = {"listitem", "list", "cell", "paragraph", "heading", "form", "group", "iframe"}
+# An element of another role, or a hidden one, has a control's box only by chance.
+_PLACED = FIELDS | PRESSED | {"generic", "option"}
+_NO_BOX = "0,0,0,0"
 
 
 class Layout(NamedTuple):
@@ -41,22 +54,26 @@ async def layouts(page: Page, unread: Collection[Frame], timeout: float) -> dict
         said = json.loads((await frame.evaluate(_script()))[:_LONGEST_ANSWER])
         controls = [
             Placed(
-                *(str(each[name]) for name in ("box", "kind", "id", "marks", "around")),
-                int(each["steps"]),
-                int(each["offset"]),
-                frozenset(map(str, each["traits"])),
+                box=str(each["box"]),
+                kind=str(each["kind"]),
+                id=str(each["id"]),
+                marks=str(each["marks"]),
+                around=str(each["around"]),
+                steps=int(each["steps"]),
+                offset=int(each["offset"]),
+                traits=frozenset(map(str, each["traits"])),
             )
-            for each in said["controls"]
+            for each in said["controls"][:_MOST_CONTROLS]
         ]
         notices = Notices(
-            alerts=tuple(map(str, said["alerts"])),
+            alerts=tuple(map(str, said["alerts"][:_MOST_ALERTS])),
             dialog=None if said["dialog"] is None else str(said["dialog"]),
             heading=str(said["heading"]),
             refused=bool(said["refused"]),
             brief=bool(said["brief"]),
             explains=bool(said["explains"]),
             address=str(said["address"]),
-            hidden=tuple(map(str, said["hidden"])),
+            hidden=tuple(map(str, said["hidden"][:_MOST_CONTROLS])),
             inner=frame.parent_frame is not None,
         )
         return Layout(controls, notices)
@@ -74,7 +91,7 @@ def without_boxes(tree: str) -> tuple[str, dict[str, Spot]]:
             continue
         indent, key, role, box = found.groups()
         iframes = [each for each in iframes if each[0] < len(indent)]
-        if role not in _WRAPPERS:
+        if role in _PLACED and box != _NO_BOX:
             spots[f"b{number}"] = Spot(iframes[-1][1] if iframes else None, box)
         if role == "iframe" and (ref := re.search(r"\[ref=(\w+)\]", key)):
             iframes.append((len(indent), ref[1]))
