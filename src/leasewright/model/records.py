@@ -136,7 +136,7 @@ class Failure:
     hint: str | None = None
     """This names a command or an option that would help. It is not part of `message`."""
     page_has: list[str] = field(default_factory=list)
-    """These are the page's controls that are most like `selector`, such as `button "Create"`."""
+    """These may have replaced `selector`, as `button "Create"`, or say why it is gone."""
 
     @property
     def summary(self) -> str:
