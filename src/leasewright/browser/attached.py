@@ -11,6 +11,8 @@ import contextlib
 import itertools
 import json
 import logging
+import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Hashable
@@ -23,6 +25,7 @@ from playwright.async_api import Browser, CDPSession, Dialog, Download, Page, Pl
 
 from leasewright.browser import playwright_internals
 from leasewright.browser.bounded import in_background, succeeds
+from leasewright.browser.everyday import discovery
 from leasewright.errors import BrowserError
 from leasewright.model.artifact_names import plain_name
 from leasewright.system import files
@@ -262,15 +265,24 @@ def _move_to_downloads(file: Path, name: str, browser_pid: int) -> None:
 def _downloads_folder(browser_pid: int) -> Path:
     """The one that is chosen in the browser's settings, or else the usual one."""
     with contextlib.suppress(psutil.Error, OSError, ValueError, LookupError):
-        process = psutil.Process(browser_pid)
-        # Chromium joins its arguments into one, so the folder's name may end at any space.
-        words = " ".join(process.cmdline()).split("--user-data-dir=")[1].split(" ")
-        names = (Path(process.cwd(), " ".join(words[:end])) for end in range(1, len(words) + 1))
-        data = next((each for each in names if (each / "Default").is_dir()), None)
-        if data:
+        if data := discovery.folder_of(browser_pid) or _named_data_folder(browser_pid):
             profile = "Default"
             with contextlib.suppress(OSError, ValueError, LookupError):
                 profile = json.loads((data / "Local State").read_bytes())["profile"]["last_used"]
             settings = json.loads((data / profile / "Preferences").read_bytes())
             return Path(settings["download"]["default_directory"])
+    with contextlib.suppress(OSError, ValueError):
+        # A Linux desktop names it in the person's language.
+        config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+        names = (config / "user-dirs.dirs").read_text("utf-8")
+        if found := re.search(r'^XDG_DOWNLOAD_DIR="(?:\$HOME/|(?=/))(.+)"$', names, re.MULTILINE):
+            return Path.home() / found[1]
     return Path.home() / "Downloads"
+
+
+def _named_data_folder(browser_pid: int) -> Path | None:
+    process = psutil.Process(browser_pid)
+    # Chromium joins its arguments into one, so the folder's name may end at any space.
+    words = " ".join(process.cmdline()).split("--user-data-dir=")[1].split(" ")
+    names = (Path(process.cwd(), " ".join(words[:end])) for end in range(1, len(words) + 1))
+    return next((each for each in names if (each / "Default").is_dir()), None)

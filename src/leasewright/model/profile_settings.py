@@ -110,10 +110,10 @@ class ProfileSettings(TypedDict, total=False):
     ]
     cdp_url: Annotated[
         str | None,
-        Option(f"Attach to a running browser. {FROM_STDIN}", "URL"),
+        Option(f"Attach to a running browser: chrome, msedge or a URL. {FROM_STDIN}", "URL"),
         Setting(
             "CDP URL",
-            "Attach to a running browser. Shown without its path.",
+            "Attach to a running browser: chrome, msedge, or a URL, whose path is not shown.",
             sealed=True,
             restarts=True,
         ),

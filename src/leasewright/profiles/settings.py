@@ -1,5 +1,6 @@
 """Checks a profile's settings and secrets, and turns the settings into its columns."""
 
+import difflib
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -10,6 +11,7 @@ from urllib.parse import urlsplit
 from leasewright.backend import Backend
 from leasewright.errors import InvalidInput
 from leasewright.model import limits, totp
+from leasewright.model.channels import CHANNELS
 from leasewright.model.profile_settings import SETTINGS
 from leasewright.model.proxy import Proxy
 from leasewright.model.secrets import origin_only
@@ -105,6 +107,26 @@ def _url(what: str, *schemes: str) -> Callable[[str], tuple[str, str]]:
     return check
 
 
+def _cdp_url(text: str) -> tuple[str, str]:
+    name = text.strip().lower().removeprefix("remote-debugging://")
+    if name in CHANNELS:
+        return name, name
+    try:
+        return _url("CDP URL", "http", "https", "ws", "wss")(text)
+    except InvalidInput:
+        pass
+    word = re.sub(r"[ _]", "-", name[:40]).removeprefix("google-").replace("microsoft-", "ms")
+    if name.startswith(("chromium", "brave", "opera", "vivaldi", "firefox", "safari")):
+        advice = " Another browser that is built on Chromium needs the URL of its debugging port."
+    else:
+        near = difflib.get_close_matches(word, CHANNELS, n=1)
+        advice = f" Did you mean {near[0]}?" if near else ""
+    raise InvalidInput(
+        "The CDP URL must be a whole http, https, ws or wss URL, or one of these browsers: "
+        f"{', '.join(CHANNELS)}.{advice}"
+    )
+
+
 def _proxy(url: str) -> tuple[str, str]:
     if len(url) > _URL_LENGTH or not url.strip().isprintable():
         raise InvalidInput("The proxy URL is too long, or has control characters.")
@@ -122,7 +144,7 @@ _RULES: dict[str, Callable[[Any], Any]] = {
     "region_url": _url("region URL", "http", "https"),
     "locale": _locale,
     "timezone": check_timezone,
-    "cdp_url": _url("CDP URL", "http", "https", "ws", "wss"),
+    "cdp_url": _cdp_url,
     "identity": lambda identity: check_line("identity", identity, limits.IDENTITY_LENGTH),
     "http_credentials": headers.read_credentials,
     "extra_headers": headers.read_headers,

@@ -21,6 +21,7 @@ from leasewright.cli.options import (
 from leasewright.cli.profiles import check, credit, login, secrets
 from leasewright.cli.standard_input import StandardInput
 from leasewright.errors import InvalidInput
+from leasewright.model.channels import CHANNELS
 from leasewright.model.declared import fields
 from leasewright.model.job_options import TableOptions
 from leasewright.model.login_state import LoginState
@@ -77,6 +78,11 @@ def add(
         _print_profiles(client, added)
     if unattached := [profile.name for profile in added if not profile.cdp_url]:
         output.note(f"\nSign in with: leasewright profile login {unattached[0]} URL")
+    if channel := CHANNELS.get(next((each.cdp_url for each in added if each.cdp_url), "")):
+        output.note(
+            f"\nTurn on remote debugging at {channel.switch_page} in that browser, "
+            "and check it with: leasewright doctor"
+        )
 
 
 @app.command("set")

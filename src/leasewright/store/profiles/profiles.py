@@ -8,6 +8,7 @@ from sqlalchemy import delete, func, select, update
 
 from leasewright.errors import Conflict, Forbidden
 from leasewright.model import gate, login_state, routes
+from leasewright.model.channels import CHANNELS
 from leasewright.model.profile_settings import SETTINGS
 from leasewright.model.profile_state import ProfileState
 from leasewright.model.records import OPEN_STATES, BlockReason, ProfileRecord
@@ -51,6 +52,7 @@ def add(tx: Tx, rows: Sequence[Mapping[str, Any]]) -> None:
         packed = row.pop("extensions_sealed", None)
         _refuse_options_if_attached(name, row)
         scope.refuse_widening(tx, name, row.get("tags", "").split(), row["account"])
+        _refuse_second_account(tx, name, row["account"], row.get("cdp_url"))
         tx.run(add_account, name=row["account"])
         # Names become folder names, and some disks do not tell Shop from shop.
         if not tx.first(add_profile, **{**defaults, **row}, folded_name=name.casefold()):
@@ -103,7 +105,7 @@ def record_change(
     tx.notify()
 
 
-def change(tx: Tx, name: str, columns: Mapping[str, Any]) -> None:
+def change(tx: Tx, name: str, columns: Mapping[str, Any], moving_to: str | None = None) -> None:
     profile = lock(tx, name)
     changes = dict(columns)
     if tx.scope and {*changes.get("tags", profile.tags).split()} != {*profile.tags.split()}:
@@ -116,6 +118,8 @@ def change(tx: Tx, name: str, columns: Mapping[str, Any]) -> None:
         stored = select(profiles.c.cdp_url, *(profiles.c[each] for each in _BROWSER_OPTIONS))
         found = tx.all(stored.where(profiles.c.name == name))[0]
         _refuse_options_if_attached(name, found._asdict() | changes)
+        browser = changes.get("cdp_url", profile.cdp_url)
+        _refuse_second_account(tx, name, moving_to or profile.account, browser)
     if "extensions_sealed" in changes:
         _replace_extensions(tx, name, changes.pop("extensions_sealed"))
     _end_review(tx, profile, columns)
@@ -167,6 +171,21 @@ def _refuse_options_if_attached(name: str, columns: Mapping[str, Any]) -> None:
         )
 
 
+def _refuse_second_account(tx: Tx, name: str, account: str, browser: str | None) -> None:
+    """Two leases at once would share the browser's login, and take each other's downloads."""
+    if browser not in CHANNELS:
+        return
+    others = profiles.c.cdp_url == browser, profiles.c.name != name, profiles.c.account != account
+    if other := tx.first(select(profiles.c.name, profiles.c.account).where(*others)):
+        why = f"All profiles that attach to {browser} share its login, and so need one account."
+        if tx.scope:
+            raise Conflict(f"{why} Another account has that browser.")
+        raise Conflict(
+            f"{why} Give profile {name} the account {other.account}, as {other.name} has.",
+            hint=f"Add the option: --account {other.account}",
+        )
+
+
 def attached_with_proxy(name: str) -> Conflict:
     return Conflict(
         f"Profile {name} cannot have both a proxy and a CDP URL: a browser that is already "
@@ -203,7 +222,7 @@ def move(fenced: FencedTx, account: str, columns: Mapping[str, Any]) -> None:
     """Put the profile in another account, with its unfinished jobs, and change other columns."""
     tx, name = fenced.tx, fenced.lease.profile
     tenures.end(tx, name)
-    change(tx, name, columns)
+    change(tx, name, columns, moving_to=account)
     _end_review(tx, profile_states.one(tx, name), {"account": account})
     tx.run(tx.upsert(accounts).on_conflict_do_nothing(), name=account)
     until = tx.scalar(
