@@ -30,7 +30,9 @@ from leasewright.browser.chromium.launch import Browser, LaunchOptions
 from leasewright.browser.chromium.watchdog import Watchdog
 from leasewright.browser.downloads.download import download
 from leasewright.browser.egress_check import check_proxy, exit_region
+from leasewright.browser.everyday import discovery
 from leasewright.errors import LeasewrightError, StorageError
+from leasewright.model.channels import CHANNELS
 from leasewright.model.login_state import LoginState
 from leasewright.model.proxy import Proxy
 from leasewright.model.records import ProfileRecord
@@ -232,9 +234,20 @@ def _store(settings: Settings) -> Iterator[Check]:
         for profile in listed:
             if trouble := _trouble(profile):
                 yield Check(f"profile {profile.name}", WARNING, trouble)
+            if profile.cdp_url and profile.cdp_url in CHANNELS:
+                yield Check(f"browser of {profile.name}", *_everyday_browser(profile.cdp_url))
     if cipher and blobs.status == OK:
         with contextlib.closing(Backend(settings)) as backend:
             yield from asyncio.run(_routes(backend, [p for p in listed if p.proxy or p.region_url]))
+
+
+def _everyday_browser(name: str) -> tuple[str, str]:
+    try:
+        discovery.endpoint(name)
+    except LeasewrightError as error:
+        return PROBLEM, str(error)
+    asks = "It asks you to allow each worker or command that attaches."
+    return OK, f"{discovery.describe(name)} has remote debugging on. {asks}"
 
 
 def _trouble(profile: ProfileRecord) -> str | None:

@@ -7,7 +7,7 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -23,6 +23,7 @@ from leasewright.browser.chromium.environment import for_browser, temp_in
 from leasewright.browser.chromium.finder import is_shell
 from leasewright.browser.chromium.sandbox import Mode, SandboxRequired, launch_with_sandbox
 from leasewright.browser.chromium.watchdog_process import guard_flag
+from leasewright.browser.everyday import consent
 from leasewright.browser.in_flight import InFlight
 from leasewright.browser.lingering import LingeringTabs
 from leasewright.browser.logins.cookies import read_cookies, replace_cookies
@@ -35,6 +36,7 @@ from leasewright.browser.tabs import Tabs, new_window
 from leasewright.browser.tunnel.routes import NOWHERE, Routes
 from leasewright.browser.tunnel.tunnel import Tunnel
 from leasewright.errors import BrowserError
+from leasewright.model.channels import CHANNELS
 from leasewright.model.proxy import Proxy
 from leasewright.system import command_lines, files, processes
 
@@ -97,6 +99,8 @@ class Browser:
     ) -> Self:
         """Launch on `folder`, or on a throwaway one for None; or attach to `options.cdp_url`."""
         running = await driver.running()
+        if options.cdp_url and options.cdp_url in CHANNELS:
+            options = replace(options, cdp_url=await consent.address_of(options.cdp_url))
         try:
             self = cls(options, scratch)
         except OSError as error:
