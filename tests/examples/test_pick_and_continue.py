@@ -13,6 +13,7 @@ from leasewright.cli import main
 from leasewright.demo.site import DemoSite, expected_image
 from tests.examples.applications import EXAMPLES
 from tests.support.processes import Fleet, processes_in, send
+from tests.support.records import in_full
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
 
@@ -47,7 +48,7 @@ def test_each_row_pays_once_for_each_step_and_animates_its_chosen_picture(tmp_pa
                 assert main(words) == 0, words
         assert fleet.client.batches.get("films").spent == {"credits": site.taken()}
         assert fleet.client.audit().breaches == []
-        assert codes[0] not in fleet.logs(1000) + repr(fleet.client.events(limit=10_000))
+        assert codes[0] not in fleet.logs(1000) + in_full(fleet.client.events(limit=10_000))
 
     assert len(codes) == len(site.sign_ins) == 1
     paid = Counter((each.prompt, each.kind, each.cost) for each in site.submissions)

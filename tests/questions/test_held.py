@@ -9,6 +9,7 @@ from leasewright import Conflict, TimedOut
 from leasewright.worker.execution import running_job
 from tests.money.shop import Shop
 from tests.questions.steps import asked, standing
+from tests.support.records import in_full
 from tests.support.stores import drain, running, until_state
 from tests.support.waiting import until_async
 
@@ -135,8 +136,8 @@ async def test_a_code_that_a_job_asks_for_is_masked_and_used_once(one, app, capl
         await until_state(one, job, "succeeded")
     assert (second.secret, second.answer, second.end) == (True, None, "answered")
     told = [caplog.text, one.events(), one.questions.list(ended=True), one.jobs.get(job.id)]
-    assert "typing" in repr(told)
-    assert not any(code in repr(told) for code in ("481 516", "481516", "234200"))
+    assert "typing" in in_full(told)
+    assert not any(code in in_full(told) for code in ("481 516", "481516", "234200"))
     rows = one._connection.db.read(
         lambda tx: tx.connection.exec_driver_sql(
             "SELECT answer, answer_sealed FROM leasewright_questions"

@@ -11,6 +11,7 @@ from leasewright import Client, Conflict, Fail, File, Flow, NotSubmitted, Resubm
 from tests.money.shop import Shop
 from tests.questions.steps import answer_and_drain, standing
 from tests.support.clock import Clock
+from tests.support.records import in_full
 from tests.support.stores import drain
 
 pytestmark = pytest.mark.quick
@@ -350,7 +351,7 @@ async def test_a_secret_is_masked_in_the_question_and_the_job_gets_it_whole(a, a
 
     job = a.enqueue(ask, profile="a")
     await drain(app)
-    assert "hunter2" not in repr(await answer_and_drain(a, app, "2"))
+    assert "hunter2" not in in_full(await answer_and_drain(a, app, "2"))
     assert a.jobs.get(job.id).result is True
 
 

@@ -16,6 +16,7 @@ from leasewright.store.runs import artifacts
 from leasewright.store.views import timelines
 from leasewright.web.server import Server
 from tests.store.harness import store
+from tests.support.records import in_full
 from tests.web.serving import TOKEN, every_route
 from tests.web.test_people import HIDDEN, ask, holder_of
 
@@ -100,8 +101,8 @@ def test_no_change_to_a_profile_moves_its_past(store, change):
     assert seen(store, "nightly") == ours | theirs | shared
     assert [batch.name for batch in token(store, "hr").batches.list()] == ["pay"]
     assert token(store, "shops").batches.list() == []
-    assert HIDDEN in repr(token(store, "hr").events(limit=999))
-    assert HIDDEN not in repr(token(store, "shops").events(limit=999))
+    assert HIDDEN in in_full(token(store, "hr").events(limit=999))
+    assert HIDDEN not in in_full(token(store, "shops").events(limit=999))
 
 
 def test_no_route_shows_the_past_of_a_profile_that_has_changed_hands(store):
@@ -168,7 +169,7 @@ def test_a_job_that_has_not_run_is_of_whoever_had_its_route_while_it_waited(stor
     assert seen(store, "shops") == {ours}
     shops = token(store, "shops")
     assert HIDDEN in store.jobs.get(ours).detail
-    assert HIDDEN not in repr([shops.jobs.get(ours), shops.batches.show("may")])
+    assert HIDDEN not in in_full([shops.jobs.get(ours), shops.batches.show("may")])
 
     store.profiles.remove("guest")
     store.profiles.set("hr", tags=["hr"])

@@ -13,6 +13,7 @@ from leasewright.errors import Conflict, InvalidInput
 from leasewright.store import scope
 from leasewright.web import permissions
 from leasewright.web.server import Server
+from tests.support.records import in_full
 from tests.support.stores import drain
 from tests.web.serving import (
     BEARER,
@@ -79,8 +80,8 @@ class Teams:
         return route.path.format(**named)
 
     def theirs(self):
-        jobs = [job for job in self.client.jobs.list() if HIDDEN in repr(job)]
-        events = [each for each in self.client.events(limit=999) if HIDDEN in repr(each)]
+        jobs = [job for job in self.client.jobs.list() if HIDDEN in in_full(job)]
+        events = [each for each in self.client.events(limit=999) if HIDDEN in in_full(each)]
         return jobs, events, self.client.profiles.get(HIDDEN)
 
 

@@ -15,6 +15,7 @@ from leasewright.web.remote import session
 from leasewright.web.server import Server
 from tests.support import stores
 from tests.support.generation import Generate, is_signed_in
+from tests.support.records import in_full
 from tests.support.servers import free_port
 from tests.support.waiting import until
 from tests.web.control_room import (
@@ -95,7 +96,7 @@ def test_a_person_signs_in_and_the_blocked_jobs_succeed(browser, client, site, a
     assert sorted((each.account, each.prompt) for each in site.submissions) == [
         ("zoë", prompt) for prompt in prompts
     ]
-    recorded = caplog.text + repr(client.events(limit=1_000))
+    recorded = caplog.text + in_full(client.events(limit=1_000))
     assert "ë" not in recorded
     assert '"key"' not in recorded
 

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 from leasewright.errors import InvalidInput
 from leasewright.model import funds
 from leasewright.model.masking import Mask
+from leasewright.model.record_marks import shows
 from leasewright.model.records import AGENT_TAB, FINAL_STATES
 from leasewright.model.secret_arguments import texts_in, values_of
 from leasewright.model.secrets import redact
@@ -31,6 +32,7 @@ Kind = Literal["invalid_arguments", "unknown_task", "no_longer_a_flow", "invalid
 _NOT_FETCHED = Path("/leasewright-inputs")
 
 
+@shows("task", "kind", "jobs", if_set=["to_set", "to_unset"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TaskProblem:
     """This groups the jobs of one task that a worker would refuse for one cause."""
@@ -48,6 +50,7 @@ class TaskProblem:
     jobs: list[int]
 
 
+@shows("checked", counted=["problems", "warnings"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TaskCheck:
     """This says which unfinished jobs a worker with a given app would refuse."""

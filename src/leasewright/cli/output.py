@@ -2,48 +2,25 @@
 
 import io
 import json
-import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+from leasewright.client.terminal import Styled as Styled
+from leasewright.client.terminal import console as console
+from leasewright.client.terminal import inert as inert
+from leasewright.client.terminal import one_line as one_line
+from leasewright.client.terminal import plain
+from leasewright.client.terminal import rich_text as rich_text
+from leasewright.client.terminal import state as state
+from leasewright.client.terminal import value as value
 
 if TYPE_CHECKING:
-    from rich.console import Console
     from rich.table import Table
-    from rich.text import Text
 
 SCREENSHOTS = "screenshots"
 """The folder in the home for copies of what a terminal cannot show."""
-
-# Control characters, and those that reverse the text after them.
-_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_COLOURS = {
-    "green": ("succeeded", "ready", "ok"),
-    "red": ("failed", "problem"),
-    "yellow": ("blocked", "paused", "cooldown", "warning", "needs_answer"),
-    "magenta": ("in_doubt", "needs_review"),
-    "cyan": ("running", "waiting"),
-    "dim": ("cancelled",),
-}
-_COLOUR_OF = {word: colour for colour, words in _COLOURS.items() for word in words}
-
-
-class Styled(NamedTuple):
-    """A cell with a Rich style, which shows on a terminal only."""
-
-    text: str
-    style: str
-
-
-def inert(text: object) -> str:
-    """The text with its control characters spelled out. Line breaks and tabs stay."""
-    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], str(text))
-
-
-def one_line(text: object, length: int | None = None) -> str:
-    line = re.sub(r"\s*[\n\t]\s*", " ", inert(text)).strip()
-    return line if length is None or len(line) <= length else line[: length - 1] + "…"
 
 
 def say(text: object = "") -> None:
@@ -86,16 +63,6 @@ class CsvOutput(io.StringIO):
         return len(text)
 
 
-def console(*, stderr: bool = False) -> "Console":
-    from rich.console import Console
-
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-
-
-def state(word: str) -> Styled:
-    return Styled(word, _COLOUR_OF.get(word, ""))
-
-
 def local_time(moment: datetime | None) -> str | None:
     return None if moment is None else f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
 
@@ -115,17 +82,6 @@ def size(count: int) -> str:
     return decimal(count)
 
 
-def value(data: Any) -> str:
-    """A JSON value for people: text as it is."""
-    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
-
-
-def rich_text(cell: object) -> "Text":
-    from rich.text import Text
-
-    return Text(_plain(cell), cell.style if isinstance(cell, Styled) else "")
-
-
 def rich_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":
     """Where the terminal is too narrow, the widest columns wrap."""
     from rich.table import Table
@@ -142,24 +98,22 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     """Leaves out columns that are empty. In a pipe, each row is one line however long."""
     from rich.cells import cell_len
 
-    columns = [
-        column for column in zip(headers, *rows, strict=True) if any(map(_plain, column[1:]))
-    ]
+    columns = [column for column in zip(headers, *rows, strict=True) if any(map(plain, column[1:]))]
     if not columns:
         return
     shown, *body = zip(*columns, strict=True)
     if sys.stdout.isatty():
         console().print(rich_table(shown, body))
         return
-    widths = [max(cell_len(_plain(cell)) for cell in column) for column in columns]
+    widths = [max(cell_len(plain(cell)) for cell in column) for column in columns]
     for row in [shown, *body] if any(shown) else body:
-        cells = zip(map(_plain, row), widths, strict=True)
+        cells = zip(map(plain, row), widths, strict=True)
         print("  ".join(text + " " * (width - cell_len(text)) for text, width in cells).rstrip())
 
 
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:
     """Labels and values. Lines are not wrapped, so that a command or a path can be copied."""
-    given = [(label, cell) for label, cell in fields if _plain(cell)]
+    given = [(label, cell) for label, cell in fields if plain(cell)]
     width = max(len(label) for label, _ in given) + 2
     screen = console()
     for label, cell in given:
@@ -170,7 +124,3 @@ def print_fields(fields: Iterable[tuple[str, object]]) -> None:
 def print_heading(text: str) -> None:
     say()
     console().print(rich_text(Styled(text, "bold")), soft_wrap=True)
-
-
-def _plain(cell: object) -> str:
-    return "" if cell is None else one_line(cell.text if isinstance(cell, Styled) else cell)

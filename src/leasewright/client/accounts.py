@@ -10,7 +10,7 @@ from typing import Any
 from leasewright.client.connection import Connection, threaded
 from leasewright.model import limits
 from leasewright.model.money import BudgetLike, check_budgets
-from leasewright.model.records import AccountRecord
+from leasewright.model.records import AccountLike, AccountRecord
 from leasewright.model.values import check_integer, check_name, check_rate, check_seconds
 from leasewright.store.profiles import accounts
 
@@ -33,7 +33,7 @@ class Accounts:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def get(self, name: str) -> AccountRecord:
+    def get(self, name: AccountLike) -> AccountRecord:
         """Return the account as it is now, or raise `NotFound`."""
         return self._connection.db.read(accounts.get, check_name("account", name))
 
@@ -43,7 +43,7 @@ class Accounts:
 
     def set(
         self,
-        name: str,
+        name: AccountLike,
         *,
         max_pending: int | Mapping[str, int | None] | None = UNCHANGED,
         rate: str | None = UNCHANGED,
@@ -75,13 +75,13 @@ class Accounts:
         self._connection.db.write(accounts.set_limits, name, columns, by_task, budgets)
         return self.get(name)
 
-    def pause(self, name: str) -> AccountRecord:
+    def pause(self, name: AccountLike) -> AccountRecord:
         """Start no more jobs on any of the account's profiles."""
         name = check_name("account", name)
         self._connection.db.write(accounts.change, name, {"paused": True}, "paused")
         return self.get(name)
 
-    def resume(self, name: str) -> AccountRecord:
+    def resume(self, name: AccountLike) -> AccountRecord:
         """End the account's pause and any rest, and have its balance read again."""
         self._connection.db.write(accounts.resume, check_name("account", name))
         return self.get(name)

@@ -5,18 +5,20 @@ from __future__ import annotations
 import asyncio
 import builtins
 import os
-import time
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from leasewright.client.connection import Connection, Patience, threaded
+from leasewright.client.connection import Connection, threaded
+from leasewright.client.waiting.wait import wait, wait_async
+from leasewright.client.waiting.watches import BatchWatch
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
 from leasewright.model.gate import Mode
 from leasewright.model.money import BudgetLike, check_budgets
-from leasewright.model.records import BatchProblem, BatchRecord, JobRecord, State
-from leasewright.model.values import check_integer, check_name
+from leasewright.model.record_marks import key_of, shows
+from leasewright.model.records import BatchLike, BatchProblem, BatchRecord, JobRecord, State
+from leasewright.model.values import check_integer, check_name, name_in, quoted
 from leasewright.sheets.export import DEFAULT_PATTERN
 from leasewright.store.jobs import batches
 from leasewright.store.views import batch_views, job_views
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from leasewright.sheets.export.files import FetchedFile
 
 
+@shows("name", "total", "counts", if_set=["paused", "trial", "spent"], counted=["problems"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BatchReport(BatchRecord):
     """This is a `BatchRecord` that also has the batch's problems, grouped by cause."""
@@ -35,17 +38,16 @@ class BatchReport(BatchRecord):
     """The largest first."""
 
 
-def _name(batch: str) -> str:
+def _name(batch: BatchLike) -> str:
     return check_name("batch", batch)
+
+
+def _cause(cause: str | BatchProblem | None) -> str | None:
+    return None if cause is None else name_in("cause", cause)
 
 
 def _row(row: int) -> int:
     return check_integer("The row", row, 1, limits.BATCH_ROWS)
-
-
-def _not_finished(batch: BatchRecord) -> str:
-    counts = ", ".join(f"{number:,} {state}" for state, number in batch.counts.items())
-    return f"Batch {batch.name} {'is paused, and ' * batch.paused}has {counts}."
 
 
 class Batches:
@@ -54,29 +56,39 @@ class Batches:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def get(self, batch: str) -> BatchRecord:
+    def get(self, batch: BatchLike) -> BatchRecord:
         """Return the batch with its counts as they are now, or raise `NotFound`."""
         return self._connection.db.read(batch_views.get, _name(batch))
 
-    def list(self, *, limit: int = 100, before: str | None = None) -> builtins.list[BatchRecord]:
+    def list(
+        self, *, limit: int = 100, before: BatchLike | None = None
+    ) -> builtins.list[BatchRecord]:
         """Return batches, newest first. For the next page, give the last name as `before`."""
         limit = check_integer("The limit", limit, 1, limits.PAGE_SIZE)
-        return self._connection.db.read(batch_views.listed, limit, before and _name(before))
+        return self._connection.db.read(
+            batch_views.listed, limit, _name(before) if before else None
+        )
 
-    def show(self, batch: str) -> BatchReport:
+    def show(self, batch: BatchLike) -> BatchReport:
         """Return the batch with its failed, blocked and doubtful jobs, grouped by cause."""
         record = self.get(batch)
         facts = {field.name: getattr(record, field.name) for field in fields(record)}
-        return BatchReport(**facts, problems=self._connection.db.read(batch_views.problems, batch))
+        return BatchReport(
+            **facts, problems=self._connection.db.read(batch_views.problems, record.name)
+        )
 
-    def wait(self, batch: str, timeout: float | None = None) -> BatchRecord:
-        """Return once each job is final or needs a person. In a trial, only its rows count."""
-        patience = Patience(timeout)
-        while (found := self.get(batch)).pending:
-            time.sleep(patience.pause(_not_finished(found)))
-        return found
+    def wait(self, batch: BatchLike, timeout: float | None = None) -> BatchRecord:
+        """Return once each job is final or needs a person. In a trial, only its rows count.
 
-    def set(self, batch: str, *, budget: BudgetLike | None) -> BatchRecord:
+        It shows progress and warns of what holds it up, as `jobs.wait` does.
+        """
+        wait(watch := self._watch(batch), timeout)
+        return watch.result
+
+    def _watch(self, batch: BatchLike) -> BatchWatch:
+        return BatchWatch(self._connection.db, _name(batch))
+
+    def set(self, batch: BatchLike, *, budget: BudgetLike | None) -> BatchRecord:
         """Change its budget in the units that are given, or with None lift it in all.
 
         A budget is for all that the batch spends, what it has spent already included.
@@ -85,15 +97,15 @@ class Batches:
         self._connection.db.write(batches.set_budget, _name(batch), given)
         return self.get(batch)
 
-    def pause(self, batch: str) -> None:
+    def pause(self, batch: BatchLike) -> None:
         """Let no further job start or submit. Those that are submitted still poll and collect."""
         self._connection.db.write(batches.set_mode, _name(batch), Mode.PAUSED)
 
-    def resume(self, batch: str) -> None:
+    def resume(self, batch: BatchLike) -> None:
         """End a pause or a trial."""
         self._connection.db.write(batches.set_mode, _name(batch), Mode.OPEN)
 
-    def cancel(self, batch: str) -> int:
+    def cancel(self, batch: BatchLike) -> int:
         """Cancel its unfinished jobs, and return how many."""
         from leasewright.client.jobs import actions
 
@@ -101,15 +113,15 @@ class Batches:
 
     def retry(
         self,
-        batch: str,
+        batch: BatchLike,
         *,
         cancelled: bool = False,
-        cause: str | None = None,
+        cause: str | BatchProblem | None = None,
         resubmit: bool | Quote = False,
     ) -> int:
         """Run its failed jobs again, with `cancelled` those too, and return how many.
 
-        With the `cause` of one of its problems, it retries only the jobs that failed of that.
+        With one of its problems as `cause`, it retries only the jobs that failed of that.
 
         With `resubmit`, those that failed after their receipt are submitted and paid for again. In
         place of True, give what `quote` returned, and no job that is not in it is paid for again.
@@ -117,23 +129,23 @@ class Batches:
         from leasewright.client.jobs import actions
 
         db, failed = self._connection.db, Filter(state=State.FAILED, batch=_name(batch))
-        done = actions.retry(db, failed, cause=cause, resubmit=resubmit)
+        done = actions.retry(db, failed, cause=_cause(cause), resubmit=resubmit)
         return done + (cancelled and actions.retry(db, failed | {"state": State.CANCELLED}))
 
-    def quote(self, batch: str, *, cause: str | None = None) -> Quote:
+    def quote(self, batch: BatchLike, *, cause: str | BatchProblem | None = None) -> Quote:
         """Say which of its jobs `retry` with `resubmit` would pay for again, and how much."""
         from leasewright.client.jobs import actions
 
         failed = Filter(state=State.FAILED, batch=_name(batch))
-        return actions.quote(self._connection.db, failed, cause)
+        return actions.quote(self._connection.db, failed, _cause(cause))
 
-    def quote_row(self, batch: str, row: int) -> RowQuote:
+    def quote_row(self, batch: BatchLike, row: int) -> RowQuote:
         """Say what `make_again` would cost. It raises `Conflict` unless the row has ended."""
         from leasewright.store.sheets import remaking
 
         return self._connection.db.read_indexed(remaking.quote, _name(batch), _row(row))
 
-    def make_again(self, batch: str, row: int, *, quote: RowQuote | str) -> JobRecord:
+    def make_again(self, batch: BatchLike, row: int, *, quote: RowQuote | str) -> JobRecord:
         """Pay for a row again, and return the job that will give it its new answer and files.
 
         `quote` is what `quote_row` returned, or its `id`. If the row or its price has changed
@@ -141,13 +153,15 @@ class Batches:
         """
         from leasewright.store.sheets import remaking
 
-        if not isinstance(id := getattr(quote, "id", quote), str):
-            raise InvalidInput("The quote must be what quote_row returned, or its id.")
+        if not isinstance(id := key_of("quote", quote), str):
+            raise InvalidInput(
+                f"The quote must be what quote_row returned, or its id, not {quoted(quote)}."
+            )
         db = self._connection.db
         new = db.write(remaking.make_again, _name(batch), _row(row), id)
         return db.read_indexed(job_views.get, [new])[0]
 
-    def export(self, batch: str, to: str | os.PathLike[str] | TextIO) -> int:
+    def export(self, batch: BatchLike, to: str | os.PathLike[str] | TextIO) -> int:
         """Write its rows with their answers, and return how many.
 
         The path's ending chooses .csv, .tsv, .xlsx or .jsonl. A stream gets CSV. An .xlsx file is
@@ -159,7 +173,7 @@ class Batches:
         return sheet.export(self._connection.backend(), _name(batch), target)
 
     def fetch(
-        self, batch: str, to: str | os.PathLike[str] = ".", *, name: str = DEFAULT_PATTERN
+        self, batch: BatchLike, to: str | os.PathLike[str] = ".", *, name: str = DEFAULT_PATTERN
     ) -> builtins.list[FetchedFile]:
         """Write the files of its jobs that succeeded, but for those that the folder has.
 
@@ -188,8 +202,7 @@ class AsyncBatches:
     export = threaded(Batches.export)
     fetch = threaded(Batches.fetch)
 
-    async def wait(self, batch: str, timeout: float | None = None) -> BatchRecord:
-        patience = Patience(timeout)
-        while (found := await self.get(batch)).pending:  # noqa: ASYNC110
-            await asyncio.sleep(patience.pause(_not_finished(found)))
-        return found
+    async def wait(self, batch: BatchLike, timeout: float | None = None) -> BatchRecord:
+        watch = await asyncio.to_thread(self._blocking._watch, batch)
+        await wait_async(watch, timeout)
+        return watch.result

@@ -18,11 +18,13 @@ from leasewright.client.questions import AsyncQuestions, Questions
 from leasewright.client.tokens import AsyncTokens, Tokens
 from leasewright.client.user import user_name
 from leasewright.errors import Conflict, InvalidInput, NotFound
-from leasewright.model import limits
+from leasewright.model import declared, limits
 from leasewright.model.job_options import FileOptions, JobOptions, TaskLike, task_name
 from leasewright.model.money import BudgetLike
-from leasewright.model.records import Event, JobRecord, TaskRecord, WorkerRecord
-from leasewright.model.values import check_integer, check_name, clip
+from leasewright.model.record_marks import key_of
+from leasewright.model.records import AccountLike, Event, JobRecord, TaskRecord, WorkerRecord
+from leasewright.model.references import JobLike, job_id
+from leasewright.model.values import check_integer, check_name, clip, name_in
 from leasewright.model.work import new_job
 from leasewright.settings import Settings
 from leasewright.store.db.database import sqlite_file
@@ -120,26 +122,34 @@ class Client(Leasing):
         task: TaskLike,
         rows: Iterable[Mapping[str, Any]],
         *,
-        batch: str | None = None,
+        args: Mapping[str, Any] | None = None,
         trial: int | None = None,
         budget: BudgetLike | None = None,
         resubmit: bool = False,
         app: App | None = None,
+        **options: Unpack[JobOptions],
     ) -> list[int]:
         """Add all the jobs or none, and return their ids in order.
 
-        Each row has `args`, and any of the `JobOptions` that `enqueue` takes. With `trial`, that
-        many run, and the rest of `batch` waits until it is resumed. A row that its batch has
-        already gets no second job.
+        Each row has `args`, and any of the `JobOptions` that `enqueue` takes. What is given here is
+        for all rows, and a row's own value wins. A row that names a profile, an account or a tag
+        takes none of the three from here. Only a row can have a `key`.
+
+        With `trial`, that many run, and the rest of `batch` waits until it is resumed. A row that
+        its batch has already gets no second job.
 
         `budget` is the most that `batch` may spend in all. With `resubmit`, a changed row whose
         job failed after its receipt is submitted and paid for again.
         """
         from leasewright.sheets.sending import sending
 
-        sending.check_trial(trial, batch)
+        if declared.checked(JobOptions, options).get("key"):
+            raise InvalidInput("A key names one job, so rows cannot share it. Give each its own.")
+        name = task_name(task)
+        shared = sending.for_all_rows(name, args, options)
+        sending.check_trial(trial, batch := shared.get("batch"))
         cap = sending.check_cap(budget, batch)
-        jobs = sending.gather(sending.from_rows(task_name(task), rows, {"batch": batch}), app)
+        jobs = sending.gather(sending.from_rows(name, rows, shared), app)
         if trial is not None and any(job.batch != batch for job in jobs):
             raise InvalidInput("A trial is of one batch, so its rows cannot name another.")
         sending.check_resubmit(resubmit, not jobs or any(job.batch for job in jobs))
@@ -195,9 +205,9 @@ class Client(Leasing):
 
         return self._connection.db.read(attention.status)
 
-    def dismiss_worker(self, worker: str) -> None:
-        """Take a dead worker off the list, by its name or its id."""
-        self._connection.db.write(deaths.dismiss, clip(worker), user_name())
+    def dismiss_worker(self, worker: str | WorkerRecord) -> None:
+        """Take a dead worker off the list, by its name, its id or its record."""
+        self._connection.db.write(deaths.dismiss, clip(name_in("worker", worker)), user_name())
 
     def tasks(self) -> list[TaskRecord]:
         """Return every task that a worker has offered."""
@@ -243,12 +253,17 @@ class Client(Leasing):
         schedule_list.dismiss(self._connection.db, check_name("task", task_name(task)))
 
     def events(
-        self, *, account: str | None = None, after: int | None = None, limit: int = 100
+        self,
+        *,
+        account: AccountLike | None = None,
+        after: int | Event | None = None,
+        limit: int = 100,
     ) -> list[Event]:
         """Return the first `limit` events after the id `after`, or else the last, oldest first."""
+        after = key_of("event", after)
         return self._connection.db.read(
             events.listed,
-            account=account and clip(account),
+            account=None if account is None else clip(name_in("account", account)),
             after=None if after is None else check_integer("after", after, 0, limits.JOB_ID),
             limit=check_integer("The limit", limit, 1, limits.PAGE_SIZE),
         )
@@ -308,7 +323,7 @@ class Client(Leasing):
         cancel: bool = False,
         all: bool = False,
         task: TaskLike | None = None,
-        after: int = 0,
+        after: JobLike = 0,
     ) -> Resolved:
         """Queue or cancel the jobs that a restore left to a person or, with `all`, put in doubt.
 
@@ -321,7 +336,7 @@ class Client(Leasing):
         scope = decisions.Scope(
             all,
             None if task is None else check_name("task", task_name(task)),
-            check_integer("after", after, 0, limits.JOB_ID),
+            job_id(after),
         )
         return self._connection.db.write(decisions.resolve_restored, scope, not_submitted)
 

@@ -8,10 +8,18 @@ from typing import TYPE_CHECKING
 
 from leasewright.client.connection import Connection
 from leasewright.lease.lending.request import LeaseRequest
+from leasewright.model.record_marks import key_of
+from leasewright.model.records import AccountLike, ProfileLike
 
 if TYPE_CHECKING:
     from leasewright.lease.lending.contexts import AsyncLeasedContext, LeasedContext
     from leasewright.tasks.app import App
+
+
+def _names(
+    profile: ProfileLike | None, account: AccountLike | None
+) -> tuple[str | None, str | None]:
+    return key_of("profile", profile), key_of("account", account)
 
 
 def _with_hooks(terms: LeaseRequest, app: App | None) -> LeaseRequest:
@@ -29,9 +37,9 @@ class Leasing:
 
     def lease(
         self,
-        profile: str | None = None,
+        profile: ProfileLike | None = None,
         *,
-        account: str | None = None,
+        account: AccountLike | None = None,
         tag: str | None = None,
         region: str | None = None,
         timeout: float | None = None,
@@ -49,7 +57,7 @@ class Leasing:
         """
         from leasewright.lease.lending.blocking import lend_blocking
 
-        terms = LeaseRequest.check(profile, account, tag, region, timeout, headless)
+        terms = LeaseRequest.check(*_names(profile, account), tag, region, timeout, headless)
         return lend_blocking(self._connection.backend, _with_hooks(terms, app))
 
 
@@ -58,9 +66,9 @@ class AsyncLeasing:
 
     def lease(
         self,
-        profile: str | None = None,
+        profile: ProfileLike | None = None,
         *,
-        account: str | None = None,
+        account: AccountLike | None = None,
         tag: str | None = None,
         region: str | None = None,
         timeout: float | None = None,
@@ -70,5 +78,5 @@ class AsyncLeasing:
         """This is `Client.lease` for `async with`. A lost lease interrupts the block at once."""
         from leasewright.lease.lending.asynchronous import lend_context
 
-        terms = LeaseRequest.check(profile, account, tag, region, timeout, headless)
+        terms = LeaseRequest.check(*_names(profile, account), tag, region, timeout, headless)
         return lend_context(self._connection.backend, _with_hooks(terms, app))

@@ -11,10 +11,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from leasewright.client.connection import Connection, run_blocking, threaded
-from leasewright.model import declared, limits
+from leasewright.model import declared
 from leasewright.model.profile_settings import ProfileSettings
-from leasewright.model.records import CheckRecord, ProfileRecord, SnapshotRecord
-from leasewright.model.values import check_integer, check_name, clip
+from leasewright.model.records import (
+    AccountLike,
+    CheckRecord,
+    ProfileLike,
+    ProfileRecord,
+    SnapshotRecord,
+)
+from leasewright.model.values import check_id, check_name, clip, name_in
 from leasewright.profiles.settings import check_options, check_secret, to_columns
 from leasewright.store.profiles import logins, profile_states, profiles, secrets
 from leasewright.store.views import filter_names
@@ -25,7 +31,7 @@ if TYPE_CHECKING:
 LEASE_WAIT = 120.0
 
 
-def _name(name: str) -> str:
+def _name(name: ProfileLike) -> str:
     return check_name("profile", name)
 
 
@@ -80,12 +86,13 @@ class Profiles:
         return self.add_many(rows)
 
     def set(
-        self, name: str, *, timeout: float = LEASE_WAIT, **settings: Unpack[ProfileSettings]
+        self, name: ProfileLike, *, timeout: float = LEASE_WAIT, **settings: Unpack[ProfileSettings]
     ) -> ProfileRecord:
         """Change the given settings. None clears one. Only a new account takes the lease."""
         from leasewright.profiles import leased
 
         declared.checked(ProfileSettings, settings)
+        name = _name(name)
         if "account" in settings and settings["account"] is None:
             settings["account"] = name
         checked = check_options(settings)
@@ -94,7 +101,7 @@ class Profiles:
         if account := columns.get("account"):
             spellings = backend.db.read(profiles.account_spellings)
             account = columns["account"] = spellings.get(account.casefold(), account)
-        if account in (None, backend.db.read(profile_states.one, _name(name)).account):
+        if account in (None, backend.db.read(profile_states.one, name).account):
             columns.pop("account", None)
             backend.db.write(profiles.change, name, columns)
         else:
@@ -102,41 +109,42 @@ class Profiles:
             run_blocking(leased.move(backend, name, columns, timeout))
         return self.get(name)
 
-    def get(self, name: str) -> ProfileRecord:
+    def get(self, name: ProfileLike) -> ProfileRecord:
         """Return the profile as it is now, or raise `NotFound`."""
         return self._connection.db.read(profiles.get, _name(name))
 
     def list(
-        self, *, account: str | None = None, tag: str | None = None
+        self, *, account: AccountLike | None = None, tag: str | None = None
     ) -> builtins.list[ProfileRecord]:
         """Return the profiles by name: all of them, or those of an account or with a tag."""
         read = self._connection.db.read
-        account = account and read(filter_names.meant, "account", clip(account))
+        name = None if account is None else clip(name_in("account", account))
+        name = name and read(filter_names.meant, "account", name)
         tag = tag and read(filter_names.meant, "tag", tag)
-        return read(profiles.listed, account=account, tag=tag)
+        return read(profiles.listed, account=name, tag=tag)
 
-    def pause(self, name: str) -> ProfileRecord:
+    def pause(self, name: ProfileLike) -> ProfileRecord:
         """Start no more jobs on the profile. Running ones go on, but no flow begins to submit."""
         self._connection.db.write(profiles.set_paused, _name(name), True)
         return self.get(name)
 
-    def resume(self, name: str) -> ProfileRecord:
+    def resume(self, name: ProfileLike) -> ProfileRecord:
         """End the profile's pause. A review, or a pause of its account, still holds."""
         self._connection.db.write(profiles.set_paused, _name(name), False)
         return self.get(name)
 
-    def review(self, name: str, why: str = "an operator asked for it") -> ProfileRecord:
+    def review(self, name: ProfileLike, why: str = "an operator asked for it") -> ProfileRecord:
         """Block the profile's jobs until a person signs in or approves it."""
         self._connection.db.write(profiles.send_to_review, _name(name), clip(why))
         return self.get(name)
 
-    def approve(self, name: str) -> ProfileRecord:
+    def approve(self, name: ProfileLike) -> ProfileRecord:
         """End the profile's review, and any backing off after a failure."""
         self._connection.db.write(profiles.approve, _name(name))
         return self.get(name)
 
     def check(
-        self, name: str, app: App, *, timeout: float = LEASE_WAIT, headless: bool = True
+        self, name: ProfileLike, app: App, *, timeout: float = LEASE_WAIT, headless: bool = True
     ) -> CheckRecord:
         """Run the app's check now, and its login hook if need be, as a worker would.
 
@@ -148,21 +156,22 @@ class Profiles:
         backend, registry = self._connection.backend(), registry_of(app)
         return run_blocking(check_profile(backend, _name(name), registry, timeout, headless))
 
-    def set_secret(self, profile: str, name: str, value: str) -> None:
+    def set_secret(self, profile: ProfileLike, name: str, value: str) -> None:
         """Store a secret encrypted, for `profile.secret(name)` in the next hook or job."""
         backend, value = self._connection.backend(), check_secret(name, value)
-        sealed = backend.seal(value, secrets.purpose(_name(profile), name))
+        profile = _name(profile)
+        sealed = backend.seal(value, secrets.purpose(profile, name))
         backend.db.write(secrets.put, profile, name, sealed)
 
-    def list_secrets(self, profile: str) -> builtins.list[str]:
+    def list_secrets(self, profile: ProfileLike) -> builtins.list[str]:
         """Return the names of the profile's secrets. Only the lease's holder can read a value."""
         return self._connection.db.read(secrets.names, _name(profile))
 
-    def remove_secret(self, profile: str, name: str) -> None:
+    def remove_secret(self, profile: ProfileLike, name: str) -> None:
         """Delete one of the profile's secrets."""
         self._connection.db.write(secrets.remove, _name(profile), check_name("secret", name))
 
-    def remove(self, name: str, *, timeout: float = LEASE_WAIT) -> None:
+    def remove(self, name: ProfileLike, *, timeout: float = LEASE_WAIT) -> None:
         """Delete the profile, its login and its secrets. Its queued jobs are then blocked.
 
         It raises `Conflict` if a person is signing in to it, or does so while this waits.
@@ -173,7 +182,7 @@ class Profiles:
 
     def login(
         self,
-        name: str,
+        name: ProfileLike,
         url: str | None = None,
         *,
         done: threading.Event | None = None,
@@ -187,7 +196,7 @@ class Profiles:
         return self.get(name)
 
     def import_login(
-        self, name: str, path: str | os.PathLike[str], *, timeout: float = LEASE_WAIT
+        self, name: ProfileLike, path: str | os.PathLike[str], *, timeout: float = LEASE_WAIT
     ) -> ProfileRecord:
         """Replace the login with a Playwright storage state or a Chromium profile folder."""
         from leasewright.profiles import leased
@@ -197,7 +206,7 @@ class Profiles:
         return dataclasses.replace(self.get(name), left_out=tuple(left_out))
 
     def export_login(
-        self, name: str, path: str | os.PathLike[str], *, timeout: float = LEASE_WAIT
+        self, name: ProfileLike, path: str | os.PathLike[str], *, timeout: float = LEASE_WAIT
     ) -> None:
         """Write the profile's login as a Playwright storage state, unencrypted."""
         from leasewright.profiles import leased
@@ -205,18 +214,21 @@ class Profiles:
         backend = self._connection.backend()
         run_blocking(leased.export_login(backend, _name(name), Path(path), timeout))
 
-    def snapshots(self, name: str) -> builtins.list[SnapshotRecord]:
+    def snapshots(self, name: ProfileLike) -> builtins.list[SnapshotRecord]:
         """Return the saved copies of the profile's browser folder, newest first."""
         return self._connection.db.read(logins.history, _name(name))
 
     def rollback(
-        self, name: str, snapshot: int | None = None, *, timeout: float = LEASE_WAIT
+        self,
+        name: ProfileLike,
+        snapshot: int | SnapshotRecord | None = None,
+        *,
+        timeout: float = LEASE_WAIT,
     ) -> ProfileRecord:
         """Go back to a snapshot and its cookies: by default, the last good one before this one."""
         from leasewright.profiles import leased
 
-        if snapshot is not None:
-            check_integer("A snapshot's id", snapshot, 0, limits.JOB_ID)
+        snapshot = None if snapshot is None else check_id("snapshot", snapshot)
         backend = self._connection.backend()
         run_blocking(leased.roll_back(backend, _name(name), snapshot, timeout))
         return self.get(name)

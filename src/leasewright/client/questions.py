@@ -7,12 +7,15 @@ import builtins
 from collections.abc import AsyncIterator, Iterator
 
 from leasewright.client.connection import Connection, threaded
-from leasewright.client.jobs.filters import check_id
 from leasewright.client.user import user_name
 from leasewright.errors import Conflict
 from leasewright.model import limits
+from leasewright.model.job_options import TaskLike, task_name
 from leasewright.model.questions import QuestionEnd, QuestionRecord, read_answer
-from leasewright.model.values import check_integer, check_name, quoted
+from leasewright.model.record_marks import key_of
+from leasewright.model.records import BatchLike, ProfileLike
+from leasewright.model.references import JobLike, job_id
+from leasewright.model.values import check_id, check_integer, check_name, quoted
 from leasewright.store.changes import answers
 from leasewright.store.db import turns
 from leasewright.store.db.transaction import Tx
@@ -29,13 +32,13 @@ class Questions:
     def list(
         self,
         *,
-        job: int | None = None,
-        batch: str | None = None,
-        task: str | None = None,
-        profile: str | None = None,
+        job: JobLike | None = None,
+        batch: BatchLike | None = None,
+        task: TaskLike | None = None,
+        profile: ProfileLike | None = None,
         expiring: bool | None = None,
         ended: bool = False,
-        after: int = 0,
+        after: int | QuestionRecord = 0,
         limit: int = 100,
     ) -> builtins.list[QuestionRecord]:
         """Return the open questions whose id is above `after`, oldest first.
@@ -43,23 +46,27 @@ class Questions:
         `expiring` chooses those for which code waits in place, or the others. With `ended`,
         questions that are no longer open are returned too.
         """
-        named = {"batch": batch, "task": task, "profile": profile}
+        named = {"batch": batch, "task": task_name(task), "profile": profile}
         return self._connection.db.read_indexed(
             questions.listed,
-            job=None if job is None else check_id(job),
+            job=None if job is None else job_id(job),
             **{kind: check_name(kind, name) for kind, name in named.items() if name is not None},
             expiring=expiring,
             ended=ended,
-            after=check_integer("after", after, 0, limits.JOB_ID),
+            after=check_integer("after", key_of("question", after), 0, limits.JOB_ID),
             limit=check_integer("The limit", limit, 1, limits.PAGE_SIZE),
         )
 
-    def get(self, id: int) -> QuestionRecord:
+    def get(self, id: int | QuestionRecord) -> QuestionRecord:
         """Return a question, whether or not it is still open."""
         return self._connection.db.read(questions.one, _checked(id))
 
     def answer(
-        self, id: int, value: str | float | None = None, *, choice: int | None = None
+        self,
+        id: int | QuestionRecord,
+        value: str | float | None = None,
+        *,
+        choice: int | None = None,
     ) -> QuestionRecord:
         """Give the text that was asked for, or a choice by its text or by its number from 1.
 
@@ -68,14 +75,14 @@ class Questions:
         return self._connection.db.write(_answer, _checked(id), value, choice, user_name())
 
     def stream(
-        self, id: int, sha256: str, start: int = 0, end: int | None = None
+        self, id: int | QuestionRecord, sha256: str, start: int = 0, end: int | None = None
     ) -> Iterator[bytes]:
         """Yield the bytes of the question's file that has this digest, from `start` up to `end`."""
         backend = self._connection.backend()
         file = backend.db.read(questions.file, _checked(id), sha256)
         return backend.blobs.stream(file.blob, start, end)
 
-    def picture(self, id: int) -> bytes:
+    def picture(self, id: int | QuestionRecord) -> bytes:
         """Return the PNG of the tab that waits for the answer. It goes when the question ends."""
         return self._connection.db.read(questions.picture, _checked(id))
 
@@ -92,7 +99,7 @@ class AsyncQuestions:
     picture = threaded(Questions.picture)
 
     async def stream(
-        self, id: int, sha256: str, start: int = 0, end: int | None = None
+        self, id: int | QuestionRecord, sha256: str, start: int = 0, end: int | None = None
     ) -> AsyncIterator[bytes]:
         """Yield the bytes of the question's file that has this digest, from `start` up to `end`."""
         chunks = await asyncio.to_thread(self._blocking.stream, id, sha256, start, end)
@@ -101,7 +108,7 @@ class AsyncQuestions:
 
 
 def _checked(id: object) -> int:
-    return check_integer("A question's id", id, 0, limits.JOB_ID)
+    return check_id("question", id)
 
 
 def _answer(tx: Tx, id: int, value: object, choice: object, user: str) -> QuestionRecord:

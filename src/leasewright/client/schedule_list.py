@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from leasewright.client.user import user_name
+from leasewright.model.record_marks import shows
 from leasewright.model.values import moment
 from leasewright.store.db.database import Database
 from leasewright.store.jobs import schedules
@@ -14,6 +15,13 @@ from leasewright.tasks.app import App, registry_of
 from leasewright.tasks.schedule import Schedule, definition, next_ticks
 
 
+@shows(
+    "task",
+    "cron",
+    "timezone",
+    if_set=["profile", "tag"],
+    next_run=lambda each: min(each.next_runs, default=None),
+)
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScheduleRecord:
     """This describes one schedule of a task, with the times of its next runs."""

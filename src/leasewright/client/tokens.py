@@ -37,12 +37,12 @@ class Tokens:
         """Return each token's name, role and tags, but never the token itself."""
         return self._connection.db.read(access_tokens.listed)
 
-    def confirm(self, name: str, *more: str) -> None:
+    def confirm(self, name: str | TokenRecord, *more: str | TokenRecord) -> None:
         """Let tokens that came back with a restore work again: all that are named, or none."""
         names = [check_name("token", each) for each in (name, *more)]
         self._connection.db.write(access_tokens.confirm, names)
 
-    def remove(self, name: str) -> None:
+    def remove(self, name: str | TokenRecord) -> None:
         """Delete a token. It stops working at once, and browsers that used it are signed out."""
         self._connection.db.write(access_tokens.remove, check_name("token", name))
 

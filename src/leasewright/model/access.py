@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from leasewright.model import routes
+from leasewright.model.record_marks import shows, stands_for
 
 
 class Role(StrEnum):
@@ -22,6 +23,8 @@ class Role(StrEnum):
         return list(Role).index(self) >= list(Role).index(other)
 
 
+@stands_for("token", "name")
+@shows("name", "role", if_set=["tags", "unconfirmed"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TokenRecord:
     """This describes an access token for the server. It never holds the token itself."""

@@ -12,7 +12,8 @@ from leasewright.errors import InvalidInput
 from leasewright.model import limits
 from leasewright.model.declared import Option
 from leasewright.model.money import BudgetLike
-from leasewright.model.records import State
+from leasewright.model.record_marks import key_of
+from leasewright.model.records import AccountLike, BatchLike, ProfileLike, State, TaskRecord
 from leasewright.model.references import JobLike
 from leasewright.model.values import (
     check_integer,
@@ -21,23 +22,33 @@ from leasewright.model.values import (
     check_time,
     clip,
     header_key,
+    name_in,
     quoted,
 )
 
-TaskLike = str | Callable[..., object]
-"""A task's name, or the function or `Flow` class that was registered as the task."""
+TaskLike = str | TaskRecord | Callable[..., object]
+"""A task's name, its record, or the function or `Flow` class that was registered as the task."""
 
 TASK_NAME = "__leasewright_task__"
 ROUTE_FIELDS = ("profile", "account", "tag")
 
 
 def task_name(task: Any) -> Any:
-    """The name of a registered function or flow. Anything else is left for the name check."""
-    return getattr(task, "__dict__", {}).get(TASK_NAME, task)
+    """The name of a `TaskLike`. Anything else is left for the name check."""
+    return getattr(task, "__dict__", {}).get(TASK_NAME) or key_of("task", task)
 
 
 def _name(help: str, of: str) -> Option:
-    return Option(help, "NAME", partial(check_name, of))
+    return Option(help, "NAME", partial(check_name, of), str | None)
+
+
+def _only(kind: str) -> Option:
+    """Any text will do for a filter, since an unknown name only finds nothing."""
+
+    def check(given: object) -> str:
+        return clip(name_in(kind, task_name(given) if kind == "task" else given))
+
+    return Option(f"Only this {kind}'s.", "NAME", check, str | None)
 
 
 def _priority(number: object) -> int:
@@ -58,8 +69,8 @@ def _state(state: str) -> State:
 class Placement(TypedDict, total=False):
     """Where and when a job runs. A sheet's columns can say it, and sending again can change it."""
 
-    profile: Annotated[str | None, _name("Run on this profile.", "profile")]
-    account: Annotated[str | None, _name("Run on any profile of this account.", "account")]
+    profile: Annotated[ProfileLike | None, _name("Run on this profile.", "profile")]
+    account: Annotated[AccountLike | None, _name("Run on any profile of this account.", "account")]
     tag: Annotated[str | None, _name("Run on any profile with this tag.", "tag")]
     region: Annotated[
         str | None,
@@ -82,14 +93,14 @@ class SharedOptions(Placement, total=False):
     """The options that the jobs of one file can have in common."""
 
     batch: Annotated[
-        str | None, _name("Add to this batch, which takes no file's row twice.", "batch")
+        BatchLike | None, _name("Add to this batch, which takes no file's row twice.", "batch")
     ]
     after: Annotated[
         JobLike | Iterable[JobLike] | None,
         Option("Start once that job has succeeded. Several may be given.", "ID", plain=list[int]),
     ]
     after_batch: Annotated[
-        str | None, _name("Start once that batch's jobs are all final.", "batch")
+        BatchLike | None, _name("Start once that batch's jobs are all final.", "batch")
     ]
 
 
@@ -191,10 +202,10 @@ class JobFilter(TypedDict, total=False):
 
     state: Annotated[str | None, Option(f"One of: {', '.join(State)}.", "STATE", _state, State)]
     reason: Annotated[str | None, Option("Such as paused or timeout.", "REASON", _word)]
-    task: Annotated[str | None, Option("Only this task's.", "NAME", clip)]
-    profile: Annotated[str | None, Option("Only this profile's.", "NAME", clip)]
-    account: Annotated[str | None, Option("Only this account's.", "NAME", clip)]
-    batch: Annotated[str | None, _name("Only this batch's.", "batch")]
+    task: Annotated[TaskLike | None, _only("task")]
+    profile: Annotated[ProfileLike | None, _only("profile")]
+    account: Annotated[AccountLike | None, _only("account")]
+    batch: Annotated[BatchLike | None, _name("Only this batch's.", "batch")]
     search: Annotated[
         str | None,
         Option("Look in keys, arguments, cells, batch names and failures.", "TEXT", clip),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
+from leasewright.model.record_marks import shows, stands_for
 from leasewright.model.records import Artifact
 from leasewright.model.references import StoredFile
 from leasewright.model.values import clip, count, quoted
@@ -27,6 +28,7 @@ class QuestionEnd(StrEnum):
     """Its job was cancelled or changed, or the worker that waited for the answer has gone."""
 
 
+@shows("text")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Choice:
     """This is one of the answers that a question offers."""
@@ -36,6 +38,8 @@ class Choice:
     file: Artifact | None = None
 
 
+@stands_for("question", "id")
+@shows("id", "open", "text", if_set=["job", "profile"], counted=["choices"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class QuestionRecord:
     """This is a question of `job.ask` or `profile.ask`, as it was when it was read."""

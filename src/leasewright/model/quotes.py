@@ -7,9 +7,11 @@ from datetime import datetime
 from decimal import Decimal
 
 from leasewright.model.money import Price, exact, spell
+from leasewright.model.record_marks import shows, stands_for
 from leasewright.model.values import count
 
 
+@shows("jobs", "cost", "fits", if_set=["unpriced"], counted=["resubmitted"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Quote:
     """This says what some jobs will cost if each submits once. Follow-ups are not foreseen."""
@@ -29,6 +31,8 @@ class Quote:
     """The last of `resubmitted` failed then. The quote does not cover a later failure."""
 
 
+@stands_for("quote", "id")
+@shows("cost", "fits", if_set=["unpriced", "followups"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RowQuote(Quote):
     """This says what it costs to have one row made again."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from leasewright.model import causes
 from leasewright.model.login_state import LoginState
+from leasewright.model.record_marks import shows, stands_for
 
 _URL_IN_A_LINE = 300
 
@@ -117,6 +118,7 @@ REPLACED = "replaced"
 AGENT_TAB = "agent-tab."
 
 
+@shows("phase", "cause", message=lambda each: causes.summary(each.message))
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Failure:
     """This says where and why an attempt at a job failed. It is the job's `error`."""
@@ -149,6 +151,7 @@ class Failure:
         return line
 
 
+@shows(tree_lines=lambda each: len(each.tree.splitlines()), counted=["console", "requests"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Evidence:
     """This is what the page showed at a failure, with secrets masked."""
@@ -161,6 +164,8 @@ class Evidence:
     """These requests of the job failed, or were answered with an error."""
 
 
+@stands_for("artifact", "name")
+@shows("name", "size")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Artifact:
     """This describes a file that a job saved. `client.jobs.fetch` gets its contents."""
@@ -170,6 +175,7 @@ class Artifact:
     sha256: str
 
 
+@shows("profile", if_set=["end", "cost", "unit", "refunded"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Submission:
     """This is one time that a job gave its work to the site, or may have."""
@@ -188,6 +194,16 @@ class Submission:
     """This is what the flow said, if the site ended it with no result."""
 
 
+@stands_for("job", "id")
+@shows(
+    "id",
+    "task",
+    "state",
+    if_set=["reason", "phase", "profile", "row"],
+    error=lambda job: job.error and causes.summary(job.error.message),
+    artifacts=lambda job: len(job.artifacts) or None,
+    warnings=lambda job: len(job.warnings) or None,
+)
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JobRecord:
     """This is a job as it was when it was read. Call `client.jobs.get` to read it again."""
@@ -271,6 +287,8 @@ class Counts(dict[State, int]):
         return 0
 
 
+@stands_for("batch", "name")
+@shows("name", "total", "counts", if_set=["paused", "trial", "spent"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BatchRecord:
     """This says how far a batch had come when it was read."""
@@ -298,6 +316,8 @@ class BatchRecord:
     """This many of its failed jobs were dismissed."""
 
 
+@stands_for("cause", "cause")
+@shows("count", "state", "task", if_set=["reason", "message"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BatchProblem:
     """This groups the jobs of a batch that failed, are blocked or are in doubt for one cause."""
@@ -318,6 +338,7 @@ class BatchProblem:
     """If `message` ends with a command or an option that would help, this is that part."""
 
 
+@shows("state", "count", if_set=["reason"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JobCount:
     """This says how many jobs have one state and one reason."""
@@ -327,6 +348,8 @@ class JobCount:
     count: int
 
 
+@stands_for("profile", "name")
+@shows("name", "state", "account", if_set=["tags", "region", "running", "backlog"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ProfileRecord:
     """This has a profile's settings, without their secrets, and its state when it was read."""
@@ -399,6 +422,7 @@ class CheckOutcome(StrEnum):
     """The check raised, or the site, the proxy or the browser is down."""
 
 
+@shows("profile", "outcome", if_set=["who", "detail"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CheckRecord:
     """This is what `client.profiles.check` found."""
@@ -412,6 +436,8 @@ class CheckRecord:
     review_ended: bool
 
 
+@stands_for("account", "name")
+@shows("name", "profiles", if_set=["paused", "out_of_credit", "pending", "holder", "spent"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AccountRecord:
     """This has an account's limits, and its state and lease when it was read."""
@@ -445,6 +471,8 @@ class AccountRecord:
     """In these units the site has said that it is dry, or the balance is too low for a job."""
 
 
+@stands_for("snapshot", "id")
+@shows("id", "created_at", "size", "signed_in", if_set=["current"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SnapshotRecord:
     """This describes a saved copy of a profile's browser folder, to which it can roll back."""
@@ -458,6 +486,8 @@ class SnapshotRecord:
     created_at: datetime
 
 
+@stands_for("worker", "id")
+@shows("name", "tasks", if_set=["stopping", "profiles"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class WorkerRecord:
     """This describes a worker, and names the profiles that it holds."""
@@ -477,6 +507,8 @@ class WorkerRecord:
     """If this is true, it opens tabs for the MCP servers on its machine."""
 
 
+@stands_for("task", "name")
+@shows("name", "flow", if_set=["paused", "trial", "cost", "unit"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TaskRecord:
     """This describes a task, as the last worker that knew it did."""
@@ -501,6 +533,8 @@ class TaskRecord:
     """Each job costs this much. It is None if the cost depends on the job's arguments."""
 
 
+@stands_for("event", "id")
+@shows("id", "kind", "at", if_set=["job", "profile", "actor"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Event:
     """This is one entry in the store's history. Its `kind` says what is in its `data`."""
@@ -516,3 +550,8 @@ class Event:
     data: dict[str, Any]
     actor: str | None = None
     """If it was done through the server, this is the name of the token that was used."""
+
+
+ProfileLike = str | ProfileRecord
+AccountLike = str | AccountRecord
+BatchLike = str | BatchRecord

@@ -1,12 +1,14 @@
 """Arguments that stand for a file or the result of another job, which may not have run yet."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
 
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
-from leasewright.model.values import StoredAsNull, check_integer, check_line, quoted
+from leasewright.model.record_marks import key_of
+from leasewright.model.records import Artifact
+from leasewright.model.values import StoredAsNull, check_id, check_line, quoted
 
 
 class StoredFile(NamedTuple):
@@ -39,15 +41,15 @@ class Followup(StoredAsNull):
 
 
 class HasId(Protocol):
-    """A `JobRecord` or the running `job` can stand for its id."""
+    """A `JobRecord`, a `BatchRow` or the running `job` can stand for a job's id."""
 
     @property
-    def id(self) -> int: ...
+    def id(self) -> int | None: ...
 
 
 Upstream = int | Followup
 JobLike = Upstream | HasId
-"""A job's id, its `JobRecord`, the running `job`, or what `job.enqueue` returned."""
+"""A job's id, its `JobRecord` or `BatchRow`, the running `job`, or what `job.enqueue` returned."""
 
 
 class Reference:
@@ -61,8 +63,9 @@ class Reference:
         return describe({"job": self._job, **self._part})
 
 
-def file_of(job: JobLike, name: str | None = None) -> Reference:
+def file_of(job: JobLike, name: str | Artifact | None = None) -> Reference:
     """An argument that will be an artifact of that job. Leave `name` out if it has only one."""
+    name = key_of("artifact", name)
     checked = None if name is None else check_line("name of a file", name, limits.KEY_LENGTH)
     return Reference(upstream(job), {"file": checked})
 
@@ -81,9 +84,21 @@ def missing(parent: int, why: str, file: str | None = None) -> Reference:
 
 
 def upstream(job: JobLike) -> Upstream:
+    return job if isinstance(job, Followup) else job_id(job)
+
+
+def job_id(job: object) -> int:
+    """Other things have an `id` too, and taking one of theirs would reach a stranger's job."""
     if isinstance(job, Followup):
-        return job
-    return check_integer("The id of a job to wait for", getattr(job, "id", job), 0, limits.JOB_ID)
+        raise InvalidInput(f"The {job!r} has no id until the job that asked for it has succeeded.")
+    # The running job has no one class, since synchronous code gets a stand-in for it.
+    return check_id("job", getattr(job, "id", job) if hasattr(job, "workspace") else job)
+
+
+def job_ids(jobs: Iterable[object]) -> list[int]:
+    if not isinstance(jobs, Iterable) or isinstance(jobs, str | bytes):
+        raise InvalidInput(f"Give a list of jobs or of their ids, not {quoted(jobs)}.")
+    return [*map(job_id, jobs)]
 
 
 def job_of(reference: Reference) -> Upstream:

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 
+from leasewright.model.record_marks import shows
 from leasewright.model.records import WorkerRecord
 
 
+@shows("name", "seen_at", if_set=["unserved", "jobs"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DeadWorker(WorkerRecord):
     """This worker has fallen silent without stopping. `profiles` are those that it held then."""
@@ -17,6 +19,7 @@ class DeadWorker(WorkerRecord):
     """No live worker has these of its tasks. If there are any, it needs a person."""
 
 
+@shows("task", "cron", "reason")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StalledSchedule:
     """This schedule makes no jobs as things stand."""
@@ -33,6 +36,7 @@ class StalledSchedule:
     """This is the first time that it has missed, if it has missed any."""
 
 
+@shows("profiles", "unit", "budget", "budget_left")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AgentBudget:
     """This is one `--budget` of an MCP server, with what counts against it now."""
@@ -51,6 +55,10 @@ class AgentBudget:
     """A server with this budget last started or sent a job then."""
 
 
+@shows(
+    needs_person=lambda each: {kind: n for kind, n in each.needs_person.items() if n},
+    counted=["workers", "dead_workers", "stalled_schedules"],
+)
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Status:
     """This is what the control room's overview and its page of workers say."""

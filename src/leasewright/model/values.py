@@ -5,6 +5,7 @@ import re
 import unicodedata
 import zoneinfo
 from collections.abc import Sequence
+from dataclasses import is_dataclass
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -12,6 +13,7 @@ from typing import Any
 
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
+from leasewright.model.record_marks import key_of
 
 _NAME = re.compile(r"\w[\w.@+-]*")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -65,7 +67,27 @@ def each_problem(problems: Sequence[str]) -> str:
     return "\n".join([*problems[: limits.PROBLEMS_SHOWN], *rest])
 
 
+def name_in(kind: str, given: object) -> str:
+    """Text as it is, or the name in a record of that kind."""
+    if not isinstance(name := given if isinstance(given, str) else key_of(kind, given), str):
+        raise InvalidInput(f"Give the {kind}'s name or its record, not {quoted(given)}.")
+    return name
+
+
+def check_id(kind: str, given: object) -> int:
+    """From an id, or from a record of that kind."""
+    id = given if isinstance(given, int) else key_of(kind, given)
+    if id is None and given is not None:
+        raise InvalidInput(f"{quoted(given)} has no {kind}, since it comes from a dry run.")
+    if hasattr(id, "id") or is_dataclass(id):
+        raise InvalidInput(f"Give the {kind}'s id or its record, not {quoted(given)}.")
+    return check_integer(f"{'An' if kind[0] in 'aeiou' else 'A'} {kind}'s id", id, 0, limits.JOB_ID)
+
+
 def check_name(what: str, name: object) -> str:
+    """A record of that kind stands for its name, so go on with what this returns."""
+    if not isinstance(name, str) and is_dataclass(name):
+        name = name_in(what, name)
     if (
         not isinstance(name, str)
         or not (_NAME.fullmatch(name) or _NAME.fullmatch(name[:1] + _without_marks(name[1:])))

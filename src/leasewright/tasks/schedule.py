@@ -11,6 +11,7 @@ from cronsim import CronSimError
 
 from leasewright.errors import InvalidInput
 from leasewright.model.cron import ON_TIME, ticks_after
+from leasewright.model.record_marks import shows
 from leasewright.model.secret_arguments import masked
 from leasewright.model.values import check_integer, check_timezone, quoted
 from leasewright.model.work import NewJob, new_job
@@ -18,6 +19,7 @@ from leasewright.model.work import NewJob, new_job
 _LONGEST_CATCH_UP = 1_000
 
 
+@shows("cron", "timezone", if_set=["profile", "tag"])
 @dataclass(frozen=True)
 class Schedule:
     """One job at each tick of `cron`, for one profile or for every profile that has a tag.

@@ -15,6 +15,7 @@ from leasewright.browser.logins import authorizations
 from leasewright.browser.send_once.senders import Outgoing, send_from_driver
 from leasewright.client.client import backend_of
 from leasewright.store.profiles import logins
+from tests.support.records import in_full
 from tests.support.stores import drain, running, until_state
 from tests.support.waiting import until_async
 
@@ -336,7 +337,7 @@ async def test_it_is_stored_with_the_jobs_end_and_masked(app, client, api, caplo
         assert stored(client)["authorizations"] == {api.url: TWO}
     assert "authorization: ***" in failed.error.traceback
     assert "It has *** and ***" in caplog.text
-    assert "0123456789" not in f"{failed}{client.events(after=0, limit=1000)}{caplog.text}"
+    assert "0123456789" not in in_full([failed, client.events(after=0, limit=1000), caplog.text])
     files = [path for path in backend_of(client).settings.home.glob("*") if path.is_file()]
     assert files and not any(b"second+" in path.read_bytes() for path in files)
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, SecretStr, field_validator
 
 from leasewright import Client, Fail, File, Flow, InvalidInput, file_of, result_of
 from leasewright.web.dashboard import task_form
+from tests.support.records import in_full
 from tests.support.stores import drain
 from tests.web.serving import serving
 
@@ -58,7 +59,7 @@ def shown(client, tmp_path, caplog):
     client.batches.export("may", tmp_path / "export.csv")
     files = [tmp_path / "export.csv", *(tmp_path / "home").glob("leasewright.db*")]
     stored = [file.read_bytes().decode(errors="replace") for file in files]
-    return "\n".join([caplog.text, repr(client.jobs.list()), repr(client.events()), *stored])
+    return "\n".join([caplog.text, in_full(client.jobs.list()), in_full(client.events()), *stored])
 
 
 async def test_a_number_that_has_the_secrets_digits_stays_whole(app, given, each_client):

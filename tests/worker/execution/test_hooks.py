@@ -6,6 +6,7 @@ import pytest
 
 from leasewright import LeasewrightError
 from tests.support.generation import Generate, is_signed_in, sign_in
+from tests.support.records import in_full
 from tests.support.stores import add_signed_in, drain
 
 
@@ -94,7 +95,7 @@ async def test_a_failed_login_ends_in_review_without_its_password(
     await drain(app)
 
     assert "the login hook failed" in client.profiles.get("studio").review
-    assert "correct horse" not in f"{client.profiles.list()} {client.events()}"
+    assert "correct horse" not in in_full([client.profiles.list(), client.events()])
 
 
 async def test_after_a_login_unsubmitted_flows_start_again(app, client, site, studio, checked):

@@ -11,6 +11,7 @@ from leasewright.probe.api import probe_page
 from leasewright.store.profiles import identities
 from tests.support.faulty_site import FaultySite
 from tests.support.generation import Generate, is_signed_in, sign_in
+from tests.support.records import in_full
 from tests.support.stores import add_signed_in, drain, kinds
 from tests.worker.execution.test_verdicts import AnswerLost
 
@@ -176,7 +177,7 @@ async def test_a_token_is_compared_but_never_kept_and_true_is_a_way_out(app, cli
     assert [each.outcome for each in found] == ["passed", "passed", "failed", "passed"]
     assert "only the user's name, or True" in found[2].detail
     assert client.profiles.get("studio").ready
-    assert "eyJ" not in repr([found, client.profiles.get("studio"), client.events(after=0)])
+    assert "eyJ" not in in_full([found, client.profiles.get("studio"), client.events(after=0)])
 
 
 async def test_one_user_under_two_accounts_goes_to_review_once(app, client, site, named):

@@ -20,6 +20,7 @@ from leasewright.model.secrets import redact
 from leasewright.store.profiles import secrets
 from leasewright.testing import Sandbox
 from tests.support.generation import is_signed_in
+from tests.support.records import in_full
 from tests.support.stores import drain, running, until_state
 from tests.web.serving import serving
 
@@ -228,7 +229,7 @@ def test_a_receipt_is_whole_for_poll_and_for_nobody_else(app):
         sandbox.set_secret("pin", "Zk9w é")
         job = sandbox.run(app, "order", crash_at="after_receipt")
         twin = sandbox.run(app, "order", crash_at="after_intent")
-        shown = repr([job, sandbox.client.events()])
+        shown = in_full([job, sandbox.client.events()])
 
     assert (job.state, polled) == ("succeeded", [{"url": "/orders/7?as=Zk9w%20%C3%A9"}])
     assert job.receipt["url"].startswith("/orders/7?as=***")

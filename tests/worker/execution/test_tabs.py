@@ -5,6 +5,7 @@ import asyncio
 from leasewright import Flow
 from leasewright.demo.site import RESULT_NAME, expected_image
 from tests.support.generation import Generate
+from tests.support.records import in_full
 from tests.support.stores import drain, running, until_state
 from tests.support.waiting import until_async
 
@@ -110,7 +111,7 @@ async def test_cookies_never_reach_an_error_or_a_log(app, client, site, studio, 
     await drain(app)
 
     job = client.jobs.get(job.id)
-    shown = f"{job.error.message} {client.events()} {caplog.text}"
+    shown = f"{job.error.message} {in_full(client.events())} {caplog.text}"
     assert "cookie: ***" in job.error.message
-    assert cookies[0] not in f"{shown} {job}"
+    assert cookies[0] not in f"{shown} {in_full(job)}"
     assert "hunter2" not in shown

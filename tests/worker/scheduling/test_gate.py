@@ -4,6 +4,7 @@ import pytest
 
 from leasewright import Cooldown, NeedsReview
 from tests.support.proxy import ForwardProxy
+from tests.support.records import in_full
 from tests.support.stores import drain, running, until_state
 
 
@@ -117,7 +118,9 @@ async def test_a_proxy_that_refuses_our_password_blocks_the_job(app, client, sit
     assert (job.state, job.reason, job.attempts) == ("blocked", "proxy_unreachable", 0)
     assert "407" in job.detail
     assert (site.requests, browsers_started(client)) == ([], 0)
-    assert "wrong-secret" not in f"{job} {client.profiles.list()} {client.events()} {caplog.text}"
+    assert "wrong-secret" not in in_full(
+        [job, client.profiles.list(), client.events(), caplog.text]
+    )
 
 
 async def test_a_proxy_that_dies_is_the_cause_and_is_rechecked(app, client, site, region):

@@ -10,8 +10,8 @@ import typer
 from leasewright.cli import output
 from leasewright.cli.exit_codes import FAILED
 from leasewright.cli.jobs import paying
-from leasewright.cli.jobs.words import activity, route
 from leasewright.cli.options import AsJson, Yes, connect, group, seconds, with_options
+from leasewright.client.words import activity, route
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
 from leasewright.model.job_options import JobFilter

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from leasewright.cli import output
+from leasewright.client.words import spent as spent
 from leasewright.model.money import spell
 from leasewright.model.quotes import Quote, describe
-from leasewright.model.records import BatchRecord
 
 Resubmit = Annotated[
     bool,
@@ -19,15 +19,6 @@ Resubmit = Annotated[
 
 def cost(amount: Decimal | None, unit: str | None) -> str | None:
     return None if amount is None else spell(amount, unit or "")
-
-
-def spent(batch: BatchRecord) -> str:
-    """Such as `480 of 500 credits`. It is empty for a batch with no cost and no budget."""
-    each = []
-    for unit in sorted({*batch.budget, *(unit for unit, sum in batch.spent.items() if sum)}):
-        amount, budget = batch.spent.get(unit, Decimal(0)), batch.budget.get(unit)
-        each += [spell(amount, unit if budget is None else f"of {spell(budget, unit)}")]
-    return " and ".join(each)
 
 
 def tell(quote: Quote) -> None:

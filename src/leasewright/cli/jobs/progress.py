@@ -3,43 +3,29 @@
 import sys
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from typing import NamedTuple
 
 from rich.console import Group, RenderableType
-from rich.live import Live
-from rich.progress_bar import ProgressBar
-from rich.table import Table
 from rich.text import Text
 
 from leasewright.cli import output
-from leasewright.cli.jobs import paying
-from leasewright.cli.jobs.words import activity, route
 from leasewright.cli.questions import words as questions
-from leasewright.client.client import Client
-from leasewright.client.jobs import settled
+from leasewright.client import words
+from leasewright.client.client import Client, backend_of
+from leasewright.client.waiting import display
+from leasewright.client.waiting.display import tally as tally
+from leasewright.client.waiting.watches import BatchWatch, JobsWatch, Watch, most_active
+from leasewright.client.words import time_left as time_left
 from leasewright.errors import LeasewrightError, TimedOut
-from leasewright.model.records import FINAL_STATES, BlockReason, JobRecord, State
+from leasewright.model.records import BlockReason, JobRecord, State
+from leasewright.model.references import job_ids
+from leasewright.model.values import check_name
 
-_ROWS = 10
 _LOOK_EVERY = 0.25
 # After a look, rest for this many times as long as it took, so a long queue costs little.
 _REST_PER_LOOK = 5
 _REPORT_EVERY = 10.0
-_MOST_ACTIVE_FIRST = (State.RUNNING, State.IN_DOUBT, State.WAITING, State.BLOCKED, State.QUEUED)
-
-
-def tally(counts: Iterable[tuple[State, int]]) -> Text:
-    totals: Counter[State] = Counter()
-    for state, number in counts:
-        totals[state] += number
-    return Text(", ").join(
-        Text(f"{totals[state]:,} {state}", output.state(state).style)
-        for state in State
-        if totals[state]
-    )
 
 
 def what_remains(client: Client) -> str:
@@ -61,10 +47,10 @@ def queue_display(client: Client) -> Iterator[None]:
             started = time.monotonic()
             # The worker reports trouble with the store.
             with suppress(LeasewrightError):
-                live.update(_queue(client), refresh=True)
+                draw(_queue(client))
             rest = max(2 * _LOOK_EVERY, (time.monotonic() - started) * _REST_PER_LOOK)
 
-    with _live() as live:
+    with display.at_terminal() as draw:
         drawer = threading.Thread(target=keep_drawing, name="display", daemon=True)
         drawer.start()
         try:
@@ -76,80 +62,31 @@ def queue_display(client: Client) -> Iterator[None]:
 
 def _queue(client: Client) -> RenderableType:
     counts = client.jobs.counts(final=False)
-    jobs = _most_active(client, {each.state for each in counts})
+    jobs = most_active(backend_of(client).db, {each.state for each in counts})
     summary = tally((each.state, each.count) for each in counts) or Text("empty")
-    asked = _lines([*questions.of_profiles(client), questions.open_in(client)])
-    return Group("", Text.assemble(("Queue: ", "bold"), summary), _jobs_table(jobs), *asked)
-
-
-def _lines(asked: Iterable[str]) -> Iterator[Text]:
-    return (output.rich_text(output.Styled(line, "bold yellow")) for line in asked if line)
-
-
-def _most_active(
-    client: Client, states: Container[State], batch: str | None = None
-) -> list[JobRecord]:
-    jobs: list[JobRecord] = []
-    for state in _MOST_ACTIVE_FIRST:
-        if len(jobs) < _ROWS and state in states:
-            jobs += reversed(client.jobs.list(state=state, batch=batch, limit=_ROWS - len(jobs)))
-    return jobs
-
-
-def time_left(seconds: float | None) -> str | None:
-    if not seconds:
-        return None
-    if seconds < 100:
-        return f"about {max(seconds, 1):.0f} s"
-    hours, minutes = divmod(round(seconds / 60), 60)
-    return f"about {hours} h {minutes} min" if hours else f"about {minutes} min"
-
-
-class _Standing(NamedTuple):
-    """How far a wait has come."""
-
-    done: int
-    total: int
-    summary: Text
-    seconds_left: float | None
-    active: Sequence[JobRecord]
-    """The most active first."""
-    asked: Sequence[str]
-    """The questions that hold it up, and how to answer them."""
+    asked = display.lines([*questions.of_profiles(client), questions.open_in(client)])
+    return Group("", Text.assemble(("Queue: ", "bold"), summary), display.jobs_table(jobs), *asked)
 
 
 def wait(client: Client, ids: Sequence[int], timeout: float | None) -> list[JobRecord]:
-    """As `client.jobs.wait_all`, with progress on standard error.
+    """As `client.jobs.wait_all`, with progress on standard error even if that is no terminal.
 
     It also ends once the jobs that are left have been stopped by the budgets of their batches.
     """
-    jobs: dict[int, JobRecord] = {}
-    pending = list(dict.fromkeys(ids))
-    began: tuple[float, int] | None = None
+    watch = JobsWatch(backend_of(client).db, job_ids(ids))
 
-    def look() -> _Standing | None:
-        nonlocal pending, began
-        found = client.jobs.get_many(pending)
-        jobs.update({job.id: job for job in found})
-        for job in filter(settled, found):
+    def look() -> bool:
+        goes_on = watch.look()
+        for job in watch.just_settled:
             if not sys.stderr.isatty() or job.state is not State.SUCCEEDED:
                 output.note(output.one_line(job.detail or f"Job {job.id} {job.state}."))
-        active = [job for job in found if not settled(job)]
-        if not (pending := [job.id for job in active]):
-            return None
-        if _stopped_by_budget(client, active):
-            output.note(output.one_line(_why(active[0])))
-            return None
-        active.sort(key=lambda job: _MOST_ACTIVE_FIRST.index(job.state))
-        since, before = began = began or (time.monotonic(), len(pending))
-        ended = before - len(pending)
-        left = (time.monotonic() - since) / ended * len(pending) if ended else None
-        summary = tally((job.state, 1) for job in jobs.values())
-        asked = [*questions.of_profiles(client, active), questions.open_of(active)]
-        return _Standing(len(jobs) - len(pending), len(jobs), summary, left, active[:_ROWS], asked)
+        if goes_on and _stopped_by_budget(client, watch.active):
+            output.note(output.one_line(watch.summary()))
+            return False
+        return goes_on
 
-    _follow(look, timeout)
-    return [jobs[id] for id in ids]
+    _follow(watch, look, timeout)
+    return watch.result
 
 
 def _stopped_by_budget(client: Client, jobs: Sequence[JobRecord]) -> bool:
@@ -162,68 +99,32 @@ def _stopped_by_budget(client: Client, jobs: Sequence[JobRecord]) -> bool:
 
 
 def wait_for_batch(client: Client, name: str, timeout: float | None) -> None:
-    def look() -> _Standing | None:
-        if not (batch := client.batches.get(name)).pending:
-            return None
-        done = sum(batch.counts[state] for state in FINAL_STATES)
-        active = _most_active(client, batch.counts, name)
-        summary = tally(batch.counts.items())
-        summary += f", spent {spent}" if (spent := paying.spent(batch)) else ""
-        asked = [*questions.of_profiles(client, active), questions.open_in(client, batch.name)]
-        return _Standing(done, done + batch.pending, summary, batch.seconds_left, active, asked)
-
-    _follow(look, timeout)
+    watch = BatchWatch(backend_of(client).db, check_name("batch", name))
+    _follow(watch, watch.look, timeout)
 
 
-def _follow(look: Callable[[], _Standing | None], timeout: float | None) -> None:
+def _follow(watch: Watch, look: Callable[[], bool], timeout: float | None) -> None:
     started = looked = time.monotonic()
     reported, quiet_until, had_asked = "", started, False
-    with _live() if sys.stderr.isatty() else nullcontext() as live:
-        while found := look():
-            now, asked = time.monotonic(), " ".join(filter(None, found.asked))
-            why = asked or "".join(map(_why, found.active[:1]))
-            if timeout is not None and now - started >= timeout:
-                raise TimedOut(f"Not finished after {timeout:g} s: {found.summary}. {why}")
-            left = f", {words} left" if (words := time_left(found.seconds_left)) else ""
-            if live:
-                bar = _bar(found.done, found.total, found.summary + left)
-                live.update(
-                    Group(bar, _jobs_table(found.active), *_lines(found.asked)), refresh=True
-                )
-            elif reported != (facts := f"{found.summary} {why}") and (
+    with display.at_terminal() if sys.stderr.isatty() else nullcontext() as draw:
+        while look():
+            found, now = watch.standing(), time.monotonic()
+            late = timeout is not None and now - started >= timeout
+            summary, asked = display.summary(found), " ".join(filter(None, found.asked))
+            # The cause may lie with a job that these wait for, or with a less active one.
+            first = {*map(words.why, found.active[:1])}
+            causes = () if asked else watch.hold_ups(fresh=late)
+            more = [each.message for each in causes if each.message not in first]
+            why = asked or " ".join([*first, *more])
+            if late:
+                raise TimedOut(f"Not finished after {timeout:g} s: {summary}. {why}")
+            if draw:
+                draw(display.progress(found, more))
+            elif reported != (facts := f"{summary} {why}") and (
                 now >= quiet_until or (asked and not had_asked)
             ):
-                output.note(output.one_line(f"Waiting: {found.summary}{left}. {why}"))
+                output.note(output.one_line(f"Waiting: {summary}{display.remaining(found)}. {why}"))
                 reported, quiet_until, had_asked = facts, now + _REPORT_EVERY, bool(asked)
             rest = max(_LOOK_EVERY, (now - looked) * _REST_PER_LOOK)
             time.sleep(rest if timeout is None else min(rest, started + timeout - now))
             looked = time.monotonic()
-
-
-def _why(job: JobRecord) -> str:
-    return job.detail or f"Job {job.id} is in its {job.phase} phase."
-
-
-def _live() -> Live:
-    return Live(
-        console=output.console(stderr=True),
-        auto_refresh=False,
-        transient=True,
-        redirect_stdout=sys.stdout.isatty(),
-    )
-
-
-def _bar(done: int, total: int, summary: Text) -> Table:
-    line = Table.grid(padding=(0, 2))
-    line.add_row(ProgressBar(total, done, width=20), Text(f"{done:,}/{total:,}"), summary)
-    return line
-
-
-def _jobs_table(jobs: Sequence[JobRecord]) -> Table:
-    table = Table.grid(padding=(0, 2), expand=True)
-    for ratio in (None, None, None, None, 1):
-        table.add_column(no_wrap=True, overflow="ellipsis", ratio=ratio)
-    for job in jobs:
-        cells = (job.id, job.task, route(job), output.state(job.state), activity(job))
-        table.add_row(*map(output.rich_text, cells))
-    return table

@@ -5,13 +5,12 @@ from pathlib import Path
 
 from leasewright.blobs.disk import disk_errors, local_names, write_atomically, write_private
 from leasewright.cli import output
-from leasewright.client.client import Client
+from leasewright.client.client import Client, backend_of
+from leasewright.client.waiting import asking
+from leasewright.client.waiting.asking import how_to_answer as how_to_answer
 from leasewright.model.questions import QuestionEnd, QuestionRecord, has_numbers
 from leasewright.model.records import Artifact, JobRecord
-from leasewright.model.values import count, safe_file_name
-
-_MOST_COUNTED = 1_000
-_MOST_PROFILES = 5
+from leasewright.model.values import safe_file_name
 
 
 def asker(question: QuestionRecord) -> str:
@@ -36,10 +35,6 @@ def is_numbered(question: QuestionRecord) -> bool:
 
 def has_files(question: QuestionRecord) -> bool:
     return bool(question.picture or question.show or any(each.file for each in question.choices))
-
-
-def how_to_answer(question: QuestionRecord) -> str:
-    return f"leasewright question answer {question.id}"
 
 
 def lines(client: Client, question: QuestionRecord, folder: Path | None) -> Iterator[str]:
@@ -75,34 +70,8 @@ def lines(client: Client, question: QuestionRecord, folder: Path | None) -> Iter
 
 
 def open_in(client: Client, batch: str | None = None) -> str:
-    """How many questions are open, in all or in one batch, and how to answer. Empty if none is."""
-    found = client.questions.list(batch=batch, limit=_MOST_COUNTED + 1)
-    return _tally([each.id for each in found[:2]], len(found), batch)
-
-
-def open_of(jobs: Sequence[JobRecord]) -> str:
-    ids = [job.question for job in jobs if job.question]
-    return _tally(ids, len(ids), None)
-
-
-def _tally(ids: Sequence[int], number: int, batch: str | None) -> str:
-    if number <= 1:
-        return "".join(
-            f"1 question is open. Answer it with: leasewright question answer {id}" for id in ids
-        )
-    many = f"Over {_MOST_COUNTED:,} questions" if number > _MOST_COUNTED else None
-    its = f" --batch {batch}" if batch else ""
-    return (
-        f"{many or count(number, 'question')} are open. "
-        f"See them with: leasewright question list{its}"
-    )
+    return asking.open_in(backend_of(client).db, batch)
 
 
 def of_profiles(client: Client, jobs: Sequence[JobRecord] | None = None) -> list[str]:
-    """A line for each profile that asks for itself, if it may be holding up one of these jobs."""
-    theirs = {None} if jobs is None else {job.profile for job in jobs if not job.final}
-    return [
-        f"Profile {each.profile} waits for an answer. Give it with: {how_to_answer(each)}"
-        for each in client.questions.list(expiring=True, limit=_MOST_COUNTED)
-        if each.job is None and theirs & {each.profile, None}
-    ][:_MOST_PROFILES]
+    return asking.of_profiles(backend_of(client).db, jobs)

@@ -6,7 +6,6 @@ import asyncio
 import builtins
 import json
 import os
-import time
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping
 from datetime import datetime
 from itertools import chain
@@ -14,14 +13,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, Unpack
 
 from leasewright.blobs.disk import disk_errors, local_names, staged, write_private
-from leasewright.client.connection import Connection, Patience, threaded
-from leasewright.client.jobs.filters import check_id, job_filter, pages, pages_of, refuse_unknown
+from leasewright.client.connection import Connection, threaded
+from leasewright.client.jobs.filters import job_filter, pages, pages_of, refuse_unknown
 from leasewright.client.user import user_name
+from leasewright.client.waiting.wait import wait, wait_async
+from leasewright.client.waiting.watches import JobsWatch
+from leasewright.client.waiting.watches import settled as settled
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
 from leasewright.model.job_options import JobFilter
-from leasewright.model.records import Event, Evidence, JobCount, JobRecord, is_settled
-from leasewright.model.values import check_integer, is_receipt, quoted, to_json
+from leasewright.model.records import (
+    Artifact,
+    Event,
+    Evidence,
+    JobCount,
+    JobRecord,
+    ProfileLike,
+)
+from leasewright.model.references import JobLike, job_id, job_ids
+from leasewright.model.values import check_integer, is_receipt, name_in, quoted, to_json
 from leasewright.store import files
 from leasewright.store.views import events, job_views
 
@@ -33,55 +43,29 @@ if TYPE_CHECKING:
 _IDS_OR_FILTERS = "Choose the jobs either by their ids or by filters, not both."
 
 
-def settled(job: JobRecord) -> bool:
-    return is_settled(job.state, job.reason)
-
-
-def _checked(ids: Iterable[int]) -> list[int]:
-    return list(dict.fromkeys(map(check_id, ids)))
-
-
-class _Watch:
-    """The looks and pauses of one wait, for both clients."""
-
-    def __init__(self, connection: Connection, ids: Iterable[int], timeout: float | None) -> None:
-        self._connection = connection
-        self._ids = [check_id(id) for id in ids]
-        self._patience = Patience(timeout)
-        self._settled: dict[int, JobRecord] = {}
-
-    @property
-    def result(self) -> list[JobRecord]:
-        return [self._settled[id] for id in self._ids]
-
-    def look(self) -> float | None:
-        """How long to pause, or None once every job has settled."""
-        open_ids = [id for id in self._ids if id not in self._settled]
-        jobs = self._connection.db.read_indexed(job_views.get, open_ids)
-        self._settled |= {job.id: job for job in jobs if settled(job)}
-        unsettled = next((job for job in jobs if not settled(job)), None)
-        if unsettled is None:
-            return None
-        why = unsettled.detail or f"Job {unsettled.id} is in its {unsettled.phase} phase."
-        return self._patience.pause(why)
+def _checked(ids: Iterable[JobLike]) -> list[int]:
+    return list(dict.fromkeys(job_ids(ids)))
 
 
 class Jobs:
-    """Finds jobs, waits for them, changes them and fetches their files."""
+    """Finds jobs, waits for them, changes them and fetches their files.
+
+    Wherever a job's id is taken, so is its record.
+    """
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def get(self, id: int) -> JobRecord:
+    def get(self, id: JobLike) -> JobRecord:
         """Return the job as it is now, or raise `NotFound`."""
         return self.get_many([id])[0]
 
-    def get_many(self, ids: Iterable[int]) -> builtins.list[JobRecord]:
+    def get_many(self, ids: Iterable[JobLike]) -> builtins.list[JobRecord]:
         """Return these jobs in the order given, and each once."""
         return self._connection.db.read_indexed(job_views.get, _checked(ids))
 
     def list(
-        self, *, before: int | None = None, limit: int = 100, **filters: Unpack[JobFilter]
+        self, *, before: JobLike | None = None, limit: int = 100, **filters: Unpack[JobFilter]
     ) -> builtins.list[JobRecord]:
         """Return the jobs that fit, newest first.
 
@@ -94,13 +78,17 @@ class Jobs:
         return self._connection.db.read(job_views.listed, wanted, limit)
 
     def iterate(
-        self, *, before: int | None = None, limit: int | None = None, **filters: Unpack[JobFilter]
+        self,
+        *,
+        before: JobLike | None = None,
+        limit: int | None = None,
+        **filters: Unpack[JobFilter],
     ) -> Iterator[JobRecord]:
         """Yield any number of jobs, newest first. A filter that names nothing known is an error."""
         return chain.from_iterable(self._pages(before, limit, filters))
 
     def _pages(
-        self, before: int | None, limit: int | None, filters: JobFilter
+        self, before: JobLike | None, limit: int | None, filters: JobFilter
     ) -> Iterator[builtins.list[JobRecord]]:
         wanted = job_filter(filters, before)
         limit = None if limit is None else check_integer("The limit", limit, 1, limits.JOB_ID)
@@ -111,36 +99,42 @@ class Jobs:
         """Count the jobs of each state and reason. It is quicker with `final=False`."""
         return self._connection.db.read(job_views.counts, final)
 
-    def events(self, id: int) -> builtins.list[Event]:
+    def events(self, id: JobLike) -> builtins.list[Event]:
         """Return the job's history, oldest first."""
-        self.get(id)
-        return self._connection.db.read(events.listed, job=id, limit=limits.PAGE_SIZE)
+        return self._connection.db.read(events.listed, job=self.get(id).id, limit=limits.PAGE_SIZE)
 
-    def wait(self, id: int, timeout: float | None = None) -> JobRecord:
-        """Return the job once it is final, or waits for a person to resolve it or retry another."""
+    def wait(self, id: JobLike, timeout: float | None = None) -> JobRecord:
+        """Return the job once it is final, or waits for a person to resolve it or retry another.
+
+        It shows progress at a terminal and in a notebook. If no worker has the task, or the job is
+        blocked or has asked a question, it logs a warning and goes on waiting.
+        """
         return self.wait_all([id], timeout)[0]
 
     def wait_all(
-        self, ids: Iterable[int], timeout: float | None = None
+        self, ids: Iterable[JobLike], timeout: float | None = None
     ) -> builtins.list[JobRecord]:
         """Wait for several jobs as `wait` does. `TimedOut` says what one is still waiting for."""
-        watch = _Watch(self._connection, ids, timeout)
-        while (pause := watch.look()) is not None:
-            time.sleep(pause)
+        wait(watch := self._watch(ids), timeout)
         return watch.result
 
-    def cancel(self, id: int) -> JobRecord:
+    def _watch(self, ids: Iterable[JobLike]) -> JobsWatch:
+        return JobsWatch(self._connection.db, job_ids(ids))
+
+    def cancel(self, id: JobLike) -> JobRecord:
         """Cancel a job. If it is running, it stops in about a second, or once its submit ends."""
         return self.cancel_many([id])[0]
 
-    def cancel_many(self, ids: Iterable[int]) -> builtins.list[JobRecord]:
+    def cancel_many(self, ids: Iterable[JobLike]) -> builtins.list[JobRecord]:
         """Cancel all of these jobs or, if one of them is refused, none."""
         from leasewright.store.changes import decisions
 
         self._connection.db.write(decisions.cancel, ids := _checked(ids))
         return self.get_many(ids)
 
-    def retry(self, id: int, *, trace: bool = False, resubmit: bool | Quote = False) -> JobRecord:
+    def retry(
+        self, id: JobLike, *, trace: bool = False, resubmit: bool | Quote = False
+    ) -> JobRecord:
         """Run a failed, cancelled or doubtful job again. One that was submitted is only polled.
 
         With `trace`, its next attempt runs alone in its browser, and keeps a Playwright trace.
@@ -151,7 +145,7 @@ class Jobs:
         return self.retry_many([id], trace=trace, resubmit=resubmit)[0]
 
     def retry_many(
-        self, ids: Iterable[int], *, trace: bool = False, resubmit: bool | Quote = False
+        self, ids: Iterable[JobLike], *, trace: bool = False, resubmit: bool | Quote = False
     ) -> builtins.list[JobRecord]:
         """Retry all of these jobs or, if one of them is refused, none."""
         from leasewright.client.jobs import actions
@@ -161,7 +155,7 @@ class Jobs:
         db.write(decisions.retry, ids, trace=trace, resubmit=actions.check_resubmit(resubmit))
         return self.get_many(ids)
 
-    def quote(self, ids: Iterable[int] | None = None, **filters: Unpack[JobFilter]) -> Quote:
+    def quote(self, ids: Iterable[JobLike] | None = None, **filters: Unpack[JobFilter]) -> Quote:
         """Say which of these jobs, or of all that fit, `resubmit` would pay for, and how much."""
         from leasewright.client.jobs import actions
         from leasewright.store.changes import resubmitting
@@ -189,7 +183,7 @@ class Jobs:
             self._connection.db, job_filter(filters), trace=trace, resubmit=resubmit
         )
 
-    def dismiss(self, id: int, *, failed_by: datetime | str | None = None) -> JobRecord:
+    def dismiss(self, id: JobLike, *, failed_by: datetime | str | None = None) -> JobRecord:
         """Say that a failed job needs no person. It stays failed, and can still be retried.
 
         Give its `finished_at` as `failed_by`, and it is refused if it has failed anew since.
@@ -197,7 +191,7 @@ class Jobs:
         return self.dismiss_many([id], failed_by=failed_by)[0]
 
     def dismiss_many(
-        self, ids: Iterable[int], *, failed_by: datetime | str | None = None
+        self, ids: Iterable[JobLike], *, failed_by: datetime | str | None = None
     ) -> builtins.list[JobRecord]:
         """Dismiss all of these jobs or, if one of them is refused, none."""
         from leasewright.client.jobs import actions
@@ -221,7 +215,7 @@ class Jobs:
 
     def edit(
         self,
-        id: int,
+        id: JobLike,
         args: Mapping[str, Any] | None = None,
         *,
         unset: Collection[str] = (),
@@ -233,11 +227,11 @@ class Jobs:
         is, so one that failed or was cancelled still needs `retry`.
         """
         self.edit_many([id], args, unset=unset, app=app)
-        return self._connection.db.read_indexed(job_views.get, [id])[0]
+        return self._connection.db.read_indexed(job_views.get, [job_id(id)])[0]
 
     def edit_many(
         self,
-        ids: Iterable[int],
+        ids: Iterable[JobLike],
         args: Mapping[str, Any] | None = None,
         *,
         unset: Collection[str] = (),
@@ -270,11 +264,11 @@ class Jobs:
 
     def resolve(
         self,
-        id: int,
+        id: JobLike,
         *,
         receipt: Any = None,
         not_submitted: bool = False,
-        profile: str | None = None,
+        profile: ProfileLike | None = None,
         replace: bool = False,
     ) -> JobRecord:
         """Settle a doubt. With its receipt the job is polled; if not submitted, it restarts.
@@ -293,15 +287,16 @@ class Jobs:
                 f"{quoted(receipt)} is no receipt. Give what identifies the submission on the site."
             )
         text = None if not_submitted else to_json("The receipt", receipt, limits.RECEIPT_BYTES)
+        profile = None if profile is None else name_in("profile", profile)
         if replace:
-            self._connection.db.write(wrong_receipts.replace, check_id(id), text)
+            self._connection.db.write(wrong_receipts.replace, job_id(id), text)
         else:
-            self._connection.db.write(decisions.resolve, check_id(id), text, profile)
+            self._connection.db.write(decisions.resolve, job_id(id), text, profile)
         return self.get(id)
 
-    def fetch(self, id: int, to: str | os.PathLike[str] = ".") -> builtins.list[Path]:
+    def fetch(self, id: JobLike, to: str | os.PathLike[str] = ".") -> builtins.list[Path]:
         """Write the job's artifacts to `to/ID/NAME`, each whole or not at all."""
-        self.get(id)
+        id = self.get(id).id
         backend, folder = self._connection.backend(), Path(to, str(id))
         written = []
         stored = backend.db.read(files.of_jobs, [id], files.ARTIFACT).get(id, [])
@@ -315,7 +310,7 @@ class Jobs:
     def export(
         self,
         to: str | os.PathLike[str] | TextIO,
-        ids: Iterable[int] | None = None,
+        ids: Iterable[JobLike] | None = None,
         **filters: Unpack[JobFilter],
     ) -> int:
         """Write the jobs with these ids, or all that fit, and return how many.
@@ -329,31 +324,33 @@ class Jobs:
             return job_export.export(pages(self._connection.db, wanted, None), to)
         if any(wanted.values()):
             raise InvalidInput(_IDS_OR_FILTERS)
-        chosen = sorted({*map(check_id, ids)}, reverse=True)
+        chosen = sorted({*job_ids(ids)}, reverse=True)
         return job_export.export(pages_of(self._connection.db, chosen), to)
 
-    def stream(self, id: int, name: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+    def stream(
+        self, id: JobLike, name: str | Artifact, start: int = 0, end: int | None = None
+    ) -> Iterator[bytes]:
         """Yield an artifact's bytes, from `start` up to and not including `end`."""
         backend = self._connection.backend()
-        file = backend.db.read(files.find, check_id(id), files.ARTIFACT, name)
+        file = backend.db.read(files.find, job_id(id), files.ARTIFACT, name_in("artifact", name))
         return backend.blobs.stream(file.blob, start, end)
 
-    def screenshot(self, id: int) -> bytes:
+    def screenshot(self, id: JobLike) -> bytes:
         """Return the PNG of the tab at the job's latest failure."""
         return b"".join(self._only(id, files.SCREENSHOT))
 
-    def evidence(self, id: int) -> Evidence:
+    def evidence(self, id: JobLike) -> Evidence:
         """Return its last failure's accessibility tree, console errors and failed requests."""
         return Evidence(**json.loads(b"".join(self._only(id, files.EVIDENCE))))
 
-    def trace(self, id: int, to: str | os.PathLike[str]) -> None:
+    def trace(self, id: JobLike, to: str | os.PathLike[str]) -> None:
         """Write its latest Playwright trace, unencrypted. It has the profile's cookies."""
         backend, sealed = self._connection.backend(), self._only(id, files.TRACE)
         backend.settings.make_home()
         with disk_errors(f"write {to}"), staged(backend.settings.home, sealed) as copy:
             write_private(Path(to), backend.cipher.unsealed_chunks(copy, files.TRACE))
 
-    def _only(self, id: int, role: str) -> Iterator[bytes]:
+    def _only(self, id: JobLike, role: str) -> Iterator[bytes]:
         backend = self._connection.backend()
         return backend.blobs.stream(backend.db.read(files.find, self.get(id).id, role).blob)
 
@@ -389,19 +386,22 @@ class AsyncJobs:
     evidence = threaded(Jobs.evidence)
     trace = threaded(Jobs.trace)
 
-    async def wait(self, id: int, timeout: float | None = None) -> JobRecord:
+    async def wait(self, id: JobLike, timeout: float | None = None) -> JobRecord:
         return (await self.wait_all([id], timeout))[0]
 
     async def wait_all(
-        self, ids: Iterable[int], timeout: float | None = None
+        self, ids: Iterable[JobLike], timeout: float | None = None
     ) -> builtins.list[JobRecord]:
-        watch = _Watch(self._blocking._connection, ids, timeout)
-        while (pause := await asyncio.to_thread(watch.look)) is not None:  # noqa: ASYNC110
-            await asyncio.sleep(pause)
+        watch = await asyncio.to_thread(self._blocking._watch, job_ids(ids))
+        await wait_async(watch, timeout)
         return watch.result
 
     async def iterate(
-        self, *, before: int | None = None, limit: int | None = None, **filters: Unpack[JobFilter]
+        self,
+        *,
+        before: JobLike | None = None,
+        limit: int | None = None,
+        **filters: Unpack[JobFilter],
     ) -> AsyncIterator[JobRecord]:
         """Yield any number of jobs, newest first. A filter that names nothing known is an error."""
         found = await asyncio.to_thread(self._blocking._pages, before, limit, filters)
@@ -410,7 +410,7 @@ class AsyncJobs:
                 yield job
 
     async def stream(
-        self, id: int, name: str, start: int = 0, end: int | None = None
+        self, id: JobLike, name: str | Artifact, start: int = 0, end: int | None = None
     ) -> AsyncIterator[bytes]:
         chunks = await asyncio.to_thread(self._blocking.stream, id, name, start, end)
         while (chunk := await asyncio.to_thread(next, chunks, None)) is not None:

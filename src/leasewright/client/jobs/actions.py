@@ -71,7 +71,7 @@ def retry(
     resubmit = check_resubmit(resubmit)
     ids = _confirmed(to_retry(db, wanted, cause), at_most)
     if ids and (batch := wanted.get("batch")) is not None:
-        db.write(batches.restart_clock, batch)
+        db.write(batches.restart_clock, str(batch))
     only = _retried_states(wanted)
     how: dict[str, Any] = {"trace": trace, "resubmit": resubmit}
     return sum(db.write_and_yield(decisions.retry, part, only, **how) for part in _parts(ids))
@@ -97,7 +97,7 @@ def to_retry(db: Database, wanted: Filter, cause: str | None = None) -> list[int
     if cause is not None:
         if (batch := wanted.get("batch")) is None:
             raise InvalidInput("A cause is one of a batch's problems. Name the batch too.")
-        ids.intersection_update(db.read(batch_views.failed_of, batch, cause))
+        ids.intersection_update(db.read(batch_views.failed_of, str(batch), cause))
     elif wanted.get("ids") is None and wanted.get("reason") is None:
         # Such a follow-up would run without its key or a wait, so a person must ask for it by name.
         refused = wanted | {"state": State.FAILED, "reason": Cause.REFUSED}

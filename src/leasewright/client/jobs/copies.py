@@ -5,11 +5,11 @@ from typing import Any
 
 from leasewright.backend import Backend
 from leasewright.client.jobs import mending
-from leasewright.client.jobs.filters import check_id
 from leasewright.errors import InvalidInput, NotFound
 from leasewright.model import declared
 from leasewright.model.job_options import Placement
 from leasewright.model.records import State
+from leasewright.model.references import job_id
 from leasewright.model.secret_arguments import Carrying, is_sealed
 from leasewright.model.secrets import MASK
 from leasewright.model.values import clip
@@ -29,7 +29,7 @@ def instead_of_copy(
 
     It does if the job failed or was cancelled, or if another such request has just mended it.
     """
-    (job,) = backend.db.read_indexed(job_views.get, [check_id(id)])
+    (job,) = backend.db.read_indexed(job_views.get, [job_id(id)])
     earlier = mending.standing_of(backend, id).earlier.values()
     mended = id in earlier and not pay_again
     if fields["task"] != job.task or not (job.state in _ENDED_BADLY or mended):

@@ -7,7 +7,7 @@ from leasewright.errors import InvalidInput
 from leasewright.model import declared, limits
 from leasewright.model.job_options import JobFilter
 from leasewright.model.records import JobRecord
-from leasewright.model.values import check_integer
+from leasewright.model.references import JobLike, job_id
 from leasewright.store.db.database import Database
 from leasewright.store.views import job_views
 from leasewright.store.views.filter_names import refuse_unknown as refuse_unknown
@@ -17,13 +17,9 @@ _PAGE_JOBS = 5_000
 _PAGE_IDS = 100
 
 
-def check_id(id: object) -> int:
-    return check_integer("A job's id", id, 0, limits.JOB_ID)
-
-
-def job_filter(given: JobFilter, before: int | None = None) -> Filter:
+def job_filter(given: JobFilter, before: JobLike | None = None) -> Filter:
     wanted = cast(Filter, declared.checked(JobFilter, given))
-    return wanted if before is None else wanted | {"before": check_id(before)}
+    return wanted if before is None else wanted | {"before": job_id(before)}
 
 
 def refuse_all(wanted: Filter) -> None:

@@ -9,10 +9,10 @@ from typing import Any
 from leasewright.authoring.task_check import refusal
 from leasewright.backend import Backend
 from leasewright.client.jobs.edits import Edit
-from leasewright.client.jobs.filters import check_id
 from leasewright.errors import InvalidInput
 from leasewright.model import routes
 from leasewright.model.job_options import ROUTE_FIELDS
+from leasewright.model.references import job_id
 from leasewright.model.values import clip, header_key
 from leasewright.model.work import NewJob, map_files, new_job, stored_digests
 from leasewright.store.changes import edits, mending
@@ -37,7 +37,7 @@ def left_out(stored: Collection[str], given: Collection[str]) -> list[str]:
 
 
 def standing_of(backend: Backend, id: int) -> mending.Standing:
-    return backend.db.read_indexed(mending.standing, check_id(id))
+    return backend.db.read_indexed(mending.standing, job_id(id))
 
 
 def owner_of(backend: Backend, key: str) -> int | None:

@@ -14,6 +14,7 @@ from leasewright.blobs.disk import disk_errors
 from leasewright.blobs.files import digest_file
 from leasewright.errors import Conflict, InvalidInput
 from leasewright.model.artifact_names import folded
+from leasewright.model.record_marks import shows
 from leasewright.model.records import Artifact, State
 from leasewright.model.values import clip, quoted, safe_file_name
 from leasewright.sheets.export import DEFAULT_PATTERN
@@ -30,6 +31,7 @@ _Pattern = list[list[tuple[str, str | None]]]
 """For each folder and then the file: its pieces of text, each with the field that follows."""
 
 
+@shows("path", "job", "row", "new")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FetchedFile:
     """This says where `batches.fetch` put one file, and which job and row it belongs to."""

@@ -14,6 +14,7 @@ from leasewright.model import quotes, routes
 from leasewright.model.masking import Mask
 from leasewright.model.money import Price, exact
 from leasewright.model.quotes import Quote
+from leasewright.model.record_marks import shows, stands_for
 from leasewright.model.rows import NOWHERE, Counts
 from leasewright.model.secret_arguments import masked
 from leasewright.model.secrets import MASK
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from leasewright.tasks.app import App
 
 
+@stands_for("job", "id")
+@shows("id", "new", if_set=["replaced", "resubmitted", "cost", "unit", "source"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BatchRow:
     """This is a row of a file that `enqueue_file` read, with the id of its job."""

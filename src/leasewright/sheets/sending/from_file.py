@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 
 from leasewright.backend import Backend
 from leasewright.errors import InvalidInput
-from leasewright.model import declared, routes, rows
-from leasewright.model.job_options import ROUTE_FIELDS, FileOptions, SharedOptions
+from leasewright.model import declared, rows
+from leasewright.model.job_options import FileOptions
 from leasewright.model.quotes import Quote
+from leasewright.model.record_marks import key_of
+from leasewright.model.records import BatchLike
 from leasewright.model.references import InputFile
 from leasewright.model.secrets import MASK
-from leasewright.model.values import check_name, count
-from leasewright.model.work import NewJob, map_files, new_job
+from leasewright.model.values import count
+from leasewright.model.work import NewJob, map_files
 from leasewright.sheets.sending import json_lines, memory, sending
 from leasewright.sheets.sending.batch_rows import (
     BatchRow,
@@ -103,11 +105,12 @@ def enqueue_file(
     return Sent(each, sent.ids, sent.counts, sent.left, held, quote, notices)
 
 
-def warn(sent: Sent, batch: str | None) -> None:
+def warn(sent: Sent, batch: BatchLike | None) -> None:
     for notice in [describe_left(sent.left)] * bool(sent.left) + sent.notices:
         sending.log.warning("%s", notice)
     if sent.held:
-        sending.log.warning("New rows wait until you run: leasewright batch resume %s", batch)
+        name = key_of("batch", batch)
+        sending.log.warning("New rows wait until you run: leasewright batch resume %s", name)
 
 
 def describe_left(left: Sequence[int]) -> str:
@@ -120,25 +123,13 @@ def describe_left(left: Sequence[int]) -> str:
 
 
 def _defaults(task: str, args: Mapping[str, Any] | None, options: FileOptions) -> dict[str, Any]:
-    """The fields for rows that leave them out. A bad one is not the first such row's fault."""
     declared.checked(FileOptions, options)
-    shared = {name: options.get(name) for name in declared.fields(SharedOptions)}
-    given: dict[str, Any] = {k: v for k, v in {"args": args, **shared}.items() if v is not None}
-    if isinstance(given.get("after"), Iterator):
-        given["after"] = list(given["after"])
-    _bare_job(check_name("task", task), given)
+    given = sending.for_all_rows(task, args, options)
     sending.check_trial(options.get("trial"), given.get("batch"))
     sending.check_resubmit(options.get("resubmit"), "batch" in given)
     if options.get("key_column") and "batch" not in given:
         raise InvalidInput("A key column names a row within its batch.", hint="Add --batch NAME.")
     return given
-
-
-def _bare_job(task: str, defaults: Mapping[str, Any]) -> NewJob:
-    fields = dict(defaults)
-    if not any(name in fields for name in ROUTE_FIELDS):
-        fields.update([routes.split_route(rows.NOWHERE)])
-    return new_job(task, fields.pop("args", None), **fields)
 
 
 def _read(
@@ -194,7 +185,7 @@ def _read(
     if table:
         whole = (table.with_key(job) if isinstance(job, NewJob) else job for job in whole)
     jobs = Spool(with_stored_names(backend, sending.checked(whole, check)), _size)
-    bare = _bare_job(task, defaults)
+    bare = sending.bare_job(task, defaults)
     # Sending what is not shown costs money, so that must be said each time.
     reading = {name: value for name, value in reading.items() if value != "send"}
     return jobs, FileFacts(

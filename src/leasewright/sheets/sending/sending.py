@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 from leasewright.backend import Backend
 from leasewright.errors import InvalidInput, placed
-from leasewright.model import declared, limits
-from leasewright.model.job_options import ROUTE_FIELDS, JobOptions
+from leasewright.model import declared, limits, routes
+from leasewright.model.job_options import ROUTE_FIELDS, JobOptions, SharedOptions
 from leasewright.model.money import check_budgets, spell
-from leasewright.model.rows import BadRow, refusal
+from leasewright.model.rows import NOWHERE, BadRow, refusal
 from leasewright.model.values import check_integer, check_name, count, quoted
 from leasewright.model.work import NewJob, NewJobs, each_file, new_job
 from leasewright.store.jobs import enqueue
@@ -33,6 +33,26 @@ Read = NewJob | BadRow
 """A row's job, or what is wrong with the row."""
 Check = Callable[[NewJob], frozenset[str] | None]
 """It raises if the job is bad, and returns its secret arguments if it knows them."""
+
+
+def for_all_rows(
+    task: str, args: Mapping[str, Any] | None, options: SharedOptions
+) -> dict[str, Any]:
+    """The fields for rows that leave them out. A bad one is not the first such row's fault."""
+    shared = {name: options.get(name) for name in declared.fields(SharedOptions)}
+    given: dict[str, Any] = {k: v for k, v in {"args": args, **shared}.items() if v is not None}
+    if isinstance(given.get("after"), Iterator):
+        given["after"] = list(given["after"])
+    bare = bare_job(check_name("task", task), given)
+    return given | {"batch": bare.batch} if bare.batch else given
+
+
+def bare_job(task: str, defaults: Mapping[str, Any]) -> NewJob:
+    """What a row that says nothing would ask for."""
+    fields = dict(defaults)
+    if not any(name in fields for name in ROUTE_FIELDS):
+        fields.update([routes.split_route(NOWHERE)])
+    return new_job(task, fields.pop("args", None), **fields)
 
 
 def job_from_row(

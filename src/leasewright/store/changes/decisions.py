@@ -11,6 +11,7 @@ from leasewright.errors import Conflict, InvalidInput
 from leasewright.model import causes, routes
 from leasewright.model.gate import Mode
 from leasewright.model.quotes import Quote
+from leasewright.model.record_marks import shows
 from leasewright.model.records import FINAL_STATES, NEEDS_DECISION, Cause, Phase, State
 from leasewright.model.values import clip, moment
 from leasewright.store import scope
@@ -276,6 +277,7 @@ def _submitter(tx: Tx, job: Row[Any], name: str | None) -> dict[str, Any]:
     return {"profile": name, "account": possible[name], "route": route}
 
 
+@shows("resolved", "left")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Resolved:
     """This counts the jobs that `resolve_restored` settled, and those that are still in doubt."""

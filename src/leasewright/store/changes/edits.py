@@ -11,6 +11,7 @@ from sqlalchemy import Row, delete, func, select
 
 from leasewright.errors import Conflict
 from leasewright.model import limits, routes
+from leasewright.model.record_marks import shows
 from leasewright.model.records import FINAL_STATES, OPEN_STATES, BlockReason, State
 from leasewright.model.rows import stored_identity
 from leasewright.model.work import NewJob, NewJobs, as_stored, stored_digests
@@ -51,6 +52,7 @@ _READ = (
 )
 
 
+@shows("jobs", if_set=["need_retry", "unchanged", "passed_over"])
 @dataclass(slots=True)
 class Edited:
     """This counts what an edit of several jobs did to them."""

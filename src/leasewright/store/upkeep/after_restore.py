@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Double, and_, func, insert, literal, select, update
 
+from leasewright.model.record_marks import shows
 from leasewright.model.records import State
 from leasewright.store import access_tokens
 from leasewright.store.db import counters, turns
@@ -20,6 +21,7 @@ _STEP_PER_SECOND = 1_000
 _EVENTS_PER_JOB = 100
 
 
+@shows("leases", "in_doubt", "undecided", "repeated")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RestoreSummary:
     """This says what became of the leases, jobs and tokens of a store that was restored."""

@@ -229,6 +229,25 @@ def _rate(tx: Tx, batch: Row[Any]) -> float | None:
     return done / max(tx.now - max(started or since, since), 1) if done else None
 
 
+def examples(tx: Tx, name: str) -> list[JobRecord]:
+    """An unfinished job of each task, state and reason, but for rows that a trial leaves out."""
+    batch = batches.one(tx, name)
+    work = _lanes(tx, batch.name, _count_rows(tx, batch.name), dependencies.blocked(tx))
+    kinds = dict.fromkeys(
+        (routes.split_lane(lane.lane)[0], state, reason)
+        for lane in work.lanes
+        for state, reason in [work.shown(lane)]
+        if lane.route and not (reason == BlockReason.BATCH_PAUSED and batch.mode == Mode.TRIAL)
+    )
+    return [
+        job
+        for task, state, reason in itertools.islice(kinds, _EXAMPLES)
+        for job in job_views.listed(
+            tx, job_views.Filter(batch=batch.name, task=task, state=state, reason=reason), 1
+        )
+    ]
+
+
 def is_name_taken(tx: Tx, name: str) -> bool:
     """By any batch, even one that the caller may not see."""
     return batches.find(tx, name) is not None

@@ -13,6 +13,8 @@ from leasewright.store.jobs.dependencies import Awaited
 from leasewright.store.runs import admission
 from leasewright.store.views import queue_scan
 
+START_A_WORKER = "Start one with: leasewright worker FILE"
+
 _WHERE = {
     Boundary.TASK: "",
     Boundary.CONFIGURATION: " (configuration: nothing was submitted)",
@@ -173,8 +175,7 @@ def _waiting(job: StoredJob, scene: JobSituation) -> Detail:
     if flags is None:
         # Only a worker can say whether the task is a flow, and whether it is paced.
         also = f" After that it may have to wait for {obstacle}" if obstacle else ""
-        start = "Start one with: leasewright worker FILE"
-        return Detail(f"waiting for a worker that knows the task {job.task}.{also}", start)
+        return Detail(f"waiting for a worker that knows the task {job.task}.{also}", START_A_WORKER)
     if obstacle:
         return Detail(f"waiting for {obstacle}")
     # How full the workers are is not stored, and so is never given as a cause.

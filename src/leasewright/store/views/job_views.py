@@ -62,7 +62,7 @@ _FINISHED = select(*_outcome, func.sum(final_counts.c.jobs)).group_by(*_outcome)
 
 
 class Filter(JobFilter, total=False):
-    """A checked `JobFilter`, with what only our own code asks for."""
+    """A checked `JobFilter`, whose names are all text, with what only our own code asks for."""
 
     before: int | None
     unfinished: bool
@@ -123,11 +123,11 @@ def _fitting(tx: Tx, wanted: Filter) -> tuple[list[Select[Any]], dict[str, str]]
         state = State.BLOCKED
     given: dict[str, Any] = {**wanted, "state": state}
     if (batch := wanted.get("batch")) is not None:
-        given["batch"] = batches.one(tx, batch).name
+        given["batch"] = batches.one(tx, str(batch)).name
     query = select(jobs).where(_UNPRUNED, scope.jobs(tx))
     if (chosen := wanted.get("ids")) is not None:
         query = query.where(jobs.c.id.in_(chosen))
-    if (profile := wanted.get("profile")) and (since := tenures.reused_at(tx, profile)):
+    if (profile := wanted.get("profile")) and (since := tenures.reused_at(tx, str(profile))):
         query = query.where(func.coalesce(jobs.c.finished_at, since) >= since)
     if (profile := wanted.get("backlog_of")) is not None:
         query = query.where(backlogs.has_job(tx, profile_states.one(tx, profile)))

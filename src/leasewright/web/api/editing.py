@@ -38,7 +38,7 @@ def edit_jobs(request: Request, client: TheClient, wanted: Filter, edit: JobEdit
     """Edit the jobs that fit and can be. With `task`, the server's app checks them."""
     refuse_file_urls("An argument", edit.args)
     wanted = backend_of(client).db.read(filter_names.as_meant, wanted)
-    app = app_with(request, wanted.get("task") or "")
+    app = app_with(request, str(wanted.get("task") or ""))
     return client.jobs.edit_all(**edit.for_client({}), app=app, **wanted)
 
 
