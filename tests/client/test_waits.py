@@ -153,6 +153,21 @@ async def test_a_budget_is_named(client, at_once, caplog):
     assert said(caplog) == [client.jobs.get(ids[1]).detail]
 
 
+@pytest.mark.quick
+async def test_a_lease_says_once_that_its_profile_needs_a_person(client, caplog):
+    client.profiles.add("me")
+    client.profiles.review("me", "it shows \x1b[2J a challenge")
+    async with AsyncClient() as other:
+        waiting = asyncio.create_task(other.lease("me").__aenter__())
+        await until_async(lambda: said(caplog))
+        client.profiles.pause("me")
+        await until_async(lambda: "is paused" in said(caplog)[-1])
+        waiting.cancel()
+        await asyncio.wait([waiting])
+    review, _ = said(caplog)
+    assert review.startswith("Waiting for a lease: profile me needs") and review.isprintable()
+
+
 def test_without_a_terminal_a_program_writes_only_the_warning():
     program = PROGRAM.format(setup="", wait="jobs.wait(job)")
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)

@@ -1,15 +1,15 @@
 """Text for a terminal. It is never markup, and holds no escapes."""
 
 import json
-import re
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from leasewright.model.values import inert as inert
+from leasewright.model.values import one_line as one_line
 
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.text import Text
 
-# Control characters, and those that reverse the text after them.
-_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {
     "green": ("succeeded", "ready", "ok"),
     "red": ("failed", "problem"),
@@ -26,16 +26,6 @@ class Styled(NamedTuple):
 
     text: str
     style: str
-
-
-def inert(text: object) -> str:
-    """The text with its control characters spelled out. Line breaks and tabs stay."""
-    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], str(text))
-
-
-def one_line(text: object, length: int | None = None) -> str:
-    line = re.sub(r"\s*[\n\t]\s*", " ", inert(text)).strip()
-    return line if length is None or len(line) <= length else line[: length - 1] + "…"
 
 
 def console(*, stderr: bool = False) -> "Console":

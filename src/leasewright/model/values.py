@@ -20,6 +20,8 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _UNSAFE_IN_FILE_NAME = re.compile(
     '[\x00-\x1f\x7f-\x9f/\\\\:*?"<>|\u202a-\u202e\u2066-\u2069\ud800-\udfff]'
 )
+# Control characters, and those that reverse the text after them.
+_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)?\s*([a-z]*)")
 _UNITS = {
     spelling: seconds
@@ -43,6 +45,16 @@ def clip(text: str, length: int = limits.MESSAGE_LENGTH) -> str:
     """Text that both databases can store, no longer than `length`."""
     text = _UNSTORABLE.sub("\ufffd", text)
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def inert(text: object) -> str:
+    """The text with its control characters spelled out. Line breaks and tabs stay."""
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def one_line(text: object, length: int | None = None) -> str:
+    line = re.sub(r"\s*[\n\t]\s*", " ", inert(text)).strip()
+    return line if length is None or len(line) <= length else line[: length - 1] + "…"
 
 
 @lru_cache(1024)
@@ -81,7 +93,7 @@ def check_id(kind: str, given: object) -> int:
         raise InvalidInput(f"{quoted(given)} has no {kind}, since it comes from a dry run.")
     if hasattr(id, "id") or is_dataclass(id):
         raise InvalidInput(f"Give the {kind}'s id or its record, not {quoted(given)}.")
-    return check_integer(f"{'An' if kind[0] in 'aeiou' else 'A'} {kind}'s id", id, 0, limits.JOB_ID)
+    return check_integer(f"The id of a {kind}", id, 0, limits.JOB_ID)
 
 
 def check_name(what: str, name: object) -> str:

@@ -11,9 +11,9 @@ from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING, Any
 
 from leasewright.client.connection import Patience
-from leasewright.client.terminal import one_line
 from leasewright.client.waiting.watches import Standing, Watch
 from leasewright.errors import TimedOut
+from leasewright.model.values import one_line
 from leasewright.store.views.hold_ups import HoldUp
 
 if TYPE_CHECKING:
