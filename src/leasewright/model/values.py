@@ -5,6 +5,7 @@ import re
 import unicodedata
 import zoneinfo
 from collections.abc import Sequence
+from dataclasses import is_dataclass
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -12,12 +13,15 @@ from typing import Any
 
 from leasewright.errors import InvalidInput
 from leasewright.model import limits
+from leasewright.model.record_marks import key_of
 
 _NAME = re.compile(r"\w[\w.@+-]*")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _UNSAFE_IN_FILE_NAME = re.compile(
     '[\x00-\x1f\x7f-\x9f/\\\\:*?"<>|\u202a-\u202e\u2066-\u2069\ud800-\udfff]'
 )
+# Control characters, and those that reverse the text after them.
+_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)?\s*([a-z]*)")
 _UNITS = {
     spelling: seconds
@@ -43,6 +47,16 @@ def clip(text: str, length: int = limits.MESSAGE_LENGTH) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
+def inert(text: object) -> str:
+    """The text with its control characters spelled out. Line breaks and tabs stay."""
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def one_line(text: object, length: int | None = None) -> str:
+    line = re.sub(r"\s*[\n\t]\s*", " ", inert(text)).strip()
+    return line if length is None or len(line) <= length else line[: length - 1] + "…"
+
+
 @lru_cache(1024)
 def header_key(name: str) -> str:
     """What a column's header and the argument that it gives have in common."""
@@ -65,7 +79,27 @@ def each_problem(problems: Sequence[str]) -> str:
     return "\n".join([*problems[: limits.PROBLEMS_SHOWN], *rest])
 
 
+def name_in(kind: str, given: object) -> str:
+    """Text as it is, or the name in a record of that kind."""
+    if not isinstance(name := given if isinstance(given, str) else key_of(kind, given), str):
+        raise InvalidInput(f"Give the {kind}'s name or its record, not {quoted(given)}.")
+    return name
+
+
+def check_id(kind: str, given: object) -> int:
+    """From an id, or from a record of that kind."""
+    id = given if isinstance(given, int) else key_of(kind, given)
+    if id is None and given is not None:
+        raise InvalidInput(f"{quoted(given)} has no {kind}, since it comes from a dry run.")
+    if hasattr(id, "id") or is_dataclass(id):
+        raise InvalidInput(f"Give the {kind}'s id or its record, not {quoted(given)}.")
+    return check_integer(f"The id of a {kind}", id, 0, limits.JOB_ID)
+
+
 def check_name(what: str, name: object) -> str:
+    """A record of that kind stands for its name, so go on with what this returns."""
+    if not isinstance(name, str) and is_dataclass(name):
+        name = name_in(what, name)
     if (
         not isinstance(name, str)
         or not (_NAME.fullmatch(name) or _NAME.fullmatch(name[:1] + _without_marks(name[1:])))
