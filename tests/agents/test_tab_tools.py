@@ -6,6 +6,7 @@ from pathlib import Path
 from leasewright.agents.in_worker.terms import SNAPSHOT_LENGTH
 from leasewright.demo.site import expected_image, reference_image
 from tests.agents.agents import agent
+from tests.support.records import in_full
 from tests.support.waiting import until_async
 
 FORM = """<title>Form</title>
@@ -42,7 +43,7 @@ async def test_a_whole_generation_by_hand(fleet, site):
         assert Path(saved["path"]).read_bytes() == expected_image("a fox", reference_image(2))
     assert base64.b64decode(picture.data).startswith(b"\x89PNG")
     assert fleet.client.jobs.wait(tab.id, 60).result == "its agent closed it"
-    assert "a fox" not in str(fleet.client.jobs.events(tab.id))
+    assert "a fox" not in in_full(fleet.client.jobs.events(tab.id))
 
 
 async def test_lists_dialogs_pop_ups_passwords_and_long_pages(fleet, site):

@@ -7,6 +7,7 @@ from playwright.async_api import Page
 from leasewright.errors import InvalidInput
 from leasewright.probe import probe_page, scripts, tab
 from tests.probe.draft_sites import DraftSites
+from tests.support.records import in_full
 from tests.support.waiting import until_async
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -82,7 +83,7 @@ async def test_the_users_tab_data_and_secrets_are_left_alone(probe, context, sit
     await own_tab.evaluate("localStorage.token = 's3cret'; document.cookie = 'login=s3cret'")
     report = await probe("local_storage?w={workspace}&token=s3cret")
     assert (report.verdict, report.shared) == ("isolated", ["local_storage"])
-    assert "s3cret" not in json.dumps(report.to_json()) + "".join(report.lines()) + repr(report)
+    assert "s3cret" not in json.dumps(report.to_json()) + "".join(report.lines()) + in_full(report)
     assert context.pages == [own_tab]
     assert await own_tab.evaluate("({...localStorage})") == {"token": "s3cret"}
     assert [cookie["value"] for cookie in await context.cookies()] == ["s3cret"]
@@ -93,7 +94,7 @@ async def test_it_waits_for_a_debounced_save_and_restores_the_draft(probe, sites
     report = await probe("debounced", autosave=0.16)
     assert report.verdict == "shared"
     assert sites.drafts == {"draft": "my own words"}
-    assert "my own words" not in repr(report)
+    assert "my own words" not in in_full(report)
 
 
 async def test_it_says_what_it_could_not_put_back(probe, sites):
@@ -148,7 +149,7 @@ async def test_a_page_that_proves_nothing_is_inconclusive(probe, context, path, 
     report = await probe(path)
     assert (report.verdict, report.tabs) == ("inconclusive", 1)
     assert reason in report.doubts[0]
-    assert "s3cret" not in repr(report)
+    assert "s3cret" not in in_full(report)
     assert context.pages == []
 
 
@@ -163,7 +164,7 @@ async def test_a_dropped_connection_is_inconclusive(context, site):
     site.drop("/compose", times=10)
     report = await probe_page(context, f"{site.url}/compose?token=s3cret", "#prompt")
     assert "net::ERR_" in report.doubts[0]
-    assert "s3cret" not in repr(report)
+    assert "s3cret" not in in_full(report)
 
 
 @pytest.mark.parametrize(("signed_in", "verdict"), [(True, "isolated"), (False, "inconclusive")])

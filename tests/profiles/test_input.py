@@ -24,6 +24,7 @@ from tests.support.certificates import (
     write_extension,
 )
 from tests.support.commands import piped
+from tests.support.records import in_full
 from tests.web.serving import body, serving
 
 SHOP = "https://shop.test"
@@ -80,7 +81,9 @@ def test_from_the_command_line_to_a_backup_and_back(cli, files, each_client, mon
     )
     assert added.code == 0, added.err
     assert_whole(each_client, "me")
-    told = cli("profile show me").out + cli("profile list --json").out + str(each_client.events())
+    told = (
+        cli("profile show me").out + cli("profile list --json").out + in_full(each_client.events())
+    )
     assert f"{SHOP} (ann, until " in told
     assert cli("backup nightly").code == 0
     kept = b"".join(path.read_bytes() for path in files.glob("nightly/**/*") if path.is_file())

@@ -22,6 +22,7 @@ from tests.support.certificates import (
     strict_intranet,
 )
 from tests.support.proxy import ForwardProxy, SocksProxy
+from tests.support.records import in_full
 from tests.support.stores import drain, running
 from tests.support.waiting import until_async
 
@@ -274,7 +275,7 @@ async def test_no_secret_reaches_an_error_or_a_log(client, intranet, caplog):
         raise RuntimeError(f"It echoed {shown(intranet.seen[0])} for {PASSWORD}")
 
     (job,) = await run_on(client, app, "me")
-    told = f"{job} {client.events()} {caplog.text}"
+    told = f"{in_full([job, client.events()])} {caplog.text}"
     assert "It echoed ('ann', '***'" in job.error.message
     assert [each for each in (API_KEY, PASSWORD, intranet.login[6:]) if each in told] == []
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import math
 import time
 from collections.abc import AsyncIterator, Callable
@@ -13,10 +14,12 @@ from leasewright.lease.giving_up import raise_if_given_up
 from leasewright.lease.holder import DEFAULT_TTL, LeaseHolder, default_name
 from leasewright.model import gate, routes
 from leasewright.model.profile_state import ProfileState
-from leasewright.model.values import spell_time
+from leasewright.model.values import one_line, spell_time
 from leasewright.store.db.transaction import Tx
 from leasewright.store.leases import leases
 from leasewright.store.profiles import profile_states
+
+log = logging.getLogger("leasewright.client")
 
 _ASK_EVERY = 0.1
 # A worker gives way soon, but a script does not. After this long, one more holder is asked too.
@@ -117,10 +120,14 @@ class _Wait:
     def _timed_out(self, why: str) -> TimedOut:
         return TimedOut(f"No lease within {self._timeout:g} s: {why}")
 
-    def _tell(self, why: str) -> None:
-        if self._on_wait and why != self._told:
+    def _tell(self, why: str, *, blocked: bool = False) -> None:
+        if why != self._told:
             self._told = why
-            self._on_wait(why)
+            if self._on_wait:
+                self._on_wait(why)
+            elif blocked:
+                # Unlike a wait for a turn, this one may not end until a person acts.
+                log.warning("Waiting for a lease: %s", one_line(why))
 
     async def _take_turn(self) -> ActiveLease:
         while True:
@@ -131,7 +138,7 @@ class _Wait:
             if self._waited >= self._timeout:
                 now, profiles = await asyncio.to_thread(self._db.read, self._read)
                 raise self._timed_out(self._why(profiles, now))
-            self._tell(self._why(profiles, now))
+            self._tell(self._why(profiles, now), blocked=bool(self._block(profiles, now)))
             await asyncio.sleep(_ASK_EVERY)
 
     async def _settle(self, held: ActiveLease) -> None:
@@ -200,11 +207,13 @@ class _Wait:
                 await held.release("the gate is shut")
         return passes
 
+    def _block(self, profiles: list[ProfileState], now: float) -> gate.Block | None:
+        if profiles and not self._gated:
+            return None
+        return gate.check_any(self._route, routes.lane("", self._region), profiles, now)
+
     def _why(self, profiles: list[ProfileState], now: float) -> str:
-        lane = routes.lane("", self._region)
-        if (self._gated or not profiles) and (
-            block := gate.check_any(self._route, lane, profiles, now)
-        ):
+        if block := self._block(profiles, now):
             return str(block)
         for profile in profiles:
             if profile.leased(now):

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from leasewright.model.record_marks import shows
 from leasewright.model.values import count
 from leasewright.probe.orders import WIDEST_FIRST
 from leasewright.probe.report import LockScope, Verdict
@@ -41,6 +42,7 @@ class Submission:
         return f"Job {self.job}, workspace {self.workspace}: {fate}"
 
 
+@shows("task", "verdict", "lock_scope", counted=["doubts"])
 @dataclass(frozen=True, slots=True)
 class FlowReport:
     task: str

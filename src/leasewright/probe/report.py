@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, get_args
 from urllib.parse import urlsplit
 
+from leasewright.model.record_marks import shows
+
 Verdict = Literal["isolated", "shared", "inconclusive"]
 Channel = Literal[
     "field", "page", "cookies", "local_storage", "session_storage", "indexed_db", "server"
@@ -69,6 +71,7 @@ class Redirect:
         return f"Tab {self.tab} was sent from {self.source!r} to {target}{late}."
 
 
+@shows("verdict", "field", if_set=["shared"], counted=["doubts"])
 @dataclass(frozen=True, slots=True)
 class PageReport:
     url: str

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from leasewright.model.record_marks import shows
 from leasewright.model.work import each_file
 from leasewright.probe.tab import Inconclusive
 from leasewright.probe.template import STAND_IN, WORKSPACE
@@ -32,6 +33,7 @@ _SHORTEST_PART = 3
 _ACCENT = re.compile("[\u0300-\u036f]")
 
 
+@shows("workspace", counted=["artifacts"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Outcome:
     """What one of the flow probe's jobs was given, and what it came back with.

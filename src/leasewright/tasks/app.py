@@ -57,7 +57,7 @@ class Registry:
         """Those that the app's tasks have their costs in."""
 
     def find(self, name: str) -> TaskSpec:
-        if name not in self.tasks:
+        if not isinstance(name, str) or name not in self.tasks:
             known = ", ".join(sorted(self.tasks)) or "none"
             raise InvalidInput(f"The app has no task {quoted(name)}. Its tasks are: {known}.")
         return self.tasks[name]

@@ -4,12 +4,14 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from leasewright.model.record_marks import shows
 from leasewright.model.records import Event, Phase
 
 _UNLOCKED = (Phase.CONFIGURE, Phase.POLL, Phase.COLLECT, Phase.RECOVER)
 _END_OF_LEASE = ("lease_lost", "lease_released")
 
 
+@shows("job", "lock", "seconds", if_set=["ended_by"])
 @dataclass(slots=True, kw_only=True)
 class LockWindow:
     """One hold of a lock by one job."""

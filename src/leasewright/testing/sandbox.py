@@ -17,9 +17,9 @@ from leasewright.client.jobs import settled
 from leasewright.errors import Conflict, InvalidInput, with_hint
 from leasewright.model import limits
 from leasewright.model.job_options import ROUTE_FIELDS, JobOptions, TaskLike, task_name
-from leasewright.model.records import BlockReason, Event, JobRecord, Phase, State
-from leasewright.model.references import Reference
-from leasewright.model.values import quoted, to_json
+from leasewright.model.records import Artifact, BlockReason, Event, JobRecord, Phase, State
+from leasewright.model.references import JobLike, Reference, job_ids
+from leasewright.model.values import name_in, quoted, to_json
 from leasewright.probe.template import Template
 from leasewright.sheets.sending.batch_rows import BatchRow
 from leasewright.tasks.app import App, registry_of
@@ -197,9 +197,9 @@ class Sandbox:
         await self._work(app, specs, _known_checkpoints(crash_at))
         return self._jobs()
 
-    def read_artifact(self, job: JobRecord, name: str) -> bytes:
+    def read_artifact(self, job: JobLike, name: str | Artifact) -> bytes:
         """Return the bytes of the job's artifact with this name."""
-        return b"".join(self.client.jobs.stream(job.id, name))
+        return b"".join(self.client.jobs.stream(job, name))
 
     def assert_enqueued(
         self, task: TaskLike, args: Arguments = None, *, count: int = 1, **fields: Any
@@ -212,7 +212,7 @@ class Sandbox:
         __tracebackhide__ = True
         if unknown := fields.keys() - {each.name for each in dataclasses.fields(JobRecord)}:
             raise InvalidInput(f"A job has no field {min(unknown)}. Its arguments go in `args`.")
-        name = task_name(task)
+        name = name_in("task", task_name(task))
         wanted = json.loads(json.dumps(dict(args or {}), default=_as_stored))
         waiting = [job for job in self._jobs() if job.state in (State.QUEUED, State.BLOCKED)]
         found = [
@@ -231,7 +231,7 @@ class Sandbox:
         return found
 
     def assert_lock_contract(
-        self, *jobs: JobRecord, max_hold: float | None = None
+        self, *jobs: JobLike, max_hold: float | None = None
     ) -> list[LockWindow]:
         """Assert the lock's contract for these jobs, or for all, and return their windows.
 
@@ -239,7 +239,7 @@ class Sandbox:
         outside it; no two jobs hold it together, and none for over `max_hold` seconds.
         """
         __tracebackhide__ = True
-        history = LockHistory(self._events(), {job.id for job in jobs or self._jobs()})
+        history = LockHistory(self._events(), {*job_ids(jobs or self._jobs())})
         holders = {window.job for window in history.windows}
         breaches = history.breaches + [
             f"Job {window.job} held the lock {window.lock} for {window.seconds:.2f} s, which is "
@@ -247,7 +247,7 @@ class Sandbox:
             for window in history.windows
             if max_hold is not None and window.seconds > max_hold
         ]
-        breaches += [f"Job {job.id} never took a lock." for job in jobs if job.id not in holders]
+        breaches += [f"Job {id} never took a lock." for id in job_ids(jobs) if id not in holders]
         if not jobs and not holders:
             breaches.append("No job took a lock.")
         if breaches:

@@ -11,6 +11,7 @@ from enum import StrEnum
 from itertools import groupby
 from typing import Any
 
+from leasewright.model.record_marks import shows
 from leasewright.model.records import Phase
 from leasewright.store.db.database import Database
 from leasewright.store.db.transaction import Tx
@@ -38,6 +39,7 @@ class BreachKind(StrEnum):
     WRONG_SPENT = "wrong_spent"
 
 
+@shows("kind", "message")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Breach:
     """This is one place in the history at which a guarantee did not hold."""
@@ -48,6 +50,7 @@ class Breach:
     """The ids of the events that show it, oldest first. A wrong sum has none."""
 
 
+@shows("events", counted=["breaches"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AuditReport:
     """This is what `audit` found. With no `breaches`, the history keeps the guarantees."""

@@ -13,6 +13,7 @@ from leasewright.backend import Backend
 from leasewright.blobs.disk import disk_errors
 from leasewright.blobs.files import digest_file
 from leasewright.errors import Conflict, DamagedData, StorageError
+from leasewright.model.record_marks import shows
 from leasewright.model.values import moment
 from leasewright.store.db import integrity, meta
 from leasewright.store.db.database import Database
@@ -24,6 +25,7 @@ from leasewright.upkeep.backup_folder import BLOBS, DATABASE, MANIFEST, Manifest
 _TRIES = 5
 
 
+@shows("folder", "jobs", "profiles", "size", counted=["skipped"])
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Backup:
     """This says where a backup is, when it was made and what it holds."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from leasewright.backend import Backend
+from leasewright.model.record_marks import shows
 from leasewright.model.values import check_seconds
 from leasewright.store.db.database import Database
 from leasewright.store.upkeep import pruning
@@ -15,6 +16,7 @@ _LONGEST_GRACE = 24 * 3600.0
 _WORKER_MAY_WAKE = 7 * 24 * 3600.0
 
 
+@shows("jobs", "events", "workers", "blobs")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pruned:
     """This says how many of each kind of thing `prune` removed."""

@@ -13,6 +13,7 @@ from leasewright.blobs.cipher import key_with
 from leasewright.blobs.disk import disk_errors
 from leasewright.blobs.files import BlobStore, digest_file
 from leasewright.errors import Conflict, InvalidInput
+from leasewright.model.record_marks import shows
 from leasewright.model.values import check_seconds
 from leasewright.settings import Settings
 from leasewright.store.db import integrity, keyed_digests, meta, schema
@@ -33,6 +34,7 @@ from leasewright.upkeep.backup_folder import (
 )
 
 
+@shows("leases", "in_doubt", "undecided", "repeated")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Restored(RestoreSummary):
     """This is a `RestoreSummary` that also describes the backup that filled the store."""

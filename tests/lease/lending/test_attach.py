@@ -22,6 +22,7 @@ from leasewright.store.profiles import logins
 from tests.conftest import LOOPBACK_ONLY
 from tests.support.generation import Generate
 from tests.support.leasing import expire_lease, profile_state
+from tests.support.records import in_full
 from tests.support.servers import HOST, ServerProcess, free_port, is_listening
 from tests.support.stores import drain, running, until_state
 from tests.support.waiting import until, until_async
@@ -371,6 +372,6 @@ async def test_an_unreachable_browser_is_named_without_its_key(client, site, cap
         return raised.value
 
     told = [await asyncio.to_thread(lease), client.jobs.get(job.id), client.profiles.get("studio")]
-    assert KEY not in f"{told} {client.events()} {caplog.text}"
+    assert KEY not in in_full([told, client.events(), caplog.text])
     assert client.jobs.get(job.id).state == "queued"
     assert profile_state(client).holder is None

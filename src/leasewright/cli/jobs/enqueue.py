@@ -114,7 +114,7 @@ def command(
             raise InvalidInput(complaint)
     limit = None if timeout is None else seconds("--timeout", timeout)
     given = arguments(args, arg or [], file or [], file_of or [], result_of or [])
-    batch = options.get("batch")
+    batch = cast(str | None, options.get("batch"))
     code = None if app is None else load(app)
     with connect() as client:
         if source is None:
