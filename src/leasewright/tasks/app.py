@@ -1,16 +1,20 @@
 """`App`: the tasks and hooks that a worker knows."""
 
+import contextlib
 import copy
-from collections.abc import Callable, Iterable, Mapping
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar, Unpack, overload
 
 from leasewright.errors import InvalidInput
 from leasewright.model.values import check_name, quoted
-from leasewright.tasks import supply
+from leasewright.tasks import origin, supply
 from leasewright.tasks.options import Options, TaskOptions
 from leasewright.tasks.spec import TaskSpec, read_task
 from leasewright.tasks.supply import Step
+
+log = logging.getLogger("leasewright.worker")
 
 T = TypeVar("T", bound=Callable[..., Any])
 
@@ -18,23 +22,11 @@ T = TypeVar("T", bound=Callable[..., Any])
 class Hooks:
     """The hooks of one kind, each for a tag or for every other profile."""
 
-    def __init__(self, kind: str) -> None:
-        self._kind = kind
-        self._by_tag: dict[str | None, Step] = {}
+    def __init__(self, by_tag: Mapping[str | None, Step] | None = None) -> None:
+        self._by_tag = by_tag or {}
 
-    def add(self, function: Any, tag: str | None) -> Any:
-        if function is None:
-            return lambda function: self.add(function, tag)
-        if isinstance(function, str):
-            raise InvalidInput(f"Name the tag: @app.{self._kind}(tag={function!r}).")
-        if tag is not None:
-            check_name("tag", tag)
-        if tag in self._by_tag:
-            scope = "all profiles" if tag is None else f"the tag {tag}"
-            raise InvalidInput(f"This app already has a {self._kind} hook for {scope}.")
-        owner = f"The {self._kind} hook {getattr(function, '__name__', '')}"
-        self._by_tag[tag] = supply.read_closed_step(owner, function, ("page", "request", "profile"))
-        return function
+    def having(self, tag: str | None, hook: Step) -> "Hooks":
+        return Hooks({**self._by_tag, tag: hook})
 
     def __bool__(self) -> bool:
         return bool(self._by_tag)
@@ -46,13 +38,16 @@ class Hooks:
 
 
 class Registry:
-    """An app's contents, as the rest of Leasewright reads them."""
+    """An app's contents, as the rest of Leasewright reads them.
+
+    A registration replaces an attribute and never changes one, so a shallow copy stays as it is.
+    """
 
     def __init__(self) -> None:
         self.tasks: dict[str, TaskSpec] = {}
-        self.checks = Hooks("check")
-        self.logins = Hooks("login")
-        self.balances = Hooks("balance")
+        self.checks = Hooks()
+        self.logins = Hooks()
+        self.balances = Hooks()
         self.units: set[str] = set()
         """Those that the app's tasks have their costs in."""
 
@@ -75,10 +70,15 @@ class Registry:
 
 
 class App:
-    """Holds the tasks that a worker runs, and the hooks that keep its profiles signed in."""
+    """Holds the tasks that a worker runs, and the hooks that keep its profiles signed in.
+
+    A name is registered once, but a notebook's cell or a module that runs again replaces its own.
+    """
 
     def __init__(self) -> None:
         self._registry = Registry()
+        self._origins: dict[str, origin.Origin] = {}
+        self._workers: list[str] = []
 
     @overload
     def task(self, target: T, /) -> T: ...
@@ -98,14 +98,13 @@ class App:
         def register(target: T) -> T:
             name = getattr(target, "__name__", "") if checked.name is None else checked.name
             chosen = check_name("task", name)
-            if chosen in self._registry.tasks:
-                raise InvalidInput(
-                    f"This app already has a task named {chosen}. "
-                    "Give one of them another name with @app.task(name=...)."
-                )
-            spec = read_task(chosen, target, checked.for_target(target))
-            self._registry.tasks[chosen] = spec
-            self._registry.units.update(filter(None, [spec.flags.unit]))
+            advice = " Give one of them another name with @app.task(name=...)."
+            with self._defining(f"task named {chosen}", advice):
+                spec = read_task(chosen, target, checked.for_target(target))
+                tasks = self._registry.tasks = self._registry.tasks | {chosen: spec}
+                self._registry.units = {
+                    each.flags.unit for each in tasks.values() if each.flags.unit
+                }
             return target
 
         return register if target is None else register(target)
@@ -121,7 +120,7 @@ class App:
 
         It runs after each browser start and each failed attempt.
         """
-        return self._registry.checks.add(hook, tag)
+        return self._hook("check", hook, tag)
 
     @overload
     def login(self, hook: T, /) -> T: ...
@@ -131,7 +130,7 @@ class App:
 
     def login(self, hook: Any = None, /, *, tag: str | None = None) -> Any:
         """Register the hook that signs a profile in when the check says no."""
-        return self._registry.logins.add(hook, tag)
+        return self._hook("login", hook, tag)
 
     @overload
     def balance(self, hook: T, /) -> T: ...
@@ -144,10 +143,43 @@ class App:
 
         No job then starts on an account that cannot pay for it.
         """
-        return self._registry.balances.add(hook, tag)
+        return self._hook("balance", hook, tag)
+
+    def _hook(self, kind: str, function: Any, tag: str | None) -> Any:
+        if function is None:
+            return lambda function: self._hook(kind, function, tag)
+        if isinstance(function, str):
+            raise InvalidInput(f"Name the tag: @app.{kind}(tag={function!r}).")
+        scope = "all profiles" if tag is None else f"the tag {check_name('tag', tag)}"
+        with self._defining(f"{kind} hook for {scope}"):
+            owner = f"The {kind} hook {getattr(function, '__name__', '')}"
+            step = supply.read_closed_step(owner, function, ("page", "request", "profile"))
+            hooks: Hooks = getattr(self._registry, f"{kind}s")
+            setattr(self._registry, f"{kind}s", hooks.having(tag, step))
+        return function
+
+    @contextlib.contextmanager
+    def _defining(self, what: str, advice: str = "") -> Iterator[None]:
+        here, earlier = origin.of_caller(), self._origins.get(what)
+        if earlier and not here.replaces(earlier):
+            raise InvalidInput(f"This app already has a {what}.{advice}")
+        yield
+        self._origins[what] = here
+        for name in self._workers:
+            log.warning("Worker %s gets the new %s only when it is started again.", name, what)
 
 
 def registry_of(app: App) -> Registry:
     if not isinstance(app, App):
         raise InvalidInput(f"Expected a leasewright.App, not {quoted(app)}.")
     return app._registry
+
+
+@contextlib.contextmanager
+def in_use(app: App, worker: str) -> Iterator[None]:
+    """Whoever changes the app meanwhile is told that this worker keeps the code that it has."""
+    app._workers.append(worker)
+    try:
+        yield
+    finally:
+        app._workers.remove(worker)

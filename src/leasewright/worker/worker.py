@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import logging
 import math
 import os
@@ -26,7 +27,7 @@ from leasewright.store.jobs import secret_arguments
 from leasewright.store.leases import workers
 from leasewright.store.profiles import profiles
 from leasewright.tasks import sources
-from leasewright.tasks.app import App, Registry, registry_of
+from leasewright.tasks.app import App, Registry, in_use, registry_of
 from leasewright.worker.containment import event_loop
 from leasewright.worker.containment.preemption import Preemption
 from leasewright.worker.execution.run import CheckpointHook, WorkerContext
@@ -42,6 +43,9 @@ log = logging.getLogger("leasewright.worker")
 GRACE = 5.0
 # Chromium opens this many HTTP/1.1 connections to a host, and an event stream keeps one.
 _CONNECTIONS_PER_HOST = 6
+
+_loops: dict["Worker", asyncio.AbstractEventLoop] = {}
+"""Those of the workers that are running."""
 
 
 class Worker:
@@ -68,7 +72,7 @@ class Worker:
         blobs: str | os.PathLike[str] | None = None,
         key: str | None = None,
     ) -> None:
-        self._registry = self._registry_for(app)
+        self._app, self._registry = app, self._registry_for(app)
         self._capacity = Capacity(
             check_integer("browsers", browsers, 1, 1_000),
             check_integer("concurrency", concurrency, 1, 10_000),
@@ -83,7 +87,6 @@ class Worker:
         self._scheduler: Scheduler | None = None
         self._preemption = Preemption()
         self._endings: Counter[State] = Counter()
-        self._running = False
         self._stops = 0
 
     def stop(self) -> None:
@@ -99,28 +102,34 @@ class Worker:
             self._scheduler.wakeup.set()
 
     async def run(self, *, drain: bool = False) -> None:
-        """Work until `stop` or cancellation, which act alike, or with `drain` until done."""
-        if self._running:
+        """Work until `stop` or cancellation, which act alike, or with `drain` until done.
+
+        It keeps the tasks and hooks that the app has now, so that no job mixes two versions.
+        """
+        if self in _loops:
             raise Conflict("This worker is already running. Make another Worker.")
-        self._running = True
+        self._registry = self._registry_for(self._app)
         event_loop.prepare(asyncio.get_running_loop())
+        _loops[self] = asyncio.get_running_loop()
         work = asyncio.create_task(self._open_and_work(drain))
         cancelled = None
         try:
-            while not work.done():
-                try:
-                    await asyncio.wait([work])
-                except asyncio.CancelledError as error:
-                    cancelled = error
-                    self.stop()
+            with in_use(self._app, self.name):
+                while not work.done():
+                    try:
+                        await asyncio.wait([work])
+                    except asyncio.CancelledError as error:
+                        cancelled = error
+                        self.stop()
             work.result()
         finally:
-            self._running, self._scheduler, self._stops = False, None, 0
+            del _loops[self]
+            self._scheduler, self._stops = None, 0
         if cancelled:
             raise cancelled
 
     def _registry_for(self, app: App) -> Registry:
-        registry = registry_of(app)
+        registry = copy.copy(registry_of(app))
         if not registry.tasks:
             raise InvalidInput("The app has no tasks. Mark a function with @app.task.")
         has_browser = any(spec.flags.browser for spec in registry.tasks.values())
@@ -238,3 +247,13 @@ class Worker:
                 holder.committer.hurry(force=forced)
                 for runner in scheduler.runners.values():
                     runner.hurry(force=forced)
+
+
+def on_this_thread(*, leasing: bool = False) -> list[str]:
+    """The names of the workers that a blocking call would stall, or of those that have a lease."""
+    here = asyncio._get_running_loop()
+    return [
+        worker.name
+        for worker, loop in _loops.copy().items()
+        if loop is here and (not leasing or (worker._scheduler and worker._scheduler.runners))
+    ]
