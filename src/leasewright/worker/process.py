@@ -73,21 +73,27 @@ def run(
         for number in console.STOP_SIGNALS:
             signal.signal(number, on_signal)
         work = loop.create_task(worker.run(drain=drain))
-        work.add_done_callback(lambda _: loop.stop())
         with contextlib.ExitStack() as stack:
             if reloader:
                 stack.enter_context(reloader.watching(lambda: signals > 0, ask_to_stop))
-            while not work.done():
-                with contextlib.suppress(SystemExit):
-                    loop.run_forever()
-                if not work.done():
-                    log.warning("A job tried to stop the event loop. The worker goes on.")
-        work.result()
+            see_through(work)
         # Closing the loop waits for every task, and exiting for every thread.
         exit_timer = exit_soon(leave)
     if not signals:
         exit_timer.cancel()
     return "signal" if signals else "reload" if asked else None
+
+
+def see_through(work: asyncio.Task[None]) -> None:
+    """Run its event loop until it is done, whatever a job does to that loop."""
+    loop = work.get_loop()
+    work.add_done_callback(lambda _: loop.stop())
+    while not work.done():
+        with contextlib.suppress(SystemExit):
+            loop.run_forever()
+        if not work.done():
+            log.warning("A job tried to stop the event loop. The worker goes on.")
+    work.result()
 
 
 def tally(worker: Worker) -> str:

@@ -7,8 +7,9 @@ from decimal import Decimal
 
 from leasewright.cli import output
 from leasewright.cli.jobs import failure_report, paying
-from leasewright.cli.questions import words
 from leasewright.client.client import Client
+from leasewright.client.prompt.text import ending
+from leasewright.client.waiting.asking import how_to_answer
 from leasewright.model import limits
 from leasewright.model.money import spell
 from leasewright.model.records import Event, JobRecord, Phase, State, Submission
@@ -118,7 +119,7 @@ def _facts(job: JobRecord) -> Iterator[tuple[str, object]]:
 
 def _questions(client: Client, job: JobRecord) -> Iterator[tuple[str, object]]:
     for each in client.questions.list(job=job.id, ended=True, limit=limits.PAGE_SIZE):
-        how = words.ending(each) or f"answer it with: {words.how_to_answer(each)}"
+        how = ending(each) or f"answer it with: {how_to_answer(each)}"
         yield "Question", f"{each.id}: {output.one_line(each.text, 200)} ({how})"
 
 

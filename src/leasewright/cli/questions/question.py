@@ -79,21 +79,22 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show a question with its choices, and its answer if it has one."""
-    from leasewright.cli.questions import words
+    from leasewright.client.prompt import text
+    from leasewright.client.waiting.asking import how_to_answer
 
     with connect() as client:
         question = client.questions.get(id)
-        lines = list(words.lines(client, question, to and to / str(id)))
+        lines = list(text.lines(client.questions, question, to and to / str(id)))
     if as_json:
         output.print_json(question)
         return
     output.say("\n".join(lines))
     if not question.open:
-        output.say(f"It was {words.ending(question)}")
-    if to is None and words.has_files(question):
+        output.say(f"It was {text.ending(question)}")
+    if to is None and text.has_files(question):
         output.note(f"Save its files and pictures with: leasewright question show {id} --to DIR")
     if question.open:
-        output.note(f"Answer it with: {words.how_to_answer(question)}")
+        output.note(f"Answer it with: {how_to_answer(question)}")
 
 
 class _Discreet(TyperCommand):
@@ -140,22 +141,22 @@ def answer(
 
 
 def _ask(client: "Client", question: "QuestionRecord") -> "QuestionRecord":
-    from leasewright.cli.questions import words
-    from leasewright.cli.questions.prompt import Prompt
     from leasewright.cli.signals import signals_as_ctrl_c
     from leasewright.cli.standard_input import StandardInput
+    from leasewright.client.prompt import text
+    from leasewright.client.prompt.keyboard import Prompt
     from leasewright.system import console
 
     if question.open and console.has_keyboard():
         with signals_as_ctrl_c():
-            if done := Prompt(client).ask(question):
+            if done := Prompt(client.questions).ask(question):
                 return done
         question = client.questions.get(question.id)
-    elif question.open and (text := StandardInput().whole("Answer")):
-        return client.questions.answer(question.id, text)
+    elif question.open and (piped := StandardInput().whole("Answer")):
+        return client.questions.answer(question.id, piped)
     if question.open:
         raise InvalidInput("No answer came. Type it at a terminal, pipe it in or give it as VALUE.")
-    raise Conflict(f"Question {question.id} is no longer open. It was {words.ending(question)}")
+    raise Conflict(f"Question {question.id} is no longer open. It was {text.ending(question)}")
 
 
 def _each(client: "Client", after: int, **wanted: Any) -> "Iterator[QuestionRecord]":
@@ -165,7 +166,7 @@ def _each(client: "Client", after: int, **wanted: Any) -> "Iterator[QuestionReco
 
 
 def _print_table(questions: "list[QuestionRecord]") -> None:
-    from leasewright.cli.questions import words
+    from leasewright.client.prompt import text
 
     output.print_table(
         ["Question", "Job", "Task", "Batch", "Row", "Profile", "Expires", "Text", "Choices", "End"],
@@ -180,7 +181,7 @@ def _print_table(questions: "list[QuestionRecord]") -> None:
                 output.local_time(each.expires_at) if each.open else None,
                 output.one_line(each.text, 200),
                 output.one_line(", ".join(choice.text for choice in each.choices), 100),
-                words.ending(each),
+                text.ending(each),
             ]
             for each in questions
         ),

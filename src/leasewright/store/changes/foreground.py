@@ -1,7 +1,7 @@
-"""Puts one job in the hands of `leasewright run`, which holds the lease until it is done."""
+"""Puts one job in the hands of `run`, which holds the lease until it is done."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import Row, select
 
@@ -9,7 +9,7 @@ from leasewright.errors import Conflict
 from leasewright.model.profile_state import TaskFlags
 from leasewright.model.records import NEEDS_DECISION, BlockReason, State
 from leasewright.model.values import spell_time
-from leasewright.model.work import NewJobs
+from leasewright.model.work import NewJob, NewJobs
 from leasewright.store.changes import answers, decisions
 from leasewright.store.db.schema import jobs
 from leasewright.store.db.transaction import Tx
@@ -35,13 +35,22 @@ def read(tx: Tx, id: int) -> Row[Any]:
     return job
 
 
+def refuse_unmet(tx: Tx, job: NewJob) -> None:
+    """Nothing here would run the jobs whose files or results it takes."""
+    for id in job.after:
+        if (state := read(tx, cast(int, id)).state) != State.SUCCEEDED:
+            raise Conflict(f"The job cannot start: it needs job {id}, whose state is {state}.")
+
+
 def begin(
     fenced: FencedTx, job: NewJobs | int, tasks: Mapping[str, TaskFlags], revision: int
 ) -> claims.ClaimResult:
     """Add the job, or retry it, in the commit that claims it: no worker ever sees it queued."""
     tx = fenced.tx
     if isinstance(job, NewJobs):
-        ((job, _),) = enqueue.insert(tx, job)
+        ((job, new),) = enqueue.insert(tx, job)
+        if not new:
+            raise Conflict(f"Job {job} was sent with the same key meanwhile. Try again.")
     else:
         _revive(tx, job)
     job_rows.change(tx, [{"id": job, "foreground": True}])

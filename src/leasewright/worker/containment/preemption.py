@@ -1,10 +1,12 @@
 """Interrupts user code that blocks the event loop, where no cancellation can reach it.
 
 A thread watches, and sends the main thread a signal whose handler raises inside that code. So it
-works only for a worker on the main thread, and not in a C call that never looks at signals.
+works only for a worker on the main thread, and not in a C call that never looks at signals. An
+attended worker on another thread has the exception raised at the end of its present C call.
 """
 
 import contextlib
+import ctypes
 import math
 import signal
 import sys
@@ -28,6 +30,7 @@ _SHORTEST_BLOCK = 1.0
 
 class Preemption:
     def __init__(self, *, attended: bool = False) -> None:
+        self._attended = attended
         self._longest_block = math.inf if attended else LONGEST_BLOCK
         self._stopped_at = math.inf
         self._forced = False
@@ -40,7 +43,8 @@ class Preemption:
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
         on_main_thread = threading.current_thread() is threading.main_thread()
-        if not on_main_thread or signal.getsignal(console.INTERRUPT_SIGNAL) is not signal.SIG_DFL:
+        by_signal = on_main_thread and signal.getsignal(console.INTERRUPT_SIGNAL) is signal.SIG_DFL
+        if not (by_signal or self._attended):
             yield
             return
         done, thread = threading.Event(), threading.get_ident()
@@ -48,16 +52,18 @@ class Preemption:
         def watch() -> None:
             while not done.wait(_LOOK_EVERY):
                 if (step := Step.by_thread.get(thread)) and self._is_overdue(step):
-                    console.interrupt(thread)
+                    (console.interrupt if by_signal else _raise_in)(thread)
 
-        signal.signal(console.INTERRUPT_SIGNAL, self._interrupt)
+        if by_signal:
+            signal.signal(console.INTERRUPT_SIGNAL, self._interrupt)
         threading.Thread(target=watch, name="leasewright-preempt", daemon=True).start()
         try:
             yield
         finally:
             done.set()
             self._stopped_at, self._forced = math.inf, False
-            signal.signal(console.INTERRUPT_SIGNAL, signal.SIG_DFL)
+            if by_signal:
+                signal.signal(console.INTERRUPT_SIGNAL, signal.SIG_DFL)
 
     def _is_overdue(self, step: Step) -> bool:
         due = min(step.began + self._longest_block, step.scope.deadline or math.inf)
@@ -72,8 +78,8 @@ class Preemption:
         frames = list(_frames_of_step(frame))
         if step is None or not frames or not self._is_overdue(step):
             return
-        if any(each.f_globals.get("__name__") == "bdb" for each in frames):
-            return  # A person is at a breakpoint.
+        if _at_breakpoint(frames):
+            return
         step.preemptions += 1
         if step.preemptions > 1:
             # It caught the first one. This raises again from its `except` clause.
@@ -83,6 +89,19 @@ class Preemption:
         # An exception in the middle of our own code or Playwright's could break it for all jobs.
         if is_users(frames[0]):
             raise Preempted
+
+
+def _raise_in(thread: int) -> None:
+    step, frames = Step.by_thread.get(thread), [*_frames_of_step(sys._current_frames().get(thread))]
+    if step and frames and is_users(frames[0]) and not _at_breakpoint(frames):
+        step.preemptions += 1
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(
+            ctypes.c_ulong(thread), ctypes.py_object(Preempted)
+        )
+
+
+def _at_breakpoint(frames: list[FrameType]) -> bool:
+    return any(each.f_globals.get("__name__") == "bdb" for each in frames)
 
 
 def _frames_of_step(frame: FrameType | None) -> Iterator[FrameType]:

@@ -2,14 +2,17 @@
 
 import asyncio
 import logging
+from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from leasewright.browser.lingering import Chain
 from leasewright.errors import Cooldown, LeasewrightError, NeedsReview
-from leasewright.model.money import Cost
+from leasewright.model.money import exact
+from leasewright.model.record_marks import shows
 from leasewright.model.records import Evidence, Failure, Phase
-from leasewright.model.work import Claimed
+from leasewright.model.work import Claimed, NewJob
 from leasewright.store.runs import references
 from leasewright.worker import evidence
 from leasewright.worker.execution import phases
@@ -22,22 +25,30 @@ from leasewright.worker.page_capture import PageCapture
 log = logging.getLogger("leasewright.worker")
 
 
-class Rehearsed(NamedTuple):
-    """The page where the flow would have submitted, or where it failed."""
+@shows(if_set=["url", "cost", "unit"], error=lambda each: each.error and each.error.summary)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rehearsal:
+    """This is the page where a flow would have submitted, or where it failed before that."""
 
+    error: Failure | None
+    """This is None if the flow came as far as `submit`."""
     url: str | None
     screenshot: bytes | None
+    """This is a PNG, which a notebook shows."""
     evidence: Evidence | None
-    failure: Failure | None
-    cost: Cost | None
-    """What the submission would have cost."""
+    cost: Decimal | None
+    """This is what the submission would have cost."""
+    unit: str | None
+
+    def _repr_png_(self) -> bytes | None:
+        return self.screenshot
 
 
 class _ReachedIntent(BaseException):
     pass
 
 
-class _Rehearsal(JobRun):
+class _RehearsalRun(JobRun):
     @cached_property
     def asker(self) -> TabAsker:
         """No job is stored, so its questions belong to none."""
@@ -63,9 +74,10 @@ class _Rehearsal(JobRun):
         self.phase = phase
 
 
-def unstored(task: str, args: str, files: str | None) -> Claimed:
+def unstored(job: NewJob, files: str | None) -> Claimed:
     blank: dict[str, Any] = dict.fromkeys(Claimed._fields) | {"id": 0, "workspace": ""}
-    return Claimed(**blank)._replace(task=task, args=args, files=files)
+    refs = job.stored_references(lambda id: id)
+    return Claimed(**blank)._replace(task=job.task, args=job.args, files=files, refs=refs)
 
 
 async def prepare(context: LeaseContext, claimed: Claimed) -> JobRun:
@@ -73,10 +85,10 @@ async def prepare(context: LeaseContext, claimed: Claimed) -> JobRun:
         db = context.readiness.held.resources.backend.db
         found = await asyncio.to_thread(db.read_indexed, references.resolve, claimed)
         claimed = claimed._replace(args=found.args, files=found.files)
-    return _Rehearsal(context, claimed, 0, lambda run: UnstoredJob(run, "rehearsal"))
+    return _RehearsalRun(context, claimed, 0, lambda run: UnstoredJob(run, "rehearsal"))
 
 
-async def rehearse(run: JobRun) -> Rehearsed:
+async def rehearse(run: JobRun) -> Rehearsal:
     held, error = run.held, None
     try:
         await phases.perform(run)
@@ -96,7 +108,15 @@ async def rehearse(run: JobRun) -> Rehearsed:
         failure = evidence.describe(held, run.phase, error, capture)
     url = capture.url and held.redact(capture.url)
     shown = capture.evidence(held.redact)
-    return Rehearsed(url, capture.screenshot, shown, failure, run.payment.cost)
+    cost = run.payment.cost
+    return Rehearsal(
+        error=failure,
+        url=url,
+        screenshot=capture.screenshot,
+        evidence=shown,
+        cost=cost and exact(cost.amount),
+        unit=cost and cost.unit,
+    )
 
 
 async def _excuse(run: JobRun, error: Exception) -> None:

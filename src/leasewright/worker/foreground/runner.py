@@ -3,14 +3,17 @@
 import asyncio
 import contextlib
 import logging
+import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Self, cast
 
 from leasewright.backend import Backend
 from leasewright.blobs.disk import read_chunks, write_private
+from leasewright.browser.bounded import to_the_end
 from leasewright.browser.trace import Trace
 from leasewright.errors import Conflict, InvalidInput, LeasewrightError
 from leasewright.lease.active_lease import ActiveLease
@@ -19,12 +22,14 @@ from leasewright.lease.writer import FencedWriter
 from leasewright.model import gate, limits, routes
 from leasewright.model.profile_state import Lease, TaskFlags
 from leasewright.model.records import Phase, State
-from leasewright.model.values import spell_time
+from leasewright.model.values import check_seconds, spell_time
 from leasewright.model.work import Claimed, NewJob, NewJobs
+from leasewright.settings import Settings
 from leasewright.store.changes import foreground
 from leasewright.store.jobs import enqueue
 from leasewright.store.money import purses
 from leasewright.store.profiles import profile_states
+from leasewright.store.runs.claims import ClaimResult
 from leasewright.tasks.app import App
 from leasewright.tasks.options import Options
 from leasewright.tasks.spec import TaskSpec
@@ -43,6 +48,7 @@ log = logging.getLogger("leasewright.worker")
 
 _HEED_EVERY = 0.1
 _LOOK_EVERY = 1.0
+_STOPPED = "it was stopped"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,16 +58,48 @@ class Order:
     action_timeout: float | None
     trace_to: Path | None
 
+    @classmethod
+    def check(
+        cls,
+        job: NewJob | int,
+        rehearse: bool,
+        timeout: float | timedelta | str | None,
+        trace: str | os.PathLike[str] | None,
+    ) -> Self:
+        path = None if trace is None else Path(trace).absolute()
+        if path and (path.is_dir() or not path.parent.is_dir()):
+            raise InvalidInput(
+                f"Cannot write the trace to {trace}. Name a file in a folder that exists."
+            )
+        # Playwright takes 0 for no limit.
+        wait = None if timeout is None else max(check_seconds("timeout", timeout), 0.001)
+        return cls(job=job, rehearse=rehearse, action_timeout=wait, trace_to=path)
+
 
 class Foreground(Worker):
-    def __init__(self, app: App, order: Order, **options: Any) -> None:
+    def __init__(
+        self,
+        app: App,
+        order: Order,
+        settings: Settings,
+        tell: Callable[[str], None],
+        **options: Any,
+    ) -> None:
+        """`tell` is given, line by line, what the job does and what it waits for."""
         super().__init__(app, **options)
+        self._settings, self._tell = settings, tell
         self.job_id = order.job if isinstance(order.job, int) else None
-        self.rehearsed: rehearsal.Rehearsed | None = None
-        self._order = order
+        self.rehearsed: rehearsal.Rehearsal | None = None
+        self.order = order
         self._preemption = Preemption(attended=True)
         self._runner: ProfileRunner | None = None
         self._rehearsal: JobRun | None = None
+
+    def stop(self) -> None:
+        super().stop()
+        # At once, or the flow could begin to submit before the next look.
+        if self._runner:
+            self._runner.stop(_STOPPED)
 
     async def _open_and_work(self, drain: bool) -> None:
         backend = await asyncio.to_thread(Backend, self._settings)
@@ -69,7 +107,6 @@ class Foreground(Worker):
             work, heeded = asyncio.create_task(self._perform(backend)), 0
             while not (await asyncio.wait([work], timeout=_HEED_EVERY))[0]:
                 if self._runner and self._stops:
-                    self._runner.stop("it was stopped")
                     self._runner.hurry(force=self._stops > max(heeded, 1))
                 elif self._stops > heeded:
                     work.cancel()
@@ -78,7 +115,7 @@ class Foreground(Worker):
                 work.result()
 
     async def _perform(self, backend: Backend) -> None:
-        order = self._order
+        order = self.order
         prepared = await asyncio.to_thread(self._prepare, backend)
         if prepared is None:
             return
@@ -95,7 +132,7 @@ class Foreground(Worker):
                 headless=self._headless,
                 ttl=self._ttl,
                 attended=True,
-                on_wait=lambda why: log.info("Waiting: %s", why),
+                on_wait=lambda why: self._tell(f"Waiting: {why}"),
             ) as held,
             self._context(spec) as context,
         ):
@@ -106,34 +143,43 @@ class Foreground(Worker):
 
     def _prepare(self, backend: Backend) -> tuple[NewJobs | int, Claimed, str, str] | None:
         """Refuse what can be refused before the profile's holder is asked to give way."""
-        asked, db = self._order.job, backend.db
+        asked, db = self.order.job, backend.db
         job: NewJobs | int
+        owner = None
+        if isinstance(asked, NewJob):
+            (arguments := self._registry.find(asked.task).arguments).check(asked)
+            asked = replace(asked, secrets=asked.secrets | arguments.secrets)
+            (owner,) = db.read(enqueue.check, job := backend.read_batch([asked]))
+            if owner is not None and not self.order.rehearse:
+                asked = self.job_id = owner
         if isinstance(asked, int):
             row = db.read(foreground.read, job := asked)
             claimed = Claimed._make(getattr(row, field) for field in Claimed._fields)
             route, lane = row.route, row.lane
-            if self._order.rehearse:
+            if self.order.rehearse:
                 claimed = _unsubmitted(claimed, row.state)
                 route = row.target
             elif row.state == State.SUCCEEDED:
-                log.info("Job %d has already succeeded, and is not run again.", job)
+                self._tell(f"Job {job} has already succeeded, and is not run again.")
+                return None
+            elif owner and row.finished_at and row.attempts and self._runs_once(row.task):
+                self._tell(f"Job {job} has this key, and has had its one attempt.")
                 return None
         else:
-            (arguments := self._registry.find(asked.task).arguments).check(asked)
-            asked = replace(asked, secrets=asked.secrets | arguments.secrets)
-            db.read(enqueue.check_routes, [asked])
-            job = backend.upload_batch(backend.read_batch([asked]))
-            claimed = rehearsal.unstored(asked.task, asked.args, enqueue.describe_files(asked, job))
+            assert isinstance(job, NewJobs)
+            db.read(foreground.refuse_unmet, asked)
+            job = backend.upload_batch(job)
+            claimed = rehearsal.unstored(asked, enqueue.describe_files(asked, job))
             route, lane = asked.route, asked.lane
-        if self._order.rehearse and not self._registry.find(claimed.task).flags.flow:
+        if self.order.rehearse and not self._registry.find(claimed.task).flags.flow:
             raise InvalidInput(
                 f"Task {claimed.task} is a plain task, so nothing marks the step that must not "
-                "run. Write it as a Flow to rehearse it, or run it without --rehearse."
+                "run. Write it as a Flow to rehearse it, or run it for real."
             )
         self._preflight(backend)
         spec = self._registry.find(claimed.task)
         # A rehearsal pays for nothing.
-        prices = {} if self._order.rehearse else purses.prices_of({spec.name: spec.flags})
+        prices = {} if self.order.rehearse else purses.prices_of({spec.name: spec.flags})
         if prices:
             describe_prices(db, self._registry)
         now, profiles = db.read(lambda tx: (tx.now, profile_states.serving(tx, [route])))
@@ -153,13 +199,16 @@ class Foreground(Worker):
             route = routes.route(routes.PROFILE, chosen.name)
         return job, claimed, route, lane
 
+    def _runs_once(self, task: str) -> bool:
+        return self._registry.find(task).flags.once
+
     @contextlib.asynccontextmanager
     async def _context(self, spec: TaskSpec) -> AsyncIterator[WorkerContext]:
         # A person may stay at a breakpoint, and can stop what hangs.
         unlimited = dict.fromkeys(("timeout", "lock_timeout", "poll_timeout"), limits.SECONDS)
-        changes = {"action_timeout": self._order.action_timeout, "fails_at_once": lambda *_: True}
+        changes = {"action_timeout": self.order.action_timeout, "fails_at_once": lambda *_: True}
         registry = self._registry.with_options([spec], lambda _: unlimited | changes)
-        narration = _Narration(spec.options, self._waited)
+        narration = _Narration(spec.options, self._waited, self._tell)
         try:
             yield WorkerContext(registry, None, narration, self._endings, set())
         finally:
@@ -173,7 +222,7 @@ class Foreground(Worker):
 
     @contextlib.asynccontextmanager
     async def _traced(self, readiness: Readiness) -> AsyncIterator[None]:
-        if path := self._order.trace_to:
+        if path := self.order.trace_to:
             readiness.trace = Trace(readiness.held.resources.scratch / "trace.zip", log.warning)
         try:
             yield
@@ -182,7 +231,7 @@ class Foreground(Worker):
                 await readiness.trace.stop()
                 if readiness.trace.written:
                     write_private(path, read_chunks(readiness.trace.path))
-                    log.info("Open the trace with: playwright show-trace %s", path)
+                    self._tell(f"Open the trace with: playwright show-trace {path}")
 
     async def _rehearse(self, held: ActiveLease, context: WorkerContext, claimed: Claimed) -> None:
         locks = Locks(cast(FencedWriter, _NoEvents()), 0)
@@ -199,16 +248,17 @@ class Foreground(Worker):
     ) -> None:
         while True:
             try:
-                offer = await held.writer.write(foreground.begin, job, tasks, held.revision)
+                offer = await to_the_end(self._begin(held, job, tasks))
                 break
             except foreground.NotYet as wait:
-                log.info("Waiting: %s", wait)
+                self._tell(f"Waiting: {wait}")
                 await held.wait_to_start(wait.until)
-        self.job_id = offer.jobs[0].id
-        log.info("Job %d runs on profile %s.", self.job_id, held.lease.profile)
-        one = _OneJob(held, context, tasks, self.job_id)
+        self._tell(f"Job {self.job_id} runs on profile {held.lease.profile}.")
+        one = _OneJob(held, context, tasks, offer.jobs[0].id, self._tell)
         async with self._traced(one.runner.readiness):
             self._runner = one.runner
+            if self._stops:
+                one.runner.stop(_STOPPED)
             one.runner.take(offer, 1)
             watching = asyncio.create_task(one.watch())
             try:
@@ -217,19 +267,31 @@ class Foreground(Worker):
                 self._runner = None
                 watching.cancel()
 
+    async def _begin(
+        self, held: ActiveLease, job: NewJobs | int, tasks: Mapping[str, TaskFlags]
+    ) -> ClaimResult:
+        offer = await held.writer.write(foreground.begin, job, tasks, held.revision)
+        self.job_id = offer.jobs[0].id
+        return offer
+
 
 class _OneJob:
     """Stands in for the scheduler, with one lease and no queue to share it with."""
 
     def __init__(
-        self, held: ActiveLease, context: WorkerContext, tasks: Mapping[str, TaskFlags], id: int
+        self,
+        held: ActiveLease,
+        context: WorkerContext,
+        tasks: Mapping[str, TaskFlags],
+        id: int,
+        tell: Callable[[str], None],
     ) -> None:
         self.runner = ProfileRunner(held, context, self, only=id)
         self.runner.has_browser_slot = True
         self._tasks = tasks
         self._id = id
         self._timer: asyncio.TimerHandle | None = None
-        self._told = ""
+        self._tell, self._told = tell, ""
 
     def has_time_to_spare(self) -> bool:
         return False
@@ -257,7 +319,7 @@ class _OneJob:
             runner.give_way("its job has ended, or needs a person")
             return
         if obstacle.cause and obstacle.cause != self._told:
-            log.info("Waiting: %s, until %s.", obstacle.cause, spell_time(obstacle.until))
+            self._tell(f"Waiting: {obstacle.cause}, until {spell_time(obstacle.until)}.")
         self._told = obstacle.cause
         if self._timer:
             self._timer.cancel()
@@ -275,13 +337,15 @@ class _OneJob:
 class _Narration(Tracing):
     """Tells the person which phase runs, and which would have been too slow for a worker."""
 
-    def __init__(self, declared: Options, waited: Callable[[int], float]) -> None:
+    def __init__(
+        self, declared: Options, waited: Callable[[int], float], tell: Callable[[str], None]
+    ) -> None:
         super().__init__()
-        self._declared, self._waited = declared, waited
+        self._declared, self._waited, self._tell = declared, waited, tell
 
     @contextlib.contextmanager
     def span(self, phase: Phase, job: Claimed, lease: Lease) -> Iterator[None]:
-        log.info("%s", phase)
+        self._tell(phase)
         started, limit = time.monotonic() - self._waited(job.id), self._declared.timeout
         if self._declared.lock and phase in (Phase.ENTER, Phase.SUBMIT):
             limit = min(limit, self._declared.lock_timeout)
@@ -301,7 +365,7 @@ class _NoEvents:
 def _unsubmitted(claimed: Claimed, state: str) -> Claimed:
     if claimed.intent_at is not None and state != State.SUCCEEDED:
         raise Conflict(
-            f"Job {claimed.id} is past the point where a rehearsal stops. Run it without "
-            "--rehearse: it goes on from what is stored, and what the site took is not sent again."
+            f"Job {claimed.id} is past the point where a rehearsal stops. Run it for real: "
+            "it goes on from what is stored, and what the site took is not sent again."
         )
     return claimed._replace(intent_at=None, receipt=None)
