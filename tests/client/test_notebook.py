@@ -2,6 +2,7 @@
 
 import os
 import re
+import zipfile
 
 import pytest
 from jupyter_client import KernelManager
@@ -27,7 +28,7 @@ FLOW = """
 @app.task(poll_every=0.05, settle=0)
 class Paid(SyncGenerate):
     def enter(self, page):
-        page.get_by_role("button", name="{button}").click()
+        page.get_by_role("button", name="{button}").click(timeout={wait})
         page.wait_for_url("**/submit")
 """
 
@@ -83,16 +84,17 @@ def notebook(tmp_path, monkeypatch):
         manager.shutdown_kernel(now=True)
 
 
-def test_a_flow_is_mended_rehearsed_and_interrupted_and_pays_once(notebook, client, site):
+def test_a_flow_is_mended_rehearsed_and_interrupted_and_pays_once(notebook, client, site, tmp_path):
     add_signed_in(client, site)
     call = f"run(Paid, dict(site='{site.url}', prompt='fox'), profile='studio', app=app"
     notebook.run("before = state()")
-    notebook.run(FLOW.format(button="Carry on"))
+    notebook.run(FLOW.format(button="Carry on", wait=200))
 
-    notebook.run(f"client.{call}, rehearse=True, timeout=3).error")
-    assert 'name="Carry on").click()' in notebook.text
-    notebook.run(FLOW.format(button="Continue"))
-    assert f"{site.url}/submit" in notebook.run(f"client.{call}, rehearse=True)")
+    notebook.run(f"client.{call}, rehearse=True).error")
+    assert 'name="Carry on").click(' in notebook.text
+    notebook.run(FLOW.format(button="Continue", wait=None))
+    assert f"{site.url}/submit" in notebook.run(f"client.{call}, rehearse=True, trace='t.zip')")
+    assert zipfile.is_zipfile(tmp_path / "t.zip")
     assert notebook.shown["image/png"].startswith("iVBOR")
     assert (site.submissions, client.jobs.list()) == ([], [])
 

@@ -197,6 +197,12 @@ def test_what_cannot_run_is_refused_before_anything_is_stored(run, cli, client, 
     assert client.jobs.list() == []
 
 
+def test_the_same_key_gives_the_same_job(run, client):
+    for _ in range(2):
+        code, _, err = finish(run("plain --profile studio --key k", task=None))
+    assert (code, len(client.jobs.list())) == (0, 1) and "already succeeded" in err
+
+
 @pytest.mark.parametrize("halt", ["pause", "cancel"])
 def test_a_submitted_job_that_is_halted_is_reported_and_not_refused(run, client, halt):
     process = run("unready --profile studio", task=None)

@@ -47,5 +47,7 @@ def heard_by(listener: Callable[[], None], *, pass_on: bool) -> Iterator[bool]:
         yield handler.would_raise
     finally:
         del handler.listeners[listener]
+        before = handler.before
+        # A kernel puts its own handler back after each cell, even while a job goes on.
         if not handler.listeners and signal.getsignal(signal.SIGINT) is handler:
-            signal.signal(signal.SIGINT, handler.before)
+            signal.signal(signal.SIGINT, before)
