@@ -93,9 +93,10 @@ def test_a_flow_is_mended_rehearsed_and_interrupted_and_pays_once(notebook, clie
     notebook.run(f"client.{call}, rehearse=True).error")
     assert 'name="Carry on").click(' in notebook.text
     notebook.run(FLOW.format(button="Continue", wait=None))
-    assert f"{site.url}/submit" in notebook.run(f"client.{call}, rehearse=True, trace='t.zip')")
-    assert zipfile.is_zipfile(tmp_path / "t.zip")
+    assert "before submit" in notebook.run(f"client.{call}, rehearse=True, trace='t.zip')")
     assert notebook.shown["image/png"].startswith("iVBOR")
+    assert notebook.run("_.url") == f"'{site.url}/submit'"
+    assert zipfile.is_zipfile(tmp_path / "t.zip")
     assert (site.submissions, client.jobs.list()) == ([], [])
 
     for id, caller, error in [

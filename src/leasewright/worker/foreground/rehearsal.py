@@ -9,6 +9,7 @@ from typing import Any
 
 from leasewright.browser.lingering import Chain
 from leasewright.errors import Cooldown, LeasewrightError, NeedsReview
+from leasewright.model import causes
 from leasewright.model.money import exact
 from leasewright.model.record_marks import shows
 from leasewright.model.records import Evidence, Failure, Phase
@@ -25,7 +26,11 @@ from leasewright.worker.page_capture import PageCapture
 log = logging.getLogger("leasewright.worker")
 
 
-@shows(if_set=["url", "cost", "unit"], error=lambda each: each.error and each.error.summary)
+@shows(
+    if_set=["cost", "unit"],
+    ended=lambda each: f"failed in {each.error.phase}" if each.error else "before submit",
+    error=lambda each: each.error and causes.summary(each.error.message),
+)
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rehearsal:
     """This is the page where a flow would have submitted, or where it failed before that."""
