@@ -6,6 +6,7 @@ from .authoring.task_check import TaskProblem as TaskProblem
 from .client.batches import BatchReport as BatchReport
 from .client.client import AsyncClient as AsyncClient
 from .client.client import Client as Client
+from .client.running import RunOptions as RunOptions
 from .client.schedule_list import ScheduleRecord as ScheduleRecord
 from .errors import BrowserError as BrowserError
 from .errors import Busy as Busy
@@ -91,4 +92,5 @@ from .upkeep.audit import BreachKind as BreachKind
 from .upkeep.backing_up import Backup as Backup
 from .upkeep.pruning import Pruned as Pruned
 from .upkeep.restoring import Restored as Restored
+from .worker.foreground.rehearsal import Rehearsal as Rehearsal
 from .worker.worker import Worker as Worker

@@ -126,6 +126,10 @@ def trace(sandbox, monkeypatch, tmp_path):
         work.close()
         raise Stopped
 
+    def running(_connection, _app, order, _headless):
+        asked.append([order])
+        raise Stopped
+
     def reading(self, work, *args, **kwargs):
         asked.append([work.__name__, args, kwargs])
         return read(self, work, *args, **kwargs)
@@ -133,6 +137,7 @@ def trace(sandbox, monkeypatch, tmp_path):
     monkeypatch.setattr(Database, "write", write)
     monkeypatch.setattr(Database, "read", reading)
     monkeypatch.setattr(Database, "read_indexed", reading)
+    monkeypatch.setattr("leasewright.client.running.attended.AttendedRun", running)
     monkeypatch.setattr(profiles, "run_blocking", with_lease)
     monkeypatch.setattr("leasewright.lease.lending.blocking.lend_blocking", lambda _, ask: ask)
     monkeypatch.setattr("leasewright.lease.lending.asynchronous.lend_context", lambda _, ask: ask)

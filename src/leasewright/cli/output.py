@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from leasewright.client.prompt import SCREENSHOTS as SCREENSHOTS
+from leasewright.client.prompt import note as note
 from leasewright.client.terminal import Styled as Styled
 from leasewright.client.terminal import console as console
 from leasewright.client.terminal import inert as inert
@@ -19,19 +21,10 @@ from leasewright.client.terminal import value as value
 if TYPE_CHECKING:
     from rich.table import Table
 
-SCREENSHOTS = "screenshots"
-"""The folder in the home for copies of what a terminal cannot show."""
-
 
 def say(text: object = "") -> None:
     """A line of a command's result, on standard output."""
     print(inert(text))
-
-
-def note(text: object = "") -> None:
-    """A line about the command, on standard error."""
-    sys.stdout.flush()
-    print(inert(text), file=sys.stderr, flush=True)
 
 
 def print_json(value: Any) -> None:

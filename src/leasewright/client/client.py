@@ -15,6 +15,7 @@ from leasewright.client.jobs import AsyncJobs, Jobs
 from leasewright.client.leasing import AsyncLeasing, Leasing
 from leasewright.client.profiles import AsyncProfiles, Profiles
 from leasewright.client.questions import AsyncQuestions, Questions
+from leasewright.client.running import AsyncRunning, Running
 from leasewright.client.tokens import AsyncTokens, Tokens
 from leasewright.client.user import user_name
 from leasewright.errors import Conflict, InvalidInput, NotFound
@@ -48,7 +49,7 @@ if TYPE_CHECKING:
     from leasewright.upkeep.restoring import Restored
 
 
-class Client(Leasing):
+class Client(Leasing, Running):
     """A client does all that the command line does. Threads may share one.
 
     The arguments override `LEASEWRIGHT_DB`, `_HOME`, `_BLOBS` and `_KEY`. It connects on first use.
@@ -341,7 +342,7 @@ class Client(Leasing):
         return self._connection.db.write(decisions.resolve_restored, scope, not_submitted)
 
 
-class AsyncClient(AsyncLeasing):
+class AsyncClient(AsyncLeasing, AsyncRunning):
     """`Client` for async code. It has the same methods, which are awaited."""
 
     def __init__(
