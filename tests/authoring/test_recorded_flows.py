@@ -6,6 +6,7 @@ import pytest
 from PIL import Image, ImageDraw
 from playwright.async_api import async_playwright
 
+from leasewright import AsyncClient, InvalidInput
 from leasewright.demo.site import expected_image, reference_image
 from tests.authoring.recording import phases, recording, written
 from tests.examples.applications import PASSWORD, Django, Gradio, text_file
@@ -19,6 +20,9 @@ def picture(folder, n):
 
 
 async def run_four(sandbox, app, arguments):
+    """After a rehearsal with what was recorded. The caller counts what the site took."""
+    rehearsal = await AsyncClient().run("recorded", profile="test", rehearse=True, app=app)
+    assert rehearsal.error is None
     for n in range(4):
         sandbox.enqueue("recorded", arguments(n))
     sandbox.timeout = 400
@@ -64,6 +68,13 @@ async def test_the_demo_site_in_four_tabs(site, leasewright_sandbox, tmp_path):
     for n, job in enumerate(jobs):
         image = leasewright_sandbox.read_artifact(job, "render.png")
         assert image == expected_image(f"owl {n}", reference_image(n))
+
+    (tmp_path / "picture9.png").unlink()
+    with pytest.raises(InvalidInput, match=r"picture9\.png, which is not there"):
+        await AsyncClient().run("recorded", profile="test", rehearse=True, app=app)
+    # An example is no default.
+    with pytest.raises(InvalidInput, match="prompt is missing"):
+        await AsyncClient().run("recorded", profile="test", app=app)
 
     # With no `recover`, a person decides.
     job = await leasewright_sandbox.run_async(

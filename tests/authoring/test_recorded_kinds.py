@@ -116,6 +116,7 @@ async def test_a_wiki_whose_page_is_named_in_a_search(shop, record, run_twice):
     ]
     assert jobs[1].result == f"{shop.url}/wiki.php?id=cat%201"
     assert 'Field(examples=["fox"])' in task.text
+    assert task.taken == {"search": "Foxes"}
 
 
 async def test_enter_sends_a_prompt_and_its_file_is_one_of_a_gallery(shop, record, run_twice):
@@ -220,6 +221,29 @@ async def test_an_editor_a_hidden_picker_and_a_button_that_acts_when_it_goes_dow
             await person.press("Tip")
     task, _, _ = await run_twice(person, attachment, ["owl with owl.txt", "cat with cat.txt"])
     assert [does for phase, does in phases(task) if phase == "submit"] == ["click Go"]
+
+
+async def test_controls_that_never_get_their_click(shop, record, run_twice):
+    shop.pages["/"] = f"""<p id="start" role="button" aria-label="Start">Write here</p>
+    <button id="menu">Size</button>
+    <script>
+      let size = "small";
+      start.onpointerdown = () => {{ start.remove(); show('{TEXT}') }};
+      menu.onpointerdown = () => {{
+        document.body.style.pointerEvents = "none";
+        show('<button id="large" style="pointer-events: auto">Large</button>');
+        large.onclick = () => {{ size = "large"; document.body.style.pointerEvents = "" }};
+      }};
+    </script>
+    <button onclick="post('/buy', size + text.value).then(a => a.json())
+      .then(() => show('Done'))">Go</button>"""
+    async with record() as person:
+        await person(person.page.get_by_label("Start"))
+        await person.fill("Text", "fox")
+        for name in ("Size", "Large", "Go"):
+            await person.press(name)
+        await person.page.get_by_text("Done").wait_for()
+    await run_twice(person, bought=["largeowl", "largecat"])
 
 
 async def test_a_row_that_shows_the_text_is_the_receipt(shop, record, run_twice):

@@ -125,6 +125,8 @@ def _role_fit(wanted: Wanted, control: Control) -> float:
         return 1
     if not wanted.role:
         return 1 if role in ("button", "link") else 0.6 if pressed else 0.3 * (role in FIELDS)
+    if wanted.role in ("document", "application"):  # An editor, which a button may open.
+        return 1 if role in FIELDS else 0.6 * pressed
     if wanted.role == "field":  # A label may also be a button's `aria-label`.
         return 0.3 * pressed
     if wanted.role in PRESSED and pressed:

@@ -10,7 +10,7 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import unquote_plus
 
 from pydantic import TypeAdapter, ValidationError
@@ -52,6 +52,8 @@ class Action:
     files: list[str] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     """What the page calls the element, with its label first."""
+    finder: tuple[Literal["get_by_label", "get_by_text"], str] | None = None
+    """How to find what was pressed, should the recorder have missed it."""
     tab: int = 0
 
 

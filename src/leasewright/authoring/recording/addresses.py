@@ -36,6 +36,10 @@ class Address:
             if text
         )
 
+    def is_named_after(self, text: str) -> bool:
+        parts = [*self.segments, *self.query.values()]
+        return any(_letters(unquote(part)) == _letters(text) != "" for part in parts)
+
     def news(self, before: "Address") -> list[str]:
         """Its parts that name something. An earlier page's do only if they were typed."""
         old = {*before.segments, *before.query.values()}
@@ -77,7 +81,9 @@ class Address:
             for key, value in self.query.items()
         )
         end = r"\?" * bool(query) + query + "(?:#|$)" if by_query else "(?:[?#]|$)"
-        regex = f"{'' if any(tail) else '//[^/]+'}/{path}{end}".replace('"', r"\x22")
+        regex = f"{'' if any(tail) else '//[^/]+'}/{path}{end}".replace('"', r"\x22").replace(
+            r"\-", "-"
+        )
         return f're.compile(r"{regex}")'
 
     def _tail(self) -> list[str]:

@@ -18,6 +18,7 @@ from leasewright.tasks.supply import SUPPLIED
 _TAKEN = {*SUPPLIED, *Phase, *dir(Flow), "self", "str", "list", "bool", "re", "expect", "quote"}
 _FINDERS = ("get_by_text", "get_by_role", "get_by_title", "get_by_alt_text", "filter")
 _NO_NAME = re.compile(r"(?i)^textbox$|\b(upload|browse|choose file|drop)\b|e\.g\.|@|\d{3}")
+_FILLER = re.compile(r"(?i)^(#?id_|(add|enter|type|write) (an? |the |your )?|your )|\(.*\)")
 _SHORTEST = 3
 _UNMISTAKABLE = 8
 """A shorter text may be a button's words by chance."""
@@ -63,10 +64,14 @@ class Arguments:
         return list(self._by_step.values())
 
     @property
+    def names(self) -> dict[str, str]:
+        """Of each typed text, the first argument that has it."""
+        return {str(each.example): each.name for each in reversed(self.all) if not each.is_file}
+
+    @property
     def texts(self) -> dict[str, str]:
         """The code for each typed text."""
-        typed = (each for each in reversed(self.all) if not each.is_file)
-        return {str(each.example): self._prefix + each.name for each in typed}
+        return {text: self._prefix + name for text, name in self.names.items()}
 
     def of(self, step: Step) -> str | None:
         argument = self._by_step.get(self._order[id(step)])
@@ -168,7 +173,7 @@ def _changes(call: ast.Call, method: str, known: dict[str, str]) -> dict[ast.exp
 
 def _words(text: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", text))
-    words = re.findall(r"[^\W_]+", re.sub(r"^#?id_|\(.*\)", "", spaced).lower())
+    words = re.findall(r"[^\W_]+", _FILLER.sub("", spaced).lower())
     return words if "_".join(words).isidentifier() else []
 
 

@@ -21,7 +21,8 @@ _EDITING_KEY = re.compile(
     r"(.*\+)?(Arrow\w+|Home|End|Page\w+|CapsLock|NumLock|Dead|Insert)|ControlOrMeta\+[acxyz]"
 )
 _SIGN_OUT = re.compile(r"(?i)/(log|sign)[_-]?(out|off)\b")
-_SOCKET_PROMPT = 1000
+_AT_ONCE = 1000
+_WHOLE_PAGE = re.compile(r'page\d*\.locator\("(html|body)"\)\.click\(\)')
 
 
 def read_steps(recording: Recording) -> Steps:
@@ -35,6 +36,12 @@ def read_steps(recording: Recording) -> Steps:
         step.secret = (
             statement.understood and "job.profile.secret(" in code and code != statement.text
         )
+        if _WHOLE_PAGE.fullmatch(code):
+            # A menu has come between the button's going down and its going up.
+            pressed = (
+                each for each in activity.actions if each.at == step.action.at and each.finder
+            )
+            step.code = next((_click(step.tab, each) for each in pressed), code)
     steps = _without_own_gotos([step for step, _ in grouped if step.code], activity)
     read = Steps(steps, secrets.used)
     strays = _add_unrecorded(read, unmatched, activity.writes)
@@ -150,8 +157,9 @@ def _add_unrecorded(read: Steps, unmatched: list[Action], writes: list[Write]) -
     for action in unmatched:
         earlier = [index for index, s in enumerate(read.steps) if 0 < s.action.at <= action.at]
         index = earlier[-1] if earlier else 0
-        last = read.steps[index]
+        last, following = read.steps[index], read.steps[index + 1 : index + 2]
         until = min(starts[bisect.bisect_right(starts, action.at)], action.at + PROMPT)
+        soon = min(until, action.at + _AT_ONCE)
         wrote = bisect.bisect_left(sent, until) > bisect.bisect_left(sent, action.at)
         if action.name == "chooseFiles" and last.method == "click":
             last.action.files = action.files
@@ -165,9 +173,18 @@ def _add_unrecorded(read: Steps, unmatched: list[Action], writes: list[Write]) -
             pressed.download, pressed.popup, pressed.dialog = last.download, last.popup, last.dialog
             last.download, last.popup, last.dialog = False, None, False
             read.steps.insert(index + 1, pressed)
+        elif action.finder and any(action.at <= each.action.appeared < soon for each in following):
+            # The recorder has no step for what the next one needs.
+            read.steps.insert(index + 1, Step(_click(following[0].tab, action), action=action))
         elif wrote:
             strays.append(Step("page.click()", action=action))
     return strays
+
+
+def _click(tab: str, action: Action) -> str:
+    assert action.finder
+    method, text = action.finder
+    return f"{tab}.{method}({literal(text)}, exact=True).click()"
 
 
 def _share_out(steps: list[Step], activity: Activity) -> None:
@@ -181,7 +198,7 @@ def _share_out(steps: list[Step], activity: Activity) -> None:
 
     for write in sorted(activity.writes, key=lambda write: write.at):
         index = owner(write.at)
-        if write.method != SOCKET or write.at < times[index] + _SOCKET_PROMPT:
+        if write.method != SOCKET or write.at < times[index] + _AT_ONCE:
             senders[write.method, write.url].add(index)
             if index >= 0:
                 steps[index].writes.append(write)

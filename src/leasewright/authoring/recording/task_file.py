@@ -5,6 +5,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from leasewright.authoring.recording import split
+from leasewright.authoring.recording.addresses import Address
 from leasewright.authoring.recording.arguments import Arguments
 from leasewright.authoring.recording.code import IMPORTS, Coder, indent, stops, supplied, whole_file
 from leasewright.authoring.recording.flow_code import FlowCode
@@ -27,6 +28,8 @@ class TaskFile(NamedTuple):
     text: str
     is_flow: bool
     arguments: list[str]
+    taken: dict[str, str]
+    """The examples that name what the recording made, and which the site may not take again."""
     rows: list[Row]
     advice: list[str]
     """What its author has to check by hand."""
@@ -42,14 +45,15 @@ def check_task_name(name: str) -> None:
 
 def write_task(name: str, read: Steps, submit: str | None = None) -> TaskFile:
     """`submit` is the author's own choice of the step that submits, as `split.choose` takes it."""
-    steps, advice = read.steps, []
+    steps, advice, result = read.steps, [], Address("")
     if chosen := split.choose(steps, submit):
         flow = FlowCode(read, chosen)
         title = "".join(word[:1].upper() + word[1:] for word in name.split("_"))
-        taken = title in _IMPORTED or keyword.iskeyword(title)
-        lines, arguments, gaps = flow.lines(name, title + "Flow" * taken), flow.arguments, flow.gaps
+        title += "Flow" * (title in _IMPORTED or keyword.iskeyword(title))
+        lines, arguments, gaps = flow.lines(name, title), flow.arguments, flow.gaps
         starts = zip(("configure", "enter", "submit", "collect"), (0, *chosen), strict=True)
         phases = {start: phase for phase, start in starts}
+        result = Address((flow.receipt and flow.receipt.value) or "")
         if flow.receipt and ", status=" in flow.receipt.given:
             advice.append(
                 "The only sign of success was the status of the site's answer. If it can refuse "
@@ -81,7 +85,8 @@ def write_task(name: str, read: Steps, submit: str | None = None) -> TaskFile:
         phase = phases.get(index, phase)
         rows.append(Row(phase, _does(step), _wrote(step) if wrote else ""))
     names = [each.name for each in arguments.all]
-    return TaskFile(whole_file(lines), bool(chosen), names, rows, advice)
+    taken = {name: text for text, name in arguments.names.items() if result.is_named_after(text)}
+    return TaskFile(whole_file(lines), bool(chosen), names, taken, rows, advice)
 
 
 def _function(

@@ -23,6 +23,14 @@
       link: target.closest?.("a[href]")?.getAttribute("href") ?? "",
       ...more,
     });
+  // A control that opens or is replaced as the button goes down never gets its click.
+  const describe = (node) => {
+    if (!isTop || node.closest?.("select, input, label")) return {};
+    const control = node.closest?.("button, a, [role], [aria-label]") ?? node;
+    const [label, words] = [control.ariaLabel, control.innerText?.trim()];
+    if (label) return { finder: ["get_by_label", label] };
+    return words?.length < 80 && !words.includes("\n") ? { finder: ["get_by_text", words] } : {};
+  };
   const keep = (list) => {
     files.splice(0, files.length, ...list);
     return files.map((file) => file.name);
@@ -58,7 +66,7 @@
     target = node;
     // A site may act as soon as the button goes down.
     if (type !== "click") began = now();
-    if (type === "pointerdown") report("gesture");
+    if (type === "pointerdown") report("gesture", describe(node));
     if (type === "keydown" && event.key === "Enter") {
       const held = [event.ctrlKey || event.metaKey ? "ControlOrMeta+" : "", event.shiftKey ? "Shift+" : ""];
       report("gesture", { text: `${held.join("")}Enter` });

@@ -174,6 +174,8 @@ def _explain(task: "TaskFile", name: str, last: "Kept", to: Path | None) -> None
         say(f"Its arguments, which are a sheet's columns: {', '.join(task.arguments)}")
     if task.is_flow:
         rehearse = f"leasewright run {file} {name} --profile {profile} --rehearse"
+        for argument, text in task.taken.items():
+            rehearse += f" --arg {argument}={shlex.quote(f'{text} 2')}"
         say(f"{'Try' if to else f'Save it as {file}, and try'} it up to the submit: {rehearse}")
 
 

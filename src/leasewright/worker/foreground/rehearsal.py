@@ -1,20 +1,24 @@
 """Takes a flow as far as its intent. No job is stored, so no crash can leave one for a worker."""
 
 import asyncio
+import json
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from leasewright.browser.lingering import Chain
-from leasewright.errors import Cooldown, LeasewrightError, NeedsReview
+from leasewright.errors import Cooldown, InvalidInput, LeasewrightError, NeedsReview
 from leasewright.model import causes
 from leasewright.model.money import exact
 from leasewright.model.record_marks import shows
 from leasewright.model.records import Evidence, Failure, Phase
-from leasewright.model.work import Claimed, NewJob
+from leasewright.model.values import to_json
+from leasewright.model.work import ARGUMENTS, Claimed, NewJob, each_file, map_files
 from leasewright.store.runs import references
+from leasewright.tasks.arguments import Arguments
 from leasewright.worker import evidence
 from leasewright.worker.execution import phases
 from leasewright.worker.execution.readiness import NotReady
@@ -77,6 +81,29 @@ class _RehearsalRun(JobRun):
 
     def _enter(self, phase: Phase) -> None:
         self.phase = phase
+
+
+def with_examples(job: NewJob, arguments: Arguments) -> tuple[NewJob, list[str]]:
+    """Gives each missing argument its first example, and also returns their names."""
+    schema, args, files = arguments.schema(), json.loads(job.args), dict(job.files)
+    given = {*args, *files, *(job.references or ())}
+    examples = {
+        name: found[0]
+        for name in schema.get("required", ())
+        if name not in given and (found := schema["properties"][name].get("examples"))
+    }
+    for name, example in examples.items():
+        if not arguments.takes_files(name):
+            args[name] = example
+            continue
+        files |= map_files({name: example}, Path)
+        for path in each_file({name: files[name]}):
+            if not Path(path).is_file():
+                raise InvalidInput(
+                    f"The example of the argument {name} is the file {path}, which is not there.",
+                    hint=f"Give one with --file {name}=PATH, or as a pathlib.Path.",
+                )
+    return replace(job, args=to_json(ARGUMENTS, args), files=files), list(examples)
 
 
 def unstored(job: NewJob, files: str | None) -> Claimed:

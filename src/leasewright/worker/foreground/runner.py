@@ -94,6 +94,7 @@ class Foreground(Worker):
         self._preemption = Preemption(attended=True)
         self._runner: ProfileRunner | None = None
         self._rehearsal: JobRun | None = None
+        self._examples: list[str] = []
 
     def stop(self) -> None:
         super().stop()
@@ -147,7 +148,10 @@ class Foreground(Worker):
         job: NewJobs | int
         owner = None
         if isinstance(asked, NewJob):
-            (arguments := self._registry.find(asked.task).arguments).check(asked)
+            arguments = self._registry.find(asked.task).arguments
+            if self.order.rehearse:
+                asked, self._examples = rehearsal.with_examples(asked, arguments)
+            arguments.check(asked)
             asked = replace(asked, secrets=asked.secrets | arguments.secrets)
             (owner,) = db.read(enqueue.check, job := backend.read_batch([asked]))
             if owner is not None and not self.order.rehearse:
@@ -234,10 +238,14 @@ class Foreground(Worker):
                     self._tell(f"Open the trace with: playwright show-trace {path}")
 
     async def _rehearse(self, held: ActiveLease, context: WorkerContext, claimed: Claimed) -> None:
+        if names := ", ".join(self._examples):
+            self._tell(f"These arguments were not given, and take their examples: {names}.")
         locks = Locks(cast(FencedWriter, _NoEvents()), 0)
         async with readiness_of(held, context.registry, locks) as ready, self._traced(ready):
             self._rehearsal = await rehearsal.prepare(LeaseContext(locks, ready, context), claimed)
             self.rehearsed = await rehearsal.rehearse(self._rehearsal)
+        if names and self.rehearsed.error:
+            self._tell("If the site already has what an example names, give that another value.")
 
     async def _see_through(
         self,
