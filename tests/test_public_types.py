@@ -62,6 +62,41 @@ def test_every_name_of_the_test_kit_loads():
     assert all(is_ours(getattr(leasewright.testing, name)) for name in leasewright.testing.__all__)
 
 
+IMPORTS = [
+    "from leasewright.receipts import from_element, from_redirect, from_response",
+    "from leasewright.receipts import *; from_redirect",
+    "import leasewright.receipts; leasewright.receipts.from_redirect",
+    "import leasewright.receipts as module; module.from_redirect",
+    "from leasewright import receipts; receipts.from_redirect",
+    "import leasewright; leasewright.receipts.from_redirect",
+    "from leasewright.testing import Sandbox, probe_flow",
+    "from leasewright import testing; testing.Sandbox",
+    "import leasewright; leasewright.testing.Sandbox",
+    "from leasewright import *; App, receipts.from_redirect",
+]
+EACH_FIRST = """
+import sys
+lines = sys.argv[1:]
+for first in lines:
+    # Other packages stay loaded, and the three public modules are as in a new interpreter.
+    for name in ("leasewright", "leasewright.receipts", "leasewright.testing"):
+        sys.modules.pop(name, None)
+    for line in [first, *lines]:
+        exec(line, {})
+"""
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_public_modules_are_imported_by_any_spelling_in_any_order(order):
+    subprocess.run([sys.executable, "-c", EACH_FIRST, *IMPORTS[::order]], check=True)
+
+
+def test_the_package_calls_its_public_modules_public():
+    public = leasewright.__doc__.partition("are public")[0]
+    modules = [module.__name__ for module in PUBLIC.values() if inspect.ismodule(module)]
+    assert modules and all(f"`{name}`" in public for name in modules)
+
+
 def test_a_task_file_loads_neither_the_store_nor_the_browser():
     script = (
         "from leasewright import App, Fail, File, Flow, Job, Schedule, TaskOptions, receipts; "

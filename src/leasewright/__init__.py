@@ -1,6 +1,7 @@
 """A job queue for Playwright work on logged-in browser profiles.
 
-The names here and in `leasewright.testing` are public. Every other module is private.
+The names here, in `leasewright.receipts` and in `leasewright.testing` are public. Every other
+module is private.
 """
 
 import lazy_loader

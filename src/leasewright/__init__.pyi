@@ -1,6 +1,7 @@
 # The public names. Editors read this file, and so does __init__.py.
 
 from . import receipts as receipts
+from . import testing as testing
 from .authoring.task_check import TaskCheck as TaskCheck
 from .authoring.task_check import TaskProblem as TaskProblem
 from .client.batches import BatchReport as BatchReport
