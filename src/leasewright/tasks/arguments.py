@@ -7,7 +7,7 @@ import re
 import shlex
 import typing
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path, PurePath
 from types import SimpleNamespace
@@ -41,14 +41,33 @@ OWN_FORMAT = "x-own-format"
 """In the schema of a date or a time whose text the task's own validator reads first."""
 # pydantic's names for errors whose text is no secret, and so is shown.
 _SHOWN = ("enum", "literal_error")
+# What Python 3.14 and later put in an annotation, at any depth, for a name that is not defined.
+_UNDEFINED = re.compile(r"ForwardRef\(('[^']*'|\"[^\"]*\"), (?:is_class=True, )?owner=")
 
 
 class Arguments:
     def __init__(self, task: str, model: type[BaseModel]) -> None:
         self._task = task
-        self._model = model
-        self._names = {field.alias or name: name for name, field in model.model_fields.items()}
-        self._by_header = {header_key(name): name for name in self._names}
+        self._declared = model
+
+    def resolve(self) -> None:
+        """Not done at registration, since a flow's field may name a type that comes after it."""
+        with _resolving(self._task):
+            self._declared.model_rebuild(_parent_namespace_depth=0)
+            _refuse_undefined(self._declared.model_fields)
+
+    @cached_property
+    def _model(self) -> type[BaseModel]:
+        self.resolve()
+        return self._declared
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        return {field.alias or name: name for name, field in self._model.model_fields.items()}
+
+    @cached_property
+    def _by_header(self) -> dict[str, str]:
+        return {header_key(name): name for name in self._names}
 
     @classmethod
     def of_function(cls, task: str, function: Any, parameters: Sequence[inspect.Parameter]) -> Self:
@@ -56,12 +75,13 @@ class Arguments:
         written = {
             each.name: Any if each.annotation is each.empty else each.annotation for each in named
         }
-        try:
+        with _resolving(task):
             types = typing.get_type_hints(
                 SimpleNamespace(__annotations__=written),
                 inspect.unwrap(function).__globals__,
                 include_extras=True,
             )
+            _refuse_undefined(types)
             # Aliases let an argument have any name, such as `json` or `copy`.
             fields: dict[str, Any] = {
                 f"argument_{index}": (
@@ -72,12 +92,6 @@ class Arguments:
             }
             config = ConfigDict(extra="forbid" if len(named) == len(parameters) else "allow")
             return cls(task, create_model(task, __config__=config, **fields))
-        except (NameError, PydanticUserError) as error:
-            problem = str(error).partition(". ")[0]
-            raise InvalidInput(
-                f"The arguments of task {task} must have types that JSON can be read into, "
-                f"defined before it: {problem}."
-            ) from None
 
     def validate(
         self,
@@ -272,6 +286,31 @@ class Arguments:
 
     def _unknown(self, name: str) -> str:
         return f"unknown argument {name} (it takes: {', '.join(self._names) or 'none'})"
+
+
+@contextmanager
+def _resolving(task: str) -> Iterator[None]:
+    try:
+        yield
+    except (NameError, AttributeError) as error:
+        problem = str(error).partition("\n")[0]
+        raise InvalidInput(
+            f"The arguments of task {task} have a type that cannot be found: {problem}. Their "
+            "types are needed to run it, so define or import that before the task, and not under "
+            "TYPE_CHECKING."
+        ) from None
+    except PydanticUserError as error:
+        problem = str(error).partition(". ")[0]
+        raise InvalidInput(
+            f"The arguments of task {task} must have types that JSON can be read into, "
+            f"defined before it: {problem}."
+        ) from None
+
+
+def _refuse_undefined(types: Mapping[str, Any]) -> None:
+    """Inside `Annotated`, pydantic passes over such a name, and with it a limit or a validator."""
+    if found := _UNDEFINED.search(repr(types)):
+        raise NameError(f"{found[1]} is not defined")
 
 
 class _JsonSchema(GenerateJsonSchema):

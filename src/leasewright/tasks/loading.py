@@ -12,12 +12,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
+from pydantic_core import SchemaError
+
 from leasewright.errors import InvalidInput, LeasewrightError
 from leasewright.model.secrets import redact
 from leasewright.settings import Settings
 from leasewright.system import console
 from leasewright.tasks import sources
-from leasewright.tasks.app import App
+from leasewright.tasks.app import App, registry_of
 
 log = logging.getLogger("leasewright.worker")
 
@@ -38,10 +40,13 @@ def load_app(reference: str) -> App:
     except (Exception, SystemExit) as error:
         raise cannot_import(source, error) from None
     apps = {name: value for name, value in vars(module).items() if isinstance(value, App)}
-    if found := apps.get(attribute or "app"):
+    found = apps.get(attribute or "app")
+    if not (found or attribute) and len(set(map(id, apps.values()))) == 1:
+        found = next(iter(apps.values()))
+    if found:
+        for spec in registry_of(found).tasks.values():
+            spec.arguments.resolve()
         return found
-    if not attribute and len(set(map(id, apps.values()))) == 1:
-        return next(iter(apps.values()))
     if apps:
         raise InvalidInput(f"Say which app of {source} to use, as {source}:{next(iter(apps))}.")
     raise InvalidInput(f"{source} has no app. Give it one: app = leasewright.App()")
@@ -110,4 +115,7 @@ def _what(error: BaseException) -> str:
     if isinstance(error, LeasewrightError):
         return str(error)
     message = error.msg if isinstance(error, SyntaxError) else str(error)
-    return redact(f"{type(error).__name__}: {message.strip()}".partition("\n")[0])
+    first, *rest = f"{type(error).__name__}: {message.strip()}".split("\n")
+    # pydantic's builder gives the cause last, under lines that only lead to it.
+    cause = rest[-1:] if isinstance(error, SchemaError) else []
+    return redact(" ".join([first, *map(str.strip, cause)]))

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
@@ -43,7 +44,7 @@ def read_step(
     """The step, and its other parameters."""
     sync = _is_sync(owner, function)
     wants, others = [], []
-    for parameter in list(inspect.signature(function).parameters.values())[method:]:
+    for parameter in list(_signature(function).parameters.values())[method:]:
         name = parameter.name
         if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
             raise InvalidInput(f"In {owner}, make `{name}` a parameter that can be passed by name.")
@@ -54,6 +55,15 @@ def read_step(
         else:
             raise reserved(owner, name)
     return Step(function, tuple(wants), sync), others
+
+
+def _signature(function: Any) -> inspect.Signature:
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        # Annotations are evaluated here, and may name what only type checkers import.
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
 
 
 def _is_sync(owner: str, function: Any) -> bool:
