@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from tests.cli.conftest import TASKS
+
 pytestmark = pytest.mark.timeout(600)
 
 
@@ -31,11 +33,41 @@ def test_the_starter_passes_as_written_with_no_asyncio_plugin(run, tmp_path):
     assert (listed.returncode, listed.stdout.strip()) == (0, "[]")
 
 
-@pytest.mark.parametrize("name", ["tasks.py", "test_tasks.py"])
-def test_it_never_overwrites(run, tmp_path, name):
-    (tmp_path / name).write_text("mine")
-    refused = run("leasewright", "init")
+def files_in(folder):
+    paths = (path for path in folder.rglob("*.py") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_text() for path in paths}
 
-    assert refused.returncode != 0
-    assert f"already has {name}" in refused.stderr
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: "mine"}
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("own", "added", "next_step"),
+    [
+        ({}, {"tasks.py", "test_tasks.py"}, "pytest test_tasks.py"),
+        ({"tasks.py": TASKS}, set(), "worker tasks.py"),
+        ({"tasks.py": TASKS, "test_tasks.py": "mine"}, set(), "worker tasks.py"),
+        ({"tasks.py": "import invoke; open('ran.py', 'w')"}, set(), "worker FILE"),
+        ({"tasks/__init__.py": "import invoke"}, set(), "worker FILE"),
+        ({"test_tasks.py": "mine"}, {"tasks.py"}, "worker tasks.py"),
+    ],
+    ids=["empty", "an app", "an app and its test", "Invoke's", "a package", "a test"],
+)
+def test_it_makes_the_store_and_overwrites_nothing(cli, folder, monkeypatch, own, added, next_step):
+    monkeypatch.delenv("LEASEWRIGHT_HOME")
+    (folder / "tasks.py").unlink()
+    for name, text in own.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+    assert cli("profile list").code != 0
+
+    first = cli("init")
+    after = files_in(folder)
+    assert first.code == 0 and next_step in first.out, first
+    assert after.keys() == own.keys() | added and own.items() <= after.items()
+    assert ("pytest test_tasks.py" in first.out) == ("test_tasks.py" in added)
+    assert ("generate" in first.out) == ("tasks.py" in added)
+
+    cli("profile add main")
+    second = cli("init")
+    assert second.code == 0 and second.out.startswith("Kept ")
+    assert files_in(folder) == after
+    assert [profile["name"] for profile in cli("profile list --json").json] == ["main"]

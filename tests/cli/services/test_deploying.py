@@ -78,7 +78,6 @@ def test_a_failed_job_is_told_to_be_retried(cli, client, new):
     assert ("job retry" in done.err, client.jobs.get(1).state) == (True, "failed")
     cli("job edit 1").refused("--unset")
     cli("job edit 1 --arg size=1 --unset size").refused("both set and unset")
-    cli("job edit --task echo --if-refused --arg size=1").refused("--app")
     cli("job retry 1")
     cli("worker new.py --drain")
     assert client.jobs.get(1).result == "aaa"

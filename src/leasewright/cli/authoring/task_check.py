@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from leasewright.cli import output
+from leasewright.cli import folder_app, output
 from leasewright.cli.exit_codes import FAILED
 from leasewright.cli.options import AsJson, connect, load
+from leasewright.errors import InvalidInput
 
 if TYPE_CHECKING:
     from leasewright.authoring.task_check import TaskProblem
@@ -18,13 +19,19 @@ _IDS_SHOWN = 20
 
 def check(
     source: Annotated[
-        str, typer.Argument(metavar="FILE_OR_MODULE", help="The new code, as `worker` takes it.")
-    ],
+        str | None,
+        typer.Argument(
+            metavar="[FILE_OR_MODULE]",
+            help="The new code, as `worker` takes it. By default, this folder's tasks.py.",
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Say which unfinished jobs this code would refuse. Exits 1 if there are any."""
     from leasewright.model.values import count
 
+    if not (source := source or folder_app.take()):
+        raise InvalidInput("Name the code to check, as in: leasewright task check FILE")
     app = load(source)
     with connect() as client:
         found = client.check_tasks(app)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from leasewright.cli import output
+from leasewright.cli import folder_app, output
 from leasewright.cli.jobs import enqueue, job
 from leasewright.cli.options import connect, load, with_options
 from leasewright.errors import InvalidInput
@@ -50,6 +50,8 @@ def edit(
     given = enqueue.arguments(args, arg or [], file or [], file_of or [], result_of or [])
     code = None if app is None else load(app)
     with connect() as client:
+        if if_refused and code is None:
+            code = folder_app.as_offered(client, wanted.get("task"))
         if ids:
             done = client.jobs.edit_many(ids, given, unset=unset or (), app=code)
         else:

@@ -1,16 +1,18 @@
 """`leasewright enqueue`."""
 
+import contextlib
 import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from leasewright.cli import output
+from leasewright.cli import folder_app, output
 from leasewright.cli.jobs import job, paying
 from leasewright.cli.options import (
     Yes,
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
     from leasewright.sheets.sending.batch_rows import BatchRow
     from leasewright.sheets.sending.from_file import Sent
     from leasewright.tasks.app import App
+
+    _DryRun = tuple[list[BatchRow], Quote]
 
 Arg = Annotated[
     list[str] | None, typer.Option(metavar="NAME=TEXT", help="An argument. Repeatable.")
@@ -122,16 +126,35 @@ def command(
             cap, backend = sending.check_cap(budget, batch), backend_of(client)
             (one,) = batch_rows.with_stored_names(backend, jobs)
             if dry_run:
-                _print_dry_run(*batch_rows.rehearse_one(backend, one, code, cap), code, as_json)
+
+                def rehearse(app: "App | None") -> "_DryRun":
+                    (checked,) = [one] if app is code else sending.gather([one], app)
+                    return batch_rows.rehearse_one(backend, checked, app, cap)
+
+                _dry_run(client, task, rehearse(code), code, rehearse, as_json)
                 return
             ids = [id for id, _ in sending.send(backend, [one], cap)]
             output.say(ids[0])
         else:
             said |= {"map": _mapping(cast(list[str], said.get("map", []))), "dry_run": dry_run}
             of_rows = cast(FileOptions, said | {"budget": budget})
-            sent = _send_file(client, task, source, given, of_rows, code, yes)
+            send = partial(_send_file, client, task, source, given, of_rows, yes)
+            try:
+                sent = send(code)
+            except InvalidInput as error:
+                # A pipe cannot be read a second time.
+                wanted = error.hint.startswith("Add --app") and code is None and source.is_file()
+                if not (wanted and (code := folder_app.as_offered(client, task))):
+                    raise
+                sent = send(code)
             if dry_run:
-                _print_dry_run(sent.rows, sent.quote, code, as_json)
+
+                def resend(app: "App") -> "_DryRun":
+                    again = send(app)
+                    return again.rows, again.quote
+
+                found = sent.rows, sent.quote
+                _dry_run(client, task, found, code, resend if source.is_file() else None, as_json)
                 return
             ids, quote = [*sent.ids], sent.quote
             output.say("\n".join(map(str, ids)))
@@ -161,8 +184,8 @@ def _send_file(
     path: Path,
     args: dict[str, Any],
     options: FileOptions,
-    app: "App | None",
     yes: bool,
+    app: "App | None",
 ) -> "Sent":
     from leasewright.client.client import backend_of
     from leasewright.sheets.sending import from_file
@@ -181,15 +204,36 @@ def _send_file(
     return sent
 
 
-def _print_dry_run(
-    rows: "list[BatchRow]", quote: "Quote", app: "App | None", as_json: bool
+def _dry_run(
+    client: "Client",
+    task: str,
+    found: "_DryRun",
+    app: "App | None",
+    again: "Callable[[App], _DryRun] | None",
+    as_json: bool,
 ) -> None:
+    """Prints what was `found`. For a price that the store lacks, it tries the folder's app."""
+    rows, quote = found
+    if app is None and again and (quote.unpriced or not _is_offered(client, task)):
+        try:
+            with contextlib.redirect_stdout(sys.stderr):
+                own = folder_app.as_offered(client, task)
+                if own and (priced := again(own))[1].cost:
+                    (rows, quote), app = priced, own
+        except Exception as error:
+            # The real run does not read that file, and so would not be stopped by it.
+            why = error if isinstance(error, InvalidInput) else f"It raised {type(error).__name__}."
+            output.note(f"Going on without {folder_app.FILE}. {why}")
     (output.print_json if as_json else _print_rehearsal)(rows)
     new, replaced = sum(row.new for row in rows), sum(row.replaced for row in rows)
     output.note(f"Would enqueue {_summary(len(rows), new, replaced)}. Nothing was stored.")
     paying.tell(quote)
     if quote.unpriced and app is None:
         output.note("For a price that depends on the arguments, add --app FILE.")
+
+
+def _is_offered(client: "Client", task: str) -> bool:
+    return any(each.name == task and each.arguments for each in client.tasks())
 
 
 def _wait_for_batch(client: "Client", name: str, timeout: float | None) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from leasewright.cli import logs, output
+from leasewright.cli import folder_app, logs, output
 from leasewright.cli.exit_codes import FAILED, UNAVAILABLE
 from leasewright.cli.options import LEASE_WAIT, AsJson, LeaseWait, ProfileName, connect
 from leasewright.cli.profiles import login
@@ -36,7 +36,7 @@ def check(
     from leasewright.model.records import CheckOutcome
     from leasewright.tasks.loading import load_app
 
-    if not (reference := source or file) or (source and file):
+    if not (reference := source or file or folder_app.take()) or (source and file):
         raise InvalidInput(
             f"Name one app that has the check, as in: leasewright profile check {name} "
             "--app tasks.py"

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from leasewright.cli import logs
+from leasewright.cli import folder_app, logs
 from leasewright.cli.options import LogFormat, connect
 from leasewright.cli.output import say
 from leasewright.errors import LeasewrightError
@@ -53,6 +53,8 @@ def command(
             settings = settings_of(client)
             kept = "LEASEWRIGHT_TOKEN" if settings.token else settings.home / "token"
             log.info("Serving at %s with the token in %s", server.url, kept)
+            if app is None and folder_app.exists():
+                log.info("To use this folder's tasks and hooks, add --app %s", folder_app.FILE)
             if not server.on_loopback:
                 log.warning("Other machines can connect, over plain HTTP. Put TLS in front.")
             # Anywhere but a terminal, the output is probably a log.
