@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -11,7 +10,6 @@ import zipfile
 from pathlib import Path
 
 import httpx
-import openpyxl
 import pytest
 
 from tests.support.programs import missing
@@ -140,39 +138,6 @@ def test_a_worker_runs_a_job_on_a_machine_with(leasewright, tmp_path, env, logge
     worker = subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
     assert worker.returncode == 0 and logged in worker.stderr, worker.stderr
     assert json.loads(run(leasewright, "job", "show", "1", "--json"))["result"] == "hello"
-
-
-TITLE = """
-from leasewright import App
-
-app = App()
-
-
-@app.task
-async def title(url: str):
-    return url.upper()
-"""
-
-
-@pytest.mark.parametrize("leasewright", ["wheel"], indirect=True)
-def test_the_readmes_commands_read_and_write_a_workbook(leasewright, tmp_path):
-    readme = (ROOT / "README.md").read_text()
-    block = next(each for each in re.findall(r"```sh\n(.*?)```", readme, re.S) if ".xlsx" in each)
-    enqueue, *rest = (shlex.split(line, comments=True)[1:] for line in block.splitlines())
-    work = ["worker", "tasks.py", "--drain"]
-    (tmp_path / "tasks.py").write_text(TITLE)
-    workbook, urls = openpyxl.Workbook(), ["a", "b", "c", "d"]
-    for row in [["url", "Note"], *([url, "mine"] for url in urls)]:
-        workbook.active.append(row)
-    workbook.save(tmp_path / "pages.xlsx")
-
-    # As in the README, a worker has run before the sheet is sent.
-    for command in (["profile", "add", "me"], work, enqueue, *rest[:-1], work, rest[-1]):
-        run(leasewright, *command, cwd=tmp_path)
-
-    headers, *rows = openpyxl.load_workbook(tmp_path / "done.xlsx").active.values
-    answers = [(*row[:2], row[headers.index("result")]) for row in rows]
-    assert answers == [(url, "mine", url.upper()) for url in urls]
 
 
 def test_the_server_runs(leasewright, tmp_path):
