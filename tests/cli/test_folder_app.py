@@ -169,6 +169,17 @@ def test_its_check_is_run(cli):
     assert USING in checked.err and "signed in as ada" in checked.out
 
 
+def test_a_probe_takes_its_flow_and_a_check_that_must_name_the_user(cli, folder, site):
+    page = f"probe {site.url}/login --profile studio --field #username --autosave 0"
+    assert USING not in cli(page).err and not (folder / "ran").exists()
+    assert cli("profile set studio --identity ada").code == 0
+    probed = cli(page)
+    assert probed.code == 0 and USING in probed.err, probed
+
+    flow = cli("probe --flow render --profile studio --first seconds=1 --second seconds=2")
+    assert USING in flow.err and "Task render is not a flow that uses a browser" in flow.err
+
+
 @pytest.mark.quick
 def test_commands_that_need_no_app_leave_it_alone(cli, folder):
     for words in (

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from leasewright import system
+from leasewright.cli import folder_app
 from leasewright.cli.options import LEASE_WAIT, AsJson, LeaseWait, connect, seconds
 from leasewright.cli.output import note, print_json, say
 from leasewright.errors import InvalidInput
@@ -85,9 +86,11 @@ def command(
         if not (found := client.profiles.get(profile)).ready and not found.retry_at:
             note(f"The probe needs a ready profile, and waits up to {timeout}. {found.detail}")
         if url and field and not (flow or first or second or both or judge or submit):
+            if found.identity and not found.identity_learned:
+                app = app or folder_app.take()  # Only its check can tell who is signed in.
             hooks, pause = load_app(app) if app else None, seconds("--autosave", autosave)
             work = probe_page(client, url, field, app=hooks, autosave=pause, **shared)
-        elif app and flow and not (url or field):
+        elif flow and not (url or field) and (app := app or folder_app.take(flow)):
             tasks = load_app(app)
             spec = registry_of(tasks).find(flow)
             a, b = (_arguments(spec, both) | _arguments(spec, own) for own in (first, second))
