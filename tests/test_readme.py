@@ -1,6 +1,6 @@
 """A newcomer types the README's commands in order, in a checkout with nothing installed.
 
-Only what is the reader's own has a stand-in: the site, two sheets, the person at the window and an
+Only what is the reader's own has a stand-in: the site, three sheets, the person at the window and an
 agent. Each Python block is added to `tasks.py` where the page shows it. Commands in the prose are
 not run: `test_packaging.py` starts `leasewright serve` from a plain install, on a free port.
 """
@@ -109,6 +109,7 @@ def checkout(tmp_path, own_site):
         for row in rows:
             workbook.active.append(row)
         workbook.save(folder / name)
+    (folder / "posts.csv").write_text("Text\nOne\nTwo\n")
     return folder
 
 
@@ -249,7 +250,8 @@ def test_every_command_runs_in_order(shell, checkout, own_site):
 
     assert "/account of ada" in printed["leasewright job show"]
     assert json.loads(printed["leasewright run post.py"])["rehearsed"] is True
-    assert own_site.posted["/new"] == ["Hello"]
+    assert sorted(own_site.posted["/new"]) == ["Hello", "One", "Two"]
+    assert f"{own_site.url}/posts/3" in (checkout / "posted.csv").read_text()
     renders = own_site.posted["/studio"]
     assert len(renders) == 2 and set(renders) < set(SHOTS) and renders[0] != renders[1]
     headers, *rows = openpyxl.load_workbook(checkout / "done.xlsx").active.values
