@@ -1,6 +1,6 @@
 """A newcomer types the README's commands in order, in a checkout with nothing installed.
 
-Only what is the reader's own has a stand-in: the site, three sheets, the person at the window and an
+Only what is the reader's own has a stand-in: the site, the sheets, the person at the window and an
 agent. Each Python block is added to `tasks.py` where the page shows it. Commands in the prose are
 not run: `test_packaging.py` starts `leasewright serve` from a plain install, on a free port.
 """

@@ -81,12 +81,13 @@ async def test_a_wiki_whose_page_is_named_in_a_search(shop, record, run_twice):
     def wiki(request):
         name = request.query["id"]
         if request.query.get("do") == "search":
-            return f'<a href="?id={quote(name)}&do=edit">{escape(name)}</a> <a href="/">{name}s</a>'
+            name = name.lower().replace(" ", "_").replace("ö", "oe")
+            return f'<a href="?id={name}&do=edit">:{name}</a> <a href="/">:{name}0</a>'
         if request.query.get("do") != "edit":
             return "<h1>Saved</h1>"
         if "save" in request.form:
             shop.bought.append(f"{name}: {request.form['text']}")
-            return redirect(f"/wiki.php?id={quote(name.lower())}")
+            return redirect(f"/wiki.php?id={quote(name)}")
         field = TEXT.replace("></textarea", f">{request.form.get('text', '')}</textarea")
         previewed = "<h2>So it looks</h2>" * bool(request.form)
         buttons = "<button name=save>Save</button><button>Preview</button>"
@@ -96,9 +97,9 @@ async def test_a_wiki_whose_page_is_named_in_a_search(shop, record, run_twice):
     shop.pages["/"] = """<form action="/wiki.php"><label>Search <input name="id"></label>
         <input type="hidden" name="do" value="search"></form>"""
     async with record() as person:
-        await person.fill("Search", "Foxes")
+        await person.fill("Search", "Red fox")
         await person.page.keyboard.press("Enter")
-        await person(person.page.get_by_role("link", name="Foxes", exact=True))
+        await person(person.page.get_by_role("link", name=":red_fox", exact=True))
         await person.fill("Text", "fx")
         await person.page.keyboard.press("ArrowLeft")
         await person.page.keyboard.type("o")
@@ -107,16 +108,16 @@ async def test_a_wiki_whose_page_is_named_in_a_search(shop, record, run_twice):
         await person.press("Save")
         await person.page.get_by_text("Saved").wait_for()
     task, jobs, _ = await run_twice(
-        person, lambda text: {"search": text.title() + " 1"}, ["Owl 1: owl", "Cat 1: cat"]
+        person, lambda text: {"search": f"Röde {text} 1"}, ["roede_owl_1: owl", "roede_cat_1: cat"]
     )
     assert phases(task)[-3:] == [
         ("configure", "fill Text"),
         ("enter", "click Preview"),
         ("submit", "click Save"),
     ]
-    assert jobs[1].result == f"{shop.url}/wiki.php?id=cat%201"
+    assert jobs[1].result == f"{shop.url}/wiki.php?id=roede_cat_1"
     assert 'Field(examples=["fox"])' in task.text
-    assert task.taken == {"search": "Foxes"}
+    assert task.taken == {"search": "Red fox"}
 
 
 async def test_enter_sends_a_prompt_and_its_file_is_one_of_a_gallery(shop, record, run_twice):

@@ -332,3 +332,10 @@ def test_a_pattern_fits_other_jobs_and_no_other_page(before, recorded, same, oth
     pattern = eval(Address(URL + recorded, inputs).pattern(Address(URL + before, inputs)))
     found = [matched_part(pattern, URL + path) is not None for path in (recorded, same, other)]
     assert found == [True, True, False]
+
+
+def test_a_page_that_was_named_in_the_address_is_an_argument():
+    opened = visit("w.php?id=zoo:fox&do=edit", True), f'page.goto("{URL}w.php?id=zoo:fox&do=edit")'
+    written = task(*opened, fill("Text", "Red"), click("Save"), form(), visit("w.php?id=zoo:fox"))
+    assert (written.arguments, written.taken) == (["name", "text"], {"name": "zoo:fox"})
+    assert "w.php?id={quote(self.name, safe='')}&do=edit" in written.text

@@ -6,19 +6,31 @@ import re
 import unicodedata
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote_plus
 
-from leasewright.authoring.recording.addresses import find
+from leasewright.authoring.recording.addresses import Address, find
 from leasewright.authoring.recording.steps import Step, edited, literal
 from leasewright.model.records import Phase
 from leasewright.tasks.flow import Flow
 from leasewright.tasks.supply import SUPPLIED
 
 # A function's parameter would hide what its steps use.
-_TAKEN = {*SUPPLIED, *Phase, *dir(Flow), "self", "str", "list", "bool", "re", "expect", "quote"}
+_TAKEN = {
+    *SUPPLIED,
+    *Phase,
+    *dir(Flow),
+    "self",
+    "str",
+    "list",
+    "re",
+    "expect",
+    "quote",
+    "respelled",
+}
 _FINDERS = ("get_by_text", "get_by_role", "get_by_title", "get_by_alt_text", "filter")
 _NO_NAME = re.compile(r"(?i)^textbox$|\b(upload|browse|choose file|drop)\b|e\.g\.|@|\d{3}")
 _FILLER = re.compile(r"(?i)^(#?id_|(add|enter|type|write) (an? |the |your )?|your )|\(.*\)")
+_NAMES_A_PAGE = ("id", "title", "page", "name")
 _SHORTEST = 3
 _UNMISTAKABLE = 8
 """A shorter text may be a button's words by chance."""
@@ -48,7 +60,8 @@ class Argument(NamedTuple):
 class Arguments:
     """`prefix` is what the code puts before an argument's name."""
 
-    def __init__(self, steps: list[Step], prefix: str) -> None:
+    def __init__(self, steps: list[Step], prefix: str, result: str = "") -> None:
+        """`result` is the address that the submission led to."""
         self._prefix = prefix
         self._order = {id(step): index for index, step in enumerate(steps)}
         self._by_step: dict[int, Argument] = {}
@@ -58,6 +71,15 @@ class Arguments:
                 self._by_step[index] = Argument(self._name(step, "file"), example, True)
             elif step.method == "fill" and step.text:
                 self._by_step[index] = Argument(self._name(step, "text"), step.text)
+            elif step.method == "goto" and (page := self._page_in(step, result)):
+                self._by_step[index] = Argument(self._name(step, "name"), page)
+
+    def _page_in(self, goto: Step, result: str) -> str | None:
+        """The name of the page to write, if it came in an address. Jobs would overwrite it."""
+        query = Address(goto.text or "").query
+        names = (unquote_plus(query[key]) for key in _NAMES_A_PAGE if key in query)
+        new = (name for name in names if name.casefold() not in map(str.casefold, self.names))
+        return next(filter(Address(result).is_named_after, new), None)
 
     @property
     def all(self) -> list[Argument]:
@@ -95,7 +117,8 @@ class Arguments:
         """The code for each text that is another in each job, as far as this step."""
         known = {receipt: "receipt"} if receipt else {}
         for index, each in self._by_step.items():
-            if index < self._order[id(step)] and isinstance(each.example, str):
+            so_far = self._order[id(step)] + (step.method == "goto")
+            if index < so_far and isinstance(each.example, str):
                 text = Path(each.example).name if each.is_file else each.example
                 if len(text := " ".join(text.split())) >= _SHORTEST:
                     known.setdefault(text, self._prefix + each.name + ".name" * each.is_file)
@@ -121,7 +144,7 @@ def template(text: str, known: dict[str, str], *, address: bool = False) -> str 
     for part in sorted(known, key=len, reverse=True):
         typed = address and known[part] != "receipt"
         spellings = (quote(part, errors="replace"), quote_plus(part, errors="replace"))
-        for spelling in spellings if typed else [part]:
+        for spelling in [*spellings, part] if typed else [part]:
             if not (found := find(spelling, text)):
                 continue
             if found[0] == text and not typed:
@@ -163,12 +186,25 @@ def _changes(call: ast.Call, method: str, known: dict[str, str]) -> dict[ast.exp
         # The recorder cuts a long text short.
         whole = (sure[part] for part in sure if len(text) >= 20 and part.startswith(text))
         code = template(text, sure) or next(whole, None)
+        if code is None and method in _FINDERS:
+            return {node: _respelled(text, sure)}
         if code == "receipt":
             code = "str(receipt)"
         # Or else "Post 1" would find "Post 10".
         exact = text in sure and method.startswith("get_by") and "exact" not in named
         return {node: f"{code}, exact=True" if exact else code}
     return {}
+
+
+def _respelled(text: str, known: dict[str, str]) -> str | None:
+    """Code for a text that has a known one as the site spells it, such as red_fox for Red fox."""
+    for part, code in known.items():
+        words = r"[\W_]+".join(re.findall(r"[^\W_]+", part))
+        if words and (found := re.search(rf"(?i)(?<![^\W_]){words}(?![^\W_])", text)):
+            around = {"before": text[: found.start()], "after": text[found.end() :]}
+            given = "".join(f", {side}={literal(each)}" for side, each in around.items() if each)
+            return f"respelled({code}{given})"
+    return None
 
 
 def _words(text: str) -> list[str]:

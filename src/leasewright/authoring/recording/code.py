@@ -11,6 +11,14 @@ _NEW_TAB = """\
 with page.expect_popup() as {tab}_info:
     page.evaluate("window.open('', '', 'noopener')")
 {tab} = {tab}_info.value"""
+_RESPELLED = r'''
+def respelled(text, before="", after=""):
+    """The site writes a name in its own way, such as red_fox for Red fox."""
+    words = r"[\s_!-/:-@]+".join(re.findall(r"[^\W_]+", text))
+    words = re.sub("[À-ž]", r"(\g<0>|[a-z]{1,2})", words)
+    return re.compile(f"^{re.escape(before)}{words}{re.escape(after)}$", re.IGNORECASE)
+
+'''
 # By group, what a file may need.
 IMPORTS = (
     {"re": "", "suppress": "contextlib", "Annotated": "typing", "quote": "urllib.parse"},
@@ -105,7 +113,8 @@ def supplied(lines: list[str]) -> list[str]:
 
 
 def whole_file(lines: list[str]) -> str:
-    lines = ["app = App()", "", "", *lines]
+    helper = _RESPELLED if "respelled" in _names(lines) else ""
+    lines = ["app = App()", "", helper, *lines]
     used, head = _names(lines), []
     for group in IMPORTS:
         modules: dict[str, list[str]] = {}

@@ -24,7 +24,8 @@ _USUAL_WAIT = 30
 class FlowCode:
     def __init__(self, read: Steps, split: Split) -> None:
         steps = copy.deepcopy(read.steps)
-        self.arguments = Arguments(steps, "self.")
+        landed = steps[split.collect - 1].visits
+        self.arguments = Arguments(steps, "self.", landed[-1].url if landed else "")
         self.gaps = list(read.gaps)
         self._options: dict[str, object] = {}
         self._submitting = steps[split.submit : split.collect]

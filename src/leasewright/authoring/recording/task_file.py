@@ -13,7 +13,7 @@ from leasewright.authoring.recording.steps import Step, Steps
 from leasewright.errors import InvalidInput
 from leasewright.model.values import check_name
 
-_IMPORTED = {"app", *(name for group in IMPORTS for name in group)}
+_IMPORTED = {"app", "respelled", *(name for group in IMPORTS for name in group)}
 
 
 class Row(NamedTuple):
