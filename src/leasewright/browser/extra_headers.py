@@ -14,9 +14,11 @@ from urllib.parse import urljoin
 
 from playwright.async_api import BrowserContext, CDPSession, Error
 
-from leasewright.browser import lookout, playwright_internals
+from leasewright.browser import lookout, plain_cookies
 from leasewright.browser.bounded import in_background
 from leasewright.browser.logins.authorizations import UNAUTHORIZED
+from leasewright.browser.playwright_internals import COOKIE_RULES
+from leasewright.browser.request_calls import BODY, Call, Send, done, wrap_requests, wrap_routes
 from leasewright.browser.site_access import SiteAccess
 from leasewright.model.origins import origin_of
 from leasewright.model.url_patterns import READS, REDIRECTS, address
@@ -29,7 +31,6 @@ FRAME_HEADER = "leasewright-frame"
 _MOST_REDIRECTS = 20
 # All that `fail_on_status_code` leaves of an answer.
 _RAISED_UNAUTHORIZED = re.compile(rf"(?:\S+: )?{UNAUTHORIZED}\b")
-_NO_BODY = dict.fromkeys(("data", "form", "multipart"))
 
 
 async def add_to_browser(context: BrowserContext, access: SiteAccess) -> None:
@@ -38,6 +39,22 @@ async def add_to_browser(context: BrowserContext, access: SiteAccess) -> None:
         assert context.browser
         session = await context.browser.new_browser_cdp_session()
         await _add(session, {each["origin"] for each in access.extra_headers}, access.headers_for)
+    add_to_context(context, access, cookie_rules=await COOKIE_RULES.works(context))
+
+
+def add_to_context(
+    context: BrowserContext | sync_api.BrowserContext, access: SiteAccess, *, cookie_rules: bool
+) -> None:
+    """To what its `request` and its routes send. `cookie_rules` is whether the driver has ours."""
+
+    def around_route(send: Send, call: Call) -> Any:
+        send = send if cookie_rules else partial(plain_cookies.around_call, context, send)
+        return _fetch(access, send, call) if access.extra_headers else send(call)
+
+    if access.extra_headers or not cookie_rules:
+        wrap_routes(context, around_route)
+    if not cookie_rules:
+        wrap_requests(context.request, partial(plain_cookies.around_call, context))
     add_to_requests(context.request, access)
 
 
@@ -70,14 +87,14 @@ def add_to_requests(
     *,
     browser: bool = True,
 ) -> None:
-    if access.extra_headers:
-        playwright_internals.wrap_fetch(requests, partial(_fetch, access))
-    playwright_internals.wrap_fetch(requests, partial(_authorized, access, browser))
+    def around(send: Send, call: Call) -> Any:
+        send = partial(_fetch, access, send) if access.extra_headers else send
+        return _authorized(access, browser, send, call)
+
+    wrap_requests(requests, around)
 
 
-async def _authorized(
-    access: SiteAccess, browser: bool, send: playwright_internals.Fetch, call: dict[str, Any]
-) -> Any:
+async def _authorized(access: SiteAccess, browser: bool, send: Send, call: Call) -> Any:
     """Add the pages' `Authorization`, which whoever follows a redirect drops at another origin.
 
     A site that takes its cookies too must not be lost to a token that has run out. So a read that
@@ -111,7 +128,7 @@ async def _authorized(
         if answer.ok and address(answer.url) == address(getattr(refusal, "url", url)):
             access.authorizations.forget(header)
             return answer
-        await answer.dispose()
+        await done(answer.dispose())
     if isinstance(refusal, Error):
         raise refusal
     return refusal
@@ -127,13 +144,11 @@ def _without(headers: dict[str, str], *prefixes: str) -> dict[str, str]:
     return {name: value for name, value in headers.items() if not name.lower().startswith(prefixes)}
 
 
-async def _fetch(access: SiteAccess, send: playwright_internals.Fetch, call: dict[str, Any]) -> Any:
+async def _fetch(access: SiteAccess, send: Send, call: Call) -> Any:
     """Follow redirects as the driver does, but with each origin's own headers."""
-    request, url, headers = call["request"], call["url"], call["headers"]
-    url = request.url if url is None and request else url
-    headers = dict(request.headers if headers is None and request else headers or {})
-    method = (call["method"] or (request.method if request else "GET")).upper()
-    most = _MOST_REDIRECTS if call["max_redirects"] is None else call["max_redirects"]
+    url, headers = call["url"], dict(call["headers"] or {})
+    method = (call["method"] or "GET").upper()
+    most = call.get("max_redirects", _MOST_REDIRECTS)
     deadline = call["timeout"] and time.monotonic() + call["timeout"] / 1000
     if most < 0 or not isinstance(url, str):
         return await send(call)  # For Playwright to refuse.
@@ -144,7 +159,7 @@ async def _fetch(access: SiteAccess, send: playwright_internals.Fetch, call: dic
         location = response.headers.get("location")
         if not (most and location and response.status in REDIRECTS):
             return response
-        await response.dispose()
+        await done(response.dispose())
         # The driver reads a header as Latin-1, and a browser reads this one as UTF-8.
         location = location.encode("latin-1", "replace").decode(errors="replace")
         url, headers = urljoin(response.url, location), _without(headers, "cookie", "host")
@@ -156,5 +171,5 @@ async def _fetch(access: SiteAccess, send: playwright_internals.Fetch, call: dic
         see_other = response.status == 303 and method != "HEAD"
         if see_other or (response.status in (301, 302) and method == "POST"):
             method, headers = "GET", _without(headers, "content-")
-            call |= _NO_BODY | {"request": None}
+            call |= dict.fromkeys(BODY)
     raise Error("Max redirect count exceeded")

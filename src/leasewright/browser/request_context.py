@@ -13,6 +13,7 @@ from leasewright.browser.bounded import first_line, succeeds
 from leasewright.browser.chromium.driver import Driver, RunningDriver
 from leasewright.browser.chromium.launch import proxy_settings
 from leasewright.browser.logins.login import Cookies
+from leasewright.browser.request_calls import wrap_requests
 from leasewright.browser.site_access import SiteAccess
 from leasewright.errors import BrowserError
 from leasewright.model.proxy import Proxy
@@ -39,7 +40,8 @@ class RequestContext:
         around: Callable[[Send], Awaitable[APIResponse]],
     ) -> Self:
         """Each request passes through `around`, and follows no redirect."""
-        running = await driver.running()
+        running, feature = await driver.running(), playwright_internals.BROWSERLESS_POLLS
+        cookies = [*cookies, playwright_internals.jar_request()]
         try:
             request = await running.playwright.request.new_context(
                 storage_state=cast(Any, {"cookies": cookies, "origins": []}),
@@ -47,9 +49,15 @@ class RequestContext:
                 proxy=proxy_settings(proxy) if proxy else None,
                 **access.for_playwright(browser=False),
             )
+            has_our_jar = await playwright_internals.has_our_jar(request)
         except Exception as error:
             raise BrowserError(f"The driver made no request context: {first_line(error)}") from None
-        playwright_internals.wrap_fetch(
+        if not has_our_jar:
+            # Playwright's own would merge the cookies of different partitions, which we then save.
+            await succeeds(request.dispose(), _DISPOSE_TIMEOUT)
+            feature.warn()
+            raise feature.error()
+        wrap_requests(
             request, lambda send, call: around(partial(send, call | {"max_redirects": 0}))
         )
         extra_headers.add_to_requests(request, access, browser=False)

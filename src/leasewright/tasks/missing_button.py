@@ -6,6 +6,7 @@ and `submit` may use any client. So it is certain only if that wait is all that 
 
 import asyncio
 import math
+import re
 import socket
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ _current: ContextVar["ButtonWatch | None"] = ContextVar("button_watch", default=
 longest_wait: ContextVar[float] = ContextVar("longest_wait", default=math.inf)
 """Seconds. It is lowered for someone who is trying a flow out."""
 _STARTS_SOMETHING = {"fork_exec", "posix_spawn", "system", "CreateProcess", "start_new_thread"}
+_SELECTOR = re.compile(r""" selector=('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
 
 
 class _Step:
@@ -96,4 +98,5 @@ def waiting_for(button: str) -> Iterator[None]:
 
 def selector_of(locator: object) -> str:
     """In quotes. The locator's repr also has the frame's URL, which may hold a token."""
-    return repr(locator).rpartition(" selector=")[2].removesuffix(">")
+    found = _SELECTOR.findall(repr(locator))
+    return str(found[-1]) if found else "'...'"

@@ -18,6 +18,7 @@ from sqlalchemy import inspect
 from leasewright.backend import Backend
 from leasewright.blobs.cipher import Cipher, key_with
 from leasewright.blobs.files import BlobStore, digest_file
+from leasewright.browser import playwright_internals
 from leasewright.browser.bounded import first_line
 from leasewright.browser.chromium.driver import Driver
 from leasewright.browser.chromium.finder import (
@@ -118,18 +119,38 @@ def _messages(settings: Settings) -> list[Check]:
     return [Check("messages", OK, told)] if labels else []
 
 
+def _release() -> Check:
+    installed, tested = playwright_internals.installed(), playwright_internals.TESTED
+    if installed == tested:
+        return Check("playwright", OK, f"{installed} is the release that was tested.")
+    age = "newer" if playwright_internals.is_newer_than_tested() else "older"
+    return Check("playwright", OK, f"{installed} is {age} than {tested}, which was tested.")
+
+
+async def _lost_features(browser: Browser) -> list[Check]:
+    lost = []
+    for feature in playwright_internals.FEATURES:
+        name = f"playwright: {feature.name}"
+        try:
+            if not await feature.works(browser.context, playwright=browser.playwright):
+                lost.append(Check(name, WARNING, str(feature.error())))
+        except Error as error:
+            lost.append(Check(name, WARNING, f"It could not be checked: {first_line(error)}"))
+    return lost
+
+
 def _browser(settings: Settings) -> list[Check]:
     try:
         executable = find_browser(settings.browser, headless=True)
         options = LaunchOptions(
             executable, extra_args=settings.browser_flags, sandbox=settings.browser_sandbox
         )
-        return asyncio.run(_try_out(executable, options))
+        return [_release(), *asyncio.run(_try_out(executable, options))]
     except LeasewrightError as error:
         problem = str(error).removesuffix(" Run `leasewright doctor` to check it.")
         if "shared librar" in problem:
             problem += f" Get its libraries with: {playwright_command('install-deps chromium')}"
-        return [Check("browser", PROBLEM, problem)]
+        return [_release(), Check("browser", PROBLEM, problem)]
 
 
 async def _try_out(executable: Path, options: LaunchOptions) -> list[Check]:
@@ -147,6 +168,7 @@ async def _try_out(executable: Path, options: LaunchOptions) -> list[Check]:
         version = browser.context.browser.version if browser.context.browser else "unknown"
         why = browser.why_no_sandbox
         return [
+            *await _lost_features(browser),
             Check("browser", OK, f"{executable} starts and opens a tab (version {version})."),
             Check("sandbox", *((WARNING, f"It is off: {why}") if why else (OK, "It is on."))),
             await _download(browser, page, executable),

@@ -40,6 +40,14 @@ def test_a_shell_is_preferred_without_a_window_and_never_used_with_one(install):
         find_browser("absent", headless=True)
 
 
+def test_the_newest_build_is_taken_if_playwright_names_none(install, monkeypatch):
+    monkeypatch.setattr(finder.playwright_internals, "browser_revisions", dict)
+    for revision in (999, 1200):
+        install(f"chromium-{revision}/INSTALLATION_COMPLETE")
+        newest = install(f"chromium-{revision}/chrome-linux/chrome")
+    assert find_browser(None, headless=False) == newest
+
+
 def test_playwrights_own_build_comes_first_once_complete(install):
     revision = browser_revisions()["chromium"]
     system = install("bin/chromium")

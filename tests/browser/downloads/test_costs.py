@@ -40,10 +40,12 @@ async def test_the_guards_of_a_click_take_few_calls(browser, page, site):
     with calls_to_the_driver(browser) as calls:
         assert (await fetch(browser, tab, link))[0] == "ok"
 
-    # On a slow machine the page is asked about the click meanwhile.
-    assert [call for call in calls if call not in ("evaluateExpression", "__abort__")] == [
+    # On a slow machine the page is asked about the click meanwhile. Nothing waits for a detach.
+    unasked = ("evaluateExpression", "__abort__", "detach")
+    assert [call for call in calls if call not in unasked] == [
         "textContent",
-        "Leasewright.getTabIds",
+        "newCDPSession",
+        "Target.getTargetInfo",
         "Fetch.enable",
         "evaluateExpressionHandle",
         "click",
@@ -67,7 +69,7 @@ async def test_a_neighbours_answer_says_nothing_of_our_file(browser, page, site)
             for neighbour in (earlier, later, later):
                 await neighbour.goto(url)
         assert responses.answer(url) is None
-    assert calls.count("Target.getTargetInfo") == 1
+    assert calls.count("Target.getTargetInfo") == 2  # Once for each.
 
 
 @on_both

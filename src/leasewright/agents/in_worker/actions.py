@@ -93,10 +93,12 @@ class Actions:
                 within = _LONGEST_LOAD * 1000
                 await self._page.goto(url, wait_until="domcontentloaded", timeout=within)
             except Exception as error:
-                if "ERR_ABORTED" in str(error):
-                    aborted = error
-                elif not (evidence.timed_out(error) or "Download is starting" in str(error)):
+                text = str(error)
+                if self._page.is_closed() or ("net::ERR_" in text and "ERR_ABORTED" not in text):
                     raise
+                # Should Playwright's words change, the download itself still tells.
+                if not (evidence.timed_out(error) or "Download is starting" in text):
+                    aborted = error
         if aborted and seen == self.downloads.seen:
             self.delivered = "The site gave neither a page nor a file."
             raise aborted

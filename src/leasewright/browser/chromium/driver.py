@@ -20,6 +20,7 @@ from leasewright.system import console, files, processes
 
 _START_TIMEOUT = 60.0
 _STOP_TIMEOUT = 10.0
+_ASK_EVERY = 1.0
 _PRELOAD = Path(__file__).with_name("driver_preload.cjs")
 
 
@@ -28,6 +29,8 @@ class _Spawn:
     temp: Path
     trusted: str = ""
     guard: str = ""
+    extended: bool = True
+    """It is taken for Node, and is given our code and the watchdog's mark."""
     process: asyncio.subprocess.Process | None = None
     family: processes.Family | None = None
 
@@ -62,8 +65,9 @@ class _DriverSpawner:
             return await self._original(*args, **options)
         env = for_driver(options.get("env") or os.environ) | temp_in(spawn.temp)
         env |= playwright_internals.driver_variables(spawn.temp)
-        args = (*args[:2], f"--require={_PRELOAD}", *args[2:])
-        if spawn.guard:
+        if spawn.extended:
+            args = (*args[:2], f"--require={_PRELOAD}", *args[2:])
+        if spawn.extended and spawn.guard:
             # For the watchdog to find. Node refuses an option that it does not know, so the mark
             # is a word inside the value of one that changes nothing.
             args = (*args[:2], f"--conditions=leasewright {guard_flag(spawn.guard)}", *args[2:])
@@ -92,6 +96,20 @@ class RunningDriver:
     playwright: Playwright
     spawn: _Spawn
     exited: asyncio.Task[int]
+
+    @property
+    def alive(self) -> bool:
+        process = self.spawn.process
+        return process.returncode is None if process else not self.exited.done()
+
+
+async def _until_silent(playwright: Playwright) -> int:
+    """Stands in for waiting on a process that we do not have."""
+    with contextlib.suppress(Exception):
+        while True:
+            await (await playwright.request.new_context()).dispose()
+            await asyncio.sleep(_ASK_EVERY)
+    return 1
 
 
 class Driver:
@@ -123,7 +141,7 @@ class Driver:
 
     async def _ensure_running(self) -> RunningDriver:
         async with self._lock:
-            if self._running is None or self.pid is None:
+            if self._running is None or not self._running.alive:
                 await self._stop()
                 try:
                     self._running = await self._start()
@@ -145,22 +163,38 @@ class Driver:
             )
         if not isinstance(loop.subprocess_exec, _DriverSpawner):
             loop.subprocess_exec = _DriverSpawner(loop)  # type: ignore[method-assign]
+        try:
+            return await self._spawn(extended=True)
+        except (TimeoutError, BrowserError):
+            raise
+        except Exception:
+            # A release may start another program than Node, which refuses Node's options.
+            return await self._spawn(extended=False)
+
+    async def _spawn(self, *, extended: bool) -> RunningDriver:
         spawn = _Spawn(
             Path(tempfile.mkdtemp(prefix=DRIVER_PREFIX, dir=self._scratch)),
             self.trusted,
             self._guard,
+            extended,
         )
         _spawning.set(spawn)
         try:
             async with asyncio.timeout(_START_TIMEOUT):
                 playwright = await async_playwright().start()
             await elements.register_engine(playwright)
-            if spawn.process is None:
+            if spawn.process is None and spawn.trusted:
                 await playwright.stop()
-                raise playwright_internals.unsupported("watch its driver's process")
+                raise playwright_internals.OWN_DRIVER.error()
         except BaseException:
             await spawn.end()
             raise
+        finally:
+            _spawning.set(None)
+        if spawn.process is None:
+            playwright_internals.OWN_DRIVER.warn()
+            return RunningDriver(playwright, spawn, in_background(_until_silent(playwright)))
+        playwright_internals.own_drivers.add(playwright)
         return RunningDriver(playwright, spawn, in_background(spawn.process.wait()))
 
     async def _stop(self) -> None:

@@ -2,7 +2,6 @@
 require("./in_driver/binary_pipe.cjs");
 require("./in_driver/features.cjs");
 require("./in_driver/request_cookies.cjs");
-require("./in_driver/tab_ids.cjs");
 
 // Node 26 drops a connection that has unread bytes when a request takes it. Behind a proxy, those
 // can be the site's half of the TLS handshake, and a sound request fails with "socket hang up".

@@ -122,13 +122,15 @@ def _candidates(headless: bool) -> Iterator[Path | str]:
 
 
 def _playwright_builds(name: str) -> Iterator[Path]:
-    """The executables of the revision that the installed Playwright was released with."""
-    package, revision = (
-        playwright_internals.package_folder(),
-        playwright_internals.browser_revisions().get(name),
-    )
-    if package and revision:
-        folder = _playwright_cache(package) / f"{name.replace('-', '_')}-{revision}"
+    """The executables of the revision that the installed Playwright was released with.
+
+    If it does not say which that is, they are those of every revision, the newest first.
+    """
+    if (package := playwright_internals.package_folder()) is None:
+        return
+    revision = playwright_internals.browser_revisions().get(name, "[0-9]*")
+    folders = _playwright_cache(package).glob(f"{name.replace('-', '_')}-{revision}")
+    for folder in sorted(folders, key=lambda each: (len(each.name), each.name), reverse=True):
         if (folder / "INSTALLATION_COMPLETE").exists():
             for pattern in (*_SHELLS, "chrome", "*.app/Contents/MacOS/*"):
                 yield from folder.glob(f"*/{pattern}{'.exe' if _system == 'win32' else ''}")

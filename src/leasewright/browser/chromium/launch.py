@@ -14,7 +14,7 @@ from typing import Self
 
 from playwright.async_api import BrowserContext, Page, Playwright, ProxySettings, ViewportSize
 
-from leasewright.browser import extra_headers, playwright_internals
+from leasewright.browser import extra_headers
 from leasewright.browser.attached import Guest
 from leasewright.browser.bounded import first_line, in_background, succeeds, to_the_end
 from leasewright.browser.chromium import extensions
@@ -29,6 +29,12 @@ from leasewright.browser.logins.cookies import read_cookies, replace_cookies
 from leasewright.browser.logins.local_storage import LocalStorage
 from leasewright.browser.logins.login import Cookies, Storage
 from leasewright.browser.logins.session_storage import SessionStorage
+from leasewright.browser.playwright_internals import (
+    ATTACHING,
+    CERTIFICATES,
+    COOKIE_BYTES,
+    Unsupported,
+)
 from leasewright.browser.reuse import ReusedTabs
 from leasewright.browser.site_access import SiteAccess
 from leasewright.browser.tabs import Tabs, new_window
@@ -42,6 +48,7 @@ _START_TIMEOUT = 60.0
 _CALL_TIMEOUT = 30.0
 _CLOSE_TIMEOUT = 15.0
 _PING_TIMEOUT = 5.0
+_NOT_UTF_8 = re.compile("[\udc80-\udcff]")
 # Chrome and the headless shell spell this switch differently.
 _WEBRTC_THROUGH_PROXY = (
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
@@ -72,6 +79,7 @@ class LaunchOptions:
 class Browser:
     """Make one with `start`, and end it with `close` or `kill`, even once it is dead."""
 
+    playwright: Playwright
     context: BrowserContext
     _driver_exit: asyncio.Task[int]
 
@@ -101,13 +109,16 @@ class Browser:
             self = cls(options, scratch)
         except OSError as error:
             raise _start_error(error, options) from None
+        self.playwright = running.playwright
         opening = in_background(self._open(running.playwright, folder, guard))
         try:
             async with asyncio.timeout(_START_TIMEOUT + _PING_TIMEOUT):
                 await asyncio.shield(opening)
         except BaseException as error:
             await to_the_end(self._abandon(opening))
-            if isinstance(error, Exception) and not isinstance(error, SandboxRequired):
+            if isinstance(error, Exception) and not isinstance(
+                error, SandboxRequired | Unsupported
+            ):
                 raise _start_error(error, options) from None
             raise
         self._driver_exit = running.exited
@@ -243,10 +254,19 @@ class Browser:
     async def restore(self, cookies: Cookies | None, storage: Storage) -> None:
         """Replace the whole jar, unless it is None, and the local storage of the listed origins."""
         if cookies is not None:
+            await self._ensure_it_can_keep(cookies)
             async with self._trying_to("take the saved cookies"):
                 await replace_cookies(self.context, cookies, self.responsive)
         async with self._trying_to("take the saved local storage", timeout=None):
             await self._storage.replace(storage)
+
+    async def _ensure_it_can_keep(self, cookies: Cookies) -> None:
+        """Otherwise it would be given a cookie garbled, and that would be saved over the login."""
+        if any(_NOT_UTF_8.search(each["name"] + each["value"]) for each in cookies):
+            async with self._trying_to("take a cookie"):
+                can = await COOKIE_BYTES.works(self.context)
+            if not can:
+                raise COOKIE_BYTES.error()
 
     async def _prepared(self, page: Page, *, signs_in: bool) -> Page:
         try:
@@ -259,8 +279,10 @@ class Browser:
 
     async def _open(self, playwright: Playwright, folder: Path | None, guard: str) -> None:
         if self._options.cdp_url is not None:
+            await ATTACHING.require()
             self.guest = await Guest.attach(playwright, self._options.cdp_url, _CALL_TIMEOUT)
             self.context = self.guest.context
+            await ATTACHING.require(self.context)
             assert self.context.browser
             self.context.browser.on("disconnected", self._mark_dead)
         else:
@@ -299,6 +321,8 @@ class Browser:
             routes = await asyncio.to_thread(Routes.of_browser, options.proxy, options.extra_args)
             if routes is None:
                 return None
+        else:
+            await CERTIFICATES.require()
         self.tunnel = await Tunnel.start(guard_flag(guard), self._flag)
         if routes:
             self.tunnel.lead(routes)
@@ -310,7 +334,7 @@ class Browser:
             theirs = re.search(r"--proxy-server=(socks5://127\.0\.0\.1:\d+)", line)
             if theirs and self._flag in line:
                 return Routes.through(theirs[1])
-        raise playwright_internals.unsupported("use certificates in a flow")
+        raise CERTIFICATES.error()
 
     def _on_tunnel_exit(self, _exit: object) -> None:
         if self._ending is None:

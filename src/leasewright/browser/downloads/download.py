@@ -309,8 +309,7 @@ class _Transfer:
                 try:
                     await tab.goto(url, referer=referrer, wait_until="commit", timeout=0)
                 except Exception as error:
-                    # That is how a navigation ends when it becomes a download, or we refuse it.
-                    if not any(s in str(error) for s in ("Download is starting", "ERR_ABORTED")):
+                    if not _became_a_download(str(error), arrivals.responses.answer(url)):
                         raise DownloadFailed(first_line(error).partition(" at ")[0]) from None
                 arrival = await arrivals.first()
                 self._begin(arrival)
@@ -363,3 +362,11 @@ def _save_data_url(url: str, file: Path) -> str:
         file.write_bytes(content.read())
         return shown.name_for(url, content.headers.get_content_type())
     raise InvalidInput("The data URL to download is malformed.")
+
+
+def _became_a_download(error: str, answer: Answer | None) -> bool:
+    """A navigation also fails when it becomes a download, or we refuse it."""
+    if "net::ERR_" in error:
+        return "ERR_ABORTED" in error
+    # These words are Playwright's own, and may change.
+    return answer is not None or "Download is starting" in error

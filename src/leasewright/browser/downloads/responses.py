@@ -16,10 +16,9 @@ from urllib.parse import urldefrag, urljoin
 
 from playwright.async_api import BrowserContext, CDPSession, Frame, Page
 
-from leasewright.browser import playwright_internals
 from leasewright.browser.bounded import in_background, succeeds, to_the_end
 from leasewright.browser.frames import first_answer
-from leasewright.browser.tabs import frame_ids
+from leasewright.browser.tabs import frame_ids, target_id
 from leasewright.errors import BrowserError
 from leasewright.model.url_patterns import REDIRECTS
 
@@ -51,7 +50,6 @@ class Responses:
         session: CDPSession,
         page: Page,
         tab: str,
-        others: set[str],
         link: str | None,
         pages_too: bool,
     ) -> None:
@@ -65,7 +63,7 @@ class Responses:
         self._session = session
         self._page = page
         self._tab = tab
-        self._others = others
+        self._others: set[str] = set()
         self._link = urldefrag(link).url if link else None
         self.pages_too = pages_too
         self._from_link: set[str] = set()
@@ -87,14 +85,22 @@ class Responses:
             await self._session.send(method, {"requestId": event["requestId"], **extra})
 
     async def _unless_a_neighbours(self, frame: str) -> dict[str, Any] | None:
-        """What Chromium says of the frame, or None if it is another job's tab."""
+        """What Chromium says of the frame, or None if it is another job's tab or pop-up."""
         if frame in self._others:
             return None
         target = {} if frame == self._tab else await self._target(frame)
-        if target.get("type") == "page" and not target.get("openerId"):
+        if target.get("type") == "page" and not await self._may_be_our_popup(target):
             self._others.add(frame)
             return None
         return target
+
+    async def _may_be_our_popup(self, target: dict[str, Any]) -> bool:
+        passed = set()
+        while (opener := target.get("openerId")) and opener not in passed:
+            passed.add(opener)
+            if opener == self._tab or not (target := await self._target(opener)):
+                return True
+        return False
 
     def _note(self, event: dict[str, Any]) -> None:
         url, answer = event["request"]["url"], _answer_of(event)
@@ -208,8 +214,7 @@ async def watch_responses(
 ) -> AsyncIterator[Responses]:
     """`link` is the address that is expected, if known. `pages_too` downloads HTML as well."""
     async with _browser_session(page.context) as session:
-        tab, others = await playwright_internals.tab_ids(session, page)
-        responses = Responses(session, page, tab, others, link, pages_too)
+        responses = Responses(session, page, await target_id(page), link, pages_too)
 
         def on_paused(event: dict[str, Any]) -> None:
             in_background(responses.decide(event))

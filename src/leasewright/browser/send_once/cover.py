@@ -14,9 +14,11 @@ from urllib.parse import urljoin
 
 from playwright.async_api import Page, WebSocket
 
+from leasewright.browser import plain_cookies
 from leasewright.browser.bounded import first_line, in_background
 from leasewright.browser.frames import ask_frames
 from leasewright.browser.interceptor import Interceptor, Paused
+from leasewright.browser.playwright_internals import COOKIE_RULES, Unsupported
 from leasewright.browser.send_once import streams
 from leasewright.browser.send_once.senders import (
     ANSWER_TIMEOUT,
@@ -127,10 +129,12 @@ class SendOnce:
             # Another tab's request must never get this tab's files.
             files = self._files if paused.frame in self.frames else ChosenFiles()
             request = await _as_the_page_made_it(paused, files)
+            if not (cookie_rules := await COOKIE_RULES.works(self._page.context)):
+                request = await self._with_whole_cookie_header(request)
             await paused.disarm()
             self.sent += paused.redirected_from not in self._covered
             async with asyncio.timeout(ANSWER_TIMEOUT):
-                if await self._send(paused, request):
+                if await self._send(paused, request, cookie_rules):
                     return
         except CannotSend as error:
             if not own:
@@ -146,13 +150,23 @@ class SendOnce:
             self.error = f"The request was sent once and got no answer: {first_line(error)}"
         await paused.answer("failRequest", errorReason="Failed")
 
-    async def _send(self, paused: Paused, request: Outgoing) -> bool:
+    async def _with_whole_cookie_header(self, request: Outgoing) -> Outgoing:
+        page, shown = self._page, request.headers.get("cookie", "")
+        try:
+            cookie = await plain_cookies.header_for(page.context, request.url, shown, page.url)
+        except Unsupported:
+            raise CannotSend("this release of Playwright would garble one of its cookies") from None
+        # Even an empty one, or Playwright would add the cookies that Chromium has held back.
+        return request._replace(headers=request.headers | {"cookie": cookie})
+
+    async def _send(self, paused: Paused, request: Outgoing, cookie_rules: bool) -> bool:
         if self._relay:
             # The password goes unasked, since to answer a 401 would be to send the request twice.
             access, url = self._relay.access, request.url
             added = access.basic_login_for(url) | access.headers_for(url)
             request = request._replace(headers=added | request.headers)
-        relay = self._relay if paused.from_script else None
+        # The relay has the driver choose and store its cookies.
+        relay = self._relay if paused.from_script and cookie_rules else None
         answer = await relay.send(request, paused) if relay else None
         answer = answer or await send_from_driver(self._page.context, request, paused)
         body, grown = bytearray(), asyncio.Event()

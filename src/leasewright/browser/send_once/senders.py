@@ -21,6 +21,7 @@ from leasewright.browser.chromium.launch import Browser
 from leasewright.browser.chromium.watchdog_process import guard_flag
 from leasewright.browser.extra_headers import FRAME_HEADER
 from leasewright.browser.interceptor import Paused
+from leasewright.browser.playwright_internals import COOKIE_RULES
 from leasewright.system import processes
 
 # The phase's own timeout comes first. This only frees the connection in the end.
@@ -46,11 +47,14 @@ class Answer(NamedTuple):
 
 
 async def send_from_driver(context: BrowserContext, request: Outgoing, paused: Paused) -> Answer:
+    headers = request.headers
+    if await COOKIE_RULES.works(context):
+        # The driver takes this header off, and treats cookies as that frame would.
+        headers = headers | {FRAME_HEADER: json.dumps(paused.sender)}
     response = await context.request.fetch(
         request.url,
         method=request.method,
-        # The driver takes this header off, and treats cookies as that frame would.
-        headers=request.headers | {FRAME_HEADER: json.dumps(paused.sender)},
+        headers=headers,
         data=request.body or None,
         max_redirects=0,
         max_retries=0,

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import gc
 import threading
 from collections.abc import Callable, Coroutine, Hashable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -53,9 +54,9 @@ def lend_blocking(connect: Callable[[], Backend], terms: LeaseRequest) -> Iterat
             # In short waits, since on Windows Ctrl-C cannot end one.
             while not wait([lease_thread.lent], _HEED_EVERY).done:
                 pass
-            lent, endpoint = lease_thread.lent.result()
+            lent, endpoint, cookie_rules = lease_thread.lent.result()
             context = _join(playwright, endpoint, joined)
-            extra_headers.add_to_requests(context.request, lent.browser.access)
+            extra_headers.add_to_context(context, lent.browser.access, cookie_rules=cookie_rules)
 
             if lent.browser.guest:
                 follow_listeners(context, None, partial(_note_listener, lease_thread, lent))
@@ -138,7 +139,7 @@ class _LeaseThread:
         self._connect = connect
         self._terms = terms
         self._loop = (console.LOOP_FACTORY or asyncio.new_event_loop)()
-        self.lent: Future[tuple[LentBrowser, str]] = Future()
+        self.lent: Future[tuple[LentBrowser, str, bool]] = Future()
         self._returned: Future[NeedsReview | Cooldown | None] = Future()
         self._finished: Future[BaseException | None] = Future()
         self._task = self._loop.create_task(self._keep())
@@ -183,21 +184,20 @@ class _LeaseThread:
 
     async def _keep(self) -> None:
         async with lend(self._connect, self._terms) as lent:
-            self.lent.set_result((lent, await _share(lent)))
+            cookie_rules = await playwright_internals.COOKIE_RULES.works(lent.browser.context)
+            self.lent.set_result((lent, await _share(lent), cookie_rules))
             if signal := await asyncio.shield(asyncio.wrap_future(self._returned)):
                 raise signal
 
 
 async def _share(lent: LentBrowser) -> str:
-    browser = lent.browser.context.browser
-    assert browser
+    browser = lent.browser
     try:
-        return (await browser.bind("leasewright"))["endpoint"]
+        return await playwright_internals.share(
+            browser.playwright, browser.context, browser.scratch
+        )
     except Error as error:
         raise BrowserError(f"Could not share the leased browser: {first_line(error)}") from None
-    finally:
-        # Playwright notes the launch options there, with the environment and the proxy's password.
-        playwright_internals.remove_bind_notes(lent.browser.scratch)
 
 
 @dataclass
@@ -206,31 +206,38 @@ class _Started:
     users: int = 0
 
 
-_started: dict[asyncio.AbstractEventLoop, _Started] = {}
+_started: dict[int, _Started] = {}
+"""By thread."""
 
 
 @contextlib.contextmanager
 def _playwright() -> Iterator[Playwright]:
     """A thread can run only one synchronous Playwright, so use the one that is there, if any."""
-    try:
-        loop = asyncio.get_running_loop()
-    except RuntimeError:
-        playwright = sync_playwright().start()
-        loop = asyncio.get_running_loop()  # It leaves its loop set as the running one.
-        _started[loop] = _Started(playwright)
-    if (ours := _started.get(loop)) is None:
-        if (found := playwright_internals.running_on(loop)) is None:
-            raise InvalidInput(
-                "Client.lease cannot run inside an event loop. "
-                "Use: async with AsyncClient().lease(...) as context"
-            )
-        yield found
-        return
+    if (ours := _started.get(thread := threading.get_ident())) is None:
+        if theirs := _already_running():
+            yield theirs
+            return
+        ours = _started[thread] = _Started(sync_playwright().start())
     ours.users += 1
     try:
         yield ours.playwright
     finally:
         ours.users -= 1
         if not ours.users:
-            del _started[loop]
+            del _started[thread]
             ours.playwright.stop()
+
+
+def _already_running() -> Playwright | None:
+    """Playwright keeps no list of its instances, but each leaves its loop as the running one."""
+    try:
+        loop = asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+    for each in gc.get_objects():
+        if type(each) is Playwright and any(part is loop for part in vars(each).values()):
+            return each
+    raise InvalidInput(
+        "Client.lease cannot run inside an event loop. "
+        "Use: async with AsyncClient().lease(...) as context"
+    )

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any
 
-from leasewright.browser import playwright_internals
 from leasewright.errors import InvalidInput
 from leasewright.tasks import blocking
 from leasewright.tasks.job import Job
@@ -175,7 +174,7 @@ def _teach_expect() -> None:
         if type(actual) is not StandIn:
             return original(self, actual, message)
         twin = type(async_api.expect)()
-        twin.set_options(timeout=playwright_internals.timeout_of(self))
+        vars(twin).update(vars(self))  # What `set_options` was given.
         return actual._caller.perform(twin, actual, message)
 
     kind.__call__ = call

@@ -3,7 +3,7 @@
 // Chromium's translation to and from JSON drops every byte of a cookie that is not UTF-8, so such a
 // cookie could be neither saved nor put back. We translate instead, and Playwright still sees JSON.
 const childProcess = require("node:child_process");
-const { Transform } = require("node:stream");
+const { Transform, Writable } = require("node:stream");
 const { toBytes, toText } = require("./bytes.cjs");
 
 const PIPE = "--remote-debugging-pipe";
@@ -141,15 +141,21 @@ function encode(json) {
 
 function toBrowser(pipe) {
   let pending = "";
-  return {
-    on: pipe.on.bind(pipe),
-    write(text) {
-      const messages = text.split("\0");
+  const text = new TextDecoder();
+  const json = new Writable({
+    decodeStrings: false,
+    write(chunk, _, done) {
+      const written = typeof chunk === "string" ? chunk : text.decode(chunk, { stream: true });
+      const messages = written.split("\0");
       messages[0] = pending + messages[0];
       pending = messages.pop();
       for (const message of messages) pipe.write(encode(message));
+      done();
     },
-  };
+    final: (done) => pipe.end(done),
+  });
+  pipe.on("error", (error) => json.destroy(error));
+  return json;
 }
 
 function fromBrowser(pipe) {

@@ -1,23 +1,32 @@
-// Reaches into Playwright's server, and says so clearly if a release lacks what is needed.
+// Reaches into Playwright's server. A part that a release lacks must never stop the driver, so
+// nothing is changed until the worker asks, and the worker is told whether it was.
 const path = require("node:path");
 
-const { server } = require(path.join(path.dirname(process.argv[1]), "lib", "coreBundle.js"));
-
-function need(object, ...names) {
-  if (!names.every((name) => object?.[name]))
-    throw new Error(
-      "Playwright has changed, and Leasewright cannot extend its driver. " +
-        "Upgrade Leasewright, or install the release of Playwright in its constraints.txt.",
-    );
+function attempt(work) {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
 }
 
-// Calls `after` with what the method gave.
+const bundle = () => require(path.join(path.dirname(process.argv[1]), "lib", "coreBundle.js"));
+const server = attempt(bundle)?.server;
+
+function need(object, ...names) {
+  const missing = names.filter((name) => !object?.[name]);
+  if (missing.length) throw new Error(`Playwright has no ${missing.join(", ")}.`);
+}
+
+// Calls `after` with what the method gave, if there is such a method. The caller gets no error of it.
 function follow(object, method, after) {
-  need(object, method);
-  const original = object[method];
+  const original = object?.[method];
+  if (typeof original !== "function") return;
   object[method] = async function (...args) {
     const result = await original.apply(this, args);
-    after.call(this, result, ...args);
+    try {
+      await after.call(this, result, ...args);
+    } catch {}
     return result;
   };
 }
@@ -28,15 +37,15 @@ function addCommand(name, answer) {
 }
 
 const commands = new Map();
-follow(server.BrowserContext.prototype, "initialize", function () {
+follow(server?.BrowserContext?.prototype, "initialize", function () {
   if (!this.isPersistentContext()) return;
   follow(this._browser, "newBrowserCDPSession", (session) => {
     need(session, "_send");
     const { _send } = session;
-    session._send = async (method, params) =>
+    session._send = async (method, params, ...rest) =>
       commands.has(method)
         ? commands.get(method)(this, params)
-        : _send.call(session, method, params);
+        : _send.call(session, method, params, ...rest);
   });
 });
 

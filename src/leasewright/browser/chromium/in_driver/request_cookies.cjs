@@ -1,7 +1,12 @@
 // Has every request that the driver sends treat cookies by Chromium's rules, and not Playwright's.
 //
 // A lent or attached browser's requests pass through here too, since our driver has their context.
+// The rules apply to a context whole or not at all.
 const { subscribe } = require("node:diagnostics_channel");
+const { once } = require("node:events");
+const { createServer } = require("node:http");
+const { text } = require("node:stream/consumers");
+const { setTimeout } = require("node:timers/promises");
 const { cookieHeader, isExpired, isSame, parseCookie, toStore } = require("./cookie_rules.cjs");
 const { addCommand, follow, need, server } = require("./hooks.cjs");
 
@@ -9,6 +14,9 @@ const { addCommand, follow, need, server } = require("./hooks.cjs");
 const FRAME_HEADER = "leasewright-frame";
 // Node would refuse a whole answer for four cookies of full size, or one with a control character.
 const PARSE_AS_CHROMIUM = { maxHeaderSize: 256 * 1024, httpValidation: "relaxed" };
+// The domain of the cookie with which the worker asks for our jar.
+const ASKS_FOR_JAR = "check.leasewright.invalid";
+const TRIAL_MILLISECONDS = 20_000;
 
 // Playwright hands over an answer's Set-Cookie lines without its Date.
 const dates = new WeakMap();
@@ -88,10 +96,15 @@ function pageRequestOf(context, { url, headers = [] }) {
   return { frames, shown: same && (cookie ?? "") };
 }
 
-function takeOverCookies(requests, context) {
-  need(requests, "fetch", "_sendRequest", "_updateRequestCookieHeader", "_parseSetCookieHeader");
+const overlaid = (object, methods) =>
+  new Proxy(object, {
+    get: (target, key) => (Object.hasOwn(methods, key) ? methods[key] : target[key]),
+  });
+
+// What takes the place of the request context's `fetch`.
+function fetchByOurRules(requests, context) {
   const { fetch, _sendRequest } = requests;
-  requests.fetch = (progress, params) => {
+  return (progress, params) => {
     const ofPage = pageRequestOf(context, params);
     const frames = ofPage?.frames ?? [];
     const dropped = ofPage ? ["cookie", FRAME_HEADER] : [];
@@ -124,12 +137,62 @@ function takeOverCookies(requests, context) {
         lines.map((line) => parseCookie(line, request, dates.get(lines))).filter(Boolean),
       addCookies: (cookies) => store(requests, cookies, request),
     };
-    const call = new Proxy(requests, {
-      get: (target, key) => (Object.hasOwn(methods, key) ? methods[key] : target[key]),
-    });
-    return fetch.call(call, progress, { ...params, headers });
+    return fetch.call(overlaid(requests, methods), progress, { ...params, headers });
   };
 }
+
+// A release may keep the names and change what they do. So a redirect that sets a cookie is
+// followed on a server of our own, with another jar and no proxy.
+async function tryOut(requests) {
+  need(requests, "_defaultOptions");
+  const [jar, seen] = [new Jar([]), []];
+  const site = createServer(async (request, response) => {
+    seen.push(`${request.headers.cookie ?? ""} ${await text(request).catch(String)}`);
+    const moved = { location: "/next", "set-cookie": "a=\xf6" };
+    response.writeHead(...(request.url === "/" ? [307, moved] : [200])).end();
+  });
+  const twin = overlaid(requests, {
+    _defaultOptions: () => ({ userAgent: "Leasewright" }),
+    cookies: async () => jar.allCookies(),
+    addCookies: async (cookies) => jar.addCookies(cookies),
+  });
+  try {
+    await once(site.listen(0, "127.0.0.1"), "listening");
+    const url = `http://127.0.0.1:${site.address().port}/`;
+    const call = { url, method: "POST", postData: Buffer.from("body") };
+    const { status } = await Promise.race([
+      fetchByOurRules(twin)(server.nullProgress, call),
+      setTimeout(TRIAL_MILLISECONDS, {}, { ref: false }),
+    ]);
+    const found = JSON.stringify([status, seen, jar.allCookies().map(({ value }) => value)]);
+    if (found !== JSON.stringify([200, [" body", "a=\xf6 body"], ["\udcf6"]]))
+      throw new Error("Playwright sends requests in another way.");
+  } finally {
+    site.close().closeAllConnections();
+  }
+}
+
+let trial;
+async function needFetch(requests, tested) {
+  need(server, "nullProgress");
+  need(requests, "fetch", "cookies", "addCookies");
+  need(requests, "_sendRequest", "_updateRequestCookieHeader", "_parseSetCookieHeader");
+  need(await allCookies(requests), "filter");
+  if (!tested) await (trial ??= tryOut(requests));
+}
+
+addCommand("takeOverCookies", async (context, { tested }) => {
+  need(context, "fetchRequest", "_routesInFlight");
+  need(server.Request?.prototype, "url", "headers", "frame", "isNavigationRequest");
+  for (const page of context.pages()) {
+    need(page.frameManager, "frame");
+    need(page.mainFrame(), "url", "parentFrame");
+  }
+  await needFetch(context.fetchRequest, tested);
+  if (!Object.hasOwn(context.fetchRequest, "fetch"))
+    context.fetchRequest.fetch = fetchByOurRules(context.fetchRequest, context);
+  return {};
+});
 
 // For a request that `send_once` has another process send.
 const requestOf = (context, params) => ({
@@ -147,13 +210,12 @@ addCommand("storeCookies", async (context, params) => {
   return {};
 });
 
-follow(server.BrowserContext.prototype, "initialize", function () {
-  need(this, "fetchRequest", "_routesInFlight");
-  takeOverCookies(this.fetchRequest, this);
-});
-
-follow(server.PlaywrightDispatcher.prototype, "newRequest", ({ request: { _object } }, params) => {
-  need(_object, "_cookieStore");
-  _object._cookieStore = new Jar(params.storageState?.cookies ?? []);
-  takeOverCookies(_object);
+follow(server?.PlaywrightDispatcher?.prototype, "newRequest", async ({ request }, params) => {
+  const [requests, cookies] = [request._object, params.storageState.cookies];
+  const asking = cookies.find(({ domain }) => domain === ASKS_FOR_JAR);
+  if (!asking) return;
+  need(requests._cookieStore, "allCookies", "addCookies", "removeCookies");
+  await needFetch(requests, asking.value === "tested");
+  requests._cookieStore = new Jar(cookies.filter((cookie) => cookie !== asking));
+  requests.fetch = fetchByOurRules(requests);
 });
