@@ -1,4 +1,4 @@
-"""Each use of Playwright's private parts works. `releases/` tries them where they have changed."""
+"""Each use of Playwright's private parts works. `later_playwright/` has them changed."""
 
 import re
 from pathlib import Path

@@ -73,6 +73,22 @@ async def test_a_neighbours_answer_says_nothing_of_our_file(browser, page, site)
 
 
 @on_both
+async def test_nor_does_that_of_a_neighbours_popup(browser, page, site):
+    url = site.url("/export")
+
+    async def popup_of(opener):
+        async with opener.expect_popup() as opened:
+            await opener.evaluate("void open()")
+        return await opened.value
+
+    theirs, ours = [await popup_of(await popup_of(tab)) for tab in (await browser.new_page(), page)]
+    async with watch_responses(page, url, pages_too=False) as responses:
+        await theirs.goto(url)
+        assert responses.answer(url) is None
+        await ours.goto(url)
+        assert responses.answer(url)
+
+
 async def test_addresses_are_fetched_in_one_tab_however_fast_they_come(browser, site):
     await fetch(browser, None, site.file(body="first"))
     tabs = tabs_of(browser)

@@ -156,12 +156,17 @@ async function tryOut(requests) {
     cookies: async () => jar.allCookies(),
     addCookies: async (cookies) => jar.addCookies(cookies),
   });
+  // What goes wrong in one of Playwright's callbacks would end the driver.
+  let fail;
+  const crashed = new Promise((resolve) => (fail = () => resolve({})));
+  process.on("uncaughtException", fail);
   try {
     await once(site.listen(0, "127.0.0.1"), "listening");
     const url = `http://127.0.0.1:${site.address().port}/`;
     const call = { url, method: "POST", postData: Buffer.from("body") };
     const { status } = await Promise.race([
       fetchByOurRules(twin)(server.nullProgress, call),
+      crashed,
       setTimeout(TRIAL_MILLISECONDS, {}, { ref: false }),
     ]);
     const found = JSON.stringify([status, seen, jar.allCookies().map(({ value }) => value)]);
@@ -169,6 +174,7 @@ async function tryOut(requests) {
       throw new Error("Playwright sends requests in another way.");
   } finally {
     site.close().closeAllConnections();
+    process.off("uncaughtException", fail);
   }
 }
 

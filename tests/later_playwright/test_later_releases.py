@@ -5,7 +5,7 @@ import json
 import pytest
 
 from leasewright.browser.playwright_internals import FEATURES
-from tests.browser.releases.changed import (
+from tests.later_playwright.changed import (
     CLIENT,
     DRIVER,
     VERSION,
@@ -18,7 +18,7 @@ from tests.support.stores import add_signed_in
 
 pytestmark = pytest.mark.timeout(600)
 
-USER = "tests.browser.releases.user"
+USER = "tests.later_playwright.user"
 RULES, POLLS = "cookie rules", "polls without a browser"
 LAUNCHER = "_impl/transport.py"
 # Each with the features that it costs.
@@ -47,7 +47,8 @@ CHANGES = {
     "call log": (replaced(DRIVER, ("`waiting for ", "`awaiting ")), {"locators in failures"}),
 }
 ALSO_AT_ONCE = [
-    renamed(CLIENT, "_impl_obj", "_inner_fetch", "._timeout", "_guid"),
+    renamed(CLIENT, "_impl_obj", "_inner_fetch", "_guid"),
+    renamed("*_api/__init__.py", "._timeout"),
     renamed(DRIVER, "_targetId", "frameManager", "_sendRequest", "PWTEST_SOCKETS_DIR"),
     replaced(DRIVER, ("Download is starting", "It is a file")),
     moved("coreBundle.js", "core.js", "driver/package/**/*.js"),

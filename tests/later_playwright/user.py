@@ -13,7 +13,7 @@ from leasewright.browser.playwright_internals import start_recorder
 from leasewright.demo.tasks import Generate, make_app
 
 # Before Leasewright has seen an `expect`.
-sync_api.expect.set_options(timeout=60_000)
+sync_api.expect.set_options(timeout=54_321)
 
 
 def work(url):
@@ -26,6 +26,7 @@ def work(url):
         async def submit(self, page):
             await async_api.expect(page.get_by_text("Generate")).to_be_enabled(timeout=60_000)
             await page.click("text=Generate")
+            await page.wait_for_url(lambda address: not address.endswith("/submit"))
             assert "/renders/" in page.url
             return page.url
 
@@ -37,6 +38,11 @@ def work(url):
             page.goto(f"{url}/compose?workspace={job.workspace}")
             page.fill("#prompt", self.prompt)
             sync_api.expect(page.locator("#prompt")).to_have_value(self.prompt)
+            try:
+                sync_api.expect(page.locator("*")).to_be_hidden()
+            except AssertionError as error:
+                said = str(error)  # At once, since several elements match.
+            assert "54321ms" in said
 
         def enter(self, page):
             page.click("text=Continue")

@@ -11,7 +11,7 @@ import playwright
 
 VERSION = "1.99.0"
 CLIENT, DRIVER = "**/*.py", "driver/package/lib/*.js"
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[2]
 
 
 def replaced(files, *pairs):
@@ -60,13 +60,16 @@ class Release:
     def run(self, module, *words, **variables):
         """Returns what the module printed."""
         path = filter(None, [str(self.folder), str(ROOT), os.environ.get("PYTHONPATH")])
+        # Node's shared cache would grow by each copy.
+        variables |= {"PYTHONPATH": os.pathsep.join(path), "NODE_DISABLE_COMPILE_CACHE": "1"}
         done = subprocess.run(
             [sys.executable, "-m", module, *words],
-            env=os.environ | variables | {"PYTHONPATH": os.pathsep.join(path)},
+            env=os.environ | variables,
             capture_output=True,
             text=True,
         )
-        assert done.returncode == 0, done.stdout + done.stderr
+        print(done.stderr, file=sys.stderr)
+        assert done.returncode == 0, done.stdout
         return done.stdout
 
 
