@@ -125,7 +125,7 @@ async def _authorized(access: SiteAccess, browser: bool, send: Send, call: Call)
     # the refusal is what has the check run and the token renewed.
     elif browser and lookout.current.get() is None:
         answer = await send(call | {"fail_on_status_code": False})
-        if answer.ok and address(answer.url) == address(getattr(refusal, "url", url)):
+        if answer.ok and address(answer.url) == address(str(getattr(refusal, "url", url))):
             access.authorizations.forget(header)
             return answer
         await done(answer.dispose())

@@ -34,7 +34,7 @@ def wrap_requests(requests: Any, around: Around) -> None:
     """`around` gets the function that sends, and the call."""
     methods = {name: getattr(requests, name) for name in REQUEST_METHODS}
 
-    def wrapped(name: str) -> Callable[..., Any]:
+    def wrapped(name: str) -> Any:
         signature = inspect.signature(methods[name])
         method = None if name == "fetch" else name.upper()
 
