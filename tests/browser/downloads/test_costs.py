@@ -40,10 +40,12 @@ async def test_the_guards_of_a_click_take_few_calls(browser, page, site):
     with calls_to_the_driver(browser) as calls:
         assert (await fetch(browser, tab, link))[0] == "ok"
 
-    # On a slow machine the page is asked about the click meanwhile.
-    assert [call for call in calls if call not in ("evaluateExpression", "__abort__")] == [
+    # On a slow machine the page is asked about the click meanwhile. Nothing waits for a detach.
+    unasked = ("evaluateExpression", "__abort__", "detach")
+    assert [call for call in calls if call not in unasked] == [
         "textContent",
-        "Leasewright.getTabIds",
+        "newCDPSession",
+        "Target.getTargetInfo",
         "Fetch.enable",
         "evaluateExpressionHandle",
         "click",
@@ -67,10 +69,26 @@ async def test_a_neighbours_answer_says_nothing_of_our_file(browser, page, site)
             for neighbour in (earlier, later, later):
                 await neighbour.goto(url)
         assert responses.answer(url) is None
-    assert calls.count("Target.getTargetInfo") == 1
+    assert calls.count("Target.getTargetInfo") == 2  # Once for each.
 
 
 @on_both
+async def test_nor_does_that_of_a_neighbours_popup(browser, page, site):
+    url = site.url("/export")
+
+    async def popup_of(opener):
+        async with opener.expect_popup() as opened:
+            await opener.evaluate("void open()")
+        return await opened.value
+
+    theirs, ours = [await popup_of(await popup_of(tab)) for tab in (await browser.new_page(), page)]
+    async with watch_responses(page, url, pages_too=False) as responses:
+        await theirs.goto(url)
+        assert responses.answer(url) is None
+        await ours.goto(url)
+        assert responses.answer(url)
+
+
 async def test_addresses_are_fetched_in_one_tab_however_fast_they_come(browser, site):
     await fetch(browser, None, site.file(body="first"))
     tabs = tabs_of(browser)
