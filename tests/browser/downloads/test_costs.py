@@ -89,6 +89,7 @@ async def test_nor_does_that_of_a_neighbours_popup(browser, page, site):
         assert responses.answer(url)
 
 
+@on_both
 async def test_addresses_are_fetched_in_one_tab_however_fast_they_come(browser, site):
     await fetch(browser, None, site.file(body="first"))
     tabs = tabs_of(browser)
