@@ -168,6 +168,8 @@ class Driver:
         except (TimeoutError, BrowserError):
             raise
         except Exception:
+            if playwright_internals.installed() == playwright_internals.TESTED:
+                raise
             # A release may start another program than Node, which refuses Node's options.
             return await self._spawn(extended=False)
 

@@ -51,7 +51,8 @@ def edit(
     code = None if app is None else load(app)
     with connect() as client:
         if if_refused and code is None:
-            code = folder_app.as_offered(client, wanted.get("task"))
+            task = wanted.get("task")
+            code = folder_app.as_offered(client, None if task is None else str(task))
         if ids:
             done = client.jobs.edit_many(ids, given, unset=unset or (), app=code)
         else:
