@@ -15,7 +15,7 @@ class Hint(str):
 
     page: str
     options: tuple[str, ...]
-    """The options that would settle it, so that a form can mark their controls."""
+    """The options that would settle it, for a form to mark or a command to supply."""
 
     def __new__(cls, terminal: str, page: str = "", options: Iterable[str] = ()) -> Self:
         self = super().__new__(cls, terminal)

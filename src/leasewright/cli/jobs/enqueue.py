@@ -23,7 +23,7 @@ from leasewright.cli.options import (
     seconds,
     with_options,
 )
-from leasewright.errors import InvalidInput
+from leasewright.errors import Hint, InvalidInput
 from leasewright.model.declared import fields
 from leasewright.model.job_options import ROUTE_FIELDS, FileOptions, JobOptions
 from leasewright.model.records import BlockReason
@@ -143,7 +143,7 @@ def command(
                 sent = send(code)
             except InvalidInput as error:
                 # A pipe cannot be read a second time.
-                wanted = error.hint.startswith("Add --app") and code is None and source.is_file()
+                wanted = "app" in Hint.of(error.hint).options and code is None and source.is_file()
                 if not (wanted and (code := folder_app.as_offered(client, task))):
                     raise
                 sent = send(code)

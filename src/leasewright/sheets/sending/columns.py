@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from leasewright.errors import InvalidInput
+from leasewright.errors import Hint, InvalidInput
 from leasewright.model import declared
 from leasewright.model.job_options import FileOptions, Placement
 from leasewright.model.rows import all_of
@@ -171,7 +171,7 @@ class Columns:
             raise InvalidInput(
                 f"No worker has offered task {self._task} yet, so nothing tells its arguments from "
                 "extra columns.",
-                hint="Add --app FILE, or use --keep in place of --keep-extra.",
+                hint=Hint("Add --app FILE, or use --keep in place of --keep-extra.", "", ["app"]),
             )
         return not name or self._refuses(name)
 
