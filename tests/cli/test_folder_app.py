@@ -208,6 +208,6 @@ def test_another_programs_file_is_never_run(cli, folder, write):
     cli("job edit --task echo --if-refused --arg text=owl").refused("--app FILE")
     cli("profile check studio").refused("Name one app")
     cli("task check").refused("Name the code")
-    assert "--app FILE" in cli("probe --flow render --profile studio").err
+    assert "has the flow 'render'" in cli("probe --flow render --profile studio").err
     assert cli(PRICE).code == 0
     assert not (folder / "ran").exists()

@@ -12,6 +12,7 @@ from leasewright.cli import folder_app
 from leasewright.cli.options import LEASE_WAIT, AsJson, LeaseWait, connect, seconds
 from leasewright.cli.output import note, print_json, say
 from leasewright.errors import InvalidInput
+from leasewright.model.values import quoted
 
 if TYPE_CHECKING:
     from leasewright.probe.verifiers import Judge
@@ -90,7 +91,12 @@ def command(
                 app = app or folder_app.take()  # Only its check can tell who is signed in.
             hooks, pause = load_app(app) if app else None, seconds("--autosave", autosave)
             work = probe_page(client, url, field, app=hooks, autosave=pause, **shared)
-        elif flow and not (url or field) and (app := app or folder_app.take(flow)):
+        elif flow and not (url or field):
+            if not (app := app or folder_app.take(flow)):
+                raise InvalidInput(
+                    f"No {folder_app.FILE} in this folder has the flow {quoted(flow)}.",
+                    hint="Name its file with --app FILE.",
+                )
             tasks = load_app(app)
             spec = registry_of(tasks).find(flow)
             a, b = (_arguments(spec, both) | _arguments(spec, own) for own in (first, second))

@@ -8,7 +8,7 @@ from leasewright.cli import folder_app, output
 from leasewright.cli.jobs import enqueue, job
 from leasewright.cli.options import connect, load, with_options
 from leasewright.errors import InvalidInput
-from leasewright.model.job_options import JobFilter
+from leasewright.model.job_options import JobFilter, task_name
 from leasewright.model.values import count
 
 
@@ -51,7 +51,7 @@ def edit(
     code = None if app is None else load(app)
     with connect() as client:
         if if_refused and code is None:
-            code = folder_app.as_offered(client, wanted.get("task"))
+            code = folder_app.as_offered(client, task_name(wanted.get("task")))
         if ids:
             done = client.jobs.edit_many(ids, given, unset=unset or (), app=code)
         else:
