@@ -3,12 +3,15 @@
 import asyncio
 import contextlib
 import json
+import os
 import re
 import tempfile
 import traceback
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
+
+import playwright
 
 from leasewright.errors import (
     Fail,
@@ -32,7 +35,7 @@ from leasewright.worker.page_capture import PageCapture
 
 _LONGEST_SELECTOR = 500
 _LONGEST_CHAIN = 10
-_OURS = str(Path(__file__).parent.parent / "worker")
+_MACHINERY = tuple(f"{Path(file).parent}{os.sep}" for file in (__file__, playwright.__file__))
 
 
 class Failed(Fail):
@@ -167,10 +170,10 @@ def _message(error: BaseException) -> str:
 
 
 def _traceback(error: BaseException) -> str:
-    """Without the worker's own frames. For a timeout it shows where the task was waiting."""
+    """Without the worker's frames or Playwright's. For a timeout it shows where the task waited."""
     report = traceback.TracebackException.from_exception(error)
     link: traceback.TracebackException | None = report
     while link is not None:
-        link.stack[:] = [frame for frame in link.stack if not frame.filename.startswith(_OURS)]
+        link.stack[:] = [each for each in link.stack if not each.filename.startswith(_MACHINERY)]
         link = link.__cause__ or link.__context__
     return "".join(report.format())[-2 * limits.TRACEBACK_LENGTH :]

@@ -214,7 +214,8 @@ class Attempt:
     def _report(self, state: State, ending: AttemptOutcome | None) -> None:
         run = self.run
         self._endings[state] += 1
-        if ending is None:
+        # `run` gives its own account of how the job has ended.
+        if ending is None or (state in FINAL_STATES and run.held.resources.attended):
             level = logging.INFO
         elif ending.failure or ending.interrupted or state is State.IN_DOUBT:
             level = logging.WARNING

@@ -48,7 +48,7 @@ log = logging.getLogger("leasewright.worker")
 
 _HEED_EVERY = 0.1
 _LOOK_EVERY = 1.0
-_STOPPED = "it was stopped"
+_STOPPED = "it was interrupted"
 
 
 @dataclass(frozen=True, kw_only=True)
