@@ -42,6 +42,7 @@ class Notebook:
 
     def start(self, code, **options):
         self.text, self.error, self.shown, self._idle = "", None, {}, False
+        self.red = ""
         self._cell = self.kernel.execute(code, stop_on_error=False, **options)
 
     def read_until(self, words=None):
@@ -50,6 +51,7 @@ class Notebook:
             if message["parent_header"].get("msg_id") == self._cell:
                 content = message["content"]
                 self.text += content.get("text", "") + content.get("evalue", "")
+                self.red += content["text"] if content.get("name") == "stderr" else ""
                 self.error = content.get("ename", self.error)
                 self.shown |= content.get("data", {})
                 self._idle = content.get("execution_state") == "idle"
@@ -91,10 +93,12 @@ def test_a_flow_is_mended_rehearsed_and_interrupted_and_pays_once(notebook, clie
     notebook.run(FLOW.format(button="Carry on", wait=200))
 
     notebook.run(f"client.{call}, rehearse=True).error")
-    assert 'name="Carry on").click(' in notebook.text
+    assert 'name="Carry on").click(' in notebook.red and notebook.red.count('File "') == 1
+    assert re.findall("Page has: (.*)", notebook.red)[0] == 'button "Continue"'
     notebook.run(FLOW.format(button="Continue", wait=None))
     assert "before submit" in notebook.run(f"client.{call}, rehearse=True, trace='t.zip')")
     assert notebook.shown["image/png"].startswith("iVBOR")
+    assert "Nothing was submitted" in notebook.text and notebook.red == ""
     assert notebook.run("_.url") == f"'{site.url}/submit'"
     assert zipfile.is_zipfile(tmp_path / "t.zip")
     assert (site.submissions, client.jobs.list()) == ([], [])
@@ -115,6 +119,11 @@ def test_a_flow_is_mended_rehearsed_and_interrupted_and_pays_once(notebook, clie
 
     assert notebook.run(f"client.{call}, key='1').state.value") == "'succeeded'"
     assert notebook.run("state() == before") == "True"
+
+    notebook.run("@app.task\ndef blank(page):\n    page.title()\n    raise RuntimeError('no')")
+    picture = notebook.run("client.jobs.screenshot(client.run(blank, profile='studio', app=app))")
+    assert picture.startswith("<PNG of ") and notebook.shown["image/png"].startswith("iVBOR")
+    assert notebook.red.count("Job 3") == 1
     assert (len(site.submissions), client.audit().breaches) == (2, [])
 
 

@@ -52,6 +52,12 @@ def ask(job):
     return job.ask("Which?", choices=["red", "blue"])
 
 
+@app.task
+class Post(Flow):
+    async def submit(self):
+        return "receipt"
+
+
 class Gated:
     """A paid flow that waits in one phase until it is let through."""
 
@@ -156,6 +162,7 @@ def test_what_cannot_run_is_refused_and_nothing_is_stored(client, tmp_path):
         (InvalidInput, "number is missing", double, {}, {}),
         (InvalidInput, "no task 'triple'", "triple", {}, {}),
         (InvalidInput, "said is not a task", said, {}, {}),
+        (InvalidInput, r"Give the class .* run\(Post, ", Post(), {}, {}),
         (InvalidInput, "plain task", broken, {}, {"rehearse": True}),
         (InvalidInput, "exactly one of", broken, {}, {"profile": None}),
         (InvalidInput, "timeout must be", broken, {}, {"timeout": "soon"}),
@@ -164,8 +171,9 @@ def test_what_cannot_run_is_refused_and_nothing_is_stored(client, tmp_path):
         (NotFound, "no job 7", 7, {}, {"profile": None}),
         (TypeError, "run_at", broken, {}, {"run_at": "2999-01-01"}),
     ]:
-        with pytest.raises(error, match=words):
+        with pytest.raises(error, match=words) as raised:
             client.run(task, args, app=app, **{"profile": "a"} | options)
+        assert "_work" not in [each.name for each in raised.traceback]
     client.profiles.pause("a")
     with pytest.raises(Conflict, match="paused"):
         client.run(broken, profile="a", app=app)

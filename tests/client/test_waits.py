@@ -6,8 +6,9 @@ import subprocess
 import sys
 
 import pytest
+from rich.text import Text
 
-from leasewright import App, AsyncClient, TimedOut
+from leasewright import App, AsyncClient, Conflict, TimedOut
 from leasewright.client.waiting import wait, watches
 from leasewright.store.views import hold_ups
 from tests.money.shop import Shop, send
@@ -192,6 +193,20 @@ def test_a_terminal_shows_progress_below_the_programs_own_log():
         assert terminal.wait() == 0
 
 
+@pytest.mark.quick
+async def test_a_blocking_wait_does_not_stall_the_worker_that_it_waits_for(client, at_once):
+    app = App()
+    app.task(name="echo")(lambda: 1)
+    client.profiles.add("me")
+    async with running(app, name="mine"), AsyncClient() as awaited:
+        await until_async(client.workers)
+        job = client.enqueue("echo", profile="me", batch="may")
+        for waiting, what in (client.jobs, job), (client.batches, "may"):
+            with pytest.raises(Conflict, match=r"Worker mine .* AsyncClient"):
+                waiting.wait(what, timeout=20)
+        assert (await awaited.jobs.wait(job)).result == client.jobs.wait(job).result == 1
+
+
 def test_a_notebook_shows_the_warning_one_output_that_changes_and_a_short_record(client):
     from jupyter_client.manager import start_new_kernel
 
@@ -217,11 +232,12 @@ def test_a_notebook_shows_the_warning_one_output_that_changes_and_a_short_record
         for id, cell in enumerate(["Client().jobs.wait(1)", "await AsyncClient().jobs.wait(2)"], 1):
             client.enqueue("echo", profile="me")
             seen = run(cell)
-            assert NO_WORKER[6:] in "".join(text for kind, text in seen if kind == "stream")
+            warning = "".join(text for kind, text in seen if kind == "stream")
+            assert NO_WORKER[6:] in warning and "await Worker(app)" in warning
             opened, *drawn, cleared, result = (each for each in seen if each[0] != "stream")
             assert (opened, cleared) == (("display_data", ""), ("update_display_data", ""))
             assert drawn and all(kind == "update_display_data" for kind, _ in drawn)
-            assert "0/1  1 queued" in drawn[0][1]
+            assert "━  0/1  1 queued" in Text.from_ansi(drawn[0][1]).plain
             assert result[1] == f"<JobRecord id={id} task='echo' state=cancelled profile='me'>"
     finally:
         kernel.stop_channels()

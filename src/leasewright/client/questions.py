@@ -7,6 +7,7 @@ import builtins
 from collections.abc import AsyncIterator, Iterator
 
 from leasewright.client.connection import Connection, threaded
+from leasewright.client.notebook import Png
 from leasewright.client.user import user_name
 from leasewright.errors import Conflict
 from leasewright.model import limits
@@ -84,7 +85,7 @@ class Questions:
 
     def picture(self, id: int | QuestionRecord) -> bytes:
         """Return the PNG of the tab that waits for the answer. It goes when the question ends."""
-        return self._connection.db.read(questions.picture, _checked(id))
+        return Png(self._connection.db.read(questions.picture, _checked(id)))
 
 
 class AsyncQuestions:

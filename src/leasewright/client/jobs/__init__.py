@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TextIO, Unpack
 from leasewright.blobs.disk import disk_errors, local_names, staged, write_private
 from leasewright.client.connection import Connection, threaded
 from leasewright.client.jobs.filters import job_filter, pages, pages_of, refuse_unknown
+from leasewright.client.notebook import Png
 from leasewright.client.user import user_name
 from leasewright.client.waiting.wait import wait, wait_async
 from leasewright.client.waiting.watches import JobsWatch
@@ -336,8 +337,8 @@ class Jobs:
         return backend.blobs.stream(file.blob, start, end)
 
     def screenshot(self, id: JobLike) -> bytes:
-        """Return the PNG of the tab at the job's latest failure."""
-        return b"".join(self._only(id, files.SCREENSHOT))
+        """Return the PNG of the tab at the job's latest failure. A notebook shows it."""
+        return Png(b"".join(self._only(id, files.SCREENSHOT)))
 
     def evidence(self, id: JobLike) -> Evidence:
         """Return its last failure's accessibility tree, console errors and failed requests."""

@@ -85,7 +85,7 @@ class Running:
 
         `task` and `args` are as for `enqueue`. Given a stored job in their place, or the `key` of
         one, it goes on from what is stored. What the job does, what it waits for and why it failed
-        are written to standard error, and its questions are asked here.
+        are written to standard error or under the cell, and its questions are asked here.
 
         With `rehearse`, a flow stops before `submit`, and no job is stored.
 
@@ -161,7 +161,8 @@ def _attended(
     if unknown := [name for name in options if name not in RunOptions.__annotations__]:
         known = ", ".join(RunOptions.__annotations__)
         raise TypeError(
-            f"Got an unexpected keyword argument {unknown[0]!r}. RunOptions has: {known}."
+            f"Got an unexpected keyword argument {unknown[0]!r}. RunOptions has: {known}. "
+            "The task's arguments go in args."
         )
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     headless, timeout, trace = (
@@ -175,6 +176,9 @@ def _attended(
             called = getattr(task, "__name__", "That")
             raise InvalidInput(f"{called} is not a task. Mark it with @app.task.")
         job = new_job(name, args, **given)
+    elif isinstance(task_name(type(task)), str):
+        flow = type(task).__name__
+        raise InvalidInput(f"Give the class and its arguments: run({flow}, {{NAME: VALUE}}, ...)")
     else:
         job = job_id(task)
         if args or given:

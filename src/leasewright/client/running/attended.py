@@ -16,9 +16,9 @@ from leasewright.client.jobs import Jobs
 from leasewright.client.prompt import note, notebook
 from leasewright.client.questions import Questions
 from leasewright.client.running import ctrl_c, report
-from leasewright.errors import Conflict
+from leasewright.errors import Conflict, LeasewrightError
 from leasewright.lease import asker
-from leasewright.model.records import JobRecord
+from leasewright.model.records import JobRecord, State
 from leasewright.model.secrets import redact
 from leasewright.system import console
 from leasewright.tasks.app import App
@@ -111,14 +111,14 @@ class AttendedRun:
             return None
         self._thread.join(_LOOK_EVERY)
         if rehearsed := self._worker.rehearsed:
-            note(report.of_rehearsal(rehearsed))
+            note(report.of_rehearsal(rehearsed), trouble=bool(rehearsed.error))
             return rehearsed
         if self._worker.job_id is None or self._worker.order.rehearse:
             note("No job was stored, and nothing was submitted.")
             return None
         job = self._jobs.get(self._worker.job_id)
         if words := report.of_job(self._jobs, job, self._app):
-            note(words)
+            note(words, trouble=job.state is not State.SUCCEEDED)
         return job
 
     def _outcome(
@@ -126,6 +126,9 @@ class AttendedRun:
     ) -> JobRecord | Rehearsal:
         if self._stops:
             raise if_stopped from self._error
+        if isinstance(self._error, LeasewrightError):
+            # Its text is complete, and the frames of the worker's thread would fill a screen.
+            raise self._error.with_traceback(None)
         if self._error:
             raise self._error
         assert found

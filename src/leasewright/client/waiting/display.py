@@ -1,5 +1,6 @@
 """Draws how far a wait has come, at a terminal or in a notebook."""
 
+import importlib
 import io
 import logging
 import sys
@@ -24,7 +25,7 @@ from leasewright.model.records import JobRecord, State
 
 Draw = Callable[[RenderableType], None]
 
-_NOTEBOOK_COLUMNS = 110
+_NOTEBOOK_COLUMNS = 80
 
 _screen = threading.Lock()
 
@@ -102,17 +103,18 @@ def _stream_handlers() -> Iterator["logging.StreamHandler[Any]"]:
 
 
 @contextmanager
-def _in_notebook(display: Any) -> Iterator[Draw]:
+def _in_notebook() -> Iterator[Draw]:
     """Rich's own live display would need ipywidgets. This is one output that is updated."""
-    shown = ""
+    shown, display = "", importlib.import_module("IPython.display").display
     output = display({"text/plain": shown}, raw=True, display_id=True)
 
     def draw(drawing: RenderableType) -> None:
         nonlocal shown
         text = io.StringIO()
-        Console(file=text, width=_NOTEBOOK_COLUMNS, force_jupyter=False, color_system=None).print(
-            drawing
-        )
+        # With no colours, the part of the bar that is still to come would be blank.
+        Console(
+            file=text, width=_NOTEBOOK_COLUMNS, force_jupyter=False, color_system="standard"
+        ).print(drawing)
         if text.getvalue() != shown:
             output.update({"text/plain": (shown := text.getvalue())}, raw=True)
 
@@ -123,13 +125,13 @@ def _in_notebook(display: Any) -> Iterator[Draw]:
 
 
 @contextmanager
-def if_free(notebook: Any) -> Iterator[Draw | None]:
+def if_free(notebook: bool) -> Iterator[Draw | None]:
     """None while another wait draws, or the program has a live display of its own."""
     if isinstance(sys.stderr, FileProxy) or not _screen.acquire(blocking=False):
         yield None
         return
     try:
-        with _in_notebook(notebook) if notebook else at_terminal() as draw:
+        with _in_notebook() if notebook else at_terminal() as draw:
             yield draw
     finally:
         _screen.release()

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import asyncio
-import importlib
 import logging
 import sys
 import time
 from contextlib import ExitStack, closing, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from leasewright.client import notebook
 from leasewright.client.connection import Patience
 from leasewright.client.waiting.watches import Standing, Watch
-from leasewright.errors import TimedOut
+from leasewright.errors import Conflict, TimedOut
 from leasewright.model.values import one_line
+from leasewright.store.leases import workers
+from leasewright.store.views.explain import START_A_WORKER
 from leasewright.store.views.hold_ups import HoldUp
 
 if TYPE_CHECKING:
@@ -26,16 +28,37 @@ _QUIET = 1.0
 _DRAW_EVERY = 0.25
 # A hold-up that has been gone for this long is news when it comes back.
 _FORGET_AFTER = 10.0
+# Tasks that are defined in cells have no file to give to the command.
+_OR_IN_A_CELL = ", or in a cell: await Worker(app).run(drain=True)"
 
 
 def wait(watch: Watch, timeout: float | None) -> None:
+    brief_until = time.monotonic() + _QUIET
     with closing(_Wait(watch, timeout)) as waiting:
         while True:
             pause = waiting.look()
             waiting.tell()
             if pause is None:
                 return
+            if time.monotonic() >= brief_until:
+                _refuse_to_stall(watch)
             time.sleep(pause)
+
+
+def _refuse_to_stall(watch: Watch) -> None:
+    """A worker on this thread's event loop stands still for as long as the wait blocks."""
+    if asyncio._get_running_loop() is None:
+        return
+    from leasewright.worker.worker import on_this_thread
+
+    if (here := on_this_thread()) and (
+        on_this_thread(leasing=True)
+        or all(each.name in here for each in watch.db.read(workers.listed))
+    ):
+        raise Conflict(
+            f"Worker {here[0]} is on this event loop, and cannot work while this call blocks. "
+            "The jobs go on. Await the same method of an AsyncClient."
+        )
 
 
 async def wait_async(watch: Watch, timeout: float | None) -> None:
@@ -57,8 +80,8 @@ class _Wait:
         self._seen_at: dict[str, float] = {}
         self._hold_ups: list[HoldUp] = []
         self._standing: Standing | None = None
-        self._notebook = _notebook()
-        self._shows = self._notebook is not None or _at_terminal()
+        self._notebook = notebook.is_kernel()
+        self._shows = self._notebook or _at_terminal()
         self._screen = ExitStack()
         self._draw: Draw | None = None
 
@@ -84,7 +107,8 @@ class _Wait:
         now = time.monotonic()
         for kind, message in self._hold_ups:
             if kind not in self._seen_at:
-                log.warning("%s", one_line(message))
+                in_cell = self._notebook and message.endswith(START_A_WORKER)
+                log.warning("%s", one_line(message) + _OR_IN_A_CELL * in_cell)
             self._seen_at[kind] = now
         self._seen_at = {k: at for k, at in self._seen_at.items() if now - at < _FORGET_AFTER}
         if self._standing:
@@ -106,11 +130,3 @@ def _at_terminal() -> bool:
     with suppress(AttributeError, ValueError):
         return sys.stderr.isatty()
     return False
-
-
-def _notebook() -> Any:
-    """IPython's `display`, if this process is a notebook's kernel."""
-    ipython = sys.modules.get("IPython")
-    if not (ipython and hasattr(ipython.get_ipython(), "kernel")):
-        return None
-    return importlib.import_module("IPython.display").display

@@ -39,7 +39,7 @@ class Watch(ABC):
     """The other methods speak of what the last `look` saw."""
 
     def __init__(self, db: Database) -> None:
-        self._db = db
+        self.db = db
         self._hold_ups: list[HoldUp] = []
         self._search_at = 0.0
 
@@ -83,7 +83,7 @@ class JobsWatch(Watch):
         return [self._jobs[id] for id in self._ids]
 
     def look(self) -> bool:
-        found = self._db.read_indexed(job_views.get, self._open)
+        found = self.db.read_indexed(job_views.get, self._open)
         self._jobs.update((job.id, job) for job in found)
         self.just_settled = [*filter(settled, found)]
         self.active = [job for job in found if not settled(job)]
@@ -98,7 +98,7 @@ class JobsWatch(Watch):
         left = (time.monotonic() - since) / ended * pending if ended else None
         active = sorted(self.active, key=lambda job: _MOST_ACTIVE_FIRST.index(job.state))
         counts = Counter(job.state for job in self._jobs.values())
-        asked = [*asking.of_profiles(self._db, active), asking.open_of(active)]
+        asked = [*asking.of_profiles(self.db, active), asking.open_of(active)]
         return Standing(total - pending, total, counts, "", left, active[:_ROWS], asked)
 
     def summary(self) -> str:
@@ -107,8 +107,8 @@ class JobsWatch(Watch):
     def _search(self) -> list[HoldUp]:
         if not (unfinished := [job for job in self._jobs.values() if not job.final]):
             return []
-        found = self._db.read_indexed(hold_ups.of_jobs, unfinished)
-        return found + _asking(self._db, self.active)
+        found = self.db.read_indexed(hold_ups.of_jobs, unfinished)
+        return found + _asking(self.db, self.active)
 
 
 class BatchWatch(Watch):
@@ -119,11 +119,11 @@ class BatchWatch(Watch):
         self._name = name
 
     def look(self) -> bool:
-        self.result = self._db.read(batch_views.get, self._name)
+        self.result = self.db.read(batch_views.get, self._name)
         return bool(self.result.pending)
 
     def standing(self) -> Standing:
-        db, batch = self._db, self.result
+        db, batch = self.db, self.result
         done = sum(batch.counts[state] for state in FINAL_STATES)
         active = most_active(db, batch.counts, batch.name)
         asked = [*asking.of_profiles(db, active), asking.open_in(db, batch.name)]
@@ -138,7 +138,7 @@ class BatchWatch(Watch):
     def _search(self) -> list[HoldUp]:
         if self.result.counts.keys() <= set(FINAL_STATES):
             return []
-        db, name = self._db, self.result.name
+        db, name = self.db, self.result.name
         found = db.read(hold_ups.of_batch, name)
         if asking.of_profiles(db):
             return found + _asking(db, most_active(db, self.result.counts, name))
