@@ -146,7 +146,7 @@ class _Wait:
         if left <= 0:
             return
         why = (
-            f"a submission of account {held.lease.account} may still be on its way to the "
+            f"a request of account {held.lease.account} may still be on its way to the "
             f"site until {spell_time(held.settle_until)}."
         )
         if self._waited + left > self._timeout:

@@ -108,7 +108,7 @@ def test_an_identity_is_set_from_options_and_files(cli, folder):
 def test_a_passing_check_ends_only_the_review_that_it_caused(cli, client, site, folder):
     (folder / "hooks.py").write_text(HOOKS.replace("SITE", site.url))
     client.profiles.add("studio", identity="ann")
-    cli("profile check studio").refused("--app tasks.py")
+    assert "no check" in cli("profile check studio").err
     cli("profile check studio tasks.py").refused("no check")
 
     assert cli("profile check studio hooks.py").code == 1
