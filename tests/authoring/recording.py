@@ -46,7 +46,7 @@ class Person:
 
 
 @contextlib.asynccontextmanager
-async def recording(folder, url, state=None, prepare=None):
+async def recording(folder, url, state=None):
     """Gives a person at the page. Afterwards their `read` has the steps."""
     wrapper, script = folder / "chromium", folder / "recording.py"
     # The Inspector's browser gets the same executable, but none of our flags.

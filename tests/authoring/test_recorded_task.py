@@ -56,7 +56,7 @@ def task(*events, passwords=(), plain=(), submit=None):
         elif isinstance(each, Visit):
             activity.visits.append(replace(each, at=second * 1000))
             url = each.url
-        elif found := re.search(r"\.(click|fill|press)\(", each):
+        elif found := re.search(r"\.(?:dbl)?(click|fill|press)\(", each):
             at = second * 1000
             activity.actions.append(Action(found[1], at, url, str(at), appeared=at))
     read = read_steps(recording)
@@ -104,9 +104,10 @@ def test_a_sites_text_is_unchanged():
 @pytest.mark.parametrize("selector", ["div >> [", "locator(print(1))", 'evaluate("1")'])
 def test_a_selector_that_was_not_quoted_stays_a_comment(selector):
     written = task(f'page.{selector}.fill("short")', passwords=["short"])
-    assert body(written)[1].startswith("# Not understood: ")
+    assert body(written)[0].startswith("raise Fail(")
+    assert body(written)[-1].startswith("# Not understood: ")
     assert "short" not in written.text
-    assert "Not understood" in written.advice[0]
+    assert "Not understood" in written.advice[-1]
 
 
 def test_each_password_has_one_name():
@@ -294,8 +295,8 @@ def test_any_label_gives_a_name_and_any_text_an_example(writes):
     ]
     written = task(*fills, *writes)
     assert " ".join(written.arguments) == (
-        "title class_value page_value submit_value json_value name_value größe 件名 text text_2 "
-        "text_3 first_name str_value quote_value"
+        "title class_value page_value submit_value json_value the_model_name größe 件名 text "
+        "text_2 text_3 first_name str_value quote_value"
     )
     schema = written.spec.arguments.schema()
     assert schema["required"] == written.arguments

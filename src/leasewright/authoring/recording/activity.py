@@ -25,14 +25,15 @@ if TYPE_CHECKING:
 
 SOCKET = "WebSocket"
 
-_MOST_EVENTS = 20_000
+_MOST_EVENTS = 100_000
 _MOST_VALUES = 2_000
 """Of one JSON answer."""
 _HEARTBEAT_BYTES = 32
+_READING_SECONDS = 20
 _ID = re.compile(r"(?i:(.*[_-])?(uu|gu)?id|slug|url|number)|.*[a-z](Id|ID|Url)")
 _NOT_AN_ID = re.compile(r"(?i)user|account|owner|author|session|csrf|trace|token|client")
 _SUCCESS = ("ok", "success", "saved")
-_GRAPHQL_READ = re.compile(r'"query"\s*:\s*"(\\n|\s)*(query\b|\{)')
+_GRAPHQL_READ = re.compile(r'"query"\s*:\s*"(\\n|\s)*(query\b[^"{]*)?\{')
 
 
 @dataclass
@@ -48,13 +49,21 @@ class Action:
     element: float = 0
     appeared: float = 0
     """When the element came into the page."""
+    loaded: float = 0
+    """When its document did."""
     link: str = ""
     files: list[str] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     """What the page calls the element, with its label first."""
     finder: tuple[Literal["get_by_label", "get_by_text"], str] | None = None
     """How to find what was pressed, should the recorder have missed it."""
+    button: str = ""
+    """The words on the button that it pressed, even if it did so by Enter in a field."""
+    fields: str = ""
+    """The names of those that were in sight, which tell one page of a form from the next."""
     tab: int = 0
+    ended: float = 0
+    """When the typing or the choice of a file was over."""
 
 
 @dataclass
@@ -74,6 +83,7 @@ class Sight:
 
     at: float
     counts: dict[str, int]
+    buttons: list[str] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -97,6 +107,14 @@ class Write:
     routine: bool = False
     """Whether it is common, or is also sent without any button, as a draft is."""
 
+    @property
+    def redirected(self) -> bool:
+        return 300 <= (self.status or 0) < 400
+
+    @property
+    def refused(self) -> bool:
+        return (self.status or 0) >= 400
+
 
 class Activity:
     def __init__(self) -> None:
@@ -107,7 +125,12 @@ class Activity:
         self._typed: dict[float, str] = {}
         self._files: set[str] = set()
         self._tabs: dict[Page, int] = {}
-        self._reading: set[asyncio.Task[None]] = set()
+        self._reading: dict[Request, asyncio.Task[None]] = {}
+
+    @property
+    def is_full(self) -> bool:
+        """Whether some of what happened may be missing."""
+        return max(map(len, (self.actions, self.visits, self.writes))) >= _MOST_EVENTS
 
     async def watch(self, context: BrowserContext) -> None:
         script = files(__package__).joinpath("watch.js").read_text(encoding="utf-8")
@@ -121,8 +144,12 @@ class Activity:
     async def stop(self) -> None:
         """Call it before the browser closes, which would lose the answers that have just come."""
         if self._reading:
-            await asyncio.wait(self._reading, timeout=1)
-        for task in self._reading:
+            await asyncio.wait(self._reading.values(), timeout=1)
+        # A stream, or an answer that the page does not read, never ends. The rest are only slow.
+        ended = [task for sent, task in self._reading.items() if sent.timing["responseEnd"] >= 0]
+        if ended:
+            await asyncio.wait(ended, timeout=_READING_SECONDS)
+        for task in self._reading.values():
             task.cancel()
 
     async def _on_report(self, source: dict[str, Any], kind: object, told: object) -> None:
@@ -135,7 +162,9 @@ class Activity:
             if kind == "visit":
                 _add(self.visits, _VISIT.validate_python(told))
             elif kind == "text":
-                self._note_text(_TIME.validate_python(told.get("at")), str(told.get("text")))
+                self._note_sight(
+                    _SIGHT.validate_python(told | {"counts": {}}), str(told.get("text"))
+                )
             elif kind == "action":
                 action = _ACTION.validate_python(told)
                 action.url = action.url or page.url
@@ -145,17 +174,24 @@ class Activity:
     def _note_action(self, action: Action) -> None:
         self._files.update(action.files)
         last = self.actions[-1] if self.actions else None
+        if action.name == "implied":
+            if last and last.at == action.at:
+                last.button = action.button
+            return
         if action.name == "fill":
             self._typed[action.element] = action.text or ""
             same = action.name, action.selector, action.element
             if last and (last.name, last.selector, last.element) == same:
+                last.ended = action.ended
                 return
         _add(self.actions, action)
 
-    def _note_text(self, at: float, text: str) -> None:
-        counts = {each: text.count(each) for each in self._typed.values() if each and each in text}
-        if not self.sights or self.sights[-1].counts != counts:
-            _add(self.sights, Sight(at, counts))
+    def _note_sight(self, sight: Sight, text: str) -> None:
+        typed = filter(None, self._typed.values())
+        sight.counts = {each: text.count(each) for each in typed if each in text}
+        last = self.sights[-1] if self.sights else None
+        if not last or (last.counts, last.buttons) != (sight.counts, sight.buttons):
+            _add(self.sights, sight)
 
     def _watch_sockets(self, page: Page) -> None:
         def on_frame(url: str, frame: str | bytes) -> None:
@@ -171,8 +207,8 @@ class Activity:
             url, navigates = address(request.url), request.is_navigation_request()
             write = Write(time.time() * 1000, request.method, url, navigates, "?" in request.url)
             _add(self.writes, write)
-            self._reading.add(task := in_background(self._read(write, request)))
-            task.add_done_callback(self._reading.discard)
+            task = self._reading[request] = in_background(self._read(write, request))
+            task.add_done_callback(lambda _: self._reading.pop(request))
 
     async def _read(self, write: Write, request: Request) -> None:
         from playwright.async_api import Error
@@ -229,7 +265,7 @@ class Activity:
         write.ids = {path: found[path] for path in order}
 
 
-_ACTION, _VISIT, _TIME = TypeAdapter(Action), TypeAdapter(Visit), TypeAdapter(float)
+_ACTION, _VISIT, _SIGHT = TypeAdapter(Action), TypeAdapter(Visit), TypeAdapter(Sight)
 
 
 def _add(events: list[Any], event: object) -> None:

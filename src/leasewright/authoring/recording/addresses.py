@@ -100,7 +100,9 @@ def find(part: str, text: str) -> re.Match[str] | None:
     """Where a text has the part whole. In an address, the host does not count."""
     origin = re.match(r"https?://[^/]*", text)
     start = origin.end() if origin and not part.startswith(origin[0]) else 0
-    return re.compile(rf"(?i)(?<![\w-]){re.escape(part)}(?![\w-]|\.\d)").search(text, start)
+    # A long id is no less whole in a name such as render-4812.png.
+    joins = r"[^\W_]" if len(part) > 3 and re.search(r"\d", part) else r"[\w-]"
+    return re.compile(rf"(?i)(?<!{joins}){re.escape(part)}(?!{joins}|\.\d)").search(text, start)
 
 
 def _letters(text: str) -> str:

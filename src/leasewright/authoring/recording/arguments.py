@@ -26,6 +26,7 @@ _TAKEN = {
     "expect",
     "quote",
     "respelled",
+    "chooser",
 }
 _FINDERS = ("get_by_text", "get_by_role", "get_by_title", "get_by_alt_text", "filter")
 _NO_NAME = re.compile(r"(?i)^textbox$|\b(upload|browse|choose file|drop)\b|e\.g\.|@|\d{3}")
@@ -33,7 +34,6 @@ _FILLER = re.compile(r"(?i)^(#?id_|(add|enter|type|write) (an? |the |your )?|you
 _NAMES_A_PAGE = ("id", "title", "page", "name")
 _SHORTEST = 3
 _UNMISTAKABLE = 8
-"""A shorter text may be a button's words by chance."""
 
 
 class Argument(NamedTuple):
@@ -128,12 +128,11 @@ class Arguments:
         names = [*step.action.names, step.label]
         split = (_words(name) for name in names if not _NO_NAME.search(name))
         name = "_".join(next((words for words in split if 0 < len(words) <= 3), [otherwise]))
-        if (
-            keyword.iskeyword(name)
-            or name in _TAKEN
-            or re.match(r"model_|(page|download)\d*$", name)
-        ):
-            name = f"{name.removeprefix('model_')}_value"
+        if name.startswith("model_"):
+            # Pydantic keeps these for itself.
+            name = f"the_{name}"
+        elif keyword.iskeyword(name) or name in _TAKEN or re.fullmatch(r"(page|download)\d*", name):
+            name += "_value"
         used = {each.name for each in self._by_step.values()}
         free = (f"{name}_{count}" if count > 1 else name for count in range(1, len(used) + 2))
         return next(each for each in free if each not in used)
@@ -176,16 +175,18 @@ def _changes(call: ast.Call, method: str, known: dict[str, str]) -> dict[ast.exp
             return {}
         if method == "locator" and text.startswith("a[href"):
             return {node: template(text, {k: v for k, v in known.items() if v == "receipt"})}
-        by_chance = method == "locator" or role not in (None, "link", "option", "cell", "row")
+        names_a_thing = role in (None, "link", "option", "cell", "row")
         sure = {
             part: code
             for part, code in known.items()
-            if len(part) >= (_UNMISTAKABLE if by_chance else _SHORTEST)
-            and (method != "locator" or code == "receipt")
+            if _is_meant(part, code == "receipt", method == "locator", names_a_thing)
         }
         # The recorder cuts a long text short.
         whole = (sure[part] for part in sure if len(text) >= 20 and part.startswith(text))
         code = template(text, sure) or next(whole, None)
+        if code is None and role == "option":
+            # A suggestion for the last text, of which the person typed only a part.
+            code = next((sure[p] for p in reversed(sure) if p.casefold() in text.casefold()), None)
         if code is None and method in _FINDERS:
             return {node: _respelled(text, sure)}
         if code == "receipt":
@@ -194,6 +195,13 @@ def _changes(call: ast.Call, method: str, known: dict[str, str]) -> dict[ast.exp
         exact = text in sure and method.startswith("get_by") and "exact" not in named
         return {node: f"{code}, exact=True" if exact else code}
     return {}
+
+
+def _is_meant(part: str, is_receipt: bool, in_selector: bool, names_a_thing: bool) -> bool:
+    """A short text may be in a selector or in a button's words by chance."""
+    if in_selector:
+        return is_receipt and len(part) >= _UNMISTAKABLE
+    return len(part) >= (_SHORTEST if is_receipt or names_a_thing else _UNMISTAKABLE)
 
 
 def _respelled(text: str, known: dict[str, str]) -> str | None:

@@ -9,7 +9,7 @@ from leasewright.authoring.recording.addresses import Address, find
 from leasewright.authoring.recording.arguments import Arguments, template
 from leasewright.authoring.recording.code import Coder, indent, stops, supplied, within
 from leasewright.authoring.recording.split import Split
-from leasewright.authoring.recording.steps import Step, Steps, literal
+from leasewright.authoring.recording.steps import HISTORY, Step, Steps, literal
 
 _PURPOSES = {
     "configure": "It takes no lock, and may run again.",
@@ -23,31 +23,26 @@ _USUAL_WAIT = 30
 
 class FlowCode:
     def __init__(self, read: Steps, split: Split) -> None:
-        steps = copy.deepcopy(read.steps)
-        landed = steps[split.collect - 1].visits
+        split = copy.deepcopy(split)
+        steps = [*split.configure, *split.enter, *split.submit, *split.collect]
+        self._submitting, self._later = split.submit, split.collect
+        acting = [step for step in split.submit if not step.is_assertion]
+        self._last = acting[-1] if acting else split.submit[0]
+        landed = self._last.visits
         self.arguments = Arguments(steps, "self.", landed[-1].url if landed else "")
         self.gaps = list(read.gaps)
         self._options: dict[str, object] = {}
-        self._submitting = steps[split.submit : split.collect]
-        self._last = next(
-            s
-            for s in reversed(self._submitting)
-            if "to_" not in s.method or s is self._submitting[0]
-        )
         self._first_page = Address(steps[0].text or "")
-        self._later = steps[split.collect :]
         self._tab = self._last.popup or self._last.tab
         self.receipt = receipts.choose(self._last, self._later, self.arguments.texts)
         if self._last.download:
             self.receipt = None
         if read.wrote_elsewhere:
             self.gaps.append("A click that the recorder did not keep sent a write. Add that step.")
-        if not all(step.call for step in steps):
-            self.gaps.append('Write by hand the steps that are marked "Not understood".')
 
         configure, enter = Coder(self.arguments), Coder(self.arguments, locked=True)
-        configure.add(*steps[: split.enter])
-        enter.add(*steps[split.enter : split.submit])
+        configure.add(*split.configure)
+        enter.add(*split.enter)
         self._before_submit = enter.lines or configure.lines
         self._phases = {
             "configure": configure.lines,
@@ -58,6 +53,11 @@ class FlowCode:
             self._collect()
         elif self.receipt and self.receipt.value:
             self._phases["collect"] = ["return receipt"]
+        if step := self._names_the_recorded_job(steps):
+            self.gaps.append(
+                f"The step {step.method} {step.label or step.text} names what the recording made. "
+                "Make it name the job's own."
+            )
         configure.lines[:0] = stops(self.gaps)
 
     def lines(self, task: str, title: str) -> list[str]:
@@ -68,6 +68,23 @@ class FlowCode:
             parts.append(lines and [head, *indent([f'"""{_PURPOSES[phase]}"""', *lines])])
         body = [line for part in parts if part for line in ["", *part]][1:]
         return [f"@app.task(name={literal(task)}{options})", f"class {title}(Flow):", *indent(body)]
+
+    def _names_the_recorded_job(self, steps: list[Step]) -> Step | None:
+        """The first step whose code still has an id that the site gave in answer to a write."""
+        made: set[str] = set()
+        seen: set[str] = set()
+        for step in steps:
+            later = any(step is each for each in self._later)
+            code = self.arguments.code(step, self.receipt.value if self.receipt and later else None)
+            code = re.sub(r"https?://[^/]*", "", code)
+            if any(find(name, code) for name in made):
+                return step
+            seen.update(re.findall(r"[\w-]+", f"{step.code} {step.action.url}"))
+            names = [name for write in step.own_writes for name in write.ids.values()]
+            for visit in step.visits if step.own_writes else []:
+                names += Address(visit.url).news(Address(step.action.url))
+            made |= {name for name in names if len(name) > 2 and re.search(r"\d", name)} - seen
+        return None
 
     def _submit(self) -> list[str]:
         coder, last, receipt = Coder(self.arguments, locked=True), self._last, self.receipt
@@ -107,10 +124,31 @@ class FlowCode:
         given = f"{action}, {receipt.given}"
         if receipt.helper == "from_element":
             given = f"{receipt.given}, action={action}"
-        return [*coder.lines, f"return receipts.{receipt.helper}({last.tab}, {given}{patience})"]
+        call = f"receipts.{receipt.helper}({last.tab}, {given}{patience})"
+        if not self.checks_form:
+            return [*coder.lines, f"return {call}"]
+        button = f'{last.tab}.get_by_role("button", name={literal(last.action.button)}, exact=True)'
+        return [
+            *coder.lines,
+            f"answer = {call}",
+            "# A form that the site refuses comes back with the same status.",
+            f"{last.tab}.wait_for_load_state()",
+            f"expect({button}).to_have_count(0)",
+            "return answer",
+        ]
+
+    @property
+    def checks_form(self) -> bool:
+        """Whether `submit` also makes sure that the form has gone."""
+        answered = any(w.navigates and not w.redirected for w in self._last.own_writes)
+        return answered and self._last.button_went
 
     def _collect(self) -> None:
         value = self.receipt and self.receipt.value
+        for step in self._later:
+            if step.method in HISTORY:
+                # A new tab has no history.
+                step.code = f"{step.tab}.goto({literal(step.action.link)})"
         start, steps = self._way_back()
         if not start:
             self._options["keep_page"] = True
@@ -145,12 +183,14 @@ class FlowCode:
         steps = self._later
         if not (self.receipt and (value := self.receipt.value)):
             return [], steps
+        before = Address(self._last.action.url)
         for index, step in enumerate(steps):
-            if step.tab == self._tab and find(value, step.action.url):
-                known = self.arguments.known(step, value)
-                return [f"page.goto({template(step.action.url, known, address=True)})"], steps[
-                    index:
-                ]
+            # The address must need nothing but the receipt. A key in it is the recorded job's.
+            names = Address(url := step.action.url).news(before)
+            needs_more = any(name not in value and not find(value, name) for name in names)
+            if step.tab == self._tab and find(value, url) and not needs_more:
+                code = template(url, self.arguments.known(step, value), address=True)
+                return [f"page.goto({code})"], steps[index:]
             if step.download or step.own_writes:
                 break
         return (["page.goto(receipt)"] if self.receipt.is_address else []), steps
@@ -165,10 +205,8 @@ class FlowCode:
         if value and find(value, download.action.url):
             return True
         if value and find(value, link) and not re.search(r"['\\\n]", link):
-            path, mark, _ = link.partition("?")
-            # A query that does not name the result may sign it.
-            selector = f"a[href^='{path}?']" if mark and find(value, path) else f"a[href='{link}']"
-            download.code = f"{download.tab}.locator({literal(selector)}).first.click()"
+            selector = literal(_links_like(link, value))
+            download.code = f"{download.tab}.locator({selector}).first.click()"
         if any(coder.code(step) != step.code for step in steps):
             return True
         if any(re.search(r"\.(first|last|nth\(\d+\))(\.|$)", step.target) for step in steps):
@@ -176,7 +214,7 @@ class FlowCode:
         if "keep_page" not in self._options:
             visits = [visit for step in before for visit in step.visits]
             return all(Address(visit.url).news(self._first_page) for visit in visits)
-        redirected = any(300 <= (write.status or 0) < 400 for write in self._last.own_writes)
+        redirected = any(write.redirected for write in self._last.own_writes)
         moved = any(step.visits for step in before)
         if redirected or moved or download.action.appeared < self._last.action.at:
             return False
@@ -206,3 +244,13 @@ class FlowCode:
         if reopens:
             lines += within("suppress(AssertionError)", ["expect(ready).to_be_visible()"])
         self._phases["poll"] = [*lines, "return ready.is_visible() and ready.is_enabled()"]
+
+
+def _links_like(link: str, name: str) -> str:
+    """A selector without the parts of the query that do not name the result, which may sign it."""
+    path, mark, query = link.partition("?")
+    if mark and find(name, path):
+        return f"a[href^='{path}?']"
+    if pair := next((each for each in query.split("&") if find(name, each)), None):
+        return f"a[href^='{path}?']:is([href*='{pair}&'], [href$='{pair}'])"
+    return f"a[href='{link}']"

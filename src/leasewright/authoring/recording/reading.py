@@ -11,7 +11,7 @@ from leasewright.authoring.recording.activity import SOCKET, Action, Activity, W
 from leasewright.authoring.recording.passwords import Secrets
 from leasewright.authoring.recording.recorder import Recording
 from leasewright.authoring.recording.script import Statement, read_script
-from leasewright.authoring.recording.steps import BUTTONS, PROMPT, Step, Steps, literal
+from leasewright.authoring.recording.steps import BUTTONS, HISTORY, PROMPT, Step, Steps, literal
 
 _ACTIONS = {"dblclick": "click", "select_option": "select", "set_input_files": "setInputFiles"}
 _SELECTOR_WORDS = re.compile(
@@ -20,7 +20,8 @@ _SELECTOR_WORDS = re.compile(
 _EDITING_KEY = re.compile(
     r"(.*\+)?(Arrow\w+|Home|End|Page\w+|CapsLock|NumLock|Dead|Insert)|ControlOrMeta\+[acxyz]"
 )
-_SIGN_OUT = re.compile(r"(?i)/(log|sign)[_-]?(out|off)\b")
+_SIGN_OUT = re.compile(r"(?i)(/|=|:user)(log[_-]?(out|off)|sign[_-]?out)\b")
+_TYPING = ("fill", "missedText")
 _AT_ONCE = 1000
 _WHOLE_PAGE = re.compile(r'page\d*\.locator\("(html|body)"\)\.click\(\)')
 
@@ -28,7 +29,7 @@ _WHOLE_PAGE = re.compile(r'page\d*\.locator\("(html|body)"\)\.click\(\)')
 def read_steps(recording: Recording) -> Steps:
     grouped = _group(read_script(recording.script or "", recording.url))
     activity = recording.activity
-    unmatched = _match(grouped, activity.actions)
+    unmatched = _match([step for step, _ in grouped], activity.actions)
     secrets = Secrets([statement for _, statement in grouped], recording.typing)
     for step, statement in grouped:
         code = secrets.hide(statement)
@@ -48,14 +49,21 @@ def read_steps(recording: Recording) -> Steps:
     _share_out(sorted([*steps, *strays], key=lambda step: step.action.at), activity)
     if any(not write.routine for stray in strays for write in stray.own_writes):
         read.wrote_elsewhere = True
+    if not all(step.call for step in steps):
+        read.gaps.append('Write by hand the steps that are marked "Not understood".')
+    if activity.is_full:
+        read.gaps.append("The recording was too long to follow. Check which step submits.")
     # A job that signed out would end the login for all the others.
-    read.steps = [
-        step for step in _tidy(steps) if not any(_SIGN_OUT.search(w.url) for w in step.own_writes)
-    ]
+    read.steps = [step for step in _tidy(steps) if not _signs_out(step)]
+    read.gaps = list(dict.fromkeys(read.gaps))
     for step in read.steps:
         step.action = replace(step.action, text=None, selector=None)
         step.shows = [text for text in step.shows if text not in recording.typing.hidden]
     return read
+
+
+def _signs_out(step: Step) -> bool:
+    return any(map(_SIGN_OUT.search, [step.action.link, *(each.url for each in step.own_writes)]))
 
 
 def _group(statements: list[Statement]) -> list[tuple[Step, Statement]]:
@@ -83,14 +91,14 @@ def _group(statements: list[Statement]) -> list[tuple[Step, Statement]]:
     return grouped
 
 
-def _match(grouped: list[tuple[Step, Statement]], actions: list[Action]) -> list[Action]:
+def _match(steps: list[Step], actions: list[Action]) -> list[Action]:
     """Give each step its action, and return those that no step has.
 
     It goes from the end, because the person may have cleared the script.
     """
     recorded = [each for each in actions if each.selector is not None]
     end, first = len(recorded), None
-    for step, _ in reversed(grouped):
+    for step in reversed(steps):
         name = _ACTIONS.get(step.method, step.method)
         words = set(re.findall(r"\w+", step.target))
         alike = [index for index in range(end) if recorded[index].name == name]
@@ -99,20 +107,33 @@ def _match(grouped: list[tuple[Step, Statement]], actions: list[Action]) -> list
             end = next(same, alike[-1])
             first = step.action = recorded[end]
     # By identity, since two clicks can be equal.
-    owners = {id(step.action): step for step, _ in grouped}
+    owners = {id(step.action): step for step in steps}
+    # A gesture has the time of the action that it began.
+    taken = {each.at for each in recorded if id(each) in owners or each.name.startswith("assert")}
     for earlier, later in reversed(list(pairwise(recorded))):
         # The recorder makes one step of a double click, and of all the typing in one field.
         owner = owners.get(id(later))
         if owner and id(earlier) not in owners and earlier.selector == later.selector:
             owners[id(earlier)] = owner
             owner.action.at = earlier.at
-    taken = {each.at for each in actions if id(each) in owners or each.name.startswith("assert")}
-    cleared = first.at if first and end else 0
-    return [
+            taken.add(earlier.at)
+    filled = {step.action.element for step in steps if step.method == "fill"}
+    left = [
         each
         for each in actions
-        if each.at >= cleared and id(each) not in owners and (each.files or each.at not in taken)
+        if id(each) not in owners
+        and (each.files or each.at not in taken)
+        and not (each.name in _TYPING and each.element in filled)
     ]
+    if first and end:
+        return [each for each in left if each.at >= first.at or _is_still_typed(each, first)]
+    return left
+
+
+def _is_still_typed(cleared: Action, first: Action) -> bool:
+    """Whether a text that was cleared from the script was in the form at its first step."""
+    in_sight = set(first.fields.split(",")) & set(cleared.names)
+    return cleared.name == "fill" and cleared.loaded == first.loaded and bool(in_sight)
 
 
 def _words(action: Action) -> set[str]:
@@ -162,11 +183,20 @@ def _add_unrecorded(read: Steps, unmatched: list[Action], writes: list[Write]) -
         soon = min(until, action.at + _AT_ONCE)
         wrote = bisect.bisect_left(sent, until) > bisect.bisect_left(sent, action.at)
         if action.name == "chooseFiles" and last.method == "click":
-            last.action.files = action.files
+            last.action.files, last.action.ended = action.files, action.ended
         elif action.files:
             read.gaps.append(
                 "Write the step that gives the site the file that you dropped or pasted."
             )
+        elif action.name in HISTORY:
+            # The recorder writes nothing, or else a `goto`, which would empty the form.
+            replaces = any(s.method == "goto" and s.text == action.link for s in following)
+            tabs = [s.tab for s in read.steps if s.action.name and s.action.tab == action.tab]
+            moves = Step(f"{next(iter(tabs), 'page')}.{action.name}()", action=action)
+            read.steps[index + 1 : index + 1 + replaces] = [moves]
+        elif action.name in _TYPING:
+            field = next(iter(action.names), "a field")
+            read.gaps.append(f"The recorder missed what you typed into {field}. Add that step.")
         elif wrote and action.text and last.method == "fill":
             # In a field of several lines, the recorder takes Enter for a part of the text.
             pressed = Step(f"{last.target}.press({literal(action.text)})", action=action)
@@ -214,6 +244,7 @@ def _share_out(steps: list[Step], activity: Activity) -> None:
             if index >= 0:
                 once = (text for text, count in sight.counts.items() if count == 1)
                 steps[index].shows = [text for text in once if text not in before]
+                steps[index].button_went = steps[index].action.button not in ["", *sight.buttons]
             before = sight.counts
     buttons = {index for index, step in enumerate(steps) if step.method in BUTTONS}
     for write in activity.writes:
@@ -228,12 +259,11 @@ def _tidy(steps: list[Step]) -> list[Step]:
     for step in steps:
         index = len(kept) - 1
         while step.method == "fill" and index >= 0 and _only_edits(kept[index], step):
-            if _same_field(earlier := kept[index], step):
+            if step.has_field_of(earlier := kept[index]):
                 step.writes = earlier.writes + step.writes
                 step.action.at = earlier.action.at
-                # A later locator may find the field by what has been typed.
                 if earlier.method == "fill":
-                    step.code = earlier.target + step.code.removeprefix(step.target)
+                    step.code = step.code_on(earlier.target)
                 del kept[index]
             index -= 1
         kept.append(step)
@@ -247,10 +277,6 @@ def _only_edits(step: Step, fill: Step) -> bool:
         return True
     key = step.text if step.method == "press" else None
     if key in ("Tab", "Shift+Tab"):
-        return not _same_field(step, fill)
+        return not step.has_field_of(fill)
     moves_cursor = _EDITING_KEY.fullmatch(key) if key else step.method in ("click", "dblclick")
-    return bool(moves_cursor) and _same_field(step, fill)
-
-
-def _same_field(one: Step, other: Step) -> bool:
-    return one.target == other.target or 0 != one.action.element == other.action.element
+    return bool(moves_cursor) and step.has_field_of(fill)

@@ -35,7 +35,7 @@ def choose(step: Step, later: list[Step], texts: dict[str, str]) -> Receipt | No
     answers = [
         (write, f"{literal(key[1])}, method={literal(key[0])}")
         for write, key in zip(writes, globs, strict=True)
-        if globs.count(key) == 1 and write.status and write.status < 400
+        if globs.count(key) == 1 and write.status and not write.refused
     ]
     answers.sort(key=lambda each: (not each[0].routine, each[0].at), reverse=True)
     # The browser drops an answer when the page moves on.
@@ -69,7 +69,7 @@ def choose(step: Step, later: list[Step], texts: dict[str, str]) -> Receipt | No
                 "from_response", f"{given}, field={literal(write.success)}", write.answered
             )
     # A redirect is a surer sign than a text, which a page that refuses the form may show too.
-    redirects = [each for each in answers if (each[0].status or 0) >= 300]
+    redirects = [each for each in answers if each[0].redirected]
     for text in [] if redirects else step.shows:
         if text in texts and "\n" not in text:
             at = max([step.action.at, *(write.answered for write in writes)])

@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 from leasewright.authoring.recording.activity import SOCKET
 from leasewright.authoring.recording.addresses import Address
-from leasewright.authoring.recording.steps import BUTTONS, Step
+from leasewright.authoring.recording.repeats import pressed_once, same_button
+from leasewright.authoring.recording.steps import BUTTONS, HISTORY, Step
 from leasewright.errors import InvalidInput
 
-_SPENDS = re.compile(
-    r"(?i)\b(buy|pay|order|purchase|generate|render|create|send|publish|post|submit|run|book)\b"
+_PAYS = re.compile(r"(?i)\b(buy|pay|purchase|generate|render)\b")
+_MAY_PAY = re.compile(rf"{_PAYS.pattern}|\b(order|create|send|publish|post|submit|run|book)\b")
+_LEADS_ON = re.compile(
+    r"(?i)\b(continue|next|proceed|p?review|show|view|open|edit|search|find|upload|add to)\b"
 )
 
 
@@ -27,27 +30,40 @@ class Likelihood(IntEnum):
 
 
 class Split(NamedTuple):
-    """Where each phase begins among the steps. `configure` begins at the first."""
+    """The steps of each phase."""
 
-    enter: int
-    submit: int
-    collect: int
+    configure: list[Step]
+    enter: list[Step]
+    submit: list[Step]
+    collect: list[Step]
+    phases: dict[int, str]
+    """By the index of each recorded step. One that is left out has none."""
 
 
 def likelihoods(steps: list[Step]) -> list[Likelihood]:
-    found, signing_in = [], False
-    for step in steps:
-        signing_in |= step.secret and step.method == "fill"
-        likelihood = _likelihood(step)
-        if step.download or signing_in:
-            likelihood = min(likelihood, Likelihood.LOW)
-        signing_in &= not (step.method in BUTTONS and step.own_writes)
-        found.append(likelihood)
-    return found
+    sign_in = _sign_in(steps)
+    return [
+        min(_likelihood(step), Likelihood.LOW)
+        if step.download or index == sign_in
+        else _likelihood(step)
+        for index, step in enumerate(steps)
+    ]
+
+
+def _sign_in(steps: list[Step]) -> int | None:
+    """The button that sends a password and at most a name. A longer form does more than sign in."""
+    inputs: list[Step] = []
+    for index, step in enumerate(steps):
+        inputs += [step] * step.is_input
+        passwords = sum(each.secret for each in inputs)
+        if passwords and step.method in BUTTONS and step.own_writes:
+            signs_in = passwords == 1 and len(inputs) <= 2 and not _PAYS.search(step.label)
+            return index if signs_in else None
+    return None
 
 
 def _likelihood(step: Step) -> Likelihood:
-    if step.method in ("goto", "close", ""):
+    if step.method in ("goto", *HISTORY, "close", ""):
         return Likelihood.NONE
     if own := step.own_writes:
         if step.files or step.method not in BUTTONS:
@@ -60,26 +76,46 @@ def _likelihood(step: Step) -> Likelihood:
     return Likelihood.LOW if loads or step.method not in BUTTONS else Likelihood.FAIR
 
 
-def choose(steps: list[Step], wanted: str | None = None) -> Split | None:
+def choose(recorded: list[Step], wanted: str | None = None) -> Split | None:
     """`wanted` is "4", "4-6" or "none", and counts from 1. None is for a plain task."""
-    found = likelihoods(steps)
     if wanted is not None:
         if wanted.strip().lower() == "none":
             return None
-        first, last = _read_range(wanted, steps)
-    elif not any(found):
-        return None
+        first, last = _read_range(wanted, recorded)
+    elif any(found := likelihoods(recorded)):
+        first = last = _last_to_submit(recorded, found)
     else:
-        last = max(range(len(steps)), key=lambda index: (found[index], index))
-        earlier = (index for index in range(last) if found[index] is Likelihood.HIGH)
-        first = next((index for index in earlier if _may_spend(steps, index, last)), last)
-    first = _with_its_tabs(steps, first, last)
-    shared = (index for index in range(first) if found[index] and _may_be_shared(steps[index]))
-    enter = _with_its_tabs(steps, next(shared, first), last)
-    checks = takewhile(lambda step: "to_" in step.method, steps[last + 1 :])
-    # With no other sign of success, the person's own assertions are what `submit` waits for.
-    silent = not steps[last].visits and all(w.method == SOCKET for w in steps[last].writes)
-    return Split(enter, first, last + 1 + silent * len(list(checks)))
+        return None
+    kept = pressed_once(recorded, first, last)
+    indexes, steps = list(kept), list(kept.values())
+    first, last, found = indexes.index(first), indexes.index(last), likelihoods(steps)
+    if wanted is None:
+        first = next((at for at in range(last) if _may_spend(steps, found, at, last)), last)
+    submit = _with_its_tabs(steps, first, last)
+    shared = (at for at in range(submit) if found[at] and _may_be_shared(steps[at]))
+    enter = _with_its_tabs(steps, next(shared, submit), last)
+    collect = last + 1
+    if not steps[last].visits and all(write.method == SOCKET for write in steps[last].writes):
+        # With no other sign of success, the person's own assertions are what `submit` waits for.
+        collect += len(list(takewhile(lambda step: step.is_assertion, steps[collect:])))
+    parts = steps[:enter], steps[enter:submit], steps[submit:collect], steps[collect:]
+    phases = [phase for phase, part in zip(Split._fields, parts, strict=False) for _ in part]
+    return Split(*parts, dict(zip(indexes, phases, strict=True)))
+
+
+def _last_to_submit(steps: list[Step], found: list[Likelihood]) -> int:
+    """The last of the likeliest, or a later button that sends new input or says that it spends."""
+
+    def rank(index: int) -> tuple[int, bool, int]:
+        return found[index], not steps[index].was_refused, index
+
+    last = max(range(len(steps)), key=rank)
+    for index, step in enumerate(steps[last + 1 :], last + 1):
+        if step.method in BUTTONS and step.own_writes and not step.was_refused:
+            has_input = any(each.is_input for each in steps[last:index])
+            if has_input or _MAY_PAY.search(step.label):
+                last = index
+    return last
 
 
 def _read_range(wanted: str, steps: list[Step]) -> tuple[int, int]:
@@ -93,21 +129,31 @@ def _read_range(wanted: str, steps: list[Step]) -> tuple[int, int]:
     )
 
 
-def _may_spend(steps: list[Step], index: int, last: int) -> bool:
-    """Whether an earlier button may be a submission too, which must then never be repeated.
-
-    One that comes before all input, or only leads to the form's next page, is taken not to be.
-    """
+def _may_spend(steps: list[Step], found: list[Likelihood], index: int, last: int) -> bool:
+    """Whether an earlier step may be a submission too, which must then never be repeated."""
     step = steps[index]
+    if step.files or step.method not in BUTTONS:
+        return found[index] > found[last]
     inputs = [at for at in range(last) if steps[at].is_input]
+    after_input = not inputs or index > inputs[-1]
+    if same_button(step, steps[last]) or (found[index] and _PAYS.search(step.label)):
+        return True
+    if found[index] is not Likelihood.HIGH:
+        # Its write may have come late, or look like those that the page sends anyway.
+        named = bool(_MAY_PAY.search(step.label)) and not step.action.link
+        wrote = found[index] is Likelihood.FAIR
+        return (after_input and (named or wrote)) or (named and wrote and index > inputs[0])
     if any(each.download for each in steps[index:last]):
         return True
     if inputs and index < inputs[0]:
+        # It opens a new draft.
         return False
-    if _SPENDS.search(step.label) or not all(write.navigates for write in step.own_writes):
+    if _MAY_PAY.search(step.label) or not all(write.navigates for write in step.own_writes):
         return True
+    # Only its words tell a form's next page from the page after a purchase.
     before = Address(step.action.url)
-    return any(Address(visit.url).news(before) for visit in step.visits)
+    made = any(Address(visit.url).news(before) for visit in step.visits)
+    return made or not _LEADS_ON.search(step.action.button or step.label)
 
 
 def _may_be_shared(step: Step) -> bool:

@@ -5,10 +5,12 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from leasewright.authoring.recording.activity import Action, Visit, Write
 
 BUTTONS = ("click", "dblclick", "press")
+HISTORY = ("go_back", "go_forward")
 PROMPT = 3000
 """A write that begins this many milliseconds after all before it may be a timer's."""
 
@@ -28,13 +30,12 @@ class Step:
     visits: list[Visit] = field(default_factory=list)
     shows: list[str] = field(default_factory=list)
     """The typed texts that the page showed once after it, and not before."""
+    button_went: bool = False
+    """Whether the page had no such button afterwards."""
 
     @property
     def call(self) -> ast.Call | None:
-        match ast.parse(self.code).body:
-            case [ast.Expr(ast.Call(ast.Attribute()) as call)]:
-                return call
-        return None
+        return _parsed(self.code)[0]
 
     @property
     def method(self) -> str:
@@ -43,9 +44,7 @@ class Step:
     @property
     def target(self) -> str:
         """The code of the locator or the tab that it acts on."""
-        subject = getattr(getattr(self.call, "func", None), "value", None)
-        code = subject and ast.get_source_segment(self.code, subject)
-        return re.sub(r"^expect\((.*)\)$", r"\1", code or "")
+        return _parsed(self.code)[1]
 
     @property
     def tab(self) -> str:
@@ -79,10 +78,25 @@ class Step:
         return bool(self.files) or self.method == "fill"
 
     @property
+    def is_assertion(self) -> bool:
+        return self.method.startswith(("to_", "not_to_"))
+
+    @property
+    def was_refused(self) -> bool:
+        return bool(own := self.own_writes) and all(write.refused for write in own)
+
+    def has_field_of(self, other: "Step") -> bool:
+        return self.target == other.target or 0 != self.action.element == other.action.element
+
+    def code_on(self, target: str) -> str:
+        """With an earlier locator, since a later one may find a field by what has been typed."""
+        return target + self.code.removeprefix(self.target)
+
+    @property
     def own_writes(self) -> list[Write]:
         """Without those of the next page, and those that came long after it."""
         loaded = next((visit.at for visit in self.visits if visit.loads), float("inf"))
-        own, busy = [], self.action.at
+        own, busy = [], max(self.action.at, self.action.ended)
         for write in self.writes:
             if write.at < loaded and (self.dialog or write.at < busy + PROMPT):
                 own.append(write)
@@ -101,8 +115,19 @@ class Steps:
     """Whether something that is no step sent a write."""
 
 
+@lru_cache(maxsize=8192)
+def _parsed(code: str) -> tuple[ast.Call | None, str]:
+    """A step's call, and the code of what that acts on."""
+    match ast.parse(code).body:
+        case [ast.Expr(ast.Call(ast.Attribute(subject)) as call)]:
+            target = ast.get_source_segment(code, subject) or ""
+            return call, re.sub(r"^expect\((.*)\)$", r"\1", target)
+    return None, ""
+
+
 def literal(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+    # A text that was cut short may end in half a character, which no file can hold.
+    return json.dumps(text, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
 def edited(code: str, change: Callable[[ast.expr], str | None], nodes: list[ast.AST]) -> str:

@@ -9,6 +9,9 @@ from leasewright.authoring.recording.addresses import Address
 from leasewright.authoring.recording.arguments import Arguments
 from leasewright.authoring.recording.code import IMPORTS, Coder, indent, stops, supplied, whole_file
 from leasewright.authoring.recording.flow_code import FlowCode
+from leasewright.authoring.recording.passwords import Secrets
+from leasewright.authoring.recording.recorder import Recording
+from leasewright.authoring.recording.script import read_script
 from leasewright.authoring.recording.steps import Step, Steps
 from leasewright.errors import InvalidInput
 from leasewright.model.values import check_name
@@ -51,16 +54,21 @@ def write_task(name: str, read: Steps, submit: str | None = None) -> TaskFile:
         title = "".join(word[:1].upper() + word[1:] for word in name.split("_"))
         title += "Flow" * (title in _IMPORTED or keyword.iskeyword(title))
         lines, arguments, gaps = flow.lines(name, title), flow.arguments, flow.gaps
-        starts = zip(("configure", "enter", "submit", "collect"), (0, *chosen), strict=True)
-        phases = {start: phase for phase, start in starts}
+        phases = chosen.phases
         result = Address((flow.receipt and flow.receipt.value) or "")
-        if flow.receipt and ", status=" in flow.receipt.given:
+        if left_out := [index + 1 for index in range(len(steps)) if index not in phases]:
+            every = left_out + [index + 1 for index, phase in phases.items() if phase == "submit"]
+            advice.append(
+                "You pressed the button more than once, and a job presses it once. If the site "
+                f"needs each press, use --submit {min(every)}-{max(every)}."
+            )
+        if flow.receipt and ", status=" in flow.receipt.given and not flow.checks_form:
             advice.append(
                 "The only sign of success was the status of the site's answer. If it can refuse "
                 "with that status too, make submit look for its confirmation."
             )
     else:
-        arguments, phases = Arguments(steps, ""), {}
+        arguments, phases = Arguments(steps, ""), dict.fromkeys(range(len(steps)), "")
         # A write that no step is known to have sent may be the one that pays.
         unsure = read.wrote_elsewhere and submit is None
         gaps = read.gaps
@@ -69,10 +77,6 @@ def write_task(name: str, read: Steps, submit: str | None = None) -> TaskFile:
             advice.append(
                 "A click that the recorder did not keep wrote, so the task has one attempt."
             )
-        if not all(step.call for step in steps):
-            advice.append(
-                'Some steps are only comments, marked "Not understood". Write them by hand.'
-            )
     advice += [
         f"The task stops at its first line until you have seen to this: {gap}" for gap in gaps
     ]
@@ -80,13 +84,21 @@ def write_task(name: str, read: Steps, submit: str | None = None) -> TaskFile:
         advice.append(
             "A dialog is dismissed. If you pressed OK there, change dismiss() to accept()."
         )
-    rows, phase = [], ""
-    for index, (step, wrote) in enumerate(zip(steps, split.likelihoods(steps), strict=True)):
-        phase = phases.get(index, phase)
-        rows.append(Row(phase, _does(step), _wrote(step) if wrote else ""))
+    rows = [
+        Row(phases.get(index, "left out"), _does(step), _wrote(step) if wrote else "")
+        for index, (step, wrote) in enumerate(zip(steps, split.likelihoods(steps), strict=True))
+    ]
     names = [each.name for each in arguments.all]
     taken = {name: text for text, name in arguments.names.items() if result.is_named_after(text)}
     return TaskFile(whole_file(lines), bool(chosen), names, taken, rows, advice)
+
+
+def bare_steps(recording: Recording) -> str:
+    """The recorder's statements as comments, without passwords, for when no task can be made."""
+    statements = read_script(recording.script or "", recording.url)
+    secrets = Secrets(statements, recording.typing)
+    lines = (line for each in statements for line in secrets.hide(each).splitlines())
+    return "".join(f"# {line}\n" for line in lines)
 
 
 def _function(
@@ -107,7 +119,9 @@ def _does(step: Step) -> str:
         return f"open {urlsplit(step.text or '').path}"
     verb = "download" if step.download else "upload" if step.files else step.method
     key = f"{step.text} in " if verb == "press" else ""
-    return f"{'expect' if 'to_' in verb else verb} {key}{step.label}" if verb else "not understood"
+    return (
+        f"{'expect' if step.is_assertion else verb} {key}{step.label}" if verb else "not understood"
+    )
 
 
 def _wrote(step: Step) -> str:

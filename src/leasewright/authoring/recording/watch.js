@@ -2,6 +2,8 @@
 (hook) => {
   const send = window.__leasewrightSaw, now = Date.now.bind(Date), loaded = now();
   const NAMING = ["aria-label", "placeholder", "name", "id"];
+  const BUTTON = "button, [role=button], input[type=submit], input[type=button]";
+  const FIELD = "input, textarea, select, [contenteditable]";
   const isTop = window === top;
   const ids = new WeakMap(), added = new WeakMap(), recorded = new WeakMap();
   const files = (window.__leasewrightFiles = []);
@@ -10,17 +12,26 @@
   const parent = (node) => node.parentNode ?? node.host;
   const idOf = (node) => ids.get(node) ?? ids.set(node, Math.random()).get(node);
   const appeared = (node) => (node ? Math.max(added.get(node) ?? 0, appeared(parent(node))) : loaded);
+  const wordsOn = (button) => (button?.innerText || button?.value || button?.ariaLabel || "").slice(0, 80);
+  const inSight = (root, selector) =>
+    [...root.querySelectorAll(selector)].filter((each) => each.checkVisibility({ visibilityProperty: true }));
+  const fieldsAround = (node) =>
+    inSight(node.isConnected ? node.getRootNode() : document, FIELD).map((each) => each.name || each.type);
   const report = (name, more) =>
     send("action", {
       name,
       at: began,
+      ended: now(),
       url: isTop ? location.href : "",
       element: idOf(target),
       appeared: appeared(target),
+      loaded,
       names: [target.labels?.[0]?.innerText, ...NAMING.map((each) => target.getAttribute?.(each))]
         .filter(Boolean)
         .map((each) => each.trim().split("\n")[0]),
       link: target.closest?.("a[href]")?.getAttribute("href") ?? "",
+      button: wordsOn(target.closest?.(BUTTON)),
+      fields: name === "fill" ? "" : fieldsAround(target).join(),
       ...more,
     });
   // A control that opens or is replaced as the button goes down never gets its click.
@@ -44,6 +55,7 @@
       const { name, selector, text } = action;
       if (name === "fill") recorded.set(target, text);
       report(name, { selector, text, files: name === "setInputFiles" ? keep(target.files) : [] });
+      lookSoon();
       return original(action, ...rest);
     };
   };
@@ -58,6 +70,12 @@
     document.removeEventListener("input", stop, true);
   };
 
+  const checkText = (node) => {
+    recordText(node);
+    // The recorder is paused, or the page has set the value itself.
+    if (node === target && node.value && !recorded.has(node)) report("missedText");
+  };
+
   const onEvent = (event) => {
     if (event.composedPath().some((node) => node.localName === "x-pw-glass")) return;
     const { type } = event, [node] = event.composedPath();
@@ -66,6 +84,8 @@
     target = node;
     // A site may act as soon as the button goes down.
     if (type !== "click") began = now();
+    // Enter in a field clicks its form's first button.
+    if (type === "click" && !event.detail) report("implied");
     if (type === "pointerdown") report("gesture", describe(node));
     if (type === "keydown" && event.key === "Enter") {
       const held = [event.ctrlKey || event.metaKey ? "ControlOrMeta+" : "", event.shiftKey ? "Shift+" : ""];
@@ -73,7 +93,7 @@
     }
     const given = (event.dataTransfer ?? event.clipboardData)?.files;
     if (given?.length) report("dropFiles", { files: keep(given) });
-    else if (type === "beforeinput" || type === "paste") setTimeout(recordText, 20, node);
+    else if (type === "beforeinput" || type === "paste") setTimeout(checkText, 20, node);
   };
 
   // No event of an input that is outside the page reaches the recorder.
@@ -90,14 +110,16 @@
 
   const look = () => {
     looking = null;
-    send("text", { at: now(), text: document.body?.innerText.slice(0, 200_000) ?? "" });
+    const text = document.body?.innerText.slice(0, 200_000) ?? "";
+    send("text", { at: now(), text, buttons: inSight(document, BUTTON).slice(0, 500).map(wordsOn) });
   };
+  const lookSoon = () => isTop && (looking ??= setTimeout(look, 150));
   const events = ["pointerdown", "click", "keydown", "beforeinput", "input", "paste", "drop"];
   const listen = () => events.forEach((type) => addEventListener(type, onEvent, true));
   listen();
   new MutationObserver((changes) => {
     for (const change of changes) for (const node of change.addedNodes) added.set(node, now());
-    if (isTop) looking ??= setTimeout(look, 150);
+    lookSoon();
     listen(); // document.open() removes listeners.
   }).observe(document, { subtree: true, childList: true, characterData: true });
 
@@ -105,6 +127,11 @@
   const how = navigation.activation?.navigationType;
   const typed = how === "traverse" || (how !== "reload" && !document.referrer);
   send("visit", { at: loaded, url: location.href, loads: true, typed });
+  navigation.addEventListener("navigate", ({ navigationType, userInitiated, destination }) => {
+    if (navigationType !== "traverse" || !userInitiated) return;
+    const name = destination.index < navigation.currentEntry.index ? "go_back" : "go_forward";
+    send("action", { name, at: now(), url: location.href, link: destination.url });
+  });
   navigation.addEventListener("currententrychange", (event) =>
     send("visit", { at: now(), url: location.href, typed: event.navigationType === "traverse" }),
   );

@@ -13,10 +13,11 @@ from leasewright.cli import logs, output
 from leasewright.cli.options import LEASE_WAIT, LeaseWait, connect, seconds
 from leasewright.cli.profiles.login import on_enter
 from leasewright.cli.signals import signals_as_ctrl_c
-from leasewright.errors import Conflict, InvalidInput, StorageError
+from leasewright.errors import Conflict, InvalidInput, LeasewrightError, StorageError
 
 if TYPE_CHECKING:
     from leasewright.authoring.recording.kept import Kept
+    from leasewright.authoring.recording.recorder import Recording
     from leasewright.authoring.recording.task_file import TaskFile
     from leasewright.client.client import Client
 
@@ -42,8 +43,7 @@ def command(
 ) -> None:
     """Record what you do on a signed-in profile, as a flow. With no write it is a plain task."""
     from leasewright.authoring.recording import kept, recorder
-    from leasewright.authoring.recording.reading import read_steps
-    from leasewright.authoring.recording.task_file import check_task_name
+    from leasewright.authoring.recording.task_file import check_task_name, write_task
     from leasewright.client.client import backend_of
     from leasewright.client.connection import run_blocking
 
@@ -56,7 +56,7 @@ def command(
         with connect() as client:
             last = kept.load(backend_of(client), name)
             _check_new(to, last.text)
-            return _deliver(client, name, last, submit, to)
+            return _deliver(client, name, last, write_task(name, last.read, submit), to)
     if url is None or profile is None:
         raise InvalidInput("Give the URL of the page to start on, and a --profile.")
     _check_new(to)
@@ -76,7 +76,7 @@ def command(
                 raise
         finally:
             if recording.script is not None:
-                _deliver(client, name, kept.Kept(read_steps(recording), profile), None, to)
+                _hand_over(client, name, profile, recording, to)
 
 
 def _check_new(path: Path | None, ours: str | None = None) -> None:
@@ -100,20 +100,34 @@ def _say_waiting(why: str) -> None:
     output.note(f"Waiting for the lease: {why}")
 
 
-def _deliver(
-    client: "Client", name: str, last: "Kept", submit: str | None, to: Path | None
+def _hand_over(
+    client: "Client", name: str, profile: str, recording: "Recording", to: Path | None
 ) -> None:
+    """The recording may have been paid for, so even a fault of ours must not lose its steps."""
+    from leasewright.authoring.recording.kept import Kept
+    from leasewright.authoring.recording.reading import read_steps
+    from leasewright.authoring.recording.task_file import bare_steps, write_task
+
+    try:
+        last = Kept(read_steps(recording), profile)
+        task = write_task(name, last.read)
+    except Exception as error:
+        _write(output.inert(bare_steps(recording)), to, replace=False)
+        # The error's own words could quote a password.
+        raise LeasewrightError(
+            f"Could not make a task of this recording ({type(error).__name__}). Its steps are in "
+            f"{to or 'the standard output'} as comments. Write the flow from them."
+        ) from None
+    _deliver(client, name, last, task, to)
+
+
+def _deliver(client: "Client", name: str, last: "Kept", task: "TaskFile", to: Path | None) -> None:
     from leasewright.authoring.recording import kept
-    from leasewright.authoring.recording.task_file import write_task
     from leasewright.client.client import backend_of
 
-    task = write_task(name, last.read, submit)
     text = output.inert(task.text)
     try:
-        if to is None:
-            print(text, end="")
-        else:
-            _write(text, to, replace=_holds(to, last.text))
+        _write(text, to, replace=to is not None and _holds(to, last.text))
     finally:
         with contextlib.redirect_stdout(sys.stderr):
             _explain(task, name, last, to)
@@ -121,7 +135,10 @@ def _deliver(
         kept.save(backend_of(client), name, last)
 
 
-def _write(text: str, path: Path, *, replace: bool) -> None:
+def _write(text: str, path: Path | None, *, replace: bool) -> None:
+    if path is None:
+        print(text, end="")
+        return
     try:
         with path.open("w" if replace else "x", encoding="utf-8") as file:
             file.write(text)
@@ -155,7 +172,8 @@ def _explain(task: "TaskFile", name: str, last: "Kept", to: Path | None) -> None
     if task.is_flow:
         submits = [number for number, row in numbered if row.phase == "submit"]
         say(f"It is a flow, which runs {_steps(submits)} only once for each job.")
-        if others := [number for number, row in numbered if row.wrote and row.phase != "submit"]:
+        repeated = ("configure", "enter", "collect")
+        if others := [number for number, row in numbered if row.wrote and row.phase in repeated]:
             say(
                 f"The site was also written to by {_steps(others)}, which a retry or a rehearsal "
                 "may repeat. If that costs or cannot be undone, choose again, as in --submit "
