@@ -66,6 +66,19 @@ FRAME = Write(0, SOCKET, URL)
             "enter submit submit",
         ),
         ((click("New"), fetch("new"), TYPED, click("Go"), FRAME), "enter enter submit"),
+        (
+            (
+                TYPED,
+                'page.get_by_label("A").press("Tab")',
+                fetch("draft"),
+                click("Preview"),
+                fetch("draft"),
+                form("edit"),
+                click("Save"),
+                form("edit"),
+            ),
+            "configure enter enter submit",
+        ),
         # The write came only after the next click.
         ((TYPED, click("Send"), click("Inbox"), fetch()), "configure submit submit"),
         (

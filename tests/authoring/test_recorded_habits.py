@@ -52,9 +52,7 @@ async def test_a_form_that_was_refused_twice(
     assert job.state == "in_doubt"
 
 
-async def test_slow_typing_is_still_a_draft_and_a_slow_choice_still_an_upload(
-    shop, record, tmp_path
-):
+async def test_slow_typing_and_a_slow_choice_of_file_own_their_writes(shop, record, tmp_path):
     shop.pages["/"] = f"""{TEXT}<button id="attach">Attach</button>
     <button onclick="{SENDS}">Go</button><script>
       text.oninput = () => text.value === "fox" && post("/draft").then(() => show("Saved"));

@@ -130,7 +130,7 @@ class Activity:
     @property
     def is_full(self) -> bool:
         """Whether some of what happened may be missing."""
-        return max(map(len, (self.actions, self.visits, self.writes))) >= _MOST_EVENTS
+        return max(len(self.actions), len(self.visits), len(self.writes)) >= _MOST_EVENTS
 
     async def watch(self, context: BrowserContext) -> None:
         script = files(__package__).joinpath("watch.js").read_text(encoding="utf-8")

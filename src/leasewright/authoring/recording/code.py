@@ -4,7 +4,7 @@ import ast
 
 from leasewright.authoring.recording.addresses import Address
 from leasewright.authoring.recording.arguments import Arguments
-from leasewright.authoring.recording.steps import BUTTONS, Step, literal
+from leasewright.authoring.recording.steps import Step, literal
 
 _NEW_TAB = """\
 # As a pop-up, a new tab is closed with the job.
@@ -73,7 +73,7 @@ class Coder:
             return [f"job.download({self.target(step)})"]
         sent = [w for w in step.own_writes if w.status and not (w.navigates or w.common)]
         sent = [write for write in sent if step.files or not write.routine]
-        if sent and (step.files or step.method in BUTTONS) and not step.popup:
+        if sent and (step.files or step.is_button) and not (step.popup or step.posts_form):
             # The next step may not wait for the answer, as the person did.
             url = literal(Address(sent[-1].url).glob() + "?**" * sent[-1].has_query)
             lines = within(f"{tab}.expect_response({url})", lines)
@@ -81,7 +81,7 @@ class Coder:
             opened = within(f"{tab}.expect_popup() as {step.popup}_info", lines)
             lines = [*opened, f"{step.popup} = {step.popup}_info.value"]
             self.tabs.add(step.popup)
-        elif step.method in BUTTONS and step.own_writes and step.visits:
+        elif step.is_button and step.own_writes and step.visits:
             # The old page may have the next step's button too.
             glob = self._glob(url := step.visits[-1].url)
             if glob != self._glob(step.action.url) and glob.strip("*/"):

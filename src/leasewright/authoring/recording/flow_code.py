@@ -19,6 +19,8 @@ _PURPOSES = {
     "collect": "It may run again. What it returns is the job's result.",
 }
 _USUAL_WAIT = 30
+# With fewer digits it may be a word of the site's, such as step2.
+_SURE_ID = re.compile(r"(\d\D*){3}")
 
 
 class FlowCode:
@@ -83,7 +85,7 @@ class FlowCode:
             names = [name for write in step.own_writes for name in write.ids.values()]
             for visit in step.visits if step.own_writes else []:
                 names += Address(visit.url).news(Address(step.action.url))
-            made |= {name for name in names if len(name) > 2 and re.search(r"\d", name)} - seen
+            made |= set(filter(_SURE_ID.search, names)) - seen
         return None
 
     def _submit(self) -> list[str]:

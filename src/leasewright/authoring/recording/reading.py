@@ -11,7 +11,7 @@ from leasewright.authoring.recording.activity import SOCKET, Action, Activity, W
 from leasewright.authoring.recording.passwords import Secrets
 from leasewright.authoring.recording.recorder import Recording
 from leasewright.authoring.recording.script import Statement, read_script
-from leasewright.authoring.recording.steps import BUTTONS, HISTORY, PROMPT, Step, Steps, literal
+from leasewright.authoring.recording.steps import HISTORY, PROMPT, Step, Steps, literal
 
 _ACTIONS = {"dblclick": "click", "select_option": "select", "set_input_files": "setInputFiles"}
 _SELECTOR_WORDS = re.compile(
@@ -246,7 +246,7 @@ def _share_out(steps: list[Step], activity: Activity) -> None:
                 steps[index].shows = [text for text in once if text not in before]
                 steps[index].button_went = steps[index].action.button not in ["", *sight.buttons]
             before = sight.counts
-    buttons = {index for index, step in enumerate(steps) if step.method in BUTTONS}
+    buttons = {index for index, step in enumerate(steps) if step.is_button}
     for write in activity.writes:
         by = set() if write.navigates else senders[write.method, write.url]
         write.common = len(by) > 2

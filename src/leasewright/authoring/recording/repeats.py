@@ -7,7 +7,7 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from leasewright.authoring.recording.addresses import Address
-from leasewright.authoring.recording.steps import BUTTONS, Step
+from leasewright.authoring.recording.steps import Step
 
 
 def pressed_once(steps: list[Step], first: int, last: int) -> dict[int, Step]:
@@ -34,7 +34,7 @@ def pressed_once(steps: list[Step], first: int, last: int) -> dict[int, Step]:
 
 def same_button(one: Step, other: Step) -> bool:
     """Enter in a field counts as the button whose work it does."""
-    if not (one.method in BUTTONS and other.method in BUTTONS):
+    if not (one.is_button and other.is_button):
         return False
     if (one.target, one.text) == (other.target, other.text):
         return True
@@ -58,10 +58,11 @@ def _same_form(one: Step, other: Step) -> bool:
     """The pages of a longer form may all have a Next button."""
     here, there = (urlsplit(each.action.url).path for each in (one, other))
     # A refused form comes back at the address that it was sent to.
-    sent_to = [urlsplit(w.url).path for w in one.own_writes + other.own_writes if w.navigates]
-    refused = any(w.navigates and not w.redirected for w in one.own_writes + other.own_writes)
+    posts = [write for write in one.own_writes + other.own_writes if write.navigates]
+    sent_to = {urlsplit(write.url).path for write in posts}
+    refused = not all(write.redirected for write in posts)
     return one.action.fields == other.action.fields and (
-        here == there or (refused and bool({here, there} & set(sent_to)))
+        here == there or (refused and bool({here, there} & sent_to))
     )
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from leasewright.authoring.recording.activity import SOCKET
 from leasewright.authoring.recording.addresses import Address
 from leasewright.authoring.recording.repeats import pressed_once, same_button
-from leasewright.authoring.recording.steps import BUTTONS, HISTORY, Step
+from leasewright.authoring.recording.steps import HISTORY, Step
 from leasewright.errors import InvalidInput
 
 _PAYS = re.compile(r"(?i)\b(buy|pay|purchase|generate|render)\b")
@@ -56,7 +56,7 @@ def _sign_in(steps: list[Step]) -> int | None:
     for index, step in enumerate(steps):
         inputs += [step] * step.is_input
         passwords = sum(each.secret for each in inputs)
-        if passwords and step.method in BUTTONS and step.own_writes:
+        if passwords and step.is_button and step.own_writes:
             signs_in = passwords == 1 and len(inputs) <= 2 and not _PAYS.search(step.label)
             return index if signs_in else None
     return None
@@ -66,14 +66,14 @@ def _likelihood(step: Step) -> Likelihood:
     if step.method in ("goto", *HISTORY, "close", ""):
         return Likelihood.NONE
     if own := step.own_writes:
-        if step.files or step.method not in BUTTONS:
+        if step.files or not step.is_button:
             return Likelihood.FAIR if step.files else Likelihood.LOW
         sure = any(each.ids or not (each.routine or each.method == SOCKET) for each in own)
         return Likelihood.HIGH if sure else Likelihood.FAIR
     if all(write.routine for write in step.writes):
         return Likelihood.NONE
     loads = any(visit.loads for visit in step.visits)
-    return Likelihood.LOW if loads or step.method not in BUTTONS else Likelihood.FAIR
+    return Likelihood.LOW if loads or not step.is_button else Likelihood.FAIR
 
 
 def choose(recorded: list[Step], wanted: str | None = None) -> Split | None:
@@ -111,7 +111,7 @@ def _last_to_submit(steps: list[Step], found: list[Likelihood]) -> int:
 
     last = max(range(len(steps)), key=rank)
     for index, step in enumerate(steps[last + 1 :], last + 1):
-        if step.method in BUTTONS and step.own_writes and not step.was_refused:
+        if step.is_button and step.own_writes and not step.was_refused:
             has_input = any(each.is_input for each in steps[last:index])
             if has_input or _MAY_PAY.search(step.label):
                 last = index
@@ -132,7 +132,7 @@ def _read_range(wanted: str, steps: list[Step]) -> tuple[int, int]:
 def _may_spend(steps: list[Step], found: list[Likelihood], index: int, last: int) -> bool:
     """Whether an earlier step may be a submission too, which must then never be repeated."""
     step = steps[index]
-    if step.files or step.method not in BUTTONS:
+    if step.files or not step.is_button:
         return found[index] > found[last]
     inputs = [at for at in range(last) if steps[at].is_input]
     after_input = not inputs or index > inputs[-1]
@@ -148,7 +148,7 @@ def _may_spend(steps: list[Step], found: list[Likelihood], index: int, last: int
     if inputs and index < inputs[0]:
         # It opens a new draft.
         return False
-    if _MAY_PAY.search(step.label) or not all(write.navigates for write in step.own_writes):
+    if _MAY_PAY.search(step.label) or not step.posts_form:
         return True
     # Only its words tell a form's next page from the page after a purchase.
     before = Address(step.action.url)

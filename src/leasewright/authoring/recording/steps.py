@@ -9,7 +9,6 @@ from functools import lru_cache
 
 from leasewright.authoring.recording.activity import Action, Visit, Write
 
-BUTTONS = ("click", "dblclick", "press")
 HISTORY = ("go_back", "go_forward")
 PROMPT = 3000
 """A write that begins this many milliseconds after all before it may be a timer's."""
@@ -76,6 +75,17 @@ class Step:
     @property
     def is_input(self) -> bool:
         return bool(self.files) or self.method == "fill"
+
+    @property
+    def is_button(self) -> bool:
+        """Whether it may send a form. Tab only leaves a field, which the site may then save."""
+        if self.method == "press":
+            return self.text not in ("Tab", "Shift+Tab")
+        return self.method in ("click", "dblclick")
+
+    @property
+    def posts_form(self) -> bool:
+        return any(write.navigates for write in self.own_writes)
 
     @property
     def is_assertion(self) -> bool:
