@@ -189,11 +189,7 @@ def _add_unrecorded(read: Steps, unmatched: list[Action], writes: list[Write]) -
                 "Write the step that gives the site the file that you dropped or pasted."
             )
         elif action.name in HISTORY:
-            # The recorder writes nothing, or else a `goto`, which would empty the form.
-            replaces = any(s.method == "goto" and s.text == action.link for s in following)
-            tabs = [s.tab for s in read.steps if s.action.name and s.action.tab == action.tab]
-            moves = Step(f"{next(iter(tabs), 'page')}.{action.name}()", action=action)
-            read.steps[index + 1 : index + 1 + replaces] = [moves]
+            _add_move(read.steps, index, action)
         elif action.name in _TYPING:
             field = next(iter(action.names), "a field")
             read.gaps.append(f"The recorder missed what you typed into {field}. Add that step.")
@@ -209,6 +205,18 @@ def _add_unrecorded(read: Steps, unmatched: list[Action], writes: list[Write]) -
         elif wrote:
             strays.append(Step("page.click()", action=action))
     return strays
+
+
+def _add_move(steps: list[Step], after: int, move: Action) -> None:
+    """For Back the recorder writes nothing, or else a `goto`, which would empty the form."""
+    last = steps[after]
+    if last.is_button and last.action.url == move.url and move.at < last.action.ended + _AT_ONCE:
+        # The page's own button went back.
+        return
+    following = steps[after + 1 : after + 2]
+    replaces = any(step.method == "goto" and step.text == move.link for step in following)
+    tab = next((s.tab for s in steps if s.action.name and s.action.tab == move.tab), "page")
+    steps[after + 1 : after + 1 + replaces] = [Step(f"{tab}.{move.name}()", action=move)]
 
 
 def _click(tab: str, action: Action) -> str:

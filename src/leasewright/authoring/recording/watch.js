@@ -124,15 +124,19 @@
   }).observe(document, { subtree: true, childList: true, characterData: true });
 
   if (!isTop) return;
+  // The new page tells of Back, because the old one's last words can be lost.
+  const arrive = ({ navigationType, from }, at) => {
+    if (navigationType !== "traverse" || !from) return;
+    const name = navigation.currentEntry.index < from.index ? "go_back" : "go_forward";
+    send("action", { name, at, url: from.url ?? "", link: location.href });
+  };
   const how = navigation.activation?.navigationType;
   const typed = how === "traverse" || (how !== "reload" && !document.referrer);
+  arrive(navigation.activation ?? {}, loaded);
   send("visit", { at: loaded, url: location.href, loads: true, typed });
-  navigation.addEventListener("navigate", ({ navigationType, userInitiated, destination }) => {
-    if (navigationType !== "traverse" || !userInitiated) return;
-    const name = destination.index < navigation.currentEntry.index ? "go_back" : "go_forward";
-    send("action", { name, at: now(), url: location.href, link: destination.url });
+  navigation.addEventListener("currententrychange", (event) => {
+    const at = now();
+    arrive(event, at);
+    send("visit", { at, url: location.href, typed: event.navigationType === "traverse" });
   });
-  navigation.addEventListener("currententrychange", (event) =>
-    send("visit", { at: now(), url: location.href, typed: event.navigationType === "traverse" }),
-  );
 }
