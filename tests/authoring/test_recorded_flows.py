@@ -56,7 +56,7 @@ async def test_the_demo_site_in_four_tabs(site, leasewright_sandbox, tmp_path):
         ("submit", "click Generate"),
         ("collect", "download Download"),
     ]
-    assert 'receipts.from_redirect(page, button, "**/renders/*")' in task.text
+    assert 'receipts.from_redirect(page, button, re.compile(r"/renders/\\d+' in task.text
     assert 'prompt: str = Field(examples=["a red fox"])' in task.text
     assert f'File = Field(examples=["{tmp_path / "picture9.png"}"])' in task.text
 

@@ -5,6 +5,7 @@ import re
 import textwrap
 from dataclasses import replace
 from types import SimpleNamespace
+from uuid import UUID
 
 import pytest
 
@@ -324,6 +325,8 @@ def test_a_slow_submission_is_given_time():
         ("w.php?id=a&do=edit", "w.php?id=a", "w.php?id=b:c", "w.php?id=a&do=locked"),
         ("form?step=edit", "form?step=done", "form?step=done#top", "form?step=error"),
         ("#/new", "#/jobs/8f3a", "#/jobs/9", "#/login"),
+        ("new", "orders/17", "orders/18?tab=1", "orders/declined"),
+        ("new", f"jobs/{UUID(int=2**127)}", f"jobs/{UUID(int=7)}", "jobs/failed"),
         ("new", "812", "9", "login"),
         ("new", "thanks", "thanks?x=1", "sorry"),
     ],

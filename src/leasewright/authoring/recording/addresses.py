@@ -9,6 +9,7 @@ from leasewright.authoring.recording.steps import literal
 
 _WORD = re.compile(r"(?a)v\d+|[A-Za-z]?[a-z]*([_.-][A-Za-z]?[a-z]+|[A-Z][a-z]{2,}){0,3}")
 _LONGEST_WORD = 24
+_ID_SHAPES = (r"\d+", r"[\da-f-]{24,}")
 
 
 class Address:
@@ -62,13 +63,14 @@ class Address:
             part in self.query.values() for part in self.news(before)
         )
         anchored = any(part and not self.varies(part) for part in tail)
-        if anchored and not (by_query or group):
+        # A glob for /orders/17 would also take /orders/declined.
+        if anchored and not (by_query or group or any(map(_shape, tail))):
             return literal(self.glob())
         if not (anchored or by_query or all(part.isdecimal() for part in tail if part)):
             return None
 
         def like(part: str, anything: bool, ends: str) -> str:
-            shape = r"\d+" if part.isdecimal() else f"[^{ends}]+"
+            shape = _shape(part) or f"[^{ends}]+"
             return f"({shape})" if part == group else shape if anything else re.escape(part)
 
         path = "/".join(like(part, self.varies(part), "/?#") for part in tail)
@@ -80,10 +82,9 @@ class Address:
             else re.escape(key) + "=?"
             for key, value in self.query.items()
         )
-        end = r"\?" * bool(query) + query + "(?:#|$)" if by_query else "(?:[?#]|$)"
-        regex = f"{'' if any(tail) else '//[^/]+'}/{path}{end}".replace('"', r"\x22").replace(
-            r"\-", "-"
-        )
+        end = r"\?" * bool(query) + query + "(?=#|$)" if by_query else "(?=[?#]|$)"
+        host = "" if any(tail) else "//[^/]+"
+        regex = f"{host}/{path}{end}".replace('"', r"\x22").replace(r"\-", "-")
         return f're.compile(r"{regex}")'
 
     def _tail(self) -> list[str]:
@@ -103,6 +104,10 @@ def find(part: str, text: str) -> re.Match[str] | None:
     # A long id is no less whole in a name such as render-4812.png.
     joins = r"[^\W_]" if len(part) > 3 and re.search(r"\d", part) else r"[\w-]"
     return re.compile(rf"(?i)(?<!{joins}){re.escape(part)}(?!{joins}|\.\d)").search(text, start)
+
+
+def _shape(part: str) -> str | None:
+    return next((each for each in _ID_SHAPES if re.fullmatch(each, part)), None)
 
 
 def _letters(text: str) -> str:
