@@ -1,3 +1,3 @@
 """This release's number. Reading it from the package's metadata would slow `--version`."""
 
-VERSION = "1.1.0"
+VERSION = "2.0.0"
