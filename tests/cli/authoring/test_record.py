@@ -181,7 +181,7 @@ def test_the_task_does_what_the_person_did(start, shop, client, cli, folder):
     assert text.endswith('name="Save").click()\n    page.wait_for_url("**/saved")\n')
     kept = backend_of(client).settings.home / "recordings" / "order.sealed"
     assert b"Press" not in kept.read_bytes()
-    assert "1815" not in repr(load(backend_of(client), "order"))
+    assert "päss" not in repr(load(backend_of(client), "order"))
     assert "1815" not in text + err
     assert "leasewright profile secret set studio password\n" in err
     assert saved_login(client, folder)[0] == {"seen": -1}
